@@ -1,0 +1,47 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+TF = ["tensorflow>=2.21", "keras>=3.12"]
+PADDLE = ["paddlepaddle>=3.3", "setuptools"]  # Paddle imports setuptools and does not declare it
+EXPORT = ["onnx", "onnxruntime"]
+DEMO = ["scikit-image"]
+DEV = ["pytest", "hypothesis", "ruff", "mypy", "types-PyYAML", "import-linter", "opencv-python-headless<5"]
+
+setup(
+    name="twinzoo",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "zoo/__init__.py").read_text(encoding="utf-8"))[0],
+    description="Vision models described once, and built natively for TensorFlow and PaddlePaddle",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10,<3.14",
+    packages=[*find_packages(include=["zoo", "zoo.*"]), "twinzoo_weights", "twinzoo_weights.labels"],
+    package_dir={"twinzoo_weights": "weights"},
+    package_data={
+        "zoo": ["py.typed"],
+        "zoo.models": ["*.yaml"],
+        "twinzoo_weights": ["*.yaml", "*.safetensors"],
+        "twinzoo_weights.labels": ["*.txt"],
+    },
+    install_requires=[
+        "attrs>=23.2",
+        "cattrs>=24.1",
+        "click>=8.2",
+        "huggingface_hub>=0.34",
+        "ml_dtypes>=0.5",
+        "numpy>=1.26",
+        "pillow>=11.3",
+        "pyyaml>=6",
+        "safetensors>=0.5",
+    ],
+    extras_require={
+        "tf": TF,
+        "paddle": PADDLE,
+        "export": EXPORT,
+        "all": TF + PADDLE + EXPORT,
+        "dev": TF + PADDLE + DEMO + DEV,
+    },
+    entry_points={"console_scripts": ["zoo = zoo.cli.main:main"]},
+)

@@ -1,0 +1,79 @@
+import json
+import shutil
+
+import pytest
+from attrs import evolve
+from PIL import Image
+from skimage import data as photos
+
+import zoo
+from tests import support
+from zoo.cli.output import printable
+
+
+def test_list_and_show(cli):
+    assert json.loads(cli("list", "vgg11*", "--json")[1]) == ["vgg11", "vgg11_bn"]
+    assert "25,557,032" in cli("list")[1]
+    shown = json.loads(cli("show", "resnet50.a1_in1k", "--set", "num_classes=10", "--json")[1])
+    assert (shown["num_params"], shown["weights"]["a1_in1k"]["top1"]) == (23_528_522, 80.382)
+    assert "layer4.2.conv3" in cli("show", "resnet50")[1]
+
+
+def test_verify_names_the_layer_with_a_planted_epsilon(cli, monkeypatch):
+    from zoo.paddle import model
+
+    arguments = "verify", "resnet_cifar20", "--set", "depth=8", "--json"
+    assert cli(*arguments)[0] == 0
+    honest, target = model.lower, zoo.describe("resnet_cifar20", depth=8).graph["layer2.0.bn2"].op
+
+    def lower(op, site):
+        return honest(evolve(op, epsilon=1e-3) if op == target and site.shape[0] == 32 else op, site)
+
+    monkeypatch.setattr(model, "lower", lower)
+    code, out, err = cli(*arguments)
+    assert code == 1
+    assert "first at layer layer2.0.bn2" in err
+    assert [each["first_different_layer"] for each in json.loads(out)["comparisons"]] == [None, *["layer2.0.bn2"] * 2]
+
+
+def test_an_unreadable_image_is_named_and_the_others_answered(cli, data, tmp_path):
+    shutil.copy(data / "photos/dog.jpg", tmp_path / "b dög.JPG")
+    (tmp_path / "a.jpg").write_bytes((data / "photos/dog.jpg").read_bytes()[:9000])
+    code, out, err = cli("predict", "resnet18", tmp_path, "--backend", "paddle", "--json")
+    cut, dog = json.loads(out)
+    assert code == 2
+    assert "a.jpg: image file is truncated" in err
+    assert (cut["predictions"], sorted(dog)) == ([], ["image", "predictions"])
+    assert sorted(dog["predictions"][0]) == ["index", "label", "score"]
+
+
+def test_the_terminal_stays_clean(backend, tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    zoo.build("resnet18", "paddle", pretrained=True)  # a download would show its progress
+    Image.fromarray(photos.coffee()).save(tmp_path / "coffee.png")
+    arguments = "-m", "zoo", "predict", "resnet18", tmp_path, "--backend", backend, "--json"
+    done = support.python(*arguments, env={"HF_HUB_OFFLINE": "1"})
+    assert done.stderr == ""
+    assert json.loads(done.stdout)[0]["predictions"][0]["label"] == "espresso"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["show", "resnet5"], "Did you mean 'resnet50'"),
+        (["show", "resnet50", "--set", "stages"], "field=value"),
+        (["show", "resnet50", "--set", "stages=[1,"], "Correct the YAML"),
+        (["show", "gone.safetensors"], "cannot read gone.safetensors"),
+        (["predict", "resnet18", "a.jpg"], "name a backend"),
+        (["predict", "resnet18", "docs", "--backend", "paddle", "--json"], "holds no images"),
+        (["verify", "resnet18", "--jsno"], "--json"),
+    ],
+)
+def test_a_mistake_exits_with_2(cli, arguments, message):
+    code, out, err = cli(*arguments)
+    assert (code, out) == (2, "")
+    assert message in err
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    assert printable("a\x1b[2Jb\n\udcffé") == r"a\x1b[2Jb\n\udcffé"

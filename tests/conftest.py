@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import zoo
+from zoo import registry
+
+zoo.tune_cpu()
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The real data, which is not ours to distribute: ZOO_TEST_DATA, or shared/data beside the checkout."""
+    folder = Path(os.environ.get("ZOO_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the real test data is not at {folder}")
+    return folder
+
+
+@pytest.fixture(params=["tf", "paddle"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=["NCHW", "NHWC"])
+def layout(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _own_registry():
+    entries = dict(registry._entries())
+    yield
+    registry._entries().clear()
+    registry._entries().update(entries)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command in this process, and returns its exit code, stdout and stderr."""
+    from zoo.cli.main import run
+
+    def call(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            run([str(argument) for argument in arguments])
+        return stop.value.code, *capfd.readouterr()
+
+    return call

@@ -1,0 +1,108 @@
+"""Each op from its definition, in NumPy and NCHW."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from zoo.graph import ops
+
+
+def windows(x, kernel, stride, sides, fill=0.0, dilation=(1, 1)):
+    x = np.pad(x, [(0, 0), (0, 0), sides[:2], sides[2:]], constant_values=fill)
+    span = [(size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True)]
+    return sliding_window_view(x, span, (2, 3))[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+
+
+def conv(op, x, sides, weight, bias=0.0):
+    patches = np.split(windows(x, op.kernel, op.stride, sides, dilation=op.dilation), op.groups, 1)
+    groups = [np.einsum("nchwij,ocij->nohw", *pair) for pair in zip(patches, np.split(weight, op.groups), strict=True)]
+    return np.concatenate(groups, 1) + np.reshape(bias, (-1, 1, 1))
+
+
+def bilinear(x, axis, factor):
+    at = np.clip((np.arange(x.shape[axis] * factor) + 0.5) / factor - 0.5, 0, x.shape[axis] - 1)
+    return np.apply_along_axis(lambda line: np.interp(at, np.arange(len(line)), line), axis, x)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "leaky_relu": lambda x: np.where(x > 0, x, 0.1 * x),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
+    "selu": lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+    "silu": lambda x: x * sigmoid(x),
+    "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
+    "softplus": lambda x: np.log1p(np.exp(x)),
+    "softsign": lambda x: x / (1 + np.abs(x)),
+    "sigmoid": sigmoid,
+    "tanh": np.tanh,
+    "hard_sigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "hard_swish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "softmax": lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True),
+}
+
+
+def compute(op, inputs, params):
+    x = inputs[0]
+
+    def column(values):
+        return np.reshape(values, (-1, *[1] * (x.ndim - 2)))
+
+    sides = op.sides(*x.shape[2:]) if isinstance(op, ops.Window) else None
+    match op:
+        case ops.Conv():
+            return conv(op, x, sides, **params)
+        case ops.MaxPool():
+            return windows(x, op.kernel, op.stride, sides, -np.inf).max((4, 5))
+        case ops.AvgPool():
+            return np.nanmean(windows(x, op.kernel, op.stride, sides, np.nan), (4, 5))
+        case ops.GlobalPool():
+            return x.max((2, 3)) if op.kind == "max" else x.mean((2, 3))
+        case ops.Dense():
+            return x @ params["weight"].T + params.get("bias", 0)
+        case ops.BatchNorm():
+            gamma, beta, mean, variance = map(column, params.values())
+            return (x - mean) / np.sqrt(variance + op.epsilon) * gamma + beta
+        case ops.LRN():
+            sums = [(x[:, max(0, c - op.radius) : c + op.radius + 1] ** 2).sum(1) for c in range(x.shape[1])]
+            return x / (op.bias + op.alpha * np.stack(sums, 1)) ** op.beta
+        case ops.Activation():
+            return ACTIVATIONS[op.function](x)
+        case ops.L2Normalize():
+            return x / np.linalg.norm(x, axis=1, keepdims=True)
+        case ops.Rescale():
+            return x * column(op.scale) + column(op.offset)
+        case ops.Dropout():
+            return x
+        case ops.Flatten():
+            return x.reshape(len(x), -1)
+        case ops.Expand():
+            return x[..., None, None]
+        case ops.Pad():
+            return np.pad(x, [(0, 0), op.channels, op.sides[:2], op.sides[2:]])
+        case ops.Upsample(method="nearest"):
+            return x.repeat(op.factor[0], 2).repeat(op.factor[1], 3)
+        case ops.Upsample():
+            return bilinear(bilinear(x, 2, op.factor[0]), 3, op.factor[1])
+        case ops.Add():
+            return sum(inputs)
+        case ops.Multiply():
+            return math.prod(inputs)
+        case ops.Concat():
+            return np.concatenate(inputs, 1)
+    raise NotImplementedError(op)
+
+
+def run(graph, weights, batch):
+    def apply(node, inputs):
+        return compute(
+            node.op, inputs, {role: weights[f"{node.name}.{role}"] for role in graph.layers.get(node.name, {})}
+        )
+
+    return graph.run(batch.astype(np.float64), apply)

@@ -1,0 +1,122 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+
+import zoo
+from tests.graph import reference
+from tests.support import outputs
+from zoo import backend as backends
+from zoo.graph import ops
+from zoo.graph.arrays import difference
+from zoo.graph.initializers import lively_weights
+from zoo.graph.optimize import for_inference
+from zoo.spec import FeatureMaps
+
+ON_MAPS = [
+    ops.Conv(filters=4, kernel=(3, 3), stride=(2, 2), padding="same", bias=True),
+    ops.Conv(filters=4, kernel=(2, 4), padding="same"),
+    ops.Conv(filters=4, kernel=(3, 2), stride=(1, 2), padding=(0, 1, 2, 3)),
+    ops.Conv(filters=4, kernel=(3, 3), dilation=(2, 2), padding="same"),
+    ops.Conv(filters=4, kernel=(3, 3), groups=2, bias=True),
+    ops.Conv(filters=6, kernel=(3, 3), groups=6, stride=(2, 2), padding=(1, 1, 1, 1)),
+    ops.Conv(filters=12, kernel=(3, 3), groups=6, padding="same", bias=True),
+    ops.Conv(filters=6, kernel=(3, 3), groups=6, dilation=(2, 2), padding=(2, 2, 2, 2)),
+    *(
+        pool(kernel=(kernel, kernel), stride=(stride, stride), padding=padding)
+        for pool in (ops.MaxPool, ops.AvgPool)
+        for kernel, stride, padding in [(3, 2, "same"), (2, 2, "same"), (2, 1, "same"), (3, 2, ops.NO_PADDING)]
+    ),
+    ops.MaxPool(kernel=(3, 3), stride=(2, 2), padding=(1, 1, 1, 1)),
+    ops.MaxPool(kernel=(13, 13), padding="same"),
+    ops.MaxPool(kernel=(1, 1), stride=(2, 2)),
+    ops.GlobalPool("max"),
+    ops.GlobalPool("average"),
+    ops.BatchNorm(1e-2),
+    ops.LRN(2, 1.5, 0.3, 0.75),
+    ops.Rescale((2.0,), (-1.0,)),
+    ops.Rescale((1.0, 2.0, 3.0, 4.0, 5.0, 6.0), (0.5,)),
+    ops.Dropout(0.5),
+    ops.Pad((1, 2, 3, 0)),
+    ops.Pad(channels=(1, 2)),
+    ops.Upsample((2, 3)),
+    ops.Upsample((2, 3), "bilinear"),
+    *(ops.Activation(function, 0.1 * (function == "leaky_relu")) for function in get_args(ops.Function)),
+]
+
+
+def every_op(size, flatten):
+    """One model with each op as an output, so that it is built once."""
+    g = zoo.Builder(size, 6)
+    values = [g.apply(op, g.input) for op in ON_MAPS]
+    vector = g.dense("dense", g.flatten(g.input) if flatten else g.global_pool(g.input), 6)
+    gate = g.apply(ops.Expand(), vector)
+    values += [vector, gate, g.apply(ops.Multiply(), g.input, gate), g.add(g.input, gate, g.input)]
+    values += [g.concat(g.input, g.relu(g.input)), g.concat(vector, g.relu(vector)), g.apply(ops.L2Normalize(), vector)]
+    values += [g.batch_norm("norm1d", vector), g.activation(vector, "softmax")]
+    # Engines fuse an activation into the conv before it.
+    for function in get_args(ops.Function):
+        x = g.batch_norm(f"{function}_norm", g.conv(f"{function}_conv", g.input, 8, 1))
+        values.append(g.activation(x, function, 0.1 * (function == "leaky_relu")))
+    spec = zoo.ModelSpec(g.finish(*values), FeatureMaps(), zoo.Preprocessing(mean=(0.0,), std=(1.0,)))
+    return spec, lively_weights(spec.graph)
+
+
+def wrong_ops(graph, weights, batch, actual):
+    expected = reference.run(graph, weights, batch)
+    gaps = dict(zip(graph.outputs, map(difference, actual, expected), strict=True))
+    return {f"{name}: {graph[name].op}": gap for name, gap in gaps.items() if gap > 1e-5}
+
+
+def batch_of(size):
+    return np.random.default_rng(0).normal(-1, 3, (2, 6, *size)).astype(np.float32)
+
+
+def test_each_op_equals_numpy(backend, layout):
+    spec, weights = every_op((8, 11), flatten=True)
+    model = backends.load(backend).build(backends.Identity(spec, layout), weights)
+    batch = batch_of((8, 11))
+    assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
+
+
+def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
+    spec, weights = every_op((8, 11), flatten=False)
+    model = backends.load(backend).build(backends.Identity(spec, "NCHW"), weights)
+    predictor = zoo.Predictor(model)
+    for batch in (batch_of((8, 11)), batch_of((13, 6))):
+        assert not wrong_ops(spec.graph, weights, batch, predictor.run(batch))
+    assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
+
+
+def test_same_at_stride_two_is_not_padding_one():
+    row, ones = np.float64([[[[1, 2, 3, 4]]]]), {"weight": np.ones((1, 1, 1, 3))}
+    for padding, expected in [("same", [6, 7]), ((0, 0, 1, 1), [3, 9])]:
+        op = ops.Conv(filters=1, kernel=(1, 3), stride=(1, 2), padding=padding)
+        assert reference.compute(op, [row], ones).ravel().tolist() == expected
+
+
+def test_passes_for_inference_keep_the_outputs():
+    spec, weights = every_op((8, 11), flatten=True)
+    graph, folded = for_inference(spec.graph, weights)
+    kept = [node.name for node in graph.nodes if isinstance(node.op, ops.BatchNorm | ops.Dropout)]
+    assert kept == ["batchnorm", "dropout", "norm1d"]  # each reads the input, or a layer that has other readers
+    batch = batch_of((8, 11))
+    assert not wrong_ops(spec.graph, weights, batch, reference.run(graph, folded, batch))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda g: g.conv("a", g.conv("a", g.input, 4, 3), 4, 3), "'a' must be unique"),
+        (lambda g: g.conv("a/b", g.input, 4, 3), "letters, digits"),
+        (lambda g: g.dense("fc", g.input, 4), "layer fc takes a vector"),
+        (lambda g: g.add(g.input, g.conv("a", g.input, 4, 3)), "layer add cannot join"),
+        (lambda g: g.conv("a", g.input, 4, 3, groups=2), "into 2 groups"),
+        (lambda g: g.conv("a", g.input, 0, 3), "filters must be at least 1"),
+        (lambda g: g.avg_pool(g.input, 3, 2, 1), "pad before it"),
+        (lambda g: g.activation(g.input, "rleu"), "Did you mean 'relu'"),
+    ],
+)
+def test_a_mistake_in_a_family_is_named(mistake, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        mistake(zoo.Builder(8))

@@ -1,0 +1,86 @@
+"""What every registered model must do."""
+
+import numpy as np
+import pytest
+
+import zoo
+from tests import support
+from tests.oracle import noise
+from tests.support import assert_parity, assert_same_weights, outputs, with_exhaustive
+from zoo.graph.initializers import lively_weights
+
+# As published by torchvision and timm, or counted from the papers' tables and the official Darknet cfg files.
+PARAMETERS = {
+    "alexnet": 62_378_344, "alexnet_owt": 61_100_840, "dan": 14_719_813, "dan_plus": 14_724_933,
+    "darknet53": 41_609_928, "resnet18": 11_689_512, "resnet34": 21_797_672, "resnet50": 25_557_032,
+    "resnet101": 44_549_160, "resnet152": 60_192_808, "resnet_cifar20": 272_474, "resnet_cifar32": 466_906,
+    "resnet_cifar44": 661_338, "resnet_cifar56": 855_770, "resnet_cifar110": 1_730_714, "vgg11": 132_863_336,
+    "vgg11_bn": 132_868_840, "vgg13": 133_047_848, "vgg13_bn": 133_053_736, "vgg16": 138_357_544,
+    "vgg16_bn": 138_365_992, "vgg16_bn_cifar": 33_654_858, "vgg19": 143_667_240, "vgg19_bn": 143_678_248,
+    "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366,
+}  # fmt: skip
+# The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
+SMALL = {
+    "alexnet": {"hidden": 64, "input_size": 99},
+    "dan_plus": {"width": 8, "input_size": 64},
+    "darknet53": {"stages": [1, 1, 2, 1, 1], "width": 8, "input_size": 64},
+    "resnet18": {"input_size": (64, 97)},
+    "resnet_cifar20": {"shortcut": "pad", "depth": 8},
+    "vgg16_bn_cifar": {"width": 8, "hidden": 64, "input_size": 64},
+    "yolov3_spp": {"backbone": "resnet18", "width": 32, "input_size": (96, 160)},
+    "yolov3_tiny": {"width": 4, "input_size": 96},
+}
+CASES = [pytest.param(name, options, id=f"{name}-small") for name, options in SMALL.items()]
+CASES += [pytest.param(name, {}, id=name, marks=pytest.mark.exhaustive) for name in zoo.list_models()]
+WITH_ORACLE = [name for name in zoo.list_models() if name in support.oracle()]
+
+
+def test_parameter_counts():
+    assert {name: zoo.describe(name).num_params for name in zoo.list_models()} == PARAMETERS
+    assert zoo.describe("resnet_cifar32", shortcut="pad").num_params == 464_154
+    assert sum(param.size for param in zoo.describe("yolov3").graph.params.values()) == 62_001_757
+
+
+def test_resnet50_cost():
+    assert round(zoo.describe("resnet50").macs / 1e9, 3) == 4.089
+
+
+@pytest.mark.parametrize(("name", "options"), CASES)
+def test_every_layer_agrees_across_backends_and_layouts(name, options):
+    report = zoo.verify(name, **options)
+    assert len(report.comparisons) == 3
+    assert report.ok, report
+
+
+@pytest.mark.parametrize(("name", "options"), CASES)
+def test_a_file_from_one_backend_opens_on_the_other(name, options, tmp_path):
+    spec = zoo.describe(name, **options)
+    weights, batch = lively_weights(spec.graph), support.noise(spec)
+    batch[1] *= 3
+    first = zoo.build(name, "tf", weights=weights, **options)
+    zoo.save(first, tmp_path / "tf.safetensors")
+    second = zoo.load(tmp_path / "tf.safetensors", "paddle")
+    zoo.save(second, tmp_path / "paddle.safetensors")
+    assert (tmp_path / "tf.safetensors").read_bytes() == (tmp_path / "paddle.safetensors").read_bytes()
+    assert zoo.describe(second) == spec
+    assert_same_weights(zoo.get_weights(second), weights)
+    expected = outputs(first, batch)
+    assert_parity(outputs(second, batch), expected)
+    assert all(np.abs(output[0] - output[1]).max() > 1e-3 * np.abs(output).max() for output in expected)
+    assert sum(int(np.prod(variable.shape)) for variable in first.trainable_variables) == spec.num_params
+    assert sum(int(tensor.size) for tensor in second.parameters() if not tensor.stop_gradient) == spec.num_params
+
+
+@pytest.mark.parametrize("name", with_exhaustive(WITH_ORACLE, ["alexnet_owt", "vgg11_bn", "resnet18", "darknet53"]))
+def test_equals_torchvision_or_timm(name, backend):
+    shapes = {key: param.shape for key, param in zoo.describe(name).graph.params.items()}
+    options = {"slope": 0.01} if name == "darknet53" else {}
+    model = zoo.build(name, backend, weights=noise.weights(shapes), **options)
+    assert_parity(outputs(model, noise.images(224))[0][:, :200], support.oracle()[name])
+
+
+def test_tensorflow_agrees_without_onednn():
+    """Its raw NCHW kernels exist only with oneDNN, which a Mac lacks."""
+    tests = "tests/models/test_registry_wide.py::test_every_layer_agrees_across_backends_and_layouts"
+    ops = "tests/graph/test_ops.py::test_each_op_equals_numpy"
+    support.python("-m", "pytest", "-q", tests, ops, env={"TF_ENABLE_ONEDNN_OPTS": "0"})

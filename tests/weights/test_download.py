@@ -1,0 +1,65 @@
+import hashlib
+from functools import partial
+
+import huggingface_hub
+import pytest
+
+import zoo
+from tests.weights.server import COMMIT, serve
+from zoo.weights import catalog
+from zoo.weights.download import fetch
+
+GOOD, ALTERED = b"weights" * 1000, b"Weights" * 1000
+SHA256 = hashlib.sha256(GOOD).hexdigest()
+
+
+@pytest.fixture
+def from_hub(monkeypatch, tmp_path):
+    real = huggingface_hub.hf_hub_download
+
+    def get(address, source="hf:owner/repo"):
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", partial(real, endpoint=address, cache_dir=tmp_path))
+        return fetch(source, COMMIT, SHA256)
+
+    return get
+
+
+@pytest.mark.parametrize("bad", [ALTERED, GOOD[:100]], ids=["altered", "cut"])
+def test_a_bad_download_is_fetched_again_and_then_works_offline(from_hub, bad):
+    with serve(GOOD, bad) as (address, downloads):
+        assert from_hub(address).read_bytes() == GOOD
+    assert len(downloads) == 2
+    assert from_hub(address).read_bytes() == GOOD
+
+
+def test_two_bad_downloads_are_an_error(from_hub):
+    with serve(GOOD, ALTERED, ALTERED) as (address, downloads), pytest.raises(zoo.ZooError, match="damaged twice"):
+        from_hub(address)
+    assert len(downloads) == 2
+
+
+def test_a_cache_that_went_bad_is_mended(from_hub):
+    with serve(GOOD) as (address, _):
+        path = from_hub(address)
+        path.chmod(0o644)
+        path.write_bytes(GOOD[:100])
+        assert from_hub(address).read_bytes() == GOOD
+
+
+def test_what_cannot_be_had_is_explained(from_hub, monkeypatch):
+    with serve(GOOD) as (address, _):
+        with pytest.raises(zoo.ZooError, match=r"has no missing\.bin"):
+            from_hub(address, "hf:owner/repo/missing.bin")
+        with pytest.raises(zoo.ZooError, match="not a hub address"):
+            from_hub(address, "hf:repo")
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        with pytest.raises(zoo.ZooError, match="not cached"):
+            from_hub(address)
+
+
+def test_every_release_describes_a_model_with_its_labels():
+    for model, releases in catalog.everything().items():
+        for tag, release in releases.items():
+            spec = zoo.describe(f"{model}.{tag}")
+            assert len(spec.labels) == spec.num_classes
+            assert release.checked == "mapping" or len(release.sha256) == 64

@@ -1,0 +1,1 @@
+"""twinzoo's catalog of weights: one YAML file a family, and the label lists."""

@@ -1,0 +1,134 @@
+"""Listing, describing, building, saving and loading models."""
+
+import fnmatch
+from typing import Any
+
+from zoo import assembly, registry, sources
+from zoo import backend as backends
+from zoo.backend import Identity, Model
+from zoo.errors import ZooError
+from zoo.files import PathLike, atomic
+from zoo.graph.arrays import Weights
+from zoo.graph.initializers import initial_weights
+from zoo.schema import count, structure
+from zoo.spec import ModelSpec
+from zoo.variation import Variation
+from zoo.weights import catalog
+from zoo.weights.formats import safetensors
+
+
+def list_models(pattern: str = "*", pretrained: bool = False) -> list[str]:
+    """The registered names that match a shell-style pattern; with `pretrained`, only those that have weights."""
+    pattern = structure(pattern, str, "pattern").lower() or "*"
+    names = [name for name in registry.names() if fnmatch.fnmatchcase(name.lower(), pattern)]
+    return [name for name in names if not pretrained or catalog.releases(name)]
+
+
+def describe(model: PathLike | Model, /, **options: Any) -> ModelSpec:
+    """The ModelSpec of a name, `name.tag`, a saved file or a built model, with no framework loaded.
+
+    `options` are those of `build` that shape the model. Raises ZooError for an unknown name or option.
+    """
+    if backends.owner(model) is None:
+        return assembly.describe(model, options)
+    if options:
+        raise ZooError("a built model is described as it is. Leave out the options, or give its name.")
+    return backends.identify(model)[1].spec
+
+
+def build(
+    name: str,
+    /,
+    backend: str | None = None,
+    *,
+    pretrained: bool = False,
+    weights: sources.Source | None = None,
+    num_classes: int | None = None,
+    in_channels: int | None = None,
+    input_size: int | tuple[int, int] | None = None,
+    data_format: str | None = None,
+    features_only: bool = False,
+    seed: int = 0,
+    **cfg: Any,
+) -> Model:
+    """A native `keras.Model` or `paddle.nn.Layer`, from a name or `name.tag`. `cfg` overrides the model's row.
+
+    Raises ZooError for an unknown name, option or backend, and for weights that cannot be had or do not fit.
+    """
+    entry, tag = assembly.split_name(name)
+    options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size) | cfg
+    options |= _given(features_only=features_only or None)
+    pretrained, seed = structure(pretrained, bool, "pretrained"), count(seed, "seed", 0)
+    if entry.family is None and not pretrained and weights is None:
+        return _hand_written(entry, backend, options | _given(data_format=data_format, seed=seed or None))
+    spec = assembly.describe(name, options)
+    if tag is not None and weights is not None:
+        raise ZooError(f"{name} names its weights already. Leave out weights=, or the tag.")
+    source = weights if weights is not None else tag or (sources.default_tag(entry.name) if pretrained else None)
+    backend = backends.choose(backend)
+    layout = backends.data_format(backends.load(backend), data_format)
+    if source is None:
+        tensors = initial_weights(spec.graph, seed)
+    else:
+        spec, tensors = assembly.from_name(entry, source, options, seed)
+    return entry.builders[backend](Identity(spec, layout), tensors, seed)
+
+
+def load(
+    path: PathLike,
+    backend: str | None = None,
+    *,
+    num_classes: int | None = None,
+    in_channels: int | None = None,
+    input_size: int | tuple[int, int] | None = None,
+    data_format: str | None = None,
+    features_only: bool = False,
+    seed: int = 0,
+) -> Model:
+    """The native model in a file that `save` wrote, on either backend. The options are those of `build`.
+
+    Raises ZooError if the file is missing, damaged, of a newer format, or holds weights alone.
+    """
+    options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size)
+    backend, seed = backends.choose(backend), count(seed, "seed", 0)
+    spec, tensors = assembly.from_file(path, options | {"features_only": features_only}, seed)
+    framework = backends.load(backend)
+    return framework.build(Identity(spec, backends.data_format(framework, data_format)), tensors, seed)
+
+
+def save(model: Model, path: PathLike) -> None:
+    """Write the ModelSpec and the weights as one safetensors file. A failed write leaves an older file whole."""
+    backend, identity = backends.identify(model)
+    with atomic(path) as partial:
+        safetensors.write(partial, identity.spec, backend.get_weights(model, identity.spec.graph))
+
+
+def get_weights(model: Model) -> Weights:
+    """A copy of every tensor, batch-norm statistics included, under canonical names and in canonical layouts."""
+    backend, identity = backends.identify(model)
+    return backend.get_weights(model, identity.spec.graph)
+
+
+def load_weights(model: Model, source: sources.Source) -> None:
+    """Replace all of the model's weights, and take the source's preprocessing and labels if it has them.
+
+    Raises ZooError, and leaves the model as it was, if any tensor is missing, extra or misshapen.
+    """
+    backend, identity = backends.identify(model)
+    checkpoint = sources.open_source(source, identity.spec.name)
+    whole = identity.spec if identity.spec.num_classes else checkpoint.spec or identity.spec
+    spec, tensors = assembly.fit(checkpoint, identity.spec, whole.graph, Variation())
+    backend.set_weights(model, spec.graph, tensors)
+    backend.relabel(model, spec)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _hand_written(entry: registry.Entry, backend: str | None, options: dict[str, Any]) -> Model:
+    backend = backends.choose(next(iter(entry.builders)) if backend is None and len(entry.builders) == 1 else backend)
+    if backend not in entry.builders:
+        raise ZooError(f"{entry.name} is hand-written for {' and '.join(entry.builders)} alone. Use that backend.")
+    registry.check_call(entry.name, entry.builders[backend], {**entry.row, **options})
+    return entry.builders[backend](**{**entry.row, **options})

@@ -1,0 +1,117 @@
+"""What a framework must offer, and how one is found. Code above reaches TensorFlow and Paddle only through this."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol, cast
+
+from attrs import frozen
+
+from zoo.errors import ZooError, reason, suggest, unknown
+from zoo.graph.arrays import Array, DataFormat, Weights
+from zoo.graph.graph import Graph
+from zoo.spec import ModelSpec
+
+Model = Any
+Runner = Callable[[Array], list[Array]]
+
+
+@frozen
+class Identity:
+    """What a built model carries."""
+
+    spec: ModelSpec
+    data_format: DataFormat
+
+
+class Backend(Protocol):
+    """Implemented by the `adapter` module of each framework's package. Arrays and weights are NumPy, and canonical."""
+
+    DATA_FORMAT: DataFormat  # the framework's habit, and the layout that `compile` runs in
+
+    def build(self, identity: Identity, weights: Weights, seed: int = 0) -> Model:
+        """A native model. The seed is for its dropout, where the framework keeps that state in the model."""
+
+    def identity(self, model: Model) -> Identity | None:
+        """None for a model that is not ours, or that was changed after it was built."""
+
+    def relabel(self, model: Model, spec: ModelSpec) -> None:
+        """Give the model another spec with the same graph."""
+
+    def get_weights(self, model: Model, graph: Graph) -> Weights: ...
+
+    def set_weights(self, model: Model, graph: Graph, weights: Weights) -> None: ...
+
+    def run(self, model: Model, batch: Array) -> list[Array]:
+        """One eager call in inference mode."""
+
+    def compile(self, spec: ModelSpec, weights: Weights) -> Runner:
+        """The tuned inference path, with the weights frozen in."""
+
+
+@frozen
+class Framework:
+    package: str  # what must be installed
+    model_package: str  # where its model classes come from
+
+
+FRAMEWORKS = {"tf": Framework("tensorflow", "keras"), "paddle": Framework("paddle", "paddle")}
+
+# The command line swaps this for a context that hides the frameworks' start-up noise.
+while_importing: Callable[[], AbstractContextManager[None]] = nullcontext
+
+
+def installed() -> list[str]:
+    return [name for name, framework in FRAMEWORKS.items() if importlib.util.find_spec(framework.package)]
+
+
+def choose(name: str | None) -> str:
+    """The name of the backend to use: the one given, or else the only one installed."""
+    if name is not None and (not isinstance(name, str) or name not in FRAMEWORKS):
+        by_package = [key for key, entry in FRAMEWORKS.items() if name in (entry.package, entry.model_package)]
+        raise ZooError(f"unknown backend {name!r}. {suggest(by_package[0] if by_package else name, FRAMEWORKS)}")
+    present = installed()
+    if name is None and len(present) > 1:
+        raise ZooError(f"both frameworks are installed, so name a backend: {' or '.join(map(repr, present))}.")
+    if name is None and present:
+        return present[0]
+    if name not in present:
+        missing = f"{FRAMEWORKS[name].package} is not" if name else "neither TensorFlow nor Paddle is"
+        extras = " or ".join(f'pip install ".[{extra}]"' for extra in ([name] if name else FRAMEWORKS))
+        raise ZooError(f"{missing} installed. Install twinzoo's extra; in its checkout: {extras}")
+    return name
+
+
+def load(name: str | None) -> Backend:
+    name = choose(name)
+    try:
+        with while_importing():
+            return cast(Backend, importlib.import_module(f"zoo.{name}.adapter"))
+    except ImportError as error:
+        raise ZooError(f"the {name} backend does not import: {reason(error)}. Reinstall twinzoo[{name}].") from error
+
+
+def data_format(backend: Backend, wanted: str | None) -> DataFormat:
+    if wanted not in (None, "NCHW", "NHWC"):
+        raise unknown("data_format", wanted, ["NCHW", "NHWC"])
+    return cast(DataFormat, wanted or backend.DATA_FORMAT)
+
+
+def owner(model: object) -> Backend | None:
+    """The backend whose framework made this object, if any."""
+    packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
+    return next((load(name) for name, framework in FRAMEWORKS.items() if framework.model_package in packages), None)
+
+
+def identify(model: object) -> tuple[Backend, Identity]:
+    backend = owner(model)
+    if backend is None:
+        raise ZooError(f"expected a model from zoo.build or zoo.load, got {type(model).__name__}.")
+    identity = backend.identity(model)
+    if identity is None:
+        raise ZooError(
+            f"this {type(model).__name__} carries no ModelSpec: it is hand-written, or its layers were changed after "
+            "it was built. Make it with zoo.build or zoo.load; their num_classes and features_only change the head."
+        )
+    return backend, identity

@@ -1,0 +1,33 @@
+import logging
+
+import click
+
+from zoo import api, registry
+from zoo.cli import options
+from zoo.cli.output import print_json, print_table
+from zoo.errors import suggest
+from zoo.weights import catalog
+
+
+@click.command("list")
+@click.argument("pattern", default="*")
+@click.option("--pretrained", is_flag=True, help="Only models that have weights.")
+@options.as_json
+def command(pattern: str, pretrained: bool, as_json: bool) -> None:
+    """List the models whose names match PATTERN, such as 'resnet*'."""
+    names = api.list_models(pattern, pretrained)
+    if not names:
+        near = suggest(pattern, api.list_models(pretrained=pretrained))
+        logging.getLogger(__name__).warning("no model matches %r. %s", pattern, near)
+    if as_json:
+        print_json(names)
+    elif names:
+        print_table(["model", "input", "parameters", "GMACs", "weights"], map(_row, names), ["parameters", "GMACs"])
+
+
+def _row(name: str) -> list[str]:
+    if registry.find(name).family is None:
+        return [name, "", "", "", "hand-written"]
+    spec = api.describe(name)
+    size = "x".join(map(str, spec.input_size))
+    return [name, size, f"{spec.num_params:,}", f"{spec.macs / 1e9:.2f}", " ".join(catalog.releases(name))]

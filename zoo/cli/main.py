@@ -1,0 +1,76 @@
+"""The entry point: the process's settings, the commands, and errors as exit codes."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+import zoo
+from zoo import backend, process
+from zoo.cli import list as list_command
+from zoo.cli import predict, show, verify
+from zoo.cli.output import complain, printable
+from zoo.errors import CheckFailed, ZooError
+
+_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "2", "GRPC_VERBOSITY": "ERROR", "HF_HUB_VERBOSITY": "error"}
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(zoo.__version__, prog_name="twinzoo")
+def cli() -> None:
+    """Vision models that compute the same on TensorFlow and PaddlePaddle.
+
+    MODEL is a name, name.tag or a saved file. A mistake exits with 2, and a failed check with 1.
+    """
+
+
+for _module in (list_command, show, predict, verify):
+    cli.add_command(_module.command)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(record.getMessage(), keep="\n"), err=True)
+
+
+def run(arguments: list[str] | None = None) -> None:
+    """Run one command and exit with its code."""
+    with _notes():
+        try:
+            cli.main(arguments, prog_name="zoo")
+        except ZooError as error:
+            complain(str(error))
+            sys.exit(1 if isinstance(error, CheckFailed) else 2)
+        except MemoryError:
+            complain("out of memory. Choose a smaller model, input size or batch size.")
+            sys.exit(2)
+
+
+def main() -> None:
+    process.tune_cpu()
+    if not os.environ.get("ZOO_VERBOSE"):
+        for name, value in _QUIET.items():
+            os.environ.setdefault(name, value)
+        warnings.simplefilter("ignore")
+        logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+        backend.while_importing = process.muffled
+    run()
+
+
+@contextmanager
+def _notes() -> Iterator[None]:
+    logger, handler = logging.getLogger("zoo"), _Notes()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

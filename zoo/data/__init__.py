@@ -1,0 +1,1 @@
+"""Reading pictures and data sets, and turning them into a model's input."""

@@ -1,0 +1,97 @@
+"""Pictures as people have them, read as upright 8-bit RGB."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from zoo.errors import ZooError, reason
+from zoo.files import PathLike, as_path
+from zoo.graph.arrays import Array
+
+Picture = PathLike | Image.Image | Array
+
+# Pillow knows many more, among them EPS, which it would hand to Ghostscript to run.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "HEIF")
+# Listed even where Pillow cannot read them, so that they are reported and not passed over.
+_OTHER_EXTENSIONS = {".mpo", ".heic", ".heif", ".avif", ".jxl"}
+
+
+class UnreadableImage(ZooError):
+    pass
+
+
+@cache
+def _extensions() -> set[str]:
+    return {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS} | _OTHER_EXTENSIONS
+
+
+def is_image_name(name: str) -> bool:
+    return not name.startswith(".") and os.path.splitext(name)[1].lower() in _extensions()
+
+
+def walk_images(folder: Path) -> Iterator[Path]:
+    """The pictures under a folder, in name order. Links are followed once, and hidden files and folders left out."""
+
+    def refuse(error: OSError) -> None:
+        raise ZooError(f"cannot list {error.filename}: {reason(error)}. Check the folder's permissions.")
+
+    seen = {os.path.realpath(folder)}
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        yield from (Path(parent, name) for name in sorted(files) if is_image_name(name))
+        visible = {os.path.realpath(Path(parent, name)): name for name in folders if not is_hidden(name)}
+        folders[:] = sorted(name for real, name in visible.items() if real not in seen)
+        seen.update(visible)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:
+    """The pictures as given, with each folder replaced by those under it."""
+    for picture in pictures:
+        if isinstance(picture, str | os.PathLike) and os.path.isdir(folder := as_path(picture, "an image")):
+            found = walk_images(folder)
+            first = next(found, None)
+            if first is None:
+                raise ZooError(f"{picture} holds no images. Give image files, or a folder with some under it.")
+            yield first
+            yield from found
+        else:
+            yield picture
+
+
+def read_image(picture: Picture) -> Image.Image:
+    """A file or a Pillow image as upright RGB: 16 bits scaled to 8, transparency over white, the first frame."""
+    if not isinstance(picture, str | os.PathLike | Image.Image):
+        raise ZooError(f"an image is a path, a Pillow image or a uint8 array, not {type(picture).__name__}.")
+    try:
+        if isinstance(picture, Image.Image):
+            return _to_rgb(ImageOps.exif_transpose(picture))
+        _extensions()  # loads Pillow's plug-ins
+        with Image.open(as_path(picture), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            return _to_rgb(ImageOps.exif_transpose(image))
+    except UnidentifiedImageError:
+        cause = "it is not a picture in a format that we read"
+    except Exception as error:  # Pillow's decoders raise many kinds
+        cause = reason(error)
+    name = "a Pillow image" if isinstance(picture, Image.Image) else picture
+    raise UnreadableImage(f"cannot read {name}: {cause}. Check the file, or save it again as JPEG or PNG.")
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        values = np.nan_to_num(np.asarray(image, np.float64))
+        # These modes have no fixed range. By custom, integers hold 16 bits, and floats run to 1 or to 255.
+        top = 65535 if image.mode != "F" else next((top for top in (1, 255) if values.max() <= top), 65535)
+        grey = np.rint(np.clip(values / max(top, values.max()), 0, 1) * 255).astype(np.uint8)
+        if isinstance(clear := image.info.get("transparency"), int):
+            grey[values == clear] = 255
+        image = Image.fromarray(grey)
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")

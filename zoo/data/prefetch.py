@@ -1,0 +1,33 @@
+"""Working ahead of a consumer in threads, in bounded memory."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from zoo.process import cpu_count
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def prefetched(work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """`map(work, items)`, with up to `ahead` results under way beyond the one in use."""
+    pool = ThreadPoolExecutor(min(cpu_count(), 8), "zoo-prefetch")
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(itertools.islice(iterator, size)):
+        yield batch

@@ -1,0 +1,38 @@
+"""The errors that a user's input can cause, and the phrases that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ZooError(Exception):
+    """The base of every error that a user's input can cause. The message says what to do."""
+
+
+class CheckFailed(ZooError):
+    """Two computations that should agree do not. Commands exit with 1 for it, and with 2 for other errors."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence with the nearest known names, or with all of them when they are few."""
+    choices = list(known)
+    by_lower = {choice.lower(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(name).lower()[:200], by_lower, n=3):
+        return f"Did you mean {' or '.join(repr(by_lower[match]) for match in near)}?"
+    return f"Choose from {abridge(choices, 20)}." if choices else "There are none to choose from."
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> ZooError:
+    return ZooError(f"unknown {kind} {name!r}. {suggest(name, known)}")
+
+
+def abridge(items: Iterable[object], most: int = 6) -> str:
+    """The first few items, and a count of the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def reason(error: BaseException) -> str:
+    """Another library's exception as one short clause."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0][:300].rstrip(".")

@@ -1,0 +1,1 @@
+"""A model's architecture as frozen data: ops, the Graph that joins them, and passes over it."""

@@ -1,0 +1,41 @@
+"""The conventions for arrays: canonical weights, and the two layouts of a batch."""
+
+import math
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Weights = dict[str, Array]
+DataFormat = Literal["NCHW", "NHWC"]
+T = TypeVar("T")
+
+PARITY = 1e-4
+
+
+def in_layout(data_format: DataFormat, channels: T, height: T, width: T) -> tuple[T, T, T]:
+    return (channels, height, width) if data_format == "NCHW" else (height, width, channels)
+
+
+def channel_axis(data_format: DataFormat) -> int:
+    """Right for maps and for vectors."""
+    return 1 if data_format == "NCHW" else -1
+
+
+def relayout(batch: Array, source: DataFormat, target: DataFormat) -> Array:
+    """A view of a batch of maps in another layout. Vectors pass unchanged."""
+    if source == target or batch.ndim != 4:
+        return batch
+    return batch.transpose((0, 3, 1, 2) if target == "NCHW" else (0, 2, 3, 1))
+
+
+def difference(actual: Array, expected: Array) -> float:
+    """max |actual - expected| / max |expected|, or infinity if they cannot be compared. Parity is PARITY or less."""
+    if actual.shape != expected.shape:
+        return math.inf
+    with np.errstate(all="ignore"):
+        gap, scale = float(np.abs(actual - expected).max()), float(np.abs(expected).max())
+    if not math.isfinite(gap) or (gap and not scale):
+        return math.inf
+    return gap / scale if gap else 0.0

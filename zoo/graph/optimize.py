@@ -1,0 +1,55 @@
+"""Passes that make a graph cheaper for inference and keep its outputs."""
+
+import numpy as np
+from attrs import evolve
+
+from zoo.graph import ops
+from zoo.graph.arrays import Weights
+from zoo.graph.graph import INPUT, Graph, Node
+
+
+def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
+    return fold_batch_norm(drop_dropout(graph), weights)
+
+
+def drop_dropout(graph: Graph) -> Graph:
+    dropouts = {node.name for node in graph.nodes if isinstance(node.op, ops.Dropout)}
+    return _bypass(graph, graph.nodes, dropouts - set(graph.outputs))
+
+
+def fold_batch_norm(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
+    """Merge each batch norm into the conv or dense layer that feeds it alone."""
+    weights, nodes, folded = dict(weights), {node.name: node for node in graph.nodes}, set()
+    for norm in graph.nodes:
+        name = norm.inputs[0]
+        if not isinstance(norm.op, ops.BatchNorm) or name == INPUT or name in graph.outputs:
+            continue
+        op = graph[name].op
+        if not isinstance(op, ops.Conv | ops.Dense) or len(graph.readers[name]) > 1:
+            continue
+        gamma, beta, mean, variance = (
+            weights.pop(f"{norm.name}.{role}").astype(np.float64) for role in graph.layers[norm.name]
+        )
+        scale = gamma / np.sqrt(variance + norm.op.epsilon)
+        kernel = weights[f"{name}.weight"]
+        weights[f"{name}.weight"] = kernel * scale.astype(kernel.dtype).reshape(-1, *[1] * (kernel.ndim - 1))
+        weights[f"{name}.bias"] = ((weights.get(f"{name}.bias", 0) - mean) * scale + beta).astype(kernel.dtype)
+        nodes[name] = evolve(nodes[name], op=evolve(op, bias=True))
+        folded.add(norm.name)
+    return _bypass(graph, tuple(nodes.values()), folded), weights
+
+
+def _bypass(graph: Graph, nodes: tuple[Node, ...], dropped: set[str]) -> Graph:
+    """The graph of `nodes` less the dropped ones, whose readers get their input instead."""
+    alias: dict[str, str] = {}
+
+    def follow(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(alias.get(name, name) for name in names)
+
+    kept = []
+    for node in nodes:
+        if node.name in dropped:
+            alias[node.name] = follow(node.inputs)[0]
+        else:
+            kept.append(evolve(node, inputs=follow(node.inputs)))
+    return evolve(graph, nodes=tuple(kept), outputs=follow(graph.outputs), features=follow(graph.features))

@@ -1,0 +1,140 @@
+"""The Predictor: from pictures to answers, on each framework's tuned path."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from attrs import evolve, frozen
+from PIL import Image
+
+from zoo import assembly
+from zoo import backend as backends
+from zoo.data.images import Picture, UnreadableImage, expand_folders
+from zoo.data.prefetch import batched, prefetched
+from zoo.data.preprocessing import preprocess
+from zoo.errors import ZooError, unknown
+from zoo.files import PathLike
+from zoo.graph.arrays import Array, in_layout, relayout
+from zoo.graph.optimize import for_inference
+from zoo.schema import count
+from zoo.spec import Classification
+from zoo.tasks import classification
+from zoo.tasks.classification import Prediction
+from zoo.variation import with_size
+
+
+@frozen
+class Result:
+    """The answer for one picture, best first. `image` is its path, if it came from a file."""
+
+    image: str | None
+    predictions: tuple[Prediction, ...]
+    error: str | None = None
+
+
+class Predictor:
+    """Runs a snapshot of a built model, or the pretrained model of a name, `name.tag` or saved file.
+
+    A built model brings its own backend and data_format; either can be overridden.
+    Raises ZooError for a name without pretrained weights.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | backends.Model,
+        *,
+        backend: str | None = None,
+        data_format: str | None = None,
+        precision: str = "float32",
+        batch_size: int = 8,
+    ) -> None:
+        if precision != "float32":
+            raise unknown("precision", precision, ["float32"])
+        self._batch_size = count(batch_size, "batch_size")
+        if isinstance(model, str | os.PathLike):
+            backend = backends.choose(backend)
+            spec, weights = assembly.pretrained(model, {})
+            framework = backends.load(backend)
+        else:
+            source, identity = backends.identify(model)
+            spec, weights = identity.spec, source.get_weights(model, identity.spec.graph)
+            framework = source if backend is None else backends.load(backend)
+            data_format = data_format or identity.data_format
+        self.spec = spec
+        self.data_format = backends.data_format(framework, data_format)
+        self._engine_format = framework.DATA_FORMAT
+        self._sizes = {spec.input_size}
+        graph, weights = for_inference(spec.graph, weights)
+        self._runner = framework.compile(evolve(spec, graph=graph), weights)
+
+    def run(self, batch: Array) -> Array | list[Array]:
+        """The raw outputs for a preprocessed batch. Input and maps are in `data_format`."""
+        batch = np.asarray(batch)
+        self._check(batch)
+        outputs = self._runner(relayout(batch.astype(np.float32, copy=False), self.data_format, self._engine_format))
+        outputs = [relayout(output, self._engine_format, self.data_format) for output in outputs]
+        return outputs if self.spec.returns_list else outputs[0]
+
+    def preprocess(self, images: Picture | Iterable[Picture]) -> Array:
+        """The batch that `run` takes for these pictures."""
+        inputs = [preprocess(picture, self.spec) for picture in _pictures(images)]
+        if not inputs:
+            raise ZooError("there are no images to preprocess. Give at least one.")
+        return relayout(np.stack(inputs), "NHWC", self.data_format)
+
+    def predict(
+        self, images: Picture | Iterable[Picture], *, top_k: int = 5, skip_unreadable: bool = False
+    ) -> list[Result]:
+        """One result for each path, Pillow image or uint8 HWC array. A folder stands for the pictures under it.
+
+        An unreadable picture raises ZooError; with `skip_unreadable`, its result holds the message as `error`.
+        """
+        return list(self.stream(images, top_k=top_k, skip_unreadable=skip_unreadable))
+
+    def stream(
+        self, images: Picture | Iterable[Picture], *, top_k: int = 5, skip_unreadable: bool = False
+    ) -> Iterator[Result]:
+        """As `predict`, but yields each result when it is ready, so memory stays flat."""
+        top_k = count(top_k, "top_k")
+        if not isinstance(self.spec.task, Classification):
+            raise ZooError(f"{self.spec.name} is not a classifier. For its raw outputs, use Predictor.run.")
+
+        def read(picture: Picture) -> tuple[str | None, Array | str]:
+            path = os.fspath(picture) if isinstance(picture, str | os.PathLike) else None
+            try:
+                return path, preprocess(picture, self.spec)
+            except UnreadableImage as error:
+                if not skip_unreadable:
+                    raise
+                return path, str(error)
+
+        for batch in batched(prefetched(read, _pictures(images), 2 * self._batch_size), self._batch_size):
+            answers = iter(self._answer([value for _, value in batch if not isinstance(value, str)], top_k))
+            for path, value in batch:
+                yield Result(path, (), value) if isinstance(value, str) else Result(path, next(answers))
+
+    def _answer(self, inputs: list[Array], top_k: int) -> list[tuple[Prediction, ...]]:
+        if not inputs:
+            return []
+        outputs = self._runner(relayout(np.stack(inputs), "NHWC", self._engine_format))
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ZooError(f"the outputs of {self.spec.name} are not finite. Check its weights and preprocessing.")
+        return classification.decode(self.spec, outputs, top_k)
+
+    def _check(self, batch: Array) -> None:
+        shape = relayout(batch, self.data_format, "NCHW").shape
+        fits = batch.ndim == 4 and batch.size and shape[1] == self.spec.in_channels and batch.dtype.kind == "f"
+        if not fits or (self.spec.graph.fixed_size and shape[2:] != self.spec.input_size):
+            wanted = ", ".join(map(str, in_layout(self.data_format, *self.spec.graph.input_shape)))
+            raise ZooError(
+                f"run takes a preprocessed float batch in {self.data_format}, such as (N, {wanted}), "
+                f"not {batch.dtype} {batch.shape}. For pictures, use predict or preprocess."
+            )
+        if (size := (shape[2], shape[3])) not in self._sizes:
+            self._sizes.add(with_size(self.spec, size).input_size)
+
+
+def _pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:
+    if isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
+        return expand_folders([images])
+    return expand_folders([images] if isinstance(images, np.ndarray) and images.ndim < 4 else images)

@@ -1,0 +1,83 @@
+"""Checking, layer by layer, that every backend and layout computes the same numbers."""
+
+import logging
+import math
+from typing import Any, get_args
+
+import numpy as np
+from attrs import evolve, frozen
+
+from zoo import assembly
+from zoo import backend as backends
+from zoo.errors import ZooError
+from zoo.files import PathLike
+from zoo.graph.arrays import PARITY, Array, DataFormat, Weights, difference, relayout
+from zoo.graph.initializers import lively_weights
+from zoo.schema import count
+from zoo.spec import FeatureMaps, ModelSpec
+
+log = logging.getLogger(__name__)
+
+# Every layer's output is kept, so a model with more values than this for one image is run on one and not two.
+_LARGE = 50_000_000
+
+
+@frozen
+class Comparison:
+    """One backend and layout against the reference: the largest relative difference of any layer, and the first
+    layer that is out of parity."""
+
+    backend: str
+    data_format: DataFormat
+    difference: float
+    first_different_layer: str | None
+
+
+@frozen
+class Verification:
+    model: str
+    ok: bool
+    reference: str
+    comparisons: tuple[Comparison, ...]
+
+
+def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any) -> Verification:
+    """Run a model on each installed backend in both layouts, and compare every layer's output with the first run's.
+
+    A plain name gets random weights and statistics; `name.tag`, a file or a built model keeps its own.
+    `options` are those of `build` that shape the model. A difference is reported in the result, not raised.
+    """
+    spec, weights = _subject(model, options, count(seed, "seed", 0))
+    names = backends.installed() or [backends.choose(None)]
+    if len(names) == 1:
+        log.warning("only the %s backend is installed, so only its two layouts are compared.", names[0])
+    layers = tuple(node.name for node in spec.graph.nodes)
+    traced = ModelSpec(evolve(spec.graph, outputs=layers), FeatureMaps(), spec.preprocessing)
+    images = 1 if sum(map(math.prod, spec.graph.shapes.values())) > _LARGE else 2
+    batch = np.random.default_rng(seed).standard_normal((images, *spec.graph.input_shape), np.float32)
+
+    def run(name: str, layout: DataFormat) -> list[Array]:
+        backend = backends.load(name)
+        native = backend.build(backends.Identity(traced, layout), weights)
+        return [relayout(output, layout, "NCHW") for output in backend.run(native, relayout(batch, "NCHW", layout))]
+
+    first, *others = [(name, layout) for name in names for layout in reversed(get_args(DataFormat))]
+    reference, comparisons = run(*first), []
+    for name, layout in others:
+        gaps = list(map(difference, run(name, layout), reference))
+        wrong = next((layer for layer, gap in zip(layers, gaps, strict=True) if gap > PARITY), None)
+        comparisons.append(Comparison(name, layout, max(gaps), wrong))
+    ok = all(comparison.first_different_layer is None for comparison in comparisons)
+    return Verification(spec.name, ok, " ".join(first), tuple(comparisons))
+
+
+def _subject(model: PathLike | backends.Model, options: dict[str, Any], seed: int) -> tuple[ModelSpec, Weights]:
+    if backends.owner(model) is not None:
+        if options:
+            raise ZooError("a built model is verified as it is. Leave out the options, or give its name.")
+        backend, identity = backends.identify(model)
+        return identity.spec, backend.get_weights(model, identity.spec.graph)
+    if assembly.is_file(model) or assembly.split_name(model)[1]:
+        return assembly.pretrained(model, options)
+    spec = assembly.describe(model, options)
+    return spec, lively_weights(spec.graph, seed)

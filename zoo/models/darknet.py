@@ -1,0 +1,35 @@
+"""Darknet-53 (Redmon and Farhadi, 2018), under timm's names."""
+
+from attrs import field, frozen
+
+from zoo.graph.builder import Builder, Value
+from zoo.graph.ops import Init
+from zoo.schema import not_empty, within
+from zoo.spec import ModelSpec, Preprocessing
+
+
+@frozen
+class Cfg:
+    stages: tuple[int, ...] = field(validator=[not_empty, within(1, 500)])
+    width: int = field(default=32, validator=within(1))
+    slope: float = 0.1  # of the leaky ReLU; timm's weights need 0.01
+
+
+def unit(g: Builder, name: str, x: Value, width: int, kernel: int, stride: int = 1, *, slope: float = 0.1) -> Value:
+    """Darknet's convolutional layer: conv, batch norm, leaky ReLU."""
+    with g.scope(name):
+        return g.activation(g.batch_norm("bn", g.conv("conv", x, width, kernel, stride)), "leaky_relu", slope)
+
+
+def describe(cfg: Cfg) -> ModelSpec:
+    g = Builder(256)
+    x = unit(g, "stem.conv1", g.input, cfg.width, 3, slope=cfg.slope)
+    for stage, depth in enumerate(cfg.stages):
+        width = cfg.width * 2 ** (stage + 1)
+        x = unit(g, f"stages.{stage}.conv_down", x, width, 3, 2, slope=cfg.slope)
+        for block in range(depth):
+            with g.scope(f"stages.{stage}.blocks.{block}"):
+                y = unit(g, "conv1", x, width // 2, 1, slope=cfg.slope)
+                x = g.add(unit(g, "conv2", y, width, 3, slope=cfg.slope), x)
+    logits = g.dense("head.fc", g.global_pool(x), 1000, init=Init("normal", 0.01))
+    return ModelSpec(g.finish(logits), preprocessing=Preprocessing(crop_fraction=1.0, mean=(0.0,), std=(1.0,)))

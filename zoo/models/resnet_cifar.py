@@ -1,0 +1,44 @@
+"""The ResNets for 32x32 images (He et al., 2015, section 4.2): three stages of n basic blocks, 6n + 2 layers."""
+
+from typing import Literal
+
+from attrs import field, frozen
+
+from zoo.errors import ZooError
+from zoo.graph import ops
+from zoo.graph.builder import Builder, Value
+from zoo.models import resnet
+from zoo.schema import within
+from zoo.spec import ModelSpec, Preprocessing
+
+
+@frozen
+class Cfg:
+    depth: int = field(validator=within(8, 1502))
+    width: int = field(default=16, validator=within(1))
+    shortcut: Literal["projection", "pad"] = "projection"  # the paper's options B and A
+    epsilon: float = 1e-5
+
+    def __attrs_post_init__(self) -> None:
+        if self.depth % 6 != 2:
+            below = self.depth - (self.depth - 2) % 6
+            raise ZooError(f"depth must be 6n + 2, such as {below} or {below + 6}, not {self.depth}.")
+
+
+def shortcut(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
+    if cfg.shortcut == "projection" or stride == 1:
+        return resnet.shortcut(g, x, width, stride)
+    extra = width - x.channels
+    return g.apply(ops.Pad(channels=(extra // 2, extra - extra // 2)), g.max_pool(x, 1, stride))
+
+
+def describe(cfg: Cfg) -> ModelSpec:
+    g = Builder(32, epsilon=cfg.epsilon)
+    x = g.relu(g.batch_norm("bn1", g.conv("conv1", g.input, cfg.width, 3)))
+    for stage in range(3):
+        for block in range(cfg.depth // 6):
+            width, stride = cfg.width * 2**stage, 2 if stage and not block else 1
+            with g.scope(f"layer{stage + 1}.{block}"):
+                y = resnet.basic(g, x, width, stride)
+                x = g.relu(g.add(y, shortcut(g, cfg, x, width, stride)))
+    return ModelSpec(g.finish(g.dense("fc", g.global_pool(x), 10)), preprocessing=Preprocessing(crop_fraction=1.0))

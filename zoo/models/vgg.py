@@ -1,0 +1,72 @@
+"""VGG (Simonyan and Zisserman, 2014), under torchvision's names: a layer is named by its place in a sequence."""
+
+import itertools
+from typing import Literal
+
+from attrs import field, frozen
+
+from zoo.errors import ZooError
+from zoo.graph.builder import Builder, Value
+from zoo.graph.ops import Init
+from zoo.schema import not_empty, within
+from zoo.spec import ModelSpec, Preprocessing
+
+DENSE_INIT = Init("normal", 0.01)
+
+
+@frozen
+class Trunk:
+    stages: tuple[int, ...] = field(validator=[not_empty, within(1, 100)])
+    width: int = field(default=64, validator=within(1))  # doubles at each stage, up to eight times this
+    batch_norm: bool = False
+    stage_dropout: tuple[float, ...] = ()  # after each conv but a stage's last
+
+    def __attrs_post_init__(self) -> None:
+        if self.stage_dropout and len(self.stage_dropout) != len(self.stages):
+            raise ZooError(f"stage_dropout needs one rate for each of the {len(self.stages)} stages.")
+
+
+@frozen
+class Cfg(Trunk):
+    head: Literal["imagenet", "cifar"] = "imagenet"
+    hidden: int = field(default=4096, validator=within(1))
+    dropout: float = 0.5
+
+
+def trunk(g: Builder, cfg: Trunk) -> dict[str, Value]:
+    """The maps in order, under the paper's names: relu1_1, ..., pool5."""
+    x, maps, place = g.input, {}, itertools.count()
+    with g.scope("features"):
+        for stage, depth in enumerate(cfg.stages, 1):
+            for conv in range(1, depth + 1):
+                x = g.conv(str(next(place)), x, cfg.width * min(2 ** (stage - 1), 8), 3, bias=True)
+                if cfg.batch_norm:
+                    x = g.batch_norm(str(next(place)), x)
+                x = maps[f"relu{stage}_{conv}"] = g.relu(x)
+                next(place)
+                if cfg.stage_dropout and conv < depth:
+                    x = g.dropout(x, cfg.stage_dropout[stage - 1])
+            x = maps[f"pool{stage}"] = g.max_pool(x, 2, 2)
+            next(place)
+    return maps
+
+
+def imagenet_head(g: Builder, cfg: Cfg, x: Value) -> Value:
+    x = g.dropout(g.relu(g.dense("0", x, cfg.hidden, init=DENSE_INIT)), cfg.dropout)
+    x = g.dropout(g.relu(g.dense("3", x, cfg.hidden, init=DENSE_INIT)), cfg.dropout)
+    return g.dense("6", x, 1000, init=DENSE_INIT)
+
+
+def cifar_head(g: Builder, cfg: Cfg, x: Value) -> Value:
+    x = g.relu(g.batch_norm("2", g.dense("1", g.dropout(x, cfg.dropout), cfg.hidden, init=DENSE_INIT)))
+    x = g.dense("5", g.dropout(x, cfg.dropout), cfg.hidden, init=DENSE_INIT)
+    return g.dense("6", x, 10, init=DENSE_INIT)
+
+
+def describe(cfg: Cfg) -> ModelSpec:
+    g = Builder(224)
+    *_, x = trunk(g, cfg).values()
+    head, crop_fraction = (imagenet_head, 0.875) if cfg.head == "imagenet" else (cifar_head, 1.0)
+    with g.scope("classifier"):
+        logits = head(g, cfg, g.flatten(x))
+    return ModelSpec(g.finish(logits), preprocessing=Preprocessing(crop_fraction=crop_fraction))

@@ -1,0 +1,56 @@
+"""YOLOv3 (Redmon and Farhadi, 2018). The layers come in the order of the official cfg files."""
+
+from collections.abc import Sequence
+
+from attrs import evolve, field, frozen
+
+from zoo.errors import ZooError
+from zoo.graph.builder import Builder, Value
+from zoo.graph.ops import Init
+from zoo.models.darknet import unit
+from zoo.schema import within
+from zoo.spec import Detection, ModelSpec
+
+Anchors = tuple[tuple[tuple[float, float], ...], ...]
+COCO_CLASSES = 80
+
+
+@frozen
+class Cfg:
+    backbone: ModelSpec  # given by name; the registry hands over its feature maps
+    anchors: Anchors  # a group for each output, coarsest first
+    width: int = field(default=512, validator=within(8))  # of the coarsest neck; halves at each finer one
+    spp: tuple[int, ...] = field(default=(), validator=within(1))  # the windows of spatial pyramid pooling
+
+
+def head(g: Builder, x: Value, width: int, anchors: Sequence[object]) -> Value:
+    x = unit(g, "tip", x, width, 3)
+    return g.conv("head", x, len(anchors) * (5 + COCO_CLASSES), 1, bias=True, init=Init("normal", 0.01))
+
+
+def merge(g: Builder, coarse: Value, fine: Value, width: int) -> Value:
+    return g.concat(g.upsample(unit(g, "lateral", coarse, width, 1), 2), fine)
+
+
+def neck(g: Builder, x: Value, width: int, spp: Sequence[int]) -> Value:
+    x = unit(g, "conv3", unit(g, "conv2", unit(g, "conv1", x, width, 1), 2 * width, 3), width, 1)
+    if spp:
+        pools = [g.max_pool(x, window, 1, "same") for window in spp]
+        x = unit(g, "spp", g.concat(*reversed(pools), x), width, 1)
+    return unit(g, "conv5", unit(g, "conv4", x, 2 * width, 3), width, 1)
+
+
+def describe(cfg: Cfg) -> ModelSpec:
+    g = Builder(608)
+    with g.scope("backbone"):
+        features = g.include(cfg.backbone.graph, g.input)
+    if len(features) < len(cfg.anchors):
+        raise ZooError(f"{cfg.backbone.name} has {len(features)} feature maps, too few for the groups of anchors.")
+    x, outputs = features[-1], []
+    for level, anchors in enumerate(cfg.anchors):
+        width = cfg.width >> level
+        with g.scope(f"levels.{level}"):
+            x = neck(g, merge(g, x, features[-1 - level], width), width, ()) if level else neck(g, x, width, cfg.spp)
+            outputs.append(head(g, x, 2 * width, anchors))
+    preprocessing = evolve(cfg.backbone.preprocessing, resize="stretch", crop_fraction=1.0)
+    return ModelSpec(g.finish(*outputs, features=features), Detection(cfg.anchors), preprocessing)

@@ -1,0 +1,35 @@
+"""YOLOv3-tiny: a plain stack of convs and pools, and two outputs."""
+
+from attrs import field, frozen
+
+from zoo.graph.builder import Builder
+from zoo.models.darknet import unit
+from zoo.models.yolo import head, merge
+from zoo.schema import within
+from zoo.spec import Detection, ModelSpec, Preprocessing
+
+Group = tuple[tuple[float, float], ...]
+
+
+@frozen
+class Cfg:
+    anchors: tuple[Group, Group]  # coarsest first
+    width: int = field(default=16, validator=within(1))
+
+
+def describe(cfg: Cfg) -> ModelSpec:
+    g = Builder(416)
+    x, features = g.input, []
+    with g.scope("backbone"):
+        for stage in range(5):
+            features.append(unit(g, str(stage), x, cfg.width * 2**stage, 3))
+            x = g.max_pool(features[-1], 2, 2, "same")
+        x = g.max_pool(unit(g, "5", x, 32 * cfg.width, 3), 2, 1, "same")
+        features.append(unit(g, "6", x, 64 * cfg.width, 3))
+    with g.scope("levels.0"):
+        x = unit(g, "conv1", features[-1], 16 * cfg.width, 1)
+        coarse = head(g, x, 32 * cfg.width, cfg.anchors[0])
+    with g.scope("levels.1"):
+        fine = head(g, merge(g, x, features[-2], 8 * cfg.width), 16 * cfg.width, cfg.anchors[1])
+    preprocessing = Preprocessing(resize="stretch", crop_fraction=1.0, mean=(0.0,), std=(1.0,))
+    return ModelSpec(g.finish(coarse, fine, features=features), Detection(cfg.anchors), preprocessing)

@@ -1,0 +1,105 @@
+"""A ModelSpec as a Paddle layer, and its weights to and from canonical form."""
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+
+from zoo.backend import Identity
+from zoo.graph.arrays import Array, Weights
+from zoo.graph.graph import Graph, Node
+from zoo.paddle.ops import Site, lower
+from zoo.spec import ModelSpec
+
+_ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
+
+
+class Scope(nn.Layer):
+    """Holds the layers whose dotted names share a beginning."""
+
+
+class Network(nn.Layer):
+    """Runs a Graph. Each node is a sublayer under its dotted name, so `model.fc` and `state_dict()` read as usual."""
+
+    def __init__(self, identity: Identity) -> None:
+        super().__init__()
+        self._identity = identity
+        graph = identity.spec.graph
+        layers = {
+            node.name: lower(node.op, Site(graph.shapes[node.inputs[0]], identity.data_format)) for node in graph.nodes
+        }
+        for name in layers:
+            parent, parts = self, name.split(".")
+            for depth, part in enumerate(parts, 1):
+                if part not in parent._sub_layers:
+                    parent.add_sublayer(part, layers.get(".".join(parts[:depth]), Scope()))
+                parent = parent._sub_layers[part]
+
+    def forward(self, x: Tensor) -> Tensor | list[Tensor]:
+        spec = self._identity.spec
+        outputs = spec.graph.run(x, self._apply_node)
+        return outputs if spec.returns_list else outputs[0]
+
+    def _apply_node(self, node: Node, inputs: list[Tensor]) -> Tensor:
+        return sublayer(self, node.name)(*inputs)
+
+
+# Neither branches on a tensor, so `to_static` has nothing to rewrite in them, and tracing them as they are is quicker.
+paddle.jit.not_to_static(Graph.run)
+paddle.jit.not_to_static(Network._apply_node)
+
+
+def sublayer(model: nn.Layer, name: str) -> nn.Layer:
+    """Looked up at each call, so that a layer that the user has replaced is the one that runs."""
+    for part in name.split("."):
+        model = model._sub_layers[part]
+    return model
+
+
+def build(identity: Identity, weights: Weights, seed: int = 0) -> nn.Layer:
+    model = Network(identity)
+    if paddle.get_default_dtype() != "float32":
+        model.to(dtype="float32")
+    set_weights(model, identity.spec.graph, weights)
+    return model
+
+
+def identity(model: object) -> Identity | None:
+    if not isinstance(model, Network):
+        return None
+    graph = model._identity.spec.graph
+    try:
+        found = variables(model, graph)
+    except (KeyError, AttributeError):
+        return None
+    expected = {
+        name: param.shape[::-1] if len(param.shape) == 2 else param.shape for name, param in graph.params.items()
+    }
+    shapes = {name: tuple(tensor.shape) for name, tensor in found.items() if tensor is not None}
+    return model._identity if shapes == expected and len(model.parameters()) == len(found) else None
+
+
+def relabel(model: Network, spec: ModelSpec) -> None:
+    model._identity = Identity(spec, model._identity.data_format)
+
+
+def variables(model: nn.Layer, graph: Graph) -> dict[str, Tensor]:
+    """The model's parameters under their canonical names."""
+    return {
+        f"{name}.{role}": getattr(sublayer(model, name), _ATTRIBUTES.get(role, role))
+        for name, params in graph.layers.items()
+        for role in params
+    }
+
+
+def transposed(array: Array) -> Array:
+    """Between canonical and native, either way: Paddle's dense kernels are (in, out)."""
+    return np.ascontiguousarray(array.T if array.ndim == 2 else array)
+
+
+def get_weights(model: nn.Layer, graph: Graph) -> Weights:
+    return {name: transposed(tensor.numpy()) for name, tensor in variables(model, graph).items()}
+
+
+def set_weights(model: nn.Layer, graph: Graph, weights: Weights) -> None:
+    for name, tensor in variables(model, graph).items():
+        tensor.set_value(transposed(weights[name]).astype(tensor.dtype.name.lower(), copy=False))

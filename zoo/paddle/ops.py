@@ -1,0 +1,102 @@
+"""Each op as a Paddle layer."""
+
+from functools import singledispatch
+from typing import Any
+
+import paddle
+from attrs import frozen
+from paddle import nn
+
+from zoo.graph import ops
+from zoo.graph.arrays import DataFormat, channel_axis
+from zoo.graph.ops import Shape
+from zoo.paddle import layers
+
+
+@frozen
+class Site:
+    """Where an op stands: the canonical shape of its first input, and the model's layout."""
+
+    shape: Shape
+    data_format: DataFormat
+
+
+@singledispatch
+def lower(op: ops.Op, site: Site) -> nn.Layer:
+    """Ops that need no stock layer have one of their own name in `layers`."""
+    return getattr(layers, type(op).__name__)(op, site.data_format)
+
+
+def _blank(bias: bool) -> dict[str, Any]:
+    """Our weights replace the initial ones, and Paddle's default would draw from its global generator."""
+    return {
+        "weight_attr": paddle.ParamAttr(initializer=nn.initializer.Constant()),
+        "bias_attr": None if bias else False,
+    }
+
+
+def _padding(op: ops.Window, site: Site) -> list[int] | str:
+    # Paddle's SAME ignores dilation, so it serves only strided windows, where the padding depends on the size.
+    return "SAME" if op.padding == "same" and op.stride != (1, 1) else list(op.sides(*site.shape[1:]))
+
+
+@lower.register
+def _conv(op: ops.Conv, site: Site) -> nn.Layer:
+    geometry = op.kernel, op.stride, _padding(op, site), op.dilation, op.groups
+    return nn.Conv2D(site.shape[0], op.filters, *geometry, data_format=site.data_format, **_blank(op.bias))
+
+
+@lower.register
+def _dense(op: ops.Dense, site: Site) -> nn.Layer:
+    return nn.Linear(site.shape[0], op.units, **_blank(op.bias))
+
+
+@lower.register
+def _batch_norm(op: ops.BatchNorm, site: Site) -> nn.Layer:
+    if len(site.shape) == 1:
+        return nn.BatchNorm1D(site.shape[0], op.momentum, op.epsilon)
+    return nn.BatchNorm2D(site.shape[0], op.momentum, op.epsilon, data_format=site.data_format)
+
+
+@lower.register
+def _max_pool(op: ops.MaxPool, site: Site) -> nn.Layer:
+    return nn.MaxPool2D(op.kernel, op.stride, _padding(op, site), data_format=site.data_format)
+
+
+@lower.register
+def _avg_pool(op: ops.AvgPool, site: Site) -> nn.Layer:
+    return nn.AvgPool2D(op.kernel, op.stride, _padding(op, site), exclusive=True, data_format=site.data_format)
+
+
+@lower.register
+def _lrn(op: ops.LRN, site: Site) -> nn.Layer:
+    size = 2 * op.radius + 1  # Paddle divides alpha by this
+    return nn.LocalResponseNorm(size, op.alpha * size, op.beta, op.bias, site.data_format)
+
+
+_ACTIVATIONS = {
+    "relu": nn.ReLU, "relu6": nn.ReLU6, "elu": nn.ELU, "selu": nn.SELU, "gelu": nn.GELU, "silu": nn.Silu,
+    "mish": nn.Mish, "softplus": nn.Softplus, "softsign": nn.Softsign, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh,
+    "hard_sigmoid": nn.Hardsigmoid, "hard_swish": nn.Hardswish,
+}  # fmt: skip
+
+
+@lower.register
+def _activation(op: ops.Activation, site: Site) -> nn.Layer:
+    if op.function == "leaky_relu":
+        return nn.LeakyReLU(op.slope)
+    if op.function == "softmax":
+        return nn.Softmax(channel_axis(site.data_format))
+    return _ACTIVATIONS[op.function]()
+
+
+@lower.register
+def _dropout(op: ops.Dropout, site: Site) -> nn.Layer:
+    return nn.Dropout(op.rate, mode="upscale_in_train")
+
+
+@lower.register
+def _upsample(op: ops.Upsample, site: Site) -> nn.Layer:
+    if op.method == "nearest":
+        return layers.Repeat(op, site.data_format)
+    return nn.Upsample(scale_factor=list(op.factor), mode="bilinear", data_format=site.data_format)

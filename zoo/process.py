@@ -1,0 +1,60 @@
+"""Settings of the whole process. Nothing here runs unless the user, or the command line, asks for it."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+def cpu_count() -> int:
+    """The cores that this process may use, within a container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count, max(1, quota // period))
+    return count
+
+
+def cpu_traits() -> set[str]:
+    """The first processor's vendor and instruction sets, as Linux lists them. Empty on other systems."""
+    with suppress(OSError):
+        return set(Path("/proc/cpuinfo").read_text().partition("\n\n")[0].split())
+    return set()
+
+
+def tune_cpu() -> None:
+    """Switch on the frameworks' fast CPU paths, where the environment does not say otherwise. Call it first of all.
+
+    Paddle otherwise takes one thread (OMP_NUM_THREADS), and its MKL a slow path on AMD (MKL_DEBUG_CPU_TYPE).
+    TensorFlow leaves oneDNN off on CPUs that have AVX2 but not AVX-512 (TF_ENABLE_ONEDNN_OPTS).
+    """
+    if loaded := [name for name in ("paddle", "tensorflow") if name in sys.modules]:
+        log.warning("tune_cpu() comes too late for %s. Call it before the import.", " and ".join(loaded))
+    os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))
+    traits = cpu_traits()
+    if "avx2" in traits:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if {"AuthenticAMD", "avx2"} <= traits:
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+
+
+@contextmanager
+def muffled() -> Iterator[None]:
+    """Hold back all that is written to standard error, by native code too. It is shown if the block fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as terminal:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            terminal.write(held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(terminal.fileno(), 2)

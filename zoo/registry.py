@@ -1,0 +1,141 @@
+"""From a name to its family, its cfg row and a builder function for each backend."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, fields_dict, frozen
+
+from zoo import backend, models
+from zoo.errors import ZooError, unknown
+from zoo.schema import structure
+from zoo.spec import ModelSpec
+from zoo.text import read_yaml
+from zoo.variation import Variation, feature_maps, split_options
+
+Row = Mapping[str, Any]
+Family = Callable[[str, Row], ModelSpec]
+
+
+@frozen
+class Entry:
+    name: str
+    row: Row
+    family: Family | None  # None for a hand-written model
+    builders: Mapping[str, Callable[..., backend.Model]]  # for a model with a family, each lowers its ModelSpec
+
+    def describe(self, **fields: Any) -> ModelSpec:
+        """The model with these fields in place of its row's."""
+        if self.family is None:
+            raise ZooError(
+                f"{self.name} is hand-written, so it has no Graph: it can only be listed and built. "
+                "For anything else, register a function that returns a ModelSpec."
+            )
+        return evolve(self.family(self.name, {**self.row, **fields}), name=self.name)
+
+
+def lower(name: str, *arguments: Any) -> backend.Model:
+    return backend.load(name).build(*arguments)
+
+
+_LOWERINGS = {name: partial(lower, name) for name in backend.FRAMEWORKS}
+
+
+@cache
+def _entries() -> dict[str, Entry]:
+    return {
+        name: Entry(name, row, partial(_from_module, table.stem), _LOWERINGS)
+        for table in sorted(Path(models.__file__).parent.glob("*.yaml"))
+        for name, row in read_yaml(table).items()
+    }
+
+
+def names() -> list[str]:
+    """In natural order: resnet18 before resnet101."""
+    return sorted(_entries(), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(8), name))
+
+
+def find(name: object) -> Entry:
+    if not isinstance(name, str) or name not in _entries():
+        raise unknown("model", name, names())
+    return _entries()[name]
+
+
+def register(
+    name: str,
+    base: str | Callable[..., ModelSpec] | None = None,
+    /,
+    *,
+    builders: Mapping[str, Callable[..., backend.Model]] | None = None,
+    **cfg: Any,
+) -> None:
+    """Add a model under a new name, with `cfg` as its defaults.
+
+    `base` is a registered model to vary, or a function that takes the cfg as keywords and returns a ModelSpec.
+    In its place, `builders` maps backends to functions that return a hand-written native model.
+    Raises ZooError if the name is taken or the cfg does not describe a model.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
+        raise ZooError(f"cannot register {name!r}: a name is made of letters, digits, _ and -. A dot starts a tag.")
+    if name in _entries():
+        raise ZooError(f"{name} is registered already. Choose another name.")
+    if (base is None) == (builders is None):
+        raise ZooError(f"to register {name}, give one of: a model to vary, a function for its ModelSpec, or builders.")
+    if builders is not None:
+        if not isinstance(builders, Mapping) or not builders or not all(map(callable, builders.values())):
+            raise ZooError(f'the builders of {name} must map backends to functions: {{"paddle": make_layer}}.')
+        if strangers := set(builders) - set(backend.FRAMEWORKS):
+            raise unknown("backend", strangers.pop(), backend.FRAMEWORKS)
+        entry = Entry(name, cfg, None, dict(builders))
+    elif callable(base):
+        entry = Entry(name, cfg, partial(_from_function, base), _LOWERINGS)
+    else:
+        entry = evolve(find(base), name=name, row={**find(base).row, **cfg})
+    if entry.family is not None:
+        entry.describe()
+    _entries()[name] = entry
+
+
+def check_call(name: str, function: Callable[..., object], options: Row) -> None:
+    """Raise ZooError unless a user's function takes exactly these keywords."""
+    signature = inspect.signature(function)
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+        _check_known(name, options, list(signature.parameters))
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        raise ZooError(f"{name}: {error}. Pass it as an option, or register a default for it.") from None
+
+
+def _check_known(name: str, options: Row, known: list[str]) -> None:
+    for key in options:
+        if key not in known:
+            raise ZooError(f"{name}: {unknown('option', key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])}")
+
+
+_BUILD_OPTIONS = ("backend", "pretrained", "weights", "data_format", "seed")
+
+
+def _from_module(module_name: str, name: str, row: Row) -> ModelSpec:
+    module = importlib.import_module(f"{models.__name__}.{module_name}")
+    variation, cfg = split_options(row, name)
+    fields = fields_dict(module.Cfg)
+    _check_known(name, cfg, list(fields))
+    for key, value in cfg.items():
+        if fields[key].type is ModelSpec:
+            cfg[key] = feature_maps(value if isinstance(value, ModelSpec) else find(value).describe())
+    return variation.apply(module.describe(structure(cfg, module.Cfg, name)))
+
+
+def _from_function(function: Callable[..., ModelSpec], name: str, row: Row) -> ModelSpec:
+    variation, cfg = split_options(row, name)
+    cfg |= {key: row[key] for key in inspect.signature(function).parameters if key in row}
+    check_call(name, function, cfg)
+    spec = function(**cfg)
+    if not isinstance(spec, ModelSpec):
+        raise ZooError(f"the function of {name} returned a {type(spec).__name__}. Return a zoo.ModelSpec.")
+    return variation.apply(spec)

@@ -1,0 +1,8 @@
+"""This package as a `zoo.backend.Backend`."""
+
+from zoo.tf.carrier import read as identity
+from zoo.tf.carrier import relabel
+from zoo.tf.model import build, get_weights, set_weights
+from zoo.tf.runtime import DATA_FORMAT, compile, run
+
+__all__ = ["DATA_FORMAT", "build", "compile", "get_weights", "identity", "relabel", "run", "set_weights"]

@@ -1,0 +1,25 @@
+"""The layers for which Keras has no stock one."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+@keras.saving.register_keras_serializable(package="twinzoo")
+class LRN(keras.layers.Layer):
+    """Local response normalization across channels, in TensorFlow's terms."""
+
+    def __init__(self, radius: int, bias: float, alpha: float, beta: float, data_format: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.radius, self.bias, self.alpha, self.beta, self.data_format = radius, bias, alpha, beta, data_format
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        # The kernel takes only NHWC, and neither bfloat16 nor float64.
+        first = self.data_format == "channels_first"
+        y = tf.cast(tf.transpose(x, (0, 2, 3, 1)) if first else x, tf.float32)
+        y = tf.cast(tf.nn.local_response_normalization(y, self.radius, self.bias, self.alpha, self.beta), x.dtype)
+        return tf.transpose(y, (0, 3, 1, 2)) if first else y
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return input_shape

@@ -1,0 +1,65 @@
+"""A ModelSpec as a Functional Keras model, and its weights to and from canonical form."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from zoo.backend import Identity
+from zoo.errors import ZooError
+from zoo.graph.arrays import Array, Weights, in_layout
+from zoo.graph.graph import INPUT, Graph, Node
+from zoo.tf import carrier
+from zoo.tf.ops import Site, lower
+
+if keras.backend.backend() != "tensorflow":
+    raise ZooError(f"Keras is set to run on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
+
+_ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
+
+
+def build(identity: Identity, weights: Weights, seed: int = 0) -> keras.Model:
+    spec, data_format = identity.spec, identity.data_format
+    graph, dtype = spec.graph, "float32"
+    height, width = spec.input_size if graph.fixed_size else (None, None)
+    image = keras.Input(in_layout(data_format, spec.in_channels, height, width), name=INPUT, dtype=dtype)
+
+    def apply(node: Node, inputs: list[Any]) -> Any:
+        return lower(node.op, Site(node.name, graph.shapes[node.inputs[0]], data_format, dtype, seed), *inputs)
+
+    outputs = graph.run(carrier.layer(dtype)(image), apply)
+    model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=carrier.plain_name(spec.name))
+    carrier.write(model, identity)
+    set_weights(model, graph, weights)
+    return model
+
+
+def variables(model: keras.Model, graph: Graph) -> dict[str, keras.Variable]:
+    """The model's variables under their canonical names."""
+    layers, found = {layer.name: layer for layer in model.layers}, {}
+    for name, params in graph.layers.items():
+        normalizes = "running_mean" in params
+        for role in params:
+            attribute = _ATTRIBUTES[role] if normalizes else role.replace("weight", "kernel")
+            found[f"{name}.{role}"] = getattr(layers[name], attribute)
+    return found
+
+
+def to_native(array: Array, shape: tuple[int, ...]) -> Array:
+    """OIHW to HWIO, and (out, in) to (in, out). A depthwise kernel's last axis splits into channel and multiplier."""
+    return (array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T).reshape(shape)
+
+
+def to_canonical(array: Array, shape: tuple[int, ...]) -> Array:
+    kernel = array.reshape(*shape[2:], shape[1], shape[0]).transpose(3, 2, 0, 1) if array.ndim == 4 else array.T
+    return np.ascontiguousarray(kernel)
+
+
+def get_weights(model: keras.Model, graph: Graph) -> Weights:
+    found = variables(model, graph)
+    return {name: to_canonical(np.array(found[name].numpy()), param.shape) for name, param in graph.params.items()}
+
+
+def set_weights(model: keras.Model, graph: Graph, weights: Weights) -> None:
+    for name, variable in variables(model, graph).items():
+        variable.assign(np.array(to_native(weights[name], variable.shape), variable.dtype, order="C"))

@@ -1,0 +1,180 @@
+"""Each op as Keras layers. The layer that gives a node's value takes the node's name."""
+
+import math
+import zlib
+from functools import singledispatch
+from typing import Any
+
+import keras
+import numpy as np
+from attrs import frozen
+from keras import layers
+
+from zoo.graph import ops
+from zoo.graph.arrays import DataFormat, channel_axis, in_layout
+from zoo.graph.ops import Shape
+from zoo.tf.layers import LRN
+
+Tensor = Any
+
+
+@frozen
+class Site:
+    """Where an op stands: its node's name, the canonical shape of its first input, and the model's settings."""
+
+    name: str
+    shape: Shape
+    data_format: DataFormat
+    dtype: str
+    model_seed: int
+
+    def named(self, part: str = "") -> dict[str, str]:
+        """A layer's name and dtype. A dash, which no node's name holds, marks a helper layer."""
+        return {"name": f"{self.name}-{part}" if part else self.name, "dtype": self.dtype}
+
+    def spatial(self, part: str = "") -> dict[str, str]:
+        return self.named(part) | {"data_format": "channels_first" if self.data_format == "NCHW" else "channels_last"}
+
+    @property
+    def axis(self) -> int:
+        return channel_axis(self.data_format)
+
+    @property
+    def seed(self) -> int:
+        # A layer without a seed draws one from Python's global generator.
+        return zlib.crc32(f"{self.model_seed} {self.name}".encode()) >> 1
+
+    @property
+    def initializer(self) -> keras.Initializer:
+        """Our weights replace what this draws. It serves clones of the model."""
+        return keras.initializers.GlorotUniform(self.seed)
+
+
+@singledispatch
+def lower(op: ops.Op, site: Site, *inputs: Tensor) -> Tensor:
+    raise NotImplementedError(type(op))
+
+
+def _pad(site: Site, x: Tensor, sides: ops.Sides, channels: ops.Pair = (0, 0), value: float = 0.0) -> Tensor:
+    if not value and not any(channels):
+        return layers.ZeroPadding2D((sides[:2], sides[2:]), **site.spatial("pad"))(x)
+    widths = [(0, 0), *in_layout(site.data_format, channels, sides[:2], sides[2:])]
+    return keras.ops.pad(x, widths, constant_values=value)
+
+
+def _window(op: ops.Window, site: Site, x: Tensor, value: float = 0.0) -> tuple[Tensor, str]:
+    """The input and the Keras padding mode that together give the op's padding."""
+    if op.padding == ops.NO_PADDING:
+        return x, "valid"
+    if op.pads_like_same:
+        return x, "same"
+    return _pad(site, x, op.sides(*site.shape[1:]), value=value), "valid"
+
+
+@lower.register
+def _conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
+    x, padding = _window(op, site, x)
+    options = {"strides": op.stride, "padding": padding, "dilation_rate": op.dilation, "use_bias": op.bias}
+    if op.is_depthwise(site.shape):
+        options |= {"depth_multiplier": op.filters // op.groups, "depthwise_initializer": site.initializer}
+        return layers.DepthwiseConv2D(op.kernel, **options, **site.spatial())(x)
+    options |= {"groups": op.groups, "kernel_initializer": site.initializer}
+    return layers.Conv2D(op.filters, op.kernel, **options, **site.spatial())(x)
+
+
+@lower.register
+def _dense(op: ops.Dense, site: Site, x: Tensor) -> Tensor:
+    return layers.Dense(op.units, use_bias=op.bias, kernel_initializer=site.initializer, **site.named())(x)
+
+
+@lower.register
+def _batch_norm(op: ops.BatchNorm, site: Site, x: Tensor) -> Tensor:
+    return layers.BatchNormalization(site.axis, op.momentum, op.epsilon, **site.named())(x)
+
+
+@lower.register
+def _max_pool(op: ops.MaxPool, site: Site, x: Tensor) -> Tensor:
+    x, padding = _window(op, site, x, value=float(np.finfo(np.float32).min))
+    return layers.MaxPooling2D(op.kernel, op.stride, padding, **site.spatial())(x)
+
+
+@lower.register
+def _avg_pool(op: ops.AvgPool, site: Site, x: Tensor) -> Tensor:
+    x, padding = _window(op, site, x)
+    return layers.AveragePooling2D(op.kernel, op.stride, padding, **site.spatial())(x)
+
+
+@lower.register
+def _global_pool(op: ops.GlobalPool, site: Site, x: Tensor) -> Tensor:
+    return (layers.GlobalMaxPooling2D if op.kind == "max" else layers.GlobalAveragePooling2D)(**site.spatial())(x)
+
+
+@lower.register
+def _lrn(op: ops.LRN, site: Site, x: Tensor) -> Tensor:
+    return LRN(op.radius, op.bias, op.alpha, op.beta, **site.spatial())(x)
+
+
+@lower.register
+def _activation(op: ops.Activation, site: Site, x: Tensor) -> Tensor:
+    if op.function == "leaky_relu":
+        return layers.LeakyReLU(op.slope, **site.named())(x)
+    if op.function == "softmax":
+        return layers.Softmax(site.axis, **site.named())(x)
+    return layers.Activation(op.function, **site.named())(x)
+
+
+@lower.register
+def _l2_normalize(op: ops.L2Normalize, site: Site, x: Tensor) -> Tensor:
+    return layers.UnitNormalization(**site.named())(x)
+
+
+@lower.register
+def _rescale(op: ops.Rescale, site: Site, x: Tensor) -> Tensor:
+    # Keras's Rescaling lays out per-channel constants by a global setting, so it serves only scalars.
+    if len(op.scale) == len(op.offset) == 1:
+        return layers.Rescaling(op.scale[0], op.offset[0], **site.named())(x)
+    shape = in_layout(site.data_format, -1, 1, 1) if len(site.shape) == 3 else (-1,)
+    scale, offset = (np.array(values, site.dtype).reshape(1, *shape) for values in (op.scale, op.offset))
+    return layers.Identity(**site.named())(x * scale + offset)
+
+
+@lower.register
+def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
+    return layers.Dropout(op.rate, seed=site.seed, **site.named())(x)
+
+
+@lower.register
+def _flatten(op: ops.Flatten, site: Site, x: Tensor) -> Tensor:
+    if site.data_format == "NHWC" and math.prod(site.shape[1:]) > 1:
+        x = layers.Permute((3, 1, 2), **site.named("chw"))(x)
+    return layers.Flatten("channels_last", **site.named())(x)  # which means: in the order given
+
+
+@lower.register
+def _expand(op: ops.Expand, site: Site, x: Tensor) -> Tensor:
+    return layers.Reshape(in_layout(site.data_format, site.shape[0], 1, 1), **site.named())(x)
+
+
+@lower.register
+def _padding(op: ops.Pad, site: Site, x: Tensor) -> Tensor:
+    return layers.Identity(**site.named())(_pad(site, x, op.sides, op.channels))
+
+
+@lower.register
+def _upsample(op: ops.Upsample, site: Site, x: Tensor) -> Tensor:
+    return layers.UpSampling2D(op.factor, interpolation=op.method, **site.spatial())(x)
+
+
+@lower.register
+def _add(op: ops.Add, site: Site, *inputs: Tensor) -> Tensor:
+    return layers.Add(**site.named())(list(inputs))
+
+
+@lower.register
+def _multiply(op: ops.Multiply, site: Site, *inputs: Tensor) -> Tensor:
+    return layers.Multiply(**site.named())(list(inputs))
+
+
+@lower.register
+def _concat(op: ops.Concat, site: Site, *inputs: Tensor) -> Tensor:
+    return layers.Concatenate(site.axis, **site.named())(list(inputs))

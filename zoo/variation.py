@@ -1,0 +1,106 @@
+"""Passes over a ModelSpec: a new head, other input channels, another input size, feature outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import evolve, field, fields_dict, frozen
+
+from zoo.errors import ZooError
+from zoo.graph import ops
+from zoo.graph.builder import pair
+from zoo.graph.graph import Graph, Node
+from zoo.graph.ops import ShapeError
+from zoo.schema import structure, within
+from zoo.spec import Detection, Embedding, FeatureMaps, ModelSpec
+
+
+@frozen
+class Variation:
+    """The options that every model takes. None keeps what the model has."""
+
+    num_classes: int | None = field(default=None, validator=within(0, 10**6))
+    in_channels: int | None = field(default=None, validator=within(1, 4096))
+    input_size: int | tuple[int, int] | None = field(default=None, validator=within(1, 2**15))
+    features_only: bool = False
+
+    def apply(self, spec: ModelSpec) -> ModelSpec:
+        # Cut first: the trunk alone can take sizes that are too small for the head.
+        if self.features_only:
+            spec = feature_maps(spec)
+        elif self.num_classes is not None:
+            spec = with_classes(spec, self.num_classes)
+        if self.in_channels is not None:
+            spec = with_channels(spec, self.in_channels)
+        return spec if self.input_size is None else with_size(spec, pair(self.input_size))
+
+
+def split_options(options: Mapping[str, Any], model: str) -> tuple[Variation, dict[str, Any]]:
+    """The options that every model takes, checked, and the others."""
+    shared = {key: value for key, value in options.items() if key in fields_dict(Variation)}
+    return structure(shared, Variation, model), {key: options[key] for key in options if key not in shared}
+
+
+def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
+    graph = spec.graph
+    if count == spec.num_classes:
+        return spec
+    if not graph.heads:
+        raise ZooError(f"{spec.name} has no head to resize. Leave out num_classes.")
+    if count == 0:
+        return _embedding(spec)
+    nodes = {node.name: node for node in graph.nodes}
+    for index, name in enumerate(graph.heads):
+        op, width = graph[name].op, spec.task.head_width(index, count)
+        assert isinstance(op, ops.Conv | ops.Dense)
+        resized = evolve(op, filters=width) if isinstance(op, ops.Conv) else evolve(op, units=width)
+        nodes[name] = evolve(nodes[name], op=resized)
+    return evolve(spec, graph=evolve(graph, nodes=tuple(nodes.values())), labels=(), label_ids=())
+
+
+def with_channels(spec: ModelSpec, count: int) -> ModelSpec:
+    if count == spec.in_channels:
+        return spec
+    try:
+        graph = evolve(spec.graph, input_shape=(count, *spec.input_size))
+    except ShapeError as error:
+        raise ZooError(f"{spec.name} cannot take in_channels={count}: {error} Leave out in_channels.") from None
+    return evolve(spec, graph=graph, preprocessing=spec.preprocessing.for_channels(count))
+
+
+def with_size(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
+    try:
+        return evolve(spec, graph=_resized(spec.graph, size))
+    except ShapeError as error:
+        larger = next((side for side in range(min(size), max(size) + 1024) if _takes(spec.graph, side)), None)
+        remedy = f"The next size that works is {larger}." if larger else f"Its own size is {spec.input_size}."
+        raise ZooError(f"{spec.name} cannot take an input of {size[0]}x{size[1]}: {error} {remedy}") from None
+
+
+def feature_maps(spec: ModelSpec) -> ModelSpec:
+    if not spec.graph.features:
+        raise ZooError(f"{spec.name} has no feature maps. Leave out features_only.")
+    graph = evolve(spec.graph.ending_at(spec.graph.features), heads=())
+    return evolve(spec, graph=graph, task=FeatureMaps(), labels=(), label_ids=())
+
+
+def _embedding(spec: ModelSpec) -> ModelSpec:
+    if isinstance(spec.task, Detection) or len(spec.graph.heads) > 1:
+        raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
+    head = spec.graph[spec.graph.heads[0]]
+    graph = spec.graph.ending_at(head.inputs)
+    if isinstance(head.op, ops.Conv):
+        pool = Node(head.name, ops.GlobalPool(), head.inputs)
+        graph = evolve(graph, nodes=(*graph.nodes, pool), outputs=(pool.name,))
+    return evolve(spec, graph=graph, task=Embedding(), labels=(), label_ids=())
+
+
+def _resized(graph: Graph, size: tuple[int, int]) -> Graph:
+    return evolve(graph, input_shape=(graph.input_shape[0], *size))
+
+
+def _takes(graph: Graph, side: int) -> bool:
+    try:
+        _resized(graph, (side, side))
+    except ShapeError:
+        return False
+    return True

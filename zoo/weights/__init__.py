@@ -1,0 +1,1 @@
+"""Finding, fetching, reading and fitting weights. Nothing here needs a framework."""

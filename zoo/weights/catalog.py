@@ -1,0 +1,49 @@
+"""The catalog of published weights, read from the YAML files that are installed beside the package."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import twinzoo_weights
+from attrs import evolve, field, frozen
+
+from zoo.schema import structure
+from zoo.spec import ModelSpec, Preprocessing
+from zoo.text import read_text, read_yaml
+
+FOLDER = Path(twinzoo_weights.__file__).parent
+
+
+@frozen
+class Release:
+    """One set of weights. `checked` says whether we have run this file, or only its mapping on random weights."""
+
+    source: str  # hf:owner/repo
+    license: str
+    labels: str  # a file in labels/
+    preprocessing: Preprocessing
+    checked: Literal["file", "mapping"]
+    revision: str | None = None
+    sha256: str | None = None
+    top1: float | None = None  # as published, in percent
+    cfg: dict[str, Any] = field(factory=dict)  # the fields that the weights fix
+
+    def annotate(self, spec: ModelSpec) -> ModelSpec:
+        """The spec with this release's preprocessing and labels."""
+        rows = [line.split("\t") for line in read_text(FOLDER / "labels" / f"{self.labels}.txt").splitlines()]
+        ids = tuple(row[0] for row in rows if len(row) > 1)
+        return evolve(spec, preprocessing=self.preprocessing, labels=tuple(row[-1] for row in rows), label_ids=ids)
+
+
+@cache
+def everything() -> dict[str, dict[str, Release]]:
+    """Releases by model and tag. A model's first tag is its default."""
+    return {
+        model: tags
+        for table in sorted(FOLDER.glob("*.yaml"))
+        for model, tags in structure(read_yaml(table), dict[str, dict[str, Release]], str(table)).items()
+    }
+
+
+def releases(model: str) -> dict[str, Release]:
+    return everything().get(model, {})

@@ -1,0 +1,68 @@
+"""Fetching weight files into a cache, checked against their SHA-256."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from zoo.errors import ZooError, reason
+
+HUB_PREFIX = "hf:"
+_HUB_ADDRESS = re.compile(r"hf:(?P<repo>[\w.-]+/[\w.-]+)(/(?P<file>[^@]+))?(@(?P<revision>.+))?")
+
+log = logging.getLogger(__name__)
+
+
+class Truncated(ZooError):
+    """A transfer ended early, so another try may work."""
+
+
+def fetch(source: str, revision: str | None = None, sha256: str | None = None) -> Path:
+    """The cached file of `hf:owner/repo[/file][@revision]`. A cut or altered file is fetched again, once."""
+    return _verified(source, sha256, lambda again: _from_hub(source, revision, again))
+
+
+def _verified(source: str, sha256: str | None, get: Callable[[bool], Path]) -> Path:
+    for again in (False, True):
+        try:
+            path = get(again)
+            if sha256 is None or _sha256(path).startswith(sha256):
+                return path
+            fault = f"{path} does not have the SHA-256 that the catalog lists"
+        except Truncated as error:
+            fault = str(error)
+        if not again:
+            log.warning("%s. Fetching it again.", fault)
+    raise ZooError(f"{source} arrived damaged twice: {fault}. Check your network and proxy, and try again.")
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _from_hub(source: str, revision: str | None, again: bool) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    address = _HUB_ADDRESS.fullmatch(source)
+    if address is None:
+        raise ZooError(f"{source!r} is not a hub address. Write hf:owner/repo, or hf:owner/repo/file@revision.")
+    repo, file = address["repo"], address["file"] or "model.safetensors"
+    try:
+        return Path(hf_hub_download(repo, file, revision=address["revision"] or revision, force_download=again))
+    except errors.LocalEntryNotFoundError as error:
+        cause = f"it is not cached, and the hub did not serve it ({reason(error.__cause__ or error)})"
+        remedy = "Check the name, your network and HF_HUB_OFFLINE, or download the file elsewhere and give its path."
+    except errors.EntryNotFoundError:
+        cause, remedy = f"the repository has no {file}", f"Name the file: hf:{repo}/FILE."
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
+        cause, remedy = reason(error), "Check the address; a private or gated repository needs HF_TOKEN."
+    except Exception as error:  # the hub client lets through the errors of its HTTP library, which it has changed twice
+        if "Consistency check failed" in str(error) or "ProtocolError" in type(error).__name__:
+            raise Truncated(f"the download of {source} was cut short") from error
+        cause, remedy = reason(error), "Check your network, and that the cache (HF_HOME) is writable and has room."
+    raise ZooError(f"cannot fetch {source}: {cause}. {remedy}")

@@ -1,0 +1,112 @@
+"""Fitting canonical weights to a model: strictly, but for a new head or stem where one was asked for."""
+
+import logging
+
+import numpy as np
+from attrs import asdict
+
+from zoo.errors import ZooError, abridge
+from zoo.graph import ops
+from zoo.graph.arrays import Array, Weights
+from zoo.graph.graph import Graph
+from zoo.graph.initializers import initial_weights
+from zoo.graph.optimize import drop_dropout
+from zoo.spec import ModelSpec
+from zoo.variation import Variation
+
+log = logging.getLogger(__name__)
+
+
+def fit(found: Weights, origin: str, spec: ModelSpec, whole: Graph, asked: Variation, seed: int = 0) -> Weights:
+    """Exactly the tensors of `spec`, in its order. `whole` is its graph before any head was cut off.
+
+    Raises ZooError with all that is missing, extra or misshapen. What is new, adapted or left out is logged.
+    """
+    graph, found, notes = spec.graph, dict(found), []
+    head = [name for name in graph.params if name.rpartition(".")[0] in graph.heads]
+    if asked.num_classes and any(name not in found or _other_width(found[name], graph, name) for name in head):
+        found |= initial_weights(graph, seed, head)
+        notes.append(f"the head ({abridge(graph.heads)}) is new, for {spec.num_classes} classes, and needs training")
+    for name in (f"{layer}.weight" for layer in graph.stem if asked.in_channels):
+        if name in found and found[name].ndim == 4 and found[name].shape[1] != graph.params[name].shape[1]:
+            notes.append(f"{name} is adapted from {found[name].shape[1]} to {spec.in_channels} input channels")
+            found[name] = adapt_stem(found[name], graph.params[name].shape[1])
+    _check(found, origin, spec, whole)
+    if unused := [name for name in found if name not in graph.params]:
+        notes.append(f"left out with the head: {abridge(unused)}")
+    for note in notes:
+        log.warning("%s: %s.", origin, note)
+    return {name: found[name] for name in graph.params}
+
+
+def adapt_stem(kernel: Array, channels: int) -> Array:
+    """A kernel for other input channels, as timm makes it: summed for one, else repeated and scaled back."""
+    kernel, had = kernel.astype(np.float32), kernel.shape[1]
+    if channels == 1:
+        return np.asarray(kernel.sum(1, keepdims=True))
+    return np.asarray(kernel[:, np.arange(channels) % had] * np.float32(had / channels))
+
+
+def check_architecture(source: ModelSpec, origin: str, spec: ModelSpec) -> None:
+    """Raise ZooError where tensors of the right shapes would compute something else, as with another stride."""
+    theirs = {node.name: node for node in drop_dropout(source.graph).nodes}
+    for node in drop_dropout(spec.graph).nodes:
+        other = theirs.get(node.name)
+        if other is None or node.name in source.graph.heads:
+            continue
+        ours_fields, their_fields = _behaviour(node.op), _behaviour(other.op)
+        differences = [
+            f"{key} {their_fields.get(key)} there and {value} here"
+            for key, value in ours_fields.items()
+            if value != their_fields.get(key)
+        ]
+        if node.inputs != other.inputs:
+            differences.append(f"input {abridge(other.inputs)} there and {abridge(node.inputs)} here")
+        if differences:
+            raise ZooError(
+                f"{origin} is for another architecture than this {spec.name}: layer {node.name} has {differences[0]}. "
+                "Give the cfg fields that it was trained with, or open it whole with zoo.load."
+            )
+
+
+def _behaviour(op: ops.Op) -> dict[str, object]:
+    """The fields that matter in inference and that the tensors' shapes do not show."""
+    fields = {"type": type(op).__name__} | asdict(op)
+    return {key: fields[key] for key in fields if key not in ("init", "momentum", "filters", "units")}
+
+
+def _other_width(array: Array, graph: Graph, name: str) -> bool:
+    shape = graph.params[name].shape
+    return array.shape[:1] != shape[:1] and array.shape[1:] == shape[1:]
+
+
+def _check(found: Weights, origin: str, spec: ModelSpec, whole: Graph) -> None:
+    graph = spec.graph
+    missing = [name for name in graph.params if name not in found]
+    extra = [name for name in found if name not in graph.params and name not in whole.params]
+    misshapen = [name for name, param in graph.params.items() if name in found and found[name].shape != param.shape]
+    if not (missing or extra or misshapen):
+        return
+    layers, start = {name.rpartition(".")[0] for name in misshapen}, f"{origin} does not fit {spec.name}:"
+    remedy = "Check that the model and its cfg fields are those that the weights were trained with."
+    if not (missing or extra):
+        name = misshapen[0]
+        shape, wanted = found[name].shape, graph.params[name].shape
+        if layers <= set(graph.heads) and _other_width(found[name], graph, name) and shape:
+            count = spec.task.num_classes(shape[0])
+            raise ZooError(
+                f"{start} {name} has {count} classes, the model has {spec.num_classes}. Pass num_classes={count}."
+            )
+        if layers <= set(graph.stem) and len(shape) == 4 and (shape[0], shape[2:]) == (wanted[0], wanted[2:]):
+            raise ZooError(
+                f"{start} {name} takes {shape[1]} channels, the model {wanted[1]}. Pass in_channels={shape[1]}."
+            )
+        if graph.fixed_size and len(shape) == 2 and shape[0] == wanted[0]:
+            remedy = "The dense layer after a flatten fixes the input size: pass the input_size of the training."
+    shapes = [f"{name} is {found[name].shape}, not {graph.params[name].shape}" for name in misshapen]
+    faults = [
+        f"\n  {kind}: {abridge(names)}"
+        for kind, names in (("missing", missing), ("extra", extra), ("misshapen", shapes))
+        if names
+    ]
+    raise ZooError(f"{start}{''.join(faults)}\n{remedy}")
