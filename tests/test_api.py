@@ -132,7 +132,7 @@ def test_a_file_of_a_near_model_says_what_differs(saved, message, tmp_path):
         ("resnet50", {"weights": {"fc.bias": "text"}}, "not an array of real numbers"),
         ("alexnet", {"pretrained": True}, "alexnet has no pretrained weights"),
         ("alexnet", {"input_size": 32}, "cannot take an input of 32x32.*next size that works is 67"),
-        ("yolov3", {"input_size": 400}, "next size that works is 409"),
+        ("yolov3", {"input_size": 400}, "multiples of 32. The next size that works is 416"),
         ("yolov3", {"num_classes": 0}, "pass features_only=True"),
         ("yolov3", {"backbone": "darknet"}, "Did you mean 'darknet53'"),
     ],

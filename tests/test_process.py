@@ -1,5 +1,6 @@
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ def test_building_and_predicting_leave_global_state_alone(backend):
             random.getstate(),
             np.random.get_state()[1].tobytes(),
             np.random.get_state()[2],
-            str(paddle.get_rng_state()[0]),
+            re.sub(r"0x\w+", "", str(paddle.get_rng_state()[0])),
             paddle.get_default_dtype(),
             paddle.in_dynamic_mode(),
             paddle.base.framework._dygraph_tracer()._train_mode,

@@ -8,7 +8,7 @@ from attrs import evolve, field, fields_dict, frozen
 from zoo.errors import ZooError
 from zoo.graph import ops
 from zoo.graph.builder import pair
-from zoo.graph.graph import Graph, Node
+from zoo.graph.graph import Node
 from zoo.graph.ops import ShapeError
 from zoo.schema import structure, within
 from zoo.spec import Detection, Embedding, FeatureMaps, ModelSpec
@@ -69,9 +69,9 @@ def with_channels(spec: ModelSpec, count: int) -> ModelSpec:
 
 def with_size(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
     try:
-        return evolve(spec, graph=_resized(spec.graph, size))
+        return _resized(spec, size)
     except ShapeError as error:
-        larger = next((side for side in range(min(size), max(size) + 1024) if _takes(spec.graph, side)), None)
+        larger = next((side for side in range(min(size), max(size) + 1024) if _takes(spec, side)), None)
         remedy = f"The next size that works is {larger}." if larger else f"Its own size is {spec.input_size}."
         raise ZooError(f"{spec.name} cannot take an input of {size[0]}x{size[1]}: {error} {remedy}") from None
 
@@ -94,13 +94,17 @@ def _embedding(spec: ModelSpec) -> ModelSpec:
     return evolve(spec, graph=graph, task=Embedding(), labels=(), label_ids=())
 
 
-def _resized(graph: Graph, size: tuple[int, int]) -> Graph:
-    return evolve(graph, input_shape=(graph.input_shape[0], *size))
+def _resized(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
+    if isinstance(spec.task, Detection):
+        cell = round(max(spec.graph.strides[name] for name in spec.graph.outputs))
+        if size[0] % cell or size[1] % cell:
+            raise ShapeError(f"its height and width must be multiples of {cell}.")
+    return evolve(spec, graph=evolve(spec.graph, input_shape=(spec.in_channels, *size)))
 
 
-def _takes(graph: Graph, side: int) -> bool:
+def _takes(spec: ModelSpec, side: int) -> bool:
     try:
-        _resized(graph, (side, side))
+        _resized(spec, (side, side))
     except ShapeError:
         return False
     return True

@@ -57,7 +57,7 @@ def test_orientation_is_applied_once(suffix, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.uint8([[0] * 32 + [255] * 32] * 16)).save(tmp_path / f"a{suffix}", exif=exif)
-    with Image.open(tmp_path / f"a{suffix}") as opened:
+    with (tmp_path / f"a{suffix}").open("rb") as file, Image.open(file) as opened:
         for upright in (pixels(tmp_path / f"a{suffix}"), pixels(opened)):
             assert upright.shape == (64, 16, 3)
             assert upright[0].max() < 9 < 246 < upright[-1].min()

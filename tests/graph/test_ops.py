@@ -13,6 +13,7 @@ from zoo.graph.initializers import lively_weights
 from zoo.graph.optimize import for_inference
 from zoo.spec import FeatureMaps
 
+FUNCTIONS = get_args(ops.Function)
 ON_MAPS = [
     ops.Conv(filters=4, kernel=(3, 3), stride=(2, 2), padding="same", bias=True),
     ops.Conv(filters=4, kernel=(2, 4), padding="same"),
@@ -41,11 +42,10 @@ ON_MAPS = [
     ops.Pad(channels=(1, 2)),
     ops.Upsample((2, 3)),
     ops.Upsample((2, 3), "bilinear"),
-    *(ops.Activation(function, 0.1 * (function == "leaky_relu")) for function in get_args(ops.Function)),
 ]
 
 
-def every_op(size, flatten):
+def every_op(size, flatten, functions=FUNCTIONS):
     """One model with each op as an output, so that it is built once."""
     g = zoo.Builder(size, 6)
     values = [g.apply(op, g.input) for op in ON_MAPS]
@@ -54,10 +54,12 @@ def every_op(size, flatten):
     values += [vector, gate, g.apply(ops.Multiply(), g.input, gate), g.add(g.input, gate, g.input)]
     values += [g.concat(g.input, g.relu(g.input)), g.concat(vector, g.relu(vector)), g.apply(ops.L2Normalize(), vector)]
     values += [g.batch_norm("norm1d", vector), g.activation(vector, "softmax")]
-    # Engines fuse an activation into the conv before it.
-    for function in get_args(ops.Function):
+    # Engines fuse an activation into the layer before it.
+    for function in functions:
         x = g.batch_norm(f"{function}_norm", g.conv(f"{function}_conv", g.input, 8, 1))
-        values.append(g.activation(x, function, 0.1 * (function == "leaky_relu")))
+        summed = g.add(g.conv(f"{function}_branch", g.input, 6, 1, bias=True), g.input)
+        for before in (g.input, x, summed, g.dense(f"{function}_dense", vector, 4), g.concat(g.input, g.input)):
+            values.append(g.activation(before, function, 0.1 * (function == "leaky_relu")))
     spec = zoo.ModelSpec(g.finish(*values), FeatureMaps(), zoo.Preprocessing(mean=(0.0,), std=(1.0,)))
     return spec, lively_weights(spec.graph)
 
@@ -79,8 +81,9 @@ def test_each_op_equals_numpy(backend, layout):
     assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
 
 
-def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
-    spec, weights = every_op((8, 11), flatten=False)
+@pytest.mark.parametrize("leaky", [False, True])  # it changes the passes that Paddle runs
+def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend, leaky):
+    spec, weights = every_op((8, 11), False, [each for each in FUNCTIONS if (each == "leaky_relu") == leaky])
     model = backends.load(backend).build(backends.Identity(spec, "NCHW"), weights)
     predictor = zoo.Predictor(model)
     for batch in (batch_of((8, 11)), batch_of((13, 6))):

@@ -30,7 +30,7 @@ def test_paths_pillow_images_and_arrays_get_the_same_answer(data):
     for result in results:
         assert [each.index for each in result.predictions] == np.argsort(-logits)[:2].tolist()
         assert result.predictions[0].score == pytest.approx(np.exp(logits).max() / np.exp(logits).sum(), rel=1e-3)
-        assert result.predictions[0].label.startswith("bald eagle")
+        assert result.predictions[0].label == "kite"  # the bird
 
 
 @pytest.fixture(scope="module")

@@ -73,7 +73,9 @@ def read_image(picture: Picture) -> Image.Image:
         if isinstance(picture, Image.Image):
             return _to_rgb(ImageOps.exif_transpose(picture))
         _extensions()  # loads Pillow's plug-ins
-        with Image.open(as_path(picture), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        formats = [name for name in _FORMATS if name in Image.OPEN]
+        # Given a path, Pillow maps some uncompressed TIFFs into memory, and then garbles the rotated ones.
+        with as_path(picture).open("rb") as file, Image.open(file, formats=formats) as image:
             return _to_rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError:
         cause = "it is not a picture in a format that we read"

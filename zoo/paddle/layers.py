@@ -10,6 +10,14 @@ from zoo.graph import ops
 from zoo.graph.arrays import DataFormat, channel_axis, in_layout
 
 
+def _zero_padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """Under oneDNN, `pad` corrupts memory."""
+    if not before and not after:
+        return x
+    zero = paddle.zeros_like(paddle.slice(x, [axis], [0], [1]))
+    return paddle.concat([zero] * before + [x] + [zero] * after, axis)
+
+
 class OpLayer(nn.Layer):
     def __init__(self, op: ops.Op, data_format: DataFormat) -> None:
         super().__init__()
@@ -30,6 +38,18 @@ class GlobalPool(OpLayer):
         if self.op.kind == "max":
             return paddle.amax(x, self.spatial_axes)  # shares the gradient between ties, as TensorFlow does
         return nn.functional.adaptive_avg_pool2d(x, 1, self.data_format).flatten(1)
+
+
+class LRN(OpLayer):
+    """Paddle's own cannot be traced with a free height and width."""
+
+    op: ops.LRN
+
+    def forward(self, x: Tensor) -> Tensor:
+        radius, axis = self.op.radius, 1 if self.data_format == "NCHW" else 3
+        squares, channels = _zero_padded(x * x, axis, radius, radius), x.shape[axis]
+        shifts = [paddle.slice(squares, [axis], [start], [start + channels]) for start in range(2 * radius + 1)]
+        return x * (paddle.add_n(shifts) * self.op.alpha + self.op.bias) ** -self.op.beta
 
 
 class L2Normalize(OpLayer):
@@ -60,18 +80,31 @@ class Pad(OpLayer):
     op: ops.Pad
 
     def forward(self, x: Tensor) -> Tensor:
-        first, second, third = in_layout(self.data_format, self.op.channels, self.op.sides[:2], self.op.sides[2:])
-        return nn.functional.pad(x, [0, 0, *first, *second, *third])
+        for axis, widths in enumerate(
+            in_layout(self.data_format, self.op.channels, self.op.sides[:2], self.op.sides[2:]), 1
+        ):
+            x = _zero_padded(x, axis, *widths)
+        return x
 
 
-class Repeat(OpLayer):
-    """Nearest-neighbour upsampling. `interpolate` fails under oneDNN."""
+class Upsample(OpLayer):
+    """Under oneDNN, `interpolate` fails."""
 
     op: ops.Upsample
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, columns = self.spatial_axes
-        return x.repeat_interleave(self.op.factor[0], rows).repeat_interleave(self.op.factor[1], columns)
+        for axis, factor in zip(self.spatial_axes, self.op.factor, strict=True):
+            x = x.repeat_interleave(factor, axis) if self.op.method == "nearest" else self._linear(x, axis, factor)
+        return x
+
+    @staticmethod
+    def _linear(x: Tensor, axis: int, factor: int) -> Tensor:
+        first, last = paddle.slice(x, [axis], [0], [1]), paddle.slice(x, [axis], [-1], [2**30])
+        extended = paddle.concat([first, x, last], axis)
+        previous, following = paddle.slice(extended, [axis], [0], [-2]), paddle.slice(extended, [axis], [2], [2**30])
+        offsets = [(phase + 0.5) / factor - 0.5 for phase in range(factor)]
+        phases = [x + ((previous if offset < 0 else following) - x) * abs(offset) for offset in offsets]
+        return paddle.stack(phases, axis + 1).flatten(axis, axis + 1)
 
 
 class Add(OpLayer):

@@ -68,12 +68,6 @@ def _avg_pool(op: ops.AvgPool, site: Site) -> nn.Layer:
     return nn.AvgPool2D(op.kernel, op.stride, _padding(op, site), exclusive=True, data_format=site.data_format)
 
 
-@lower.register
-def _lrn(op: ops.LRN, site: Site) -> nn.Layer:
-    size = 2 * op.radius + 1  # Paddle divides alpha by this
-    return nn.LocalResponseNorm(size, op.alpha * size, op.beta, op.bias, site.data_format)
-
-
 _ACTIVATIONS = {
     "relu": nn.ReLU, "relu6": nn.ReLU6, "elu": nn.ELU, "selu": nn.SELU, "gelu": nn.GELU, "silu": nn.Silu,
     "mish": nn.Mish, "softplus": nn.Softplus, "softsign": nn.Softsign, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh,
@@ -93,10 +87,3 @@ def _activation(op: ops.Activation, site: Site) -> nn.Layer:
 @lower.register
 def _dropout(op: ops.Dropout, site: Site) -> nn.Layer:
     return nn.Dropout(op.rate, mode="upscale_in_train")
-
-
-@lower.register
-def _upsample(op: ops.Upsample, site: Site) -> nn.Layer:
-    if op.method == "nearest":
-        return layers.Repeat(op, site.data_format)
-    return nn.Upsample(scale_factor=list(op.factor), mode="bilinear", data_format=site.data_format)

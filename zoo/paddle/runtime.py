@@ -11,6 +11,7 @@ import paddle
 from paddle import inference, nn
 
 from zoo.backend import Identity, Runner
+from zoo.graph import ops
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.paddle.model import build
 from zoo.process import cpu_count
@@ -50,7 +51,7 @@ def compile(spec: ModelSpec, weights: Weights) -> Runner:
         model, prefix = build(Identity(spec, DATA_FORMAT), weights), str(Path(folder, "model"))
         with inference_mode(model):
             paddle.jit.save(paddle.jit.to_static(model, signature, full_graph=True), prefix)
-        predictor = inference.create_predictor(_config(prefix))
+        predictor = inference.create_predictor(_config(prefix, spec))
     busy = threading.Lock()
 
     def runner(batch: Array) -> list[Array]:
@@ -62,12 +63,14 @@ def compile(spec: ModelSpec, weights: Weights) -> Runner:
     return runner
 
 
-def _config(prefix: str) -> inference.Config:
+def _config(prefix: str, spec: ModelSpec) -> inference.Config:
     config = inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.disable_glog_info()
     if paddle.device.get_device().startswith("gpu"):
         config.enable_use_gpu(256, int(paddle.device.get_device().partition(":")[2]))
     else:
         config.enable_onednn()
+        if any(isinstance(node.op, ops.Activation) and node.op.function == "leaky_relu" for node in spec.graph.nodes):
+            config.delete_pass("conv_activation_onednn_fuse_pass")  # crashes the process on a leaky ReLU
         config.set_cpu_math_library_num_threads(cpu_count())
     return config

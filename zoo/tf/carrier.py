@@ -37,7 +37,7 @@ def write(model: keras.Model, identity: Identity) -> None:
     record = {"version": FORMAT_VERSION, "outline": _outline(model), "identity": schema.unstructure(identity)}
     name = base64.b32encode(zlib.compress(json.dumps(record).encode())).decode().replace("=", "-")
     pipeline = model.get_layer(NAME)
-    pipeline.layers[0] = keras.layers.Identity(name=name, dtype=pipeline.layers[0].dtype_policy)
+    pipeline.layers[0] = keras.layers.Identity(name=name, dtype=pipeline.layers[0].dtype_policy.name)
     pipeline.layers[0].build(None)
 
 

@@ -25,7 +25,9 @@ def build(identity: Identity, weights: Weights, seed: int = 0) -> keras.Model:
     image = keras.Input(in_layout(data_format, spec.in_channels, height, width), name=INPUT, dtype=dtype)
 
     def apply(node: Node, inputs: list[Any]) -> Any:
-        return lower(node.op, Site(node.name, graph.shapes[node.inputs[0]], data_format, dtype, seed), *inputs)
+        first = node.inputs[0]
+        source = None if first == INPUT else graph[first].op
+        return lower(node.op, Site(node.name, graph.shapes[first], source, data_format, dtype, seed), *inputs)
 
     outputs = graph.run(carrier.layer(dtype)(image), apply)
     model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=carrier.plain_name(spec.name))

@@ -16,6 +16,7 @@ from zoo.graph.ops import Shape
 from zoo.tf.layers import LRN
 
 Tensor = Any
+_LOWEST = float(np.finfo(np.float32).min)
 
 
 @frozen
@@ -24,6 +25,7 @@ class Site:
 
     name: str
     shape: Shape
+    source: ops.Op | None  # what made that input
     data_format: DataFormat
     dtype: str
     model_seed: int
@@ -55,20 +57,23 @@ def lower(op: ops.Op, site: Site, *inputs: Tensor) -> Tensor:
     raise NotImplementedError(type(op))
 
 
-def _pad(site: Site, x: Tensor, sides: ops.Sides, channels: ops.Pair = (0, 0), value: float = 0.0) -> Tensor:
-    if not value and not any(channels):
-        return layers.ZeroPadding2D((sides[:2], sides[2:]), **site.spatial("pad"))(x)
-    widths = [(0, 0), *in_layout(site.data_format, channels, sides[:2], sides[2:])]
-    return keras.ops.pad(x, widths, constant_values=value)
-
-
-def _window(op: ops.Window, site: Site, x: Tensor, value: float = 0.0) -> tuple[Tensor, str]:
+def _window(op: ops.Window, site: Site, x: Tensor, zeros_serve: bool = True) -> tuple[Tensor, str]:
     """The input and the Keras padding mode that together give the op's padding."""
     if op.padding == ops.NO_PADDING:
         return x, "valid"
     if op.pads_like_same:
         return x, "same"
-    return _pad(site, x, op.sides(*site.shape[1:]), value=value), "valid"
+    sides = op.sides(*site.shape[1:])
+    if zeros_serve:
+        return layers.ZeroPadding2D((sides[:2], sides[2:]), **site.spatial("pad"))(x), "valid"
+    widths = [(0, 0), *in_layout(site.data_format, (0, 0), sides[:2], sides[2:])]
+    return _helper(site, "pad", keras.ops.pad(x, widths, constant_values=_LOWEST)), "valid"
+
+
+def _helper(site: Site, part: str, result: Tensor) -> Tensor:
+    """Name the `keras.ops` call that made `result`, because its automatic name could be a node's."""
+    result._keras_history.operation.name = site.named(part)["name"]
+    return result
 
 
 @lower.register
@@ -94,7 +99,7 @@ def _batch_norm(op: ops.BatchNorm, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _max_pool(op: ops.MaxPool, site: Site, x: Tensor) -> Tensor:
-    x, padding = _window(op, site, x, value=float(np.finfo(np.float32).min))
+    x, padding = _window(op, site, x, zeros_serve=site.source in (ops.Activation("relu"), ops.Activation("relu6")))
     return layers.MaxPooling2D(op.kernel, op.stride, padding, **site.spatial())(x)
 
 
@@ -116,6 +121,9 @@ def _lrn(op: ops.LRN, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _activation(op: ops.Activation, site: Site, x: Tensor) -> Tensor:
+    if op.function in ("leaky_relu", "mish") and isinstance(site.source, ops.Add):
+        # oneDNN fuses conv, sum and activation, and then loses the slope or fails. This step stands in its way.
+        x = _helper(site, "unfused", keras.ops.maximum(x, _LOWEST))
     if op.function == "leaky_relu":
         return layers.LeakyReLU(op.slope, **site.named())(x)
     if op.function == "softmax":
@@ -130,12 +138,9 @@ def _l2_normalize(op: ops.L2Normalize, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _rescale(op: ops.Rescale, site: Site, x: Tensor) -> Tensor:
-    # Keras's Rescaling lays out per-channel constants by a global setting, so it serves only scalars.
-    if len(op.scale) == len(op.offset) == 1:
-        return layers.Rescaling(op.scale[0], op.offset[0], **site.named())(x)
     shape = in_layout(site.data_format, -1, 1, 1) if len(site.shape) == 3 else (-1,)
-    scale, offset = (np.array(values, site.dtype).reshape(1, *shape) for values in (op.scale, op.offset))
-    return layers.Identity(**site.named())(x * scale + offset)
+    scale, offset = (each[0] if len(each) == 1 else np.reshape(each, shape).tolist() for each in (op.scale, op.offset))
+    return layers.Rescaling(scale, offset, **site.named())(x)
 
 
 @lower.register
@@ -157,7 +162,14 @@ def _expand(op: ops.Expand, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _padding(op: ops.Pad, site: Site, x: Tensor) -> Tensor:
-    return layers.Identity(**site.named())(_pad(site, x, op.sides, op.channels))
+    if any(op.channels):
+        # Told the other layout, the layer takes the channels for one of its two spatial axes.
+        first = site.data_format == "NCHW"
+        widths, other = ((op.channels, (0, 0)), "channels_last") if first else (((0, 0), op.channels), "channels_first")
+        x = layers.ZeroPadding2D(widths, other, **site.named("channels" if any(op.sides) else ""))(x)
+    if any(op.channels) and not any(op.sides):
+        return x
+    return layers.ZeroPadding2D((op.sides[:2], op.sides[2:]), **site.spatial())(x)
 
 
 @lower.register

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: setup demo test test-all test-install lint
+
+setup: $(VENV)/.ready
+
+$(VENV)/.ready: setup.py
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14) and "twinzoo needs Python 3.10 to 3.13. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --no-compile -e ".[dev]"
+	touch $@
+
+demo: setup
+	$(BIN)/python examples/demo.py
+
+test: setup
+	$(BIN)/python -m pytest
+
+# Every model at full size, and then the same with TensorFlow's oneDNN off.
+test-all: setup
+	$(BIN)/python -m pytest -m ""
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python -m pytest -m exhaustive tests/models
+
+test-install: setup
+	PYTHON=$(BIN)/python tests/install.sh
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
