@@ -9,7 +9,7 @@ setup: $(VENV)/.ready
 $(VENV)/.ready: setup.py
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14) and "twinzoo needs Python 3.10 to 3.13. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --no-compile -e ".[dev]"
+	$(BIN)/python -m pip install -e ".[dev]"
 	touch $@
 
 demo: setup
@@ -18,7 +18,7 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest
 
-# Every model at full size, and then the same with TensorFlow's oneDNN off.
+# Every model at full size, and then the same with TensorFlow's oneDNN off. Without AVX-512, it is off in both.
 test-all: setup
 	$(BIN)/python -m pytest -m ""
 	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python -m pytest -m exhaustive tests/models

@@ -8,7 +8,16 @@ TF = ["tensorflow>=2.21", "keras>=3.12"]
 PADDLE = ["paddlepaddle>=3.3", "setuptools"]  # Paddle imports setuptools and does not declare it
 EXPORT = ["onnx", "onnxruntime"]
 DEMO = ["scikit-image"]
-DEV = ["pytest", "hypothesis", "ruff", "mypy", "types-PyYAML", "import-linter", "opencv-python-headless<5"]
+DEV = [
+    "pytest",
+    "hypothesis",
+    "ruff",
+    "mypy",
+    "types-PyYAML",
+    "types-tqdm",
+    "import-linter",
+    "opencv-python-headless<5",
+]
 
 setup(
     name="twinzoo",
@@ -29,12 +38,14 @@ setup(
         "attrs>=23.2",
         "cattrs>=24.1",
         "click>=8.2",
+        "h5py>=3.11",
         "huggingface_hub>=0.34",
         "ml_dtypes>=0.5",
         "numpy>=1.26",
         "pillow>=11.3",
         "pyyaml>=6",
         "safetensors>=0.5",
+        "tqdm>=4.66",
     ],
     extras_require={
         "tf": TF,

@@ -70,7 +70,7 @@ def contender(make: Callable[[str], Run], backend: str, pipe: Connection) -> Non
         pipe.send((time.perf_counter() - start) / (size * repeats) * 1000)
 
 
-def race(backend: str, peer: Callable[[str], Run], rounds: int) -> None:
+def race(backend: str, peer: Callable[[str], Run], sizes: list[int], rounds: int) -> None:
     context, pipes = multiprocessing.get_context("spawn"), []
     for make in (ours, peer):
         near, far = context.Pipe()
@@ -78,7 +78,7 @@ def race(backend: str, peer: Callable[[str], Run], rounds: int) -> None:
         far.close()
         near.recv()
         pipes.append(near)
-    for size in (1, 8):
+    for size in sizes:
         times: list[list[float]] = [[], []]
         for _ in range(rounds):
             for pipe, samples in zip(pipes, times, strict=True):
@@ -99,10 +99,10 @@ def start_up() -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--untuned", action="store_true", help="leave out zoo.tune_cpu(), for all contenders")
+    parser.add_argument("--onednn", action="store_true", help="only TensorFlow at batch 8, with oneDNN switched on")
     arguments = parser.parse_args()
-    if not arguments.untuned:
-        zoo.tune_cpu()
+    zoo.tune_cpu(onednn=arguments.onednn)
     print(f"import zoo and list_models(): {start_up():.3f} s")
-    race("tf", keras_applications, arguments.rounds)
-    race("paddle", paddle_inference, arguments.rounds)
+    race("tf", keras_applications, [8] if arguments.onednn else [1, 8], arguments.rounds)
+    if not arguments.onednn:
+        race("paddle", paddle_inference, [1, 8], arguments.rounds)

@@ -54,3 +54,11 @@ def cli(capfd):
         return stop.value.code, *capfd.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="session")
+def cifar10():
+    folder = os.environ.get("ZOO_CIFAR10")
+    if not folder:
+        pytest.skip("ZOO_CIFAR10 does not name the folder of CIFAR-10's binary files")
+    return Path(folder)

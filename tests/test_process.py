@@ -26,6 +26,8 @@ def test_tune_cpu_sets_only_what_suits_and_is_unset(traits, before, after, monke
     monkeypatch.setattr(process, "cpu_traits", lambda: traits)
     monkeypatch.setattr(process, "cpu_count", lambda: 6)
     zoo.tune_cpu()
+    assert os.environ.get(NAMES[2]) == before.get(NAMES[2])
+    zoo.tune_cpu(onednn=True)
     assert tuple(map(os.environ.get, NAMES)) == after
 
 

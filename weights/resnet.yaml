@@ -17,3 +17,9 @@ resnet50:
     sha256: 773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb
     top1: 80.382
     checked: file
+resnet34:
+  a1_in1k: {<<: *a1, source: "hf:timm/resnet34.a1_in1k", checked: mapping}
+resnet101:
+  a1h_in1k: {<<: *a1, source: "hf:timm/resnet101.a1h_in1k", checked: mapping}
+resnet152:
+  a1h_in1k: {<<: *a1, source: "hf:timm/resnet152.a1h_in1k", checked: mapping}

@@ -3,6 +3,7 @@
 import importlib
 
 from zoo.api import build, describe, get_weights, list_models, load, load_weights, save
+from zoo.conversion.convert import convert
 from zoo.errors import ZooError
 from zoo.graph.builder import Builder
 from zoo.inference.predictor import Predictor
@@ -19,6 +20,7 @@ __all__ = [
     "Preprocessing",
     "ZooError",
     "build",
+    "convert",
     "describe",
     "get_weights",
     "list_models",

@@ -5,16 +5,15 @@ from typing import Any
 
 from zoo import assembly, registry, sources
 from zoo import backend as backends
-from zoo.backend import Identity, Model
+from zoo.backend import Model
 from zoo.errors import ZooError
-from zoo.files import PathLike, atomic
+from zoo.files import PathLike, as_path, atomic
 from zoo.graph.arrays import Weights
 from zoo.graph.initializers import initial_weights
 from zoo.schema import count, structure
-from zoo.spec import ModelSpec
-from zoo.variation import Variation
+from zoo.spec import Identity, ModelSpec
 from zoo.weights import catalog
-from zoo.weights.formats import safetensors
+from zoo.weights.formats import detect, safetensors
 
 
 def list_models(pattern: str = "*", pretrained: bool = False) -> list[str]:
@@ -70,12 +69,14 @@ def build(
     if source is None:
         tensors = initial_weights(spec.graph, seed)
     else:
-        spec, tensors = assembly.from_name(entry, source, options, seed)
+        found = assembly.from_name(entry, sources.open_source(source, entry.name), options, seed)
+        spec, tensors = found.spec, found.weights
     return entry.builders[backend](Identity(spec, layout), tensors, seed)
 
 
 def load(
-    path: PathLike,
+    path: PathLike | Model,
+    /,
     backend: str | None = None,
     *,
     num_classes: int | None = None,
@@ -85,20 +86,23 @@ def load(
     features_only: bool = False,
     seed: int = 0,
 ) -> Model:
-    """The native model in a file that `save` wrote, on either backend. The options are those of `build`.
+    """A native model on either backend, from a file that `save` wrote, `hf:owner/repo`, or a whole Keras model.
 
+    The options are those of `build`.
     Raises ZooError if the file is missing, damaged, of a newer format, or holds weights alone.
     """
     options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size)
     backend, seed = backends.choose(backend), count(seed, "seed", 0)
-    spec, tensors = assembly.from_file(path, options | {"features_only": features_only}, seed)
+    found = assembly.from_file(sources.open_source(path), options | {"features_only": features_only}, seed)
     framework = backends.load(backend)
-    return framework.build(Identity(spec, backends.data_format(framework, data_format)), tensors, seed)
+    return framework.build(Identity(found.spec, backends.data_format(framework, data_format)), found.weights, seed)
 
 
 def save(model: Model, path: PathLike) -> None:
     """Write the ModelSpec and the weights as one safetensors file. A failed write leaves an older file whole."""
     backend, identity = backends.identify(model)
+    if as_path(path).suffix.lower() in set(detect.EXTENSIONS) - {".safetensors"}:
+        raise ZooError(f"save writes safetensors, not what the name {path} suggests. For that, use zoo.convert.")
     with atomic(path) as partial:
         safetensors.write(partial, identity.spec, backend.get_weights(model, identity.spec.graph))
 
@@ -117,9 +121,9 @@ def load_weights(model: Model, source: sources.Source) -> None:
     backend, identity = backends.identify(model)
     checkpoint = sources.open_source(source, identity.spec.name)
     whole = identity.spec if identity.spec.num_classes else checkpoint.spec or identity.spec
-    spec, tensors = assembly.fit(checkpoint, identity.spec, whole.graph, Variation())
-    backend.set_weights(model, spec.graph, tensors)
-    backend.relabel(model, spec)
+    found = assembly.into(checkpoint, identity.spec, whole, None)
+    backend.set_weights(model, found.spec.graph, found.weights)
+    backend.relabel(model, found.spec)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -1,22 +1,34 @@
 """From a name or a file, and options, to a ModelSpec with weights that fit it. No framework is involved."""
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, field, frozen
 
 from zoo import registry, sources
 from zoo.errors import ZooError
 from zoo.files import PathLike
 from zoo.graph.arrays import Weights
-from zoo.graph.graph import Graph
+from zoo.importers import keras_model
 from zoo.spec import ModelSpec
 from zoo.variation import Variation, split_options
-from zoo.weights import catalog, download, fitting
+from zoo.weights import catalog, download, fitting, namings
 from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.maps import NO_MAPS, Maps
+from zoo.weights.matching import Match, Row, match
 
 Options = Mapping[str, Any]
+
+log = logging.getLogger(__name__)
+
+
+@frozen(eq=False)
+class Assembly:
+    spec: ModelSpec
+    weights: Weights = field(repr=False)
+    rows: list[Row] = field(repr=False)  # where each tensor came from
 
 
 def is_file(model: object) -> bool:
@@ -44,7 +56,7 @@ def split_name(model: object) -> tuple[registry.Entry, str | None]:
 
 def describe(model: PathLike, options: Options) -> ModelSpec:
     if is_file(model):
-        return from_file(model, options)[0]
+        return from_file(sources.open_source(model), options).spec
     entry, tag = split_name(model)
     _variation(options, entry.name)
     if tag is None:
@@ -53,60 +65,110 @@ def describe(model: PathLike, options: Options) -> ModelSpec:
     return _inherit(entry.describe(**{**release.cfg, **options}), release.annotate(entry.describe(**release.cfg)))
 
 
-def pretrained(model: PathLike, options: Options) -> tuple[ModelSpec, Weights]:
+def pretrained(model: PathLike, options: Options) -> Assembly:
     """A file's model, or a named model with its tag's weights or else its default ones."""
     if is_file(model):
-        return from_file(model, options)
+        return from_file(sources.open_source(model), options)
     entry, tag = split_name(model)
-    entry.describe(**options)
-    return from_name(entry, tag or sources.default_tag(entry.name), options)
+    entry.describe(**options)  # a wrong option should not wait for a download
+    return from_name(entry, sources.open_source(tag or sources.default_tag(entry.name), entry.name), options)
 
 
 def from_name(
-    entry: registry.Entry, source: sources.Source, options: Options, seed: int = 0
-) -> tuple[ModelSpec, Weights]:
-    asked = _variation(options, entry.name)
-    release = sources.find_release(entry.name, source)
-    options = {**(release.cfg if release else {}), **options}
-    entry.describe(**options)  # a wrong option should not wait for a download
-    checkpoint = sources.open_source(source, entry.name)
+    entry: registry.Entry, checkpoint: Checkpoint, options: Options, seed: int = 0, maps: Maps = NO_MAPS
+) -> Assembly:
+    """The named model with the checkpoint's weights. Fields that the source fixes give way to the user's."""
+    asked, naming = _variation(options, entry.name), namings.recognise(checkpoint.tensors)
+    fixed = {key: value for key, value in (naming.cfg if naming else {}).items() if key in entry.fields()}
     if checkpoint.spec is not None:
-        options.setdefault("input_size", checkpoint.spec.input_size)
+        fixed["input_size"] = checkpoint.spec.input_size
+    options = {**fixed, **checkpoint.cfg, **options}
     spec = entry.describe(**options)
     uncut = {"features_only": False, "num_classes": None, "input_size": None}
-    return fit(checkpoint, spec, (spec if spec.num_classes else entry.describe(**options | uncut)).graph, asked, seed)
+    whole = spec if spec.num_classes else entry.describe(**options | uncut)
+    found = match(checkpoint, spec, whole, maps)
+    if not found.by_name and checkpoint.spec is None and (undecided := entry.undecided(options)):
+        key, values = undecided
+        raise ZooError(
+            f"{checkpoint.origin} fits {entry.name} with {key} either {' or '.join(values)}, which compute different "
+            f"things, and does not say which it was trained with. Pass {key}, as with --set {key}={values[0]}."
+        )
+    if naming and naming.preprocessing:
+        spec = evolve(spec, preprocessing=naming.preprocessing.for_channels(spec.in_channels))
+    return _fit(checkpoint, found, spec, whole, asked, seed)
 
 
-def from_file(path: PathLike, options: Options, seed: int = 0) -> tuple[ModelSpec, Weights]:
-    asked = _variation(options, str(path))
-    if fields := split_options(options, str(path))[1]:
-        raise ZooError(f"{path} holds a finished model, so {next(iter(fields))!r} cannot be set. Build it by name.")
-    checkpoint = sources.open_source(path)
-    if checkpoint.spec is None:
-        raise ZooError(f"{path} holds weights but no model. Name the model: zoo.build(NAME, weights={str(path)!r}).")
-    return fit(checkpoint, asked.apply(checkpoint.spec), checkpoint.spec.graph, asked, seed)
+def from_file(checkpoint: Checkpoint, options: Options, seed: int = 0) -> Assembly:
+    """The model that the checkpoint itself describes: ours, or a whole Keras model."""
+    asked, origin = _variation(options, checkpoint.origin), checkpoint.origin
+    if fields := split_options(options, origin)[1]:
+        raise ZooError(f"{origin} holds a finished model, so {next(iter(fields))!r} cannot be set. Build it by name.")
+    if checkpoint.spec is not None:
+        return into(checkpoint, asked.apply(checkpoint.spec), checkpoint.spec, asked, seed)
+    if checkpoint.keras_config is None:
+        raise ZooError(f"{origin} holds weights but no model. Name one: zoo.build(NAME, weights=...), or --model NAME.")
+    whole, found = keras_model.import_model(checkpoint)
+    return _fit(checkpoint, found, asked.apply(whole), whole, asked, seed)
 
 
-def fit(
-    checkpoint: Checkpoint, spec: ModelSpec, whole: Graph, asked: Variation, seed: int = 0
-) -> tuple[ModelSpec, Weights]:
-    """The checkpoint's weights for `spec`, and `spec` with what the checkpoint knows of their use."""
-    found = {name: array for name, array in checkpoint.tensors.items() if not name.endswith(".num_batches_tracked")}
-    weights = fitting.fit(found, checkpoint.origin, spec, whole, asked, seed)
-    if checkpoint.spec is None:
-        return spec, weights
-    fitting.check_architecture(checkpoint.spec, checkpoint.origin, spec)
-    return _inherit(spec, checkpoint.spec), weights
+def into(
+    checkpoint: Checkpoint,
+    spec: ModelSpec,
+    whole: ModelSpec,
+    asked: Variation | None,
+    seed: int = 0,
+    maps: Maps = NO_MAPS,
+) -> Assembly:
+    """The checkpoint's weights for a model that is already described. `whole` is `spec` before any head was cut off.
+
+    Without `asked`, no tensor may be new.
+    """
+    naming = namings.recognise(checkpoint.tensors)
+    if naming and naming.cfg and checkpoint.spec is None and spec.name in registry.names():
+        _check_fields(checkpoint.origin, naming, spec)
+    return _fit(checkpoint, match(checkpoint, spec, whole, maps), spec, whole, asked, seed)
+
+
+def _check_fields(origin: str, naming: namings.Naming, spec: ModelSpec) -> None:
+    """A built model cannot take on the fields that a naming implies, so it must have them already."""
+    entry = registry.find(spec.name)
+    fixed = {key: value for key, value in naming.cfg.items() if key in entry.fields()}
+    if fixed:
+        implied, usual = entry.describe(**fixed).graph, entry.describe().graph
+        changed = [node for node in implied.nodes if node.name in usual.shapes and usual[node.name].op != node.op]
+        if any(node.name in spec.graph.shapes and spec.graph[node.name].op == usual[node.name].op for node in changed):
+            wanted = ", ".join(f"{key}={value!r}" for key, value in fixed.items())
+            raise ZooError(f"{origin} is {naming.title}, which needs {wanted}. Build the model with that.")
+
+
+def _fit(
+    checkpoint: Checkpoint, found: Match, spec: ModelSpec, whole: ModelSpec, asked: Variation | None, seed: int
+) -> Assembly:
+    weights = fitting.fit(found, checkpoint.origin, spec, whole.graph, asked, seed)
+    if checkpoint.spec is not None:
+        fitting.check_architecture(checkpoint.spec, checkpoint.origin, spec)
+        spec = _inherit(spec, checkpoint.spec)
+    elif not found.by_name:
+        log.warning(
+            "%s was matched by shapes and order. Those cannot show padding, epsilon or preprocessing, so compare the "
+            "outputs with the original's.",
+            checkpoint.origin,
+        )
+    same = {name for name, array in weights.items() if array is found.weights.get(name)}
+    rows = [
+        row if row.target in same or not row.target else evolve(row, target=None, note="replaced or cut off")
+        for row in found.rows
+    ]
+    rows += [Row(None, name, array.shape, "new or adapted") for name, array in weights.items() if name not in same]
+    return Assembly(spec, weights, rows)
 
 
 def _inherit(spec: ModelSpec, source: ModelSpec) -> ModelSpec:
     """Preprocessing goes with the weights, and labels go with the head."""
     spec = evolve(spec, preprocessing=source.preprocessing.for_channels(spec.in_channels))
-    if spec.num_classes != source.num_classes:
+    if spec.num_classes != source.num_classes or not spec.num_classes:
         return spec
-    return evolve(
-        spec, task=source.task if spec.num_classes else spec.task, labels=source.labels, label_ids=source.label_ids
-    )
+    return evolve(spec, task=source.task, labels=source.labels, label_ids=source.label_ids)
 
 
 def _variation(options: Options, model: str) -> Variation:

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 from attrs import frozen
@@ -11,18 +12,11 @@ from attrs import frozen
 from zoo.errors import ZooError, reason, suggest, unknown
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.graph.graph import Graph
-from zoo.spec import ModelSpec
+from zoo.spec import Identity, ModelSpec
+from zoo.weights.checkpoint import Checkpoint
 
 Model = Any
 Runner = Callable[[Array], list[Array]]
-
-
-@frozen
-class Identity:
-    """What a built model carries."""
-
-    spec: ModelSpec
-    data_format: DataFormat
 
 
 class Backend(Protocol):
@@ -43,11 +37,25 @@ class Backend(Protocol):
 
     def set_weights(self, model: Model, graph: Graph, weights: Weights) -> None: ...
 
+    def read_live(self, model: Model) -> Checkpoint:
+        """The tensors of a model that is not ours."""
+
     def run(self, model: Model, batch: Array) -> list[Array]:
         """One eager call in inference mode."""
 
     def compile(self, spec: ModelSpec, weights: Weights) -> Runner:
         """The tuned inference path, with the weights frozen in."""
+
+
+class TensorFlowFiles(Protocol):
+    """The files that only TensorFlow can read, write or run."""
+
+    def read_checkpoint(self, prefix: Path) -> Checkpoint: ...
+
+    def write_keras(self, path: Path, spec: ModelSpec, weights: Weights) -> None: ...
+
+    def run_keras(self, source: Path | Model, config: dict[str, Any], batch: Array) -> list[tuple[Array, Array | None]]:
+        """Each output of a model that the importer has accepted, with the logits of a softmax or sigmoid."""
 
 
 @frozen
@@ -90,6 +98,18 @@ def load(name: str | None) -> Backend:
             return cast(Backend, importlib.import_module(f"zoo.{name}.adapter"))
     except ImportError as error:
         raise ZooError(f"the {name} backend does not import: {reason(error)}. Reinstall twinzoo[{name}].") from error
+
+
+def has_tensorflow() -> bool:
+    return "tf" in installed()
+
+
+def tensorflow_files(purpose: str) -> TensorFlowFiles:
+    try:
+        load("tf")
+    except ZooError as error:
+        raise ZooError(f"{purpose} needs TensorFlow: {error}") from error
+    return cast(TensorFlowFiles, importlib.import_module("zoo.tf.files"))
 
 
 def data_format(backend: Backend, wanted: str | None) -> DataFormat:

@@ -28,7 +28,7 @@ def existing_file(path: PathLike) -> Path:
 
 
 @contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
+def atomic(path: PathLike, remedy: str = "Choose a writable place with enough room.") -> Iterator[Path]:
     """Yield a temporary path with the same extension, which takes the target's place if the block succeeds."""
     target = Path(os.path.realpath(as_path(path)))
     partial = target.parent / f".partial-{secrets.token_hex(6)}{target.suffix}"
@@ -43,7 +43,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
         partial.chmod(mode)
         partial.replace(target)
     except OSError as error:
-        raise ZooError(f"cannot write {path}: {reason(error)}. Choose a writable place with enough room.") from error
+        raise ZooError(f"cannot write {path}: {reason(error)}. {remedy}") from error
     finally:
         with suppress(OSError):
             partial.unlink()

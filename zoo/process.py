@@ -27,17 +27,19 @@ def cpu_traits() -> set[str]:
     return set()
 
 
-def tune_cpu() -> None:
+def tune_cpu(*, onednn: bool = False) -> None:
     """Switch on the frameworks' fast CPU paths, where the environment does not say otherwise. Call it first of all.
 
     Paddle otherwise takes one thread (OMP_NUM_THREADS), and its MKL a slow path on AMD (MKL_DEBUG_CPU_TYPE).
-    TensorFlow leaves oneDNN off on CPUs that have AVX2 but not AVX-512 (TF_ENABLE_ONEDNN_OPTS).
+
+    TensorFlow leaves oneDNN off on CPUs with AVX2 but no AVX-512. `onednn` switches it on (TF_ENABLE_ONEDNN_OPTS),
+    which suits training and the Predictor. A Keras model called on a batch of one image then becomes very slow.
     """
     if loaded := [name for name in ("paddle", "tensorflow") if name in sys.modules]:
         log.warning("tune_cpu() comes too late for %s. Call it before the import.", " and ".join(loaded))
     os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))
     traits = cpu_traits()
-    if "avx2" in traits:
+    if onednn and "avx2" in traits:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if {"AuthenticAMD", "avx2"} <= traits:
         os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from attrs import evolve, fields_dict, frozen
 
@@ -27,6 +27,20 @@ class Entry:
     row: Row
     family: Family | None  # None for a hand-written model
     builders: Mapping[str, Callable[..., backend.Model]]  # for a model with a family, each lowers its ModelSpec
+    module: str | None = None  # of a family of ours
+
+    def fields(self) -> dict[str, Any]:
+        """The attrs fields of its cfg; none unless the family is ours."""
+        return fields_dict(_module(self.module).Cfg) if self.module else {}
+
+    def undecided(self, options: Row) -> tuple[str, tuple[str, ...]] | None:
+        """A field that weights cannot show, that matters here and that nobody has set; with its choices."""
+        for key, field in self.fields().items():
+            if field.metadata.get("ask") and key not in {**self.row, **options}:
+                values = get_args(field.type)
+                if len({self.describe(**options, **{key: value}).graph for value in values}) > 1:
+                    return key, values
+        return None
 
     def describe(self, **fields: Any) -> ModelSpec:
         """The model with these fields in place of its row's."""
@@ -48,7 +62,7 @@ _LOWERINGS = {name: partial(lower, name) for name in backend.FRAMEWORKS}
 @cache
 def _entries() -> dict[str, Entry]:
     return {
-        name: Entry(name, row, partial(_from_module, table.stem), _LOWERINGS)
+        name: Entry(name, row, partial(_from_module, table.stem), _LOWERINGS, table.stem)
         for table in sorted(Path(models.__file__).parent.glob("*.yaml"))
         for name, row in read_yaml(table).items()
     }
@@ -120,8 +134,12 @@ def _check_known(name: str, options: Row, known: list[str]) -> None:
 _BUILD_OPTIONS = ("backend", "pretrained", "weights", "data_format", "seed")
 
 
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{models.__name__}.{name}")
+
+
 def _from_module(module_name: str, name: str, row: Row) -> ModelSpec:
-    module = importlib.import_module(f"{models.__name__}.{module_name}")
+    module = _module(module_name)
     variation, cfg = split_options(row, name)
     fields = fields_dict(module.Cfg)
     _check_known(name, cfg, list(fields))

@@ -1,4 +1,4 @@
-"""From whatever names a set of weights (a tag, a path, a hub address, a dict) to a Checkpoint."""
+"""From whatever holds a set of weights (a tag, a path, a hub address, a dict, a live model) to a Checkpoint."""
 
 import os
 from collections.abc import Mapping
@@ -6,15 +6,19 @@ from collections.abc import Mapping
 import numpy as np
 from attrs import evolve
 
+from zoo import backend as backends
 from zoo import registry
 from zoo.errors import ZooError, suggest
-from zoo.files import PathLike, as_path, existing_file
+from zoo.files import PathLike, as_path
 from zoo.graph.arrays import Array
+from zoo.importers import keras_config
 from zoo.weights import catalog, download
-from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import safetensors
+from zoo.weights.checkpoint import CANONICAL, Checkpoint, is_real
+from zoo.weights.formats import damage, detect
+from zoo.weights.namings import unwrapped
+from zoo.weights.order import is_deliberate
 
-Source = PathLike | Mapping[str, Array]
+Source = PathLike | Mapping[str, Array] | backends.Model
 
 
 def default_tag(model: str) -> str:
@@ -25,10 +29,10 @@ def default_tag(model: str) -> str:
     )
 
 
-def find_release(model: str, source: object) -> catalog.Release | None:
-    """The model's release that `source` names, by tag or by address."""
-    releases = catalog.releases(model).items() if isinstance(source, str) else ()
-    return next((release for tag, release in releases if source in (tag, release.source)), None)
+def as_release(checkpoint: Checkpoint, model: str, tag: str) -> Checkpoint:
+    """The checkpoint with all that the catalog knows of this release."""
+    release = catalog.releases(model)[tag]
+    return evolve(checkpoint, spec=release.annotate(registry.find(model).describe(**release.cfg)), cfg=release.cfg)
 
 
 def open_source(source: Source, model: str | None = None) -> Checkpoint:
@@ -36,11 +40,11 @@ def open_source(source: Source, model: str | None = None) -> Checkpoint:
     if isinstance(source, Mapping):
         return _from_dict(source)
     if not isinstance(source, str | os.PathLike):
-        raise ZooError(f"weights must be a tag, a path, hf:owner/repo or a dict of arrays, not {source!r:.60}.")
-    if model and (release := find_release(model, source)):
-        checkpoint = open_file(download.fetch(release.source, release.revision, release.sha256))
-        spec = release.annotate(registry.find(model).describe(**release.cfg))
-        return evolve(checkpoint, origin=f"{model}.{source}" if source != release.source else source, spec=spec)
+        return _with_carried_spec(_from_live(source))
+    for tag, release in catalog.releases(model or "").items():
+        if model and source in (tag, release.source):
+            checkpoint = open_file(download.fetch(release.source, release.revision, release.sha256))
+            return as_release(evolve(checkpoint, origin=f"{model}.{tag}"), model, tag)
     if isinstance(source, str) and source.startswith(download.HUB_PREFIX):
         return evolve(open_file(download.fetch(source)), origin=source)
     if model and isinstance(source, str) and not looks_like_file(source):
@@ -51,23 +55,60 @@ def open_source(source: Source, model: str | None = None) -> Checkpoint:
 
 
 def open_file(path: PathLike) -> Checkpoint:
-    return safetensors.read(existing_file(path))
+    file = as_path(path)
+    if prefix := detect.tensorflow_prefix(file):
+        return backends.tensorflow_files(f"reading {file}, a TensorFlow checkpoint,").read_checkpoint(prefix)
+    return _with_carried_spec(evolve(detect.read(file), path=file))
 
 
 def looks_like_file(text: str) -> bool:
     """Whether a message should treat this as a path, and not as a misspelt name."""
     path = as_path(text)
-    return os.path.exists(path) or len(path.parts) > 1 or path.suffix == ".safetensors"
+    exists = os.path.exists(path) or os.path.exists(f"{path}.index")
+    return exists or len(path.parts) > 1 or path.suffix.lower() in detect.EXTENSIONS
+
+
+def averaged(checkpoint: Checkpoint) -> Checkpoint:
+    """The checkpoint with its moving averages in place of the weights that have them."""
+    if not checkpoint.averaged:
+        raise ZooError(f"{checkpoint.origin} holds no moving averages of its weights. Leave out ema.")
+    shadows = {unwrapped(name): array for name, array in checkpoint.averaged.items()}
+    if not any(unwrapped(name) in shadows for name in checkpoint.tensors):
+        raise ZooError(f"the moving averages in {checkpoint.origin} are not named after its weights. Save them alone.")
+    tensors = {name: shadows.get(unwrapped(name), array) for name, array in checkpoint.tensors.items()}
+    left_out = {name: why for name, why in checkpoint.left_out.items() if why != "a moving average"}
+    return evolve(checkpoint, tensors=tensors, left_out=left_out)
+
+
+def _with_carried_spec(checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.keras_config is None:
+        return checkpoint
+    with damage.reading(checkpoint.origin, "a Keras model"):
+        identity = keras_config.carried(checkpoint.keras_config)
+    return (
+        checkpoint
+        if identity is None
+        else evolve(checkpoint, spec=identity.spec, layout=evolve(checkpoint.layout, flatten="CHW"))
+    )
+
+
+def _from_live(model: backends.Model) -> Checkpoint:
+    backend = backends.owner(model)
+    if backend is None:
+        raise ZooError(f"weights must be a tag, a path, hf:owner/repo, a dict of arrays or a model, not {model!r:.60}.")
+    identity = backend.identity(model)
+    if identity is None:
+        return backend.read_live(model)
+    weights = backend.get_weights(model, identity.spec.graph)
+    return Checkpoint(f"the model {identity.spec.name}", "twinzoo", weights, CANONICAL, True, identity.spec)
 
 
 def _from_dict(source: Mapping[str, Array]) -> Checkpoint:
     tensors = {}
     for name, value in source.items():
         try:
-            tensors[str(name)] = array = np.asarray(value)
-            numeric = np.can_cast(array.dtype, np.float64, "same_kind")
+            array = np.asarray(value)
+            tensors[str(name)] = array if is_real(array) else array.astype(np.float32, casting="same_kind")
         except (ValueError, TypeError):
-            numeric = False
-        if not numeric:
-            raise ZooError(f"{name!r} in the dict of weights is not an array of real numbers.")
-    return Checkpoint("the dict of weights", tensors)
+            raise ZooError(f"{name!r} in the dict of weights is not an array of real numbers.") from None
+    return Checkpoint("the dict of weights", "dict", tensors, ordered=is_deliberate(list(tensors)))

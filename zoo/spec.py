@@ -6,6 +6,7 @@ from typing import Literal
 from attrs import evolve, field, frozen
 
 from zoo.errors import ZooError
+from zoo.graph.arrays import DataFormat
 from zoo.graph.graph import Graph
 from zoo.schema import not_empty, tag_subclasses, within
 
@@ -107,7 +108,9 @@ class ModelSpec:
             raise ZooError(f"{self.name} needs one group of anchors for each of its {len(self.graph.heads)} heads.")
         for labels in (self.labels, self.label_ids):
             if labels and len(labels) != self.num_classes:
-                raise ZooError(f"{self.name} has {self.num_classes} classes but {len(labels)} labels.")
+                raise ZooError(
+                    f"{self.name} has {self.num_classes} classes but {len(labels)} labels. Give one for each."
+                )
         if not self.preprocessing.fits(self.in_channels):
             raise ZooError(f"mean and std need one number, or one for each of the {self.in_channels} input channels.")
 
@@ -158,6 +161,14 @@ class ModelSpec:
         line = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<<>>", widths, strict=True))
         title = f"{self.name}, input {'x'.join(map(str, graph.input_shape))}"
         return "\n".join([title, *(line.format(*row) for row in rows)])
+
+
+@frozen
+class Identity:
+    """What a built model carries."""
+
+    spec: ModelSpec
+    data_format: DataFormat
 
 
 def check_version(version: object, where: str) -> None:

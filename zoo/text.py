@@ -58,3 +58,11 @@ def parse_yaml(text: str, where: str) -> Any:
 
 def read_yaml(path: PathLike) -> Any:
     return parse_yaml(read_text(path), str(path))
+
+
+def read_labels(path: PathLike) -> list[str]:
+    """One name a line. Blank lines may end the file; elsewhere one would shift every class after it."""
+    labels = [line.strip() for line in read_text(path).rstrip().split("\n")]
+    if "" in labels:
+        raise ZooError(f"{path}, line {labels.index('') + 1} is blank. Give one class name a line.")
+    return labels

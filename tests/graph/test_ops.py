@@ -11,7 +11,7 @@ from zoo.graph import ops
 from zoo.graph.arrays import difference
 from zoo.graph.initializers import lively_weights
 from zoo.graph.optimize import for_inference
-from zoo.spec import FeatureMaps
+from zoo.spec import FeatureMaps, Identity
 
 FUNCTIONS = get_args(ops.Function)
 ON_MAPS = [
@@ -76,7 +76,7 @@ def batch_of(size):
 
 def test_each_op_equals_numpy(backend, layout):
     spec, weights = every_op((8, 11), flatten=True)
-    model = backends.load(backend).build(backends.Identity(spec, layout), weights)
+    model = backends.load(backend).build(Identity(spec, layout), weights)
     batch = batch_of((8, 11))
     assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
 
@@ -84,7 +84,7 @@ def test_each_op_equals_numpy(backend, layout):
 @pytest.mark.parametrize("leaky", [False, True])  # it changes the passes that Paddle runs
 def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend, leaky):
     spec, weights = every_op((8, 11), False, [each for each in FUNCTIONS if (each == "leaky_relu") == leaky])
-    model = backends.load(backend).build(backends.Identity(spec, "NCHW"), weights)
+    model = backends.load(backend).build(Identity(spec, "NCHW"), weights)
     predictor = zoo.Predictor(model)
     for batch in (batch_of((8, 11)), batch_of((13, 6))):
         assert not wrong_ops(spec.graph, weights, batch, predictor.run(batch))

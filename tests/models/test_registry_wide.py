@@ -79,8 +79,10 @@ def test_equals_torchvision_or_timm(name, backend):
     assert_parity(outputs(model, noise.images(224))[0][:, :200], support.oracle()[name])
 
 
-def test_tensorflow_agrees_without_onednn():
-    """Its raw NCHW kernels exist only with oneDNN, which a Mac lacks."""
+def test_tensorflow_agrees_with_onednn_the_other_way():
+    """Its raw NCHW kernels exist only with oneDNN, which a Mac lacks; and only oneDNN fuses layers wrongly."""
+    from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
     tests = "tests/models/test_registry_wide.py::test_every_layer_agrees_across_backends_and_layouts"
-    ops = "tests/graph/test_ops.py::test_each_op_equals_numpy"
-    support.python("-m", "pytest", "-q", tests, ops, env={"TF_ENABLE_ONEDNN_OPTS": "0"})
+    env = {"TF_ENABLE_ONEDNN_OPTS": "0" if IsMklEnabled() else "1"}
+    support.python("-m", "pytest", "-q", tests, "tests/graph/test_ops.py", "-k", "not paddle", env=env)

@@ -11,11 +11,12 @@ import click
 
 import zoo
 from zoo import backend, process
+from zoo.cli import convert, predict, show, verify
 from zoo.cli import list as list_command
-from zoo.cli import predict, show, verify
 from zoo.cli.output import complain, printable
 from zoo.errors import CheckFailed, ZooError
 
+_NEVER_ONE_IMAGE_EAGERLY = ("predict",)
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "2", "GRPC_VERBOSITY": "ERROR", "HF_HUB_VERBOSITY": "error"}
 
 
@@ -28,7 +29,7 @@ def cli() -> None:
     """
 
 
-for _module in (list_command, show, predict, verify):
+for _module in (list_command, show, predict, verify, convert):
     cli.add_command(_module.command)
 
 
@@ -51,7 +52,7 @@ def run(arguments: list[str] | None = None) -> None:
 
 
 def main() -> None:
-    process.tune_cpu()
+    process.tune_cpu(onednn=any(command in sys.argv[1:2] for command in _NEVER_ONE_IMAGE_EAGERLY))
     if not os.environ.get("ZOO_VERBOSE"):
         for name, value in _QUIET.items():
             os.environ.setdefault(name, value)

@@ -1,11 +1,15 @@
 """The options that several commands share."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
 from zoo.errors import ZooError
 from zoo.text import parse_yaml
+
+T = TypeVar("T")
 
 
 def _fields(_context: object, _option: object, assignments: tuple[str, ...]) -> dict[str, Any]:
@@ -23,3 +27,12 @@ backend = click.option("--backend", metavar="tf|paddle", help="May be left out w
 fields = click.option(
     "--set", "fields", multiple=True, metavar="FIELD=VALUE", callback=_fields, help="Set a field; the value is YAML."
 )
+
+
+def call(function: Callable[..., T], *arguments: object, fields: dict[str, Any], **keywords: object) -> T:
+    """Call the API with `--set` fields among the keywords. They may not stand in for the command's own options."""
+    parameters = inspect.signature(function).parameters.values()
+    own = {parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD}
+    if taken := own & fields.keys():
+        raise ZooError(f"--set {taken.pop()} is not a field of the model. See --help for this command's options.")
+    return function(*arguments, **keywords, **fields)

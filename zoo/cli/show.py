@@ -2,9 +2,10 @@ from typing import Any
 
 import click
 
-from zoo import api, assembly, schema
+from zoo import assembly, schema, sources
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
+from zoo.spec import ModelSpec
 from zoo.weights import catalog
 
 
@@ -13,9 +14,29 @@ from zoo.weights import catalog
 @options.fields
 @options.as_json
 def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
-    """Show a model's layers, cost, preprocessing and published weights."""
-    spec = api.describe(model, **fields)
-    releases = {} if assembly.is_file(model) else catalog.releases(spec.name)
+    """Show a model's layers, cost, preprocessing and published weights; or the tensors of any file of weights."""
+    if not assembly.is_file(model):
+        spec = assembly.describe(model, fields)
+        _show_model(spec, catalog.releases(spec.name), {}, as_json)
+        return
+    checkpoint = sources.open_source(model)
+    tensors = [
+        {"name": name, "shape": array.shape, "dtype": array.dtype.name} for name, array in checkpoint.tensors.items()
+    ]
+    listing = {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out}
+    if not as_json:
+        rows = [[name, "x".join(map(str, array.shape)), array.dtype.name] for name, array in checkpoint.tensors.items()]
+        print_table(
+            ["tensor", "shape", "dtype"], rows + [[name, "", f"({why})"] for name, why in checkpoint.left_out.items()]
+        )
+        say(f"{checkpoint.format}: {len(tensors)} tensors, and {len(checkpoint.left_out)} other entries")
+    if checkpoint.spec is not None or fields:
+        _show_model(assembly.from_file(checkpoint, fields).spec, {}, listing, as_json)
+    elif as_json:
+        print_json(listing)
+
+
+def _show_model(spec: ModelSpec, releases: dict[str, catalog.Release], listing: dict[str, Any], as_json: bool) -> None:
     facts = {
         "name": spec.name,
         "task": type(spec.task).__name__.lower(),
@@ -32,7 +53,7 @@ def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
             {"name": node.name, "op": type(node.op).__name__, "shape": graph.shapes[node.name]} for node in graph.nodes
         ]
         weights = {tag: schema.unstructure(release) for tag, release in releases.items()}
-        print_json(facts | {"labels": spec.labels, "layers": layers, "weights": weights})
+        print_json(facts | {"labels": spec.labels, "layers": layers, "weights": weights} | listing)
         return
     for line in spec.summary().splitlines():
         say(line)

@@ -15,7 +15,7 @@ from zoo.inference.verify import verify
 @options.as_json
 def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
     """Check that both backends and layouts agree, and name the first layer that differs."""
-    report = verify(model, **fields)
+    report = options.call(verify, model, fields=fields)
     if as_json:
         print_json(asdict(report))
     else:

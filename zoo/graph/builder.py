@@ -37,12 +37,19 @@ def _padding(value: int | Padding) -> Padding:
 class Builder:
     """Collects layers, starting from `input`. Layers with weights take a name; the others are named for you.
 
-    `epsilon` and `momentum` hold for all of the model's batch norms.
+    `epsilon` and `momentum` hold for every batch norm. `same_padding` makes SAME the default of every conv.
     """
 
     def __init__(
-        self, input_size: int | Pair = 224, in_channels: int = 3, *, epsilon: float = 1e-5, momentum: float = 0.9
+        self,
+        input_size: int | Pair = 224,
+        in_channels: int = 3,
+        *,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        same_padding: bool = False,
     ) -> None:
+        self._same_padding = same_padding
         self._batch_norm = ops.BatchNorm(epsilon, momentum)
         self._input_shape = (in_channels, *pair(input_size))
         self._shapes: dict[str, Shape] = {INPUT: self._input_shape}
@@ -71,6 +78,10 @@ class Builder:
         self._nodes.append(node)
         return Value(node.name, self._shapes[node.name])
 
+    def node(self, value: Value) -> Node | None:
+        """The layer that made a value; None for the input."""
+        return next((node for node in reversed(self._nodes) if node.name == value.name), None)
+
     def include(self, graph: Graph, x: Value) -> list[Value]:
         """Add all the layers of another graph, reading `x`, and return its outputs."""
         return graph.run(x, lambda node, inputs: self.apply(node.op, *inputs, name=node.name))
@@ -98,11 +109,13 @@ class Builder:
         init: Init = ops.HE_NORMAL,
     ) -> Value:
         """A convolution. The default padding is half the window on every side."""
+        if padding is None:
+            padding = "same" if self._same_padding else kernel // 2 * dilation
         op = ops.Conv(
             filters=filters,
             kernel=pair(kernel),
             stride=pair(stride),
-            padding=_padding(kernel // 2 * dilation if padding is None else padding),
+            padding=_padding(padding),
             dilation=pair(dilation),
             groups=groups,
             bias=bias,

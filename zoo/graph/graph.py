@@ -122,6 +122,13 @@ class Graph:
             return 0
         return self.layers[name]["weight"].size * math.prod(self.shapes[name][1:])
 
+    def norm_after(self, name: str) -> str | None:
+        """The batch norm that is the only reader of this conv or dense layer, if there is one."""
+        readers = self.readers[name]
+        if name == INPUT or name in self.outputs or not isinstance(self[name].op, ops.Conv | ops.Dense):
+            return None
+        return readers[0].name if len(readers) == 1 and isinstance(readers[0].op, ops.BatchNorm) else None
+
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These nodes and all that they depend on."""
         needed = set(names)

@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.graph import ops
 from zoo.graph.arrays import Array, Weights
-from zoo.graph.graph import INPUT, Graph
+from zoo.graph.graph import Graph
 from zoo.graph.ops import Param
 
 
@@ -27,7 +27,7 @@ def lively_weights(graph: Graph, seed: int = 0) -> Weights:
         node = graph[layer]
         source = layer if not isinstance(node.op, ops.BatchNorm) else node.inputs[0]
         # A small variance lets a wrong epsilon show.
-        spread = 0.1 if _only_normalized(graph, source) else 1.0
+        spread = 0.1 if graph.norm_after(source) else 1.0
         for role, param in params.items():
             rng = _stream(seed, f"{layer}.{role}")
             if len(param.shape) > 1:
@@ -41,12 +41,6 @@ def lively_weights(graph: Graph, seed: int = 0) -> Weights:
                 value = rng.normal(0, 0.1 * spread, param.shape)
             weights[f"{layer}.{role}"] = value.astype(np.float32, copy=False)
     return weights
-
-
-def _only_normalized(graph: Graph, name: str) -> bool:
-    readers = graph.readers[name]
-    linear = name != INPUT and isinstance(graph[name].op, ops.Conv | ops.Dense)
-    return linear and len(readers) == 1 and isinstance(readers[0].op, ops.BatchNorm)
 
 
 def _ends_branch(graph: Graph, name: str) -> bool:

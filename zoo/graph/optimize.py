@@ -5,7 +5,7 @@ from attrs import evolve
 
 from zoo.graph import ops
 from zoo.graph.arrays import Weights
-from zoo.graph.graph import INPUT, Graph, Node
+from zoo.graph.graph import Graph, Node
 
 
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
@@ -22,11 +22,10 @@ def fold_batch_norm(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
     weights, nodes, folded = dict(weights), {node.name: node for node in graph.nodes}, set()
     for norm in graph.nodes:
         name = norm.inputs[0]
-        if not isinstance(norm.op, ops.BatchNorm) or name == INPUT or name in graph.outputs:
+        if graph.norm_after(name) != norm.name:
             continue
         op = graph[name].op
-        if not isinstance(op, ops.Conv | ops.Dense) or len(graph.readers[name]) > 1:
-            continue
+        assert isinstance(norm.op, ops.BatchNorm) and isinstance(op, ops.Conv | ops.Dense)
         gamma, beta, mean, variance = (
             weights.pop(f"{norm.name}.{role}").astype(np.float64) for role in graph.layers[norm.name]
         )

@@ -53,7 +53,8 @@ class Predictor:
         self._batch_size = count(batch_size, "batch_size")
         if isinstance(model, str | os.PathLike):
             backend = backends.choose(backend)
-            spec, weights = assembly.pretrained(model, {})
+            found = assembly.pretrained(model, {})
+            spec, weights = found.spec, found.weights
             framework = backends.load(backend)
         else:
             source, identity = backends.identify(model)

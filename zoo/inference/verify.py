@@ -14,7 +14,7 @@ from zoo.files import PathLike
 from zoo.graph.arrays import PARITY, Array, DataFormat, Weights, difference, relayout
 from zoo.graph.initializers import lively_weights
 from zoo.schema import count
-from zoo.spec import FeatureMaps, ModelSpec
+from zoo.spec import FeatureMaps, Identity, ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any
 
     def run(name: str, layout: DataFormat) -> list[Array]:
         backend = backends.load(name)
-        native = backend.build(backends.Identity(traced, layout), weights)
+        native = backend.build(Identity(traced, layout), weights)
         return [relayout(output, layout, "NCHW") for output in backend.run(native, relayout(batch, "NCHW", layout))]
 
     first, *others = [(name, layout) for name in names for layout in reversed(get_args(DataFormat))]
@@ -78,6 +78,7 @@ def _subject(model: PathLike | backends.Model, options: dict[str, Any], seed: in
         backend, identity = backends.identify(model)
         return identity.spec, backend.get_weights(model, identity.spec.graph)
     if assembly.is_file(model) or assembly.split_name(model)[1]:
-        return assembly.pretrained(model, options)
+        found = assembly.pretrained(model, options)
+        return found.spec, found.weights
     spec = assembly.describe(model, options)
     return spec, lively_weights(spec.graph, seed)

@@ -17,6 +17,7 @@ class Cfg:
     depth: int = field(validator=within(8, 1502))
     width: int = field(default=16, validator=within(1))
     shortcut: Literal["projection", "pad"] = "projection"  # the paper's options B and A
+    same_padding: bool = False  # TensorFlow's, which differs at stride 2
     epsilon: float = 1e-5
 
     def __attrs_post_init__(self) -> None:
@@ -33,7 +34,7 @@ def shortcut(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
 
 
 def describe(cfg: Cfg) -> ModelSpec:
-    g = Builder(32, epsilon=cfg.epsilon)
+    g = Builder(32, epsilon=cfg.epsilon, same_padding=cfg.same_padding)
     x = g.relu(g.batch_norm("bn1", g.conv("conv1", g.input, cfg.width, 3)))
     for stage in range(3):
         for block in range(cfg.depth // 6):

@@ -4,11 +4,10 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from zoo.backend import Identity
 from zoo.graph.arrays import Array, Weights
 from zoo.graph.graph import Graph, Node
 from zoo.paddle.ops import Site, lower
-from zoo.spec import ModelSpec
+from zoo.spec import Identity, ModelSpec
 
 _ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
 

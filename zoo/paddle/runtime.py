@@ -10,12 +10,12 @@ import numpy as np
 import paddle
 from paddle import inference, nn
 
-from zoo.backend import Identity, Runner
+from zoo.backend import Runner
 from zoo.graph import ops
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.paddle.model import build
 from zoo.process import cpu_count
-from zoo.spec import ModelSpec
+from zoo.spec import Identity, ModelSpec
 
 DATA_FORMAT: DataFormat = "NCHW"
 

@@ -2,7 +2,8 @@
 
 from zoo.tf.carrier import read as identity
 from zoo.tf.carrier import relabel
+from zoo.tf.foreign import read_live
 from zoo.tf.model import build, get_weights, set_weights
 from zoo.tf.runtime import DATA_FORMAT, compile, run
 
-__all__ = ["DATA_FORMAT", "build", "compile", "get_weights", "identity", "relabel", "run", "set_weights"]
+__all__ = ["DATA_FORMAT", "build", "compile", "get_weights", "identity", "read_live", "relabel", "run", "set_weights"]

@@ -1,14 +1,15 @@
 """A ModelSpec as a Functional Keras model, and its weights to and from canonical form."""
 
+import re
 from typing import Any
 
 import keras
 import numpy as np
 
-from zoo.backend import Identity
 from zoo.errors import ZooError
 from zoo.graph.arrays import Array, Weights, in_layout
 from zoo.graph.graph import INPUT, Graph, Node
+from zoo.spec import Identity
 from zoo.tf import carrier
 from zoo.tf.ops import Site, lower
 
@@ -30,10 +31,15 @@ def build(identity: Identity, weights: Weights, seed: int = 0) -> keras.Model:
         return lower(node.op, Site(node.name, graph.shapes[first], source, data_format, dtype, seed), *inputs)
 
     outputs = graph.run(carrier.layer(dtype)(image), apply)
-    model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=carrier.plain_name(spec.name))
+    model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_plain(spec.name))
     carrier.write(model, identity)
     set_weights(model, graph, weights)
     return model
+
+
+def _plain(name: str) -> str:
+    """A name that TensorFlow takes as a scope."""
+    return re.sub(r"^[\W_]+|[^\w.-]", "", name, flags=re.ASCII) or "model"
 
 
 def variables(model: keras.Model, graph: Graph) -> dict[str, keras.Variable]:

@@ -6,9 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from zoo.backend import Identity, Runner
+from zoo.backend import Runner
 from zoo.graph.arrays import Array, DataFormat, Weights
-from zoo.spec import ModelSpec
+from zoo.spec import Identity, ModelSpec
 from zoo.tf.model import build
 
 DATA_FORMAT: DataFormat = "NHWC"

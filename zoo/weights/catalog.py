@@ -18,13 +18,13 @@ FOLDER = Path(twinzoo_weights.__file__).parent
 class Release:
     """One set of weights. `checked` says whether we have run this file, or only its mapping on random weights."""
 
-    source: str  # hf:owner/repo
+    source: str  # hf:owner/repo, or a URL
     license: str
     labels: str  # a file in labels/
     preprocessing: Preprocessing
     checked: Literal["file", "mapping"]
     revision: str | None = None
-    sha256: str | None = None
+    sha256: str | None = None  # or as much of its beginning as the publisher gives
     top1: float | None = None  # as published, in percent
     cfg: dict[str, Any] = field(factory=dict)  # the fields that the weights fix
 

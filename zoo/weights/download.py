@@ -2,11 +2,13 @@
 
 import hashlib
 import logging
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from zoo.errors import ZooError, reason
+from zoo.files import atomic
 
 HUB_PREFIX = "hf:"
 _HUB_ADDRESS = re.compile(r"hf:(?P<repo>[\w.-]+/[\w.-]+)(/(?P<file>[^@]+))?(@(?P<revision>.+))?")
@@ -19,8 +21,15 @@ class Truncated(ZooError):
 
 
 def fetch(source: str, revision: str | None = None, sha256: str | None = None) -> Path:
-    """The cached file of `hf:owner/repo[/file][@revision]`. A cut or altered file is fetched again, once."""
-    return _verified(source, sha256, lambda again: _from_hub(source, revision, again))
+    """The cached file of a URL or `hf:owner/repo[/file][@revision]`. A cut or altered file is fetched again, once."""
+    if source.startswith(HUB_PREFIX):
+        return _verified(source, sha256, lambda again: _from_hub(source, revision, again))
+    return _verified(source, sha256, lambda again: _from_url(source, again))
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("ZOO_CACHE") or f"{home}/twinzoo").expanduser()
 
 
 def _verified(source: str, sha256: str | None, get: Callable[[bool], Path]) -> Path:
@@ -43,6 +52,39 @@ def _sha256(path: Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def _from_url(url: str, again: bool) -> Path:
+    path = cache_folder() / f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{url.rpartition('/')[2]}"
+    if again or not os.path.isfile(path):
+        with (
+            atomic(path, "Set ZOO_CACHE to a writable folder with enough room.") as partial,
+            partial.open("wb") as file,
+        ):
+            file.writelines(_blocks(url))
+    return path
+
+
+def _blocks(url: str) -> Iterator[bytes]:
+    import http.client
+    import urllib.request
+
+    from tqdm import tqdm
+
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response:
+            size, name = response.length, url.rpartition("/")[2]
+            with tqdm(total=size, desc=name, unit="B", unit_scale=True, disable=None) as bar:
+                while block := response.read(2**18):
+                    bar.update(len(block))
+                    yield block
+            if response.length:  # what is still owed
+                raise http.client.IncompleteRead(b"")
+    except (http.client.IncompleteRead, ConnectionResetError) as error:
+        raise Truncated(f"the download of {url} was cut short") from error
+    except (OSError, http.client.HTTPException) as error:
+        remedy = "Check your network, or download the file elsewhere and give its path."
+        raise ZooError(f"cannot fetch {url}: {reason(error)}. {remedy}") from error
 
 
 def _from_hub(source: str, revision: str | None, again: bool) -> Path:

@@ -13,16 +13,21 @@ from zoo.graph.initializers import initial_weights
 from zoo.graph.optimize import drop_dropout
 from zoo.spec import ModelSpec
 from zoo.variation import Variation
+from zoo.weights.matching import Match
 
 log = logging.getLogger(__name__)
 
 
-def fit(found: Weights, origin: str, spec: ModelSpec, whole: Graph, asked: Variation, seed: int = 0) -> Weights:
+def fit(match: Match, origin: str, spec: ModelSpec, whole: Graph, asked: Variation | None, seed: int = 0) -> Weights:
     """Exactly the tensors of `spec`, in its order. `whole` is its graph before any head was cut off.
 
     Raises ZooError with all that is missing, extra or misshapen. What is new, adapted or left out is logged.
     """
-    graph, found, notes = spec.graph, dict(found), []
+    graph, found, notes = spec.graph, dict(match.weights), []
+    if match.backbone_only and asked and (absent := [name for name in graph.params if name not in found]):
+        found |= initial_weights(graph, seed, absent)
+        notes.append(f"it holds only the backbone, so {absent[0].rpartition('.')[0]} and all after it need training")
+    asked = asked or Variation()
     head = [name for name in graph.params if name.rpartition(".")[0] in graph.heads]
     if asked.num_classes and any(name not in found or _other_width(found[name], graph, name) for name in head):
         found |= initial_weights(graph, seed, head)

@@ -10,28 +10,27 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from zoo import schema
-from zoo.errors import ZooError, reason
+from zoo.errors import reason
 from zoo.graph.arrays import Weights
 from zoo.spec import FORMAT_VERSION, ModelSpec, check_version
-from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.checkpoint import CANONICAL, Checkpoint
 
 KEY = "twinzoo"
 
 
 def read(path: Path) -> Checkpoint:
-    try:
-        with safe_open(path, "numpy") as file:
-            header = (file.metadata() or {}).get(KEY)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if header is None:
-            return Checkpoint(str(path), tensors)
-        record = json.loads(header)
-        check_version(record["version"], str(path))
-        if record["crc32"] != _checksum(record["spec"], tensors):
-            raise ValueError("its contents do not match their checksum")
-    except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise ZooError(f"{path} is damaged: {reason(error)}. Save or fetch it again.") from error
-    return Checkpoint(str(path), tensors, schema.structure(record["spec"], ModelSpec, f"the model in {path}"))
+    with safe_open(path, "numpy") as file:
+        header = (file.metadata() or {}).get(KEY)
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if header is None:
+        return Checkpoint(str(path), "safetensors", tensors)
+    record = json.loads(header)
+    check_version(record["version"], str(path))
+    if record["crc32"] != _checksum(record["spec"], tensors):
+        raise ValueError("its contents do not match their checksum")
+    spec = schema.structure(record["spec"], ModelSpec, f"the model in {path}")
+    in_order = {name: tensors[name] for name in spec.graph.params if name in tensors} | tensors
+    return Checkpoint(str(path), "twinzoo", in_order, CANONICAL, True, spec)
 
 
 def write(path: Path, spec: ModelSpec, weights: Weights) -> None:

@@ -1,0 +1,17 @@
+resnet_cifar20:
+  akamaster:
+    <<: &akamaster
+      license: bsd-2-clause
+      labels: cifar10
+      preprocessing: {crop_fraction: 1.0}
+      cfg: {shortcut: pad}
+      checked: file
+    source: https://raw.githubusercontent.com/akamaster/pytorch_resnet_cifar10/d5489e8995e81e91ce6b1d69dcc98ad579b0b153/pretrained_models/resnet20-12fca82f.th
+    sha256: 12fca82f0bebc4135bf1f32f6e3710e61d5108578464b84fd6d7f5c1b04036c8
+    top1: 91.73
+resnet_cifar32:
+  akamaster:
+    <<: *akamaster
+    source: https://raw.githubusercontent.com/akamaster/pytorch_resnet_cifar10/d5489e8995e81e91ce6b1d69dcc98ad579b0b153/pretrained_models/resnet32-d509ac18.th
+    sha256: d509ac1820d7f25398913559d7e81a13229b1e7adc5648e3bfa5e22dc137f850
+    top1: 92.63

@@ -1,0 +1,174 @@
+"""`zoo.convert`."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from zoo import assembly, registry, schema, sources
+from zoo.assembly import Assembly
+from zoo.conversion import proof, targets
+from zoo.conversion.bare import bare_layers
+from zoo.errors import ZooError
+from zoo.files import PathLike, as_path, atomic
+from zoo.importers.keras_model import UNSCALED
+from zoo.spec import ModelSpec, Preprocessing
+from zoo.text import read_labels
+from zoo.variation import split_options
+from zoo.weights import layers
+from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.formats import paddle_v2
+from zoo.weights.maps import NO_MAPS, Maps
+from zoo.weights.matching import Row
+
+log = logging.getLogger(__name__)
+
+
+@frozen
+class Conversion:
+    """`difference` is the largest relative one between a whole Keras model and the result, where they were compared."""
+
+    source: str
+    source_format: str
+    target: str
+    target_format: str
+    model: str | None
+    written: bool
+    difference: float | None
+    mapping: tuple[Row, ...] = field(repr=False)
+
+
+def convert(
+    source: sources.Source,
+    target: PathLike,
+    /,
+    model: PathLike | None = None,
+    *,
+    param_name_map: Mapping[str, str | None] | None = None,
+    layer_name_map: Mapping[str, str | None] | None = None,
+    layer_type_map: Mapping[str, str] | None = None,
+    order: Sequence[str] | None = None,
+    layout: Mapping[str, str] | None = None,
+    ema: bool = False,
+    labels: PathLike | Sequence[str] | None = None,
+    preprocessing: Preprocessing | Mapping[str, Any] | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> Conversion:
+    """Write the source's weights in the format that the target's extension names, and return what went where.
+
+    `source` is a file, `name.tag`, `hf:owner/repo`, a dict or a live model. `model` is the name or saved file of
+    the model that the weights are for, and `options` are those of `build` that shape it. Raises ZooError if they
+    cannot be matched safely, or if a whole Keras model and its result differ. An existing target then stays as it was.
+    """
+    path = as_path(target, "the target")
+    writer = targets.for_path(path)
+    given = {"param_name_map": param_name_map, "layer_name_map": layer_name_map, "layer_type_map": layer_type_map}
+    given_too = {"order": order, "layout": layout}
+    maps = schema.structure(
+        {key: value for key, value in {**given, **given_too}.items() if value is not None}, Maps, "the map"
+    )
+    if (labels is not None or preprocessing) and not writer.holds_model:
+        raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
+    if isinstance(source, str) and not assembly.is_file(source) and source.partition(".")[0] in registry.names():
+        entry, tag = assembly.split_name(source)
+        checkpoint, model = sources.open_source(tag or sources.default_tag(entry.name), entry.name), model or entry.name
+    else:
+        checkpoint = sources.open_source(
+            source, model if isinstance(model, str) and model in registry.names() else None
+        )
+    checkpoint = sources.averaged(checkpoint) if schema.structure(ema, bool, "ema") else checkpoint
+    describes_itself = checkpoint.spec is not None or checkpoint.keras_config is not None
+    result, gap = None, None
+    if model is None and writer.from_layers and not options and (maps != NO_MAPS or not describes_itself):
+        bare, rows = bare_layers(checkpoint, maps, writer.format)
+    else:
+        result = _assemble(checkpoint, model, options, maps)
+        result = evolve(result, spec=_annotated(result.spec, labels, preprocessing))
+        if model is None and checkpoint.spec is None:
+            gap = _prove(source, checkpoint, result, options, writer)
+        bare, rows = _named_for(writer, result)
+    if not schema.structure(dry_run, bool, "dry_run"):
+        _write(path, writer, result, bare)
+    name = result.spec.name if result else None
+    return Conversion(
+        checkpoint.origin, checkpoint.format, str(path), writer.format, name, not dry_run, gap, tuple(rows)
+    )
+
+
+def _assemble(checkpoint: Checkpoint, model: PathLike | None, options: dict[str, Any], maps: Maps) -> Assembly:
+    if model is None:
+        if maps != NO_MAPS:
+            raise ZooError("a map pairs the source with a model. Name one with --model, or leave out the map.")
+        return assembly.from_file(checkpoint, options)
+    if assembly.is_file(model):
+        spec, whole = assembly.describe(model, options), assembly.describe(model, {})
+        return assembly.into(checkpoint, spec, whole, split_options(options, str(model))[0], maps=maps)
+    entry, tag = assembly.split_name(model)
+    if tag is not None:  # the source is taken for a file of that release
+        checkpoint = sources.as_release(checkpoint, entry.name, tag)
+    return assembly.from_name(entry, checkpoint, options, maps=maps)
+
+
+def _prove(
+    source: object, checkpoint: Checkpoint, result: Assembly, options: dict[str, Any], writer: targets.Target
+) -> float | None:
+    if writer.holds_model and result.spec.preprocessing == UNSCALED:
+        log.warning(
+            "%s does not say how its input is prepared, so pixels will pass unscaled, as RGB from 0 to 255. "
+            "To change that, give --scale, --mean and --std.",
+            checkpoint.origin,
+        )
+    if options:  # a new head, stem or size has no original
+        result = assembly.from_file(checkpoint, {})
+    return proof.compare(source, checkpoint, result)
+
+
+def _annotated(
+    spec: ModelSpec, labels: PathLike | Sequence[str] | None, preprocessing: Preprocessing | Mapping[str, Any] | None
+) -> ModelSpec:
+    if labels is not None:
+        names = read_labels(labels) if isinstance(labels, str | os.PathLike) else labels
+        spec = evolve(spec, labels=schema.structure(names, tuple[str, ...], "labels"), label_ids=())
+    if isinstance(preprocessing, Mapping):
+        fields = schema.unstructure(spec.preprocessing) | dict(preprocessing)
+        told = schema.structure(fields, Preprocessing, "preprocessing")
+        if (
+            "scale" not in preprocessing
+            and "mean" in preprocessing
+            and any(told.mean)
+            and (max(told.mean) <= 1) != (told.scale < 1)
+        ):
+            raise ZooError(
+                f"a mean of {told.mean} does not suit pixels scaled by {told.scale:g}. Give --scale too: 1 or 1/255."
+            )
+        preprocessing = told
+    return (
+        spec
+        if preprocessing is None
+        else evolve(spec, preprocessing=schema.structure(preprocessing, Preprocessing, "preprocessing"))
+    )
+
+
+def _named_for(writer: targets.Target, result: Assembly) -> tuple[list[layers.Layer], list[Row]]:
+    found = layers.of_model(result.spec.graph, result.weights)
+    if writer.format != paddle_v2.FORMAT:
+        return found, result.rows
+    numbered = paddle_v2.numbered(found)
+    names = {
+        f"{old.name}.{role}": f"{new.name}.{role}"
+        for old, new in zip(found, numbered, strict=True)
+        for role in old.tensors
+    }
+    return numbered, [evolve(row, target=names.get(row.target or "")) for row in result.rows]
+
+
+def _write(path: Path, writer: targets.Target, result: Assembly | None, bare: list[layers.Layer]) -> None:
+    with atomic(path) as partial:
+        if writer.from_layers:
+            writer.from_layers(partial, bare)
+        elif writer.from_model and result:
+            writer.from_model(partial, result.spec, result.weights)

@@ -1,0 +1,60 @@
+"""What only TensorFlow can do with files, as a `zoo.backend.TensorFlowFiles`."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import h5py
+import keras
+import numpy as np
+
+from zoo.graph.arrays import Array, Weights
+from zoo.importers.keras_config import inert
+from zoo.spec import Identity, ModelSpec
+from zoo.tf.checkpoints import read_checkpoint
+from zoo.tf.model import build
+from zoo.tf.runtime import DATA_FORMAT
+from zoo.weights.formats.keras import CONFIG, WEIGHTS
+
+__all__ = ["read_checkpoint", "run_keras", "write_keras"]
+
+
+def write_keras(path: Path, spec: ModelSpec, weights: Weights) -> None:
+    build(Identity(spec, DATA_FORMAT), weights).save(path)
+
+
+def run_keras(source: Path | keras.Model, config: dict[str, Any], batch: Array) -> list[tuple[Array, Array | None]]:
+    if isinstance(source, Path):
+        model = _load(source, config)
+    elif any(layer.compute_dtype != "float32" for layer in source._flatten_layers()):
+        model = keras.saving.deserialize_keras_object(inert(config))
+        model.set_weights(source.get_weights())
+    else:
+        model = source
+    structure = model.input if type(model).__name__ == "Functional" else None
+    outputs = keras.tree.flatten(model(keras.tree.map_structure(lambda _: batch, structure), training=False))
+    logits = [getattr(output, "_keras_logits", None) for output in outputs]
+    return [
+        (np.asarray(output), None if raw is None else np.asarray(raw))
+        for output, raw in zip(outputs, logits, strict=True)
+    ]
+
+
+def _load(path: Path, config: dict[str, Any]) -> keras.Model:
+    """Keras's own reading of the file, from a copy whose config names no class but the layers'."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "model.keras" if zipfile.is_zipfile(path) else "model.h5")
+        if copy.suffix == ".keras":
+            with zipfile.ZipFile(path) as original, zipfile.ZipFile(copy, "w") as archive:
+                archive.writestr(CONFIG, json.dumps(inert(config)))
+                archive.writestr("metadata.json", "{}")
+                with original.open(WEIGHTS) as weights, archive.open(WEIGHTS, "w", force_zip64=True) as member:
+                    shutil.copyfileobj(weights, member)
+        else:
+            shutil.copyfile(path, copy)
+            with h5py.File(copy, "r+") as h5:
+                h5.attrs["model_config"] = json.dumps(inert(config))
+        return keras.saving.load_model(copy, compile=False, safe_mode=True)

@@ -1,0 +1,35 @@
+"""The weights of a live Keras model that is not ours."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+
+import keras
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.graph.arrays import Array
+from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
+from zoo.weights.formats.keras import FORMAT, roles, snake_case
+
+
+def read_live(model: keras.Layer) -> Checkpoint:
+    origin = f"the Keras model {getattr(model, 'name', '')}".strip()
+    if not isinstance(model, keras.Layer) or not model.weights:
+        raise ZooError(f"{origin} has no weights. Give a model that has been built.")
+    config = None
+    with suppress(NotImplementedError, TypeError, ValueError):  # a subclassed model need not describe itself
+        config = json.loads(json.dumps(keras.saving.serialize_keras_object(model)))
+    return Checkpoint(origin, FORMAT, dict(_tensors(model, "")), TENSORFLOW, ordered=True, keras_config=config)
+
+
+def _tensors(layer: keras.Layer, scope: str) -> Iterator[tuple[str, Array]]:
+    children = layer._flatten_layers(include_self=False, recursive=False)
+    if isinstance(layer, keras.Model):
+        children = layer.layers
+    inherited = {id(variable) for child in children for variable in child.weights}
+    # `weights` lists the trainable ones first, and for the stock layers that is also the order that files keep.
+    own = [np.array(variable.numpy()) for variable in layer.weights if id(variable) not in inherited]
+    yield from zip((scope + role for role in roles(snake_case(type(layer).__name__), own)), own, strict=True)
+    for child in children:
+        yield from _tensors(child, f"{scope}{child.name}/")

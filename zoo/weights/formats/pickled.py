@@ -1,0 +1,50 @@
+"""Pickled arrays: Paddle's `.pdparams` state dicts, and plain dicts and lists."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from zoo.graph.arrays import Array
+from zoo.weights.checkpoint import PADDLE, Checkpoint
+from zoo.weights.formats import damage, state_dict, unpickler
+from zoo.weights.layers import Layer
+
+_NAME_TABLE = "StructuredToParameterName@@"
+_PADDLE_ROLES = {"running_mean": "_mean", "running_var": "_variance"}
+
+
+def read(path: Path) -> Checkpoint:
+    with damage.open_bounded(path) as stream:
+        content = unpickler.load(stream, str(path))
+    empty = Checkpoint(str(path), "pickle", {})
+    if isinstance(content, dict):
+        marked = content.pop(_NAME_TABLE, None) is not None or path.suffix.lower() == ".pdparams"
+        if marked or any(isinstance(name, str) and name.endswith("._variance") for name in content):
+            empty = Checkpoint(str(path), "Paddle", {}, PADDLE)
+    return state_dict.unpack(content, empty)
+
+
+@frozen
+class _Lazy:
+    """Pickles as an array in C order, which is laid out only when its turn comes."""
+
+    array: Array
+
+    def __reduce__(self) -> Any:
+        make, arguments = np.empty(0).__reduce__()[0], (np.ndarray, (0,), b"b")
+        return make, arguments, (1, self.array.shape, self.array.dtype, False, self.array.tobytes())
+
+
+def write_pdparams(path: Path, layers: list[Layer]) -> None:
+    state: dict[str, object] = {
+        f"{layer.name}.{_PADDLE_ROLES.get(role, role)}": _Lazy(array.T if array.ndim == 2 else array)
+        for layer in layers
+        for role, array in layer.tensors.items()
+    }
+    with path.open("wb") as file:
+        pickler = pickle.Pickler(file, protocol=4)
+        pickler.fast = True  # no memo, which would keep a copy of every array
+        pickler.dump(state | {_NAME_TABLE: {name: name for name in state}})

@@ -1,0 +1,105 @@
+"""PyTorch files, zip and legacy, read without PyTorch."""
+
+import math
+import struct
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from attrs import define, frozen
+
+from zoo.graph.arrays import Array
+from zoo.weights.checkpoint import CANONICAL, Checkpoint
+from zoo.weights.formats import damage, state_dict, unpickler
+
+LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_DTYPES = {
+    "Float": "<f4", "Double": "<f8", "Half": "<f2", "BFloat16": ml_dtypes.bfloat16, "Long": "<i8", "Int": "<i4",
+    "Short": "<i2", "Char": "i1", "Byte": "u1", "Bool": "?",
+}  # fmt: skip
+
+
+@define
+class _Storage:
+    dtype: np.dtype[Any]
+    count: int
+    data: bytes | None = None
+
+    def fill(self, data: bytes) -> None:
+        if len(data) != self.count * self.dtype.itemsize:
+            raise ValueError(f"a storage of {self.count} numbers has {len(data)} bytes")
+        self.data = data
+
+
+@frozen
+class _View(unpickler.Tensor):
+    storage: _Storage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def array(self) -> Array:
+        storage, size = self.storage, self.storage.dtype.itemsize
+        if storage.data is None or math.prod(self.shape) > storage.count or min((self.offset, *self.strides)) < 0:
+            raise ValueError("a tensor does not fit its storage")
+        # NumPy checks that the view stays inside the buffer.
+        return np.ndarray(
+            self.shape, storage.dtype, storage.data, self.offset * size, [step * size for step in self.strides]
+        )
+
+
+def _view(storage: _Storage, offset: int, shape: Any, strides: Any, *_: object) -> _View:
+    return _View(storage, int(offset), tuple(map(int, shape)), tuple(map(int, strides)))
+
+
+_STAND_INS = {f"torch.{kind}Storage": np.dtype(dtype) for kind, dtype in _DTYPES.items()} | {
+    "torch._utils._rebuild_tensor": _view,
+    "torch._utils._rebuild_tensor_v2": _view,
+    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "torch.Size": unpickler.Ignored,
+    "torch.device": unpickler.Ignored,
+}
+
+
+def _load(stream: damage.Bounded, path: Path) -> tuple[object, dict[str, _Storage]]:
+    """The pickle, and the storages that it needs, still empty."""
+    storages: dict[str, _Storage] = {}
+
+    def storage(reference: Any) -> _Storage:
+        _, dtype, key, _device, count, *view = reference
+        if not isinstance(dtype, np.dtype) or not isinstance(key, str) or any(view):
+            raise ValueError("it refers to an unknown kind of storage")
+        return storages.setdefault(key, _Storage(dtype, int(count)))
+
+    return unpickler.load(stream, str(path), _STAND_INS, storage), storages
+
+
+def _unpack(content: object, path: Path) -> Checkpoint:
+    return state_dict.unpack(content, Checkpoint(str(path), "PyTorch", {}, CANONICAL))
+
+
+def read_zip(path: Path) -> Checkpoint:
+    with damage.open_zip(path) as archive:
+        names = archive.namelist()
+        root = min((name for name in names if name.endswith("/data.pkl")), key=len).removesuffix("data.pkl")
+        if f"{root}byteorder" in names and damage.read_member(archive, f"{root}byteorder") != b"little":
+            raise ValueError("it is big-endian")
+        stream = damage.bounded(damage.read_member(archive, f"{root}data.pkl"))
+        content, storages = _load(stream, path)
+        stream.finish()
+        for key, storage in storages.items():
+            storage.fill(damage.read_member(archive, f"{root}data/{key}"))
+    return _unpack(content, path)
+
+
+def read_legacy(path: Path) -> Checkpoint:
+    with damage.open_bounded(path) as stream:
+        _magic, _protocol, system = (unpickler.load(stream, str(path)) for _ in range(3))
+        if not system["little_endian"]:
+            raise ValueError("it is big-endian")
+        content, storages = _load(stream, path)
+        for key in unpickler.load(stream, str(path)):
+            (count,) = struct.unpack("<q", stream.read(8))
+            storages[key].fill(stream.read(count * storages[key].dtype.itemsize))
+    return _unpack(content, path)

@@ -1,0 +1,107 @@
+"""The ways in which other projects name the layers of our families, and what each implies beyond the names."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from attrs import field, frozen
+
+from zoo.graph.graph import Graph
+from zoo.spec import Preprocessing
+
+
+@frozen
+class Naming:
+    title: str
+    marker: str  # matches the name of a tensor that only this naming has
+    rename: Callable[[str, Graph], str] | None = None  # without it, layers are matched by order and shape
+    cfg: dict[str, Any] = field(factory=dict)  # fields that the shapes do not show
+    gains: dict[str, float] = field(factory=dict)  # for kernels, by the source's layer names
+    preprocessing: Preprocessing | None = None
+    refusal: str | None = None
+
+
+def _table(*rules: tuple[str, str | Callable[..., str]]) -> Callable[[str, Graph], str]:
+    """Each rule is a pattern and a name, or a function of the graph and the pattern's groups, numbers as such."""
+
+    def rename(name: str, graph: Graph) -> str:
+        for pattern, new in rules:
+            if found := re.fullmatch(pattern, name):
+                groups = [int(group) if group.isdigit() else group for group in found.groups()]
+                return new if isinstance(new, str) else new(graph, *groups)
+        return name
+
+    return rename
+
+
+def _in_block(block: str, place: int | None, part: str) -> str:
+    """A ResNet block's conv or batch norm number `place`, from 1; None is the shortcut."""
+    conv = part.startswith("conv")
+    return f"{block}.downsample.{int(not conv)}" if place is None else f"{block}.{'conv' if conv else 'bn'}{place}"
+
+
+def _nth_block(graph: Graph, index: int) -> str:
+    blocks = [name.removesuffix(".conv1") for name in graph.layers if name.endswith(".conv1")]
+    return blocks[index] if index < len(blocks) else f"blocks.{index}"
+
+
+_STAGE = r"(?:resnet\.)?encoder\.stages\.(\d+)\.layers\.(\d+)"
+_TRANSFORMERS = _table(
+    (r"(?:resnet\.)?embedder\.embedder\.convolution", "conv1"),
+    (r"(?:resnet\.)?embedder\.embedder\.normalization", "bn1"),
+    (_STAGE + r"\.layer\.(\d)\.(\w+)", lambda _, s, b, k, part: _in_block(f"layer{s + 1}.{b}", k + 1, part)),
+    (_STAGE + r"\.shortcut\.(\w+)", lambda _, s, b, part: _in_block(f"layer{s + 1}.{b}", None, part)),
+    (r"classifier\.1", "fc"),
+)
+_PADDLECLAS = _table(
+    (r"stem\.0\.(conv|bn)", lambda _, part: f"{part}1"),
+    (r"blocks\.(\d+)\.conv(\d)\.(conv|bn)", lambda graph, b, k, part: _in_block(_nth_block(graph, b), k + 1, part)),
+    (r"blocks\.(\d+)\.short\.(conv|bn)", lambda graph, b, part: _in_block(_nth_block(graph, b), None, part)),
+)
+_KERAS = _table(
+    (r"conv1_(conv|bn)", lambda _, part: f"{part}1"),
+    (
+        r"conv(\d)_block(\d+)_(\d)_(conv|bn)",
+        lambda _, s, b, k, part: _in_block(f"layer{s - 1}.{b - 1}", k or None, part),
+    ),
+    ("predictions|probs", "fc"),
+)
+_TIMM_VGG = _table(
+    (r"pre_logits\.fc1", "classifier.0"), (r"pre_logits\.fc2", "classifier.3"), (r"head\.fc", "classifier.6")
+)
+_CAFFE = Preprocessing(channel_order="bgr", scale=1.0, mean=(103.939, 116.779, 123.68), std=(1.0,))
+
+# Paddle's models use dropout that scales in inference, which the gains move into the next kernel.
+NAMINGS = (
+    Naming("transformers' ResNet", r"(resnet\.)?embedder\.embedder\.convolution\.weight", _TRANSFORMERS),
+    Naming("timm's VGG", r"pre_logits\.fc2\.weight", _TIMM_VGG),
+    Naming("PaddleClas's ResNet", r"blocks\.0\.short\.bn\._mean", _PADDLECLAS, {"project_first": True}),
+    Naming("PaddleClas's ResNet", r"blocks\.0\.conv0\.bn\._mean", _PADDLECLAS),
+    Naming("PaddleClas's VGG", r"conv_block_1\.conv1\.weight", gains={"fc2": 0.5, "fc3": 0.5}),
+    Naming("PaddleClas's DarkNet", r"_basic_block_01\..*", cfg={"slope": 0.0}, preprocessing=Preprocessing()),
+    Naming("Paddle's AlexNet", r"_fc6\.weight", gains={"_fc6": 0.5, "_fc7": 0.5}),
+    Naming(
+        "keras.applications' ResNet",
+        r"conv2_block1_0_bn[/.]\w+",
+        _KERAS,
+        {"stride_on": "1x1", "epsilon": 1.001e-5},
+        preprocessing=_CAFFE,
+    ),
+    Naming("keras.applications' VGG", r"block5_conv3[/.]\w+", preprocessing=_CAFFE),
+    Naming(
+        "TF-Slim's ResNet",
+        r".*/unit_1/bottleneck_v1/.*",
+        refusal="it strides at the end of each stage, where every ResNet of ours strides at the start",
+    ),
+)  # fmt: skip
+_WRAPPER = re.compile(r"((module|_orig_mod|_layers)\.)*")
+
+
+def unwrapped(name: str) -> str:
+    """Less what data-parallel and compiling wrappers put before a name."""
+    return _WRAPPER.sub("", name, count=1)
+
+
+def recognise(tensors: Iterable[str]) -> Naming | None:
+    names = [unwrapped(name) for name in tensors]
+    return next((naming for naming in NAMINGS if any(map(re.compile(naming.marker).fullmatch, names))), None)
