@@ -11,6 +11,8 @@ from zoo.inference.verify import verify
 from zoo.process import tune_cpu
 from zoo.registry import register
 from zoo.spec import ModelSpec, Preprocessing
+from zoo.training.evaluation import evaluate
+from zoo.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,12 +24,14 @@ __all__ = [
     "build",
     "convert",
     "describe",
+    "evaluate",
     "get_weights",
     "list_models",
     "load",
     "load_weights",
     "register",
     "save",
+    "train",
     "tune_cpu",
     "verify",
 ]

@@ -2,7 +2,7 @@
 
 import importlib
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -12,17 +12,66 @@ from attrs import frozen
 from zoo.errors import ZooError, reason, suggest, unknown
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.graph.graph import Graph
+from zoo.namespace import Namespace, Tensor
 from zoo.spec import Identity, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
 
 Model = Any
+Loss = Callable[[Namespace, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
 Runner = Callable[[Array], list[Array]]
+
+
+class Engine(Protocol):
+    """A model in training. `variables` are native, under canonical names."""
+
+    @property
+    def xp(self) -> Namespace: ...
+
+    @property
+    def variables(self) -> dict[str, Tensor]: ...
+
+    def gradients(self, images: Array, targets: Array, seed: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, and its gradient for each variable that learns. The seed decides the dropout."""
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of tensors that assigns to variables and needs no gradient, made as fast as the mode allows."""
+
+    def to_native(self, array: Array, shape: tuple[int, ...]) -> Array: ...
+
+    def to_canonical(self, array: Array, shape: tuple[int, ...]) -> Array: ...
+
+    def close(self) -> None: ...
+
+
+class Team(Protocol):
+    """The data-parallel workers that the framework's own environment variables describe; often just this one."""
+
+    size: int
+    rank: int
+
+    def environment(self, rank: int, ports: list[int]) -> dict[str, str]:
+        """Those variables, for a worker on this machine. There is a port for each worker, after one to meet at."""
+
+    def join(self) -> None:
+        """Meet the others. It must come before any other use of the framework."""
+
+    def mean(self, tensors: list[Tensor]) -> list[Tensor]: ...
 
 
 class Backend(Protocol):
     """Implemented by the `adapter` module of each framework's package. Arrays and weights are NumPy, and canonical."""
 
     DATA_FORMAT: DataFormat  # the framework's habit, and the layout that `compile` runs in
+
+    @property
+    def Engine(self) -> Callable[[ModelSpec, Weights, Loss, Collection[str], str, bool], Engine]:
+        """Takes the model, the loss, the frozen layers, the precision, and whether to run in graph mode."""
+
+    @property
+    def Team(self) -> Callable[[], Team]: ...
+
+    def precisions(self) -> tuple[str, ...]:
+        """Those that it can train in on this machine."""
 
     def build(self, identity: Identity, weights: Weights, seed: int = 0) -> Model:
         """A native model. The seed is for its dropout, where the framework keeps that state in the model."""

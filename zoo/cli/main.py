@@ -11,12 +11,13 @@ import click
 
 import zoo
 from zoo import backend, process
-from zoo.cli import convert, predict, show, verify
+from zoo.cli import convert, predict, show, train, verify
+from zoo.cli import eval as eval_command
 from zoo.cli import list as list_command
 from zoo.cli.output import complain, printable
 from zoo.errors import CheckFailed, ZooError
 
-_NEVER_ONE_IMAGE_EAGERLY = ("predict",)
+_NEVER_ONE_IMAGE_EAGERLY = ("predict", "eval", "train")
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "2", "GRPC_VERBOSITY": "ERROR", "HF_HUB_VERBOSITY": "error"}
 
 
@@ -29,7 +30,7 @@ def cli() -> None:
     """
 
 
-for _module in (list_command, show, predict, verify, convert):
+for _module in (list_command, show, predict, verify, convert, train, eval_command):
     cli.add_command(_module.command)
 
 
@@ -42,7 +43,12 @@ def run(arguments: list[str] | None = None) -> None:
     """Run one command and exit with its code."""
     with _notes():
         try:
-            cli.main(arguments, prog_name="zoo")
+            sys.exit(cli.main(arguments, prog_name="zoo", standalone_mode=False) or 0)
+        except click.ClickException as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.Abort:  # Ctrl-C
+            sys.exit(130)
         except ZooError as error:
             complain(str(error))
             sys.exit(1 if isinstance(error, CheckFailed) else 2)

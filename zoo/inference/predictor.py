@@ -51,9 +51,9 @@ class Predictor:
         if precision != "float32":
             raise unknown("precision", precision, ["float32"])
         self._batch_size = count(batch_size, "batch_size")
-        if isinstance(model, str | os.PathLike):
+        if isinstance(model, str | os.PathLike | assembly.Assembly):
             backend = backends.choose(backend)
-            found = assembly.pretrained(model, {})
+            found = model if isinstance(model, assembly.Assembly) else assembly.pretrained(model, {})
             spec, weights = found.spec, found.weights
             framework = backends.load(backend)
         else:

@@ -1,1 +1,19 @@
-"""The Paddle backend."""
+"""The Paddle backend, and parts for your own training loop."""
+
+from zoo.optimization.averaging import RunningMean, SmoothedMean
+from zoo.paddle.losses import LossCollection, MovingAverage, cross_entropy, mean_absolute_error, mean_squared_error
+from zoo.paddle.optim import SGD, Adam, AdamW, Schedule
+
+__all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
+    "LossCollection",
+    "MovingAverage",
+    "RunningMean",
+    "Schedule",
+    "SmoothedMean",
+    "cross_entropy",
+    "mean_absolute_error",
+    "mean_squared_error",
+]

@@ -54,10 +54,10 @@ def sublayer(model: nn.Layer, name: str) -> nn.Layer:
     return model
 
 
-def build(identity: Identity, weights: Weights, seed: int = 0) -> nn.Layer:
+def build(identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32") -> nn.Layer:
     model = Network(identity)
-    if paddle.get_default_dtype() != "float32":
-        model.to(dtype="float32")
+    if paddle.get_default_dtype() != dtype:
+        model.to(dtype=dtype)
     set_weights(model, identity.spec.graph, weights)
     return model
 

@@ -5,7 +5,9 @@ from attrs import frozen
 
 from zoo.graph import ops
 from zoo.graph.arrays import Array
+from zoo.namespace import Namespace, Tensor
 from zoo.spec import ModelSpec
+from zoo.tasks.losses import cross_entropy
 
 
 @frozen
@@ -26,6 +28,10 @@ def probabilities(spec: ModelSpec, output: Array) -> Array:
     weights: Array = np.exp(scores - scores.max(1, keepdims=True))
     weights /= weights.sum(1, keepdims=True)
     return weights
+
+
+def loss(xp: Namespace, outputs: list[Tensor], targets: Tensor, smoothing: float) -> Tensor:
+    return cross_entropy(xp, xp.reshape(outputs[0], [-1, targets.shape[1]]), targets, smoothing)
 
 
 def decode(spec: ModelSpec, outputs: list[Array], top_k: int) -> list[tuple[Prediction, ...]]:

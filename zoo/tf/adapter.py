@@ -5,5 +5,19 @@ from zoo.tf.carrier import relabel
 from zoo.tf.foreign import read_live
 from zoo.tf.model import build, get_weights, set_weights
 from zoo.tf.runtime import DATA_FORMAT, compile, run
+from zoo.tf.step import Engine, Team, precisions
 
-__all__ = ["DATA_FORMAT", "build", "compile", "get_weights", "identity", "read_live", "relabel", "run", "set_weights"]
+__all__ = [
+    "DATA_FORMAT",
+    "Engine",
+    "Team",
+    "build",
+    "compile",
+    "get_weights",
+    "identity",
+    "precisions",
+    "read_live",
+    "relabel",
+    "run",
+    "set_weights",
+]

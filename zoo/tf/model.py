@@ -19,16 +19,23 @@ if keras.backend.backend() != "tensorflow":
 _ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
 
 
-def build(identity: Identity, weights: Weights, seed: int = 0) -> keras.Model:
+def build(
+    identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32", fused: bool = False
+) -> keras.Model:
+    """`dtype` is a Keras policy. `fused` takes a faster batch norm, which is not a stock layer."""
     spec, data_format = identity.spec, identity.data_format
-    graph, dtype = spec.graph, "float32"
+    graph = spec.graph
     height, width = spec.input_size if graph.fixed_size else (None, None)
-    image = keras.Input(in_layout(data_format, spec.in_channels, height, width), name=INPUT, dtype=dtype)
+    image = keras.Input(
+        in_layout(data_format, spec.in_channels, height, width),
+        name=INPUT,
+        dtype=keras.DTypePolicy(dtype).variable_dtype,
+    )
 
     def apply(node: Node, inputs: list[Any]) -> Any:
         first = node.inputs[0]
         source = None if first == INPUT else graph[first].op
-        return lower(node.op, Site(node.name, graph.shapes[first], source, data_format, dtype, seed), *inputs)
+        return lower(node.op, Site(node.name, graph.shapes[first], source, data_format, dtype, seed, fused), *inputs)
 
     outputs = graph.run(carrier.layer(dtype)(image), apply)
     model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_plain(spec.name))

@@ -13,7 +13,7 @@ from keras import layers
 from zoo.graph import ops
 from zoo.graph.arrays import DataFormat, channel_axis, in_layout
 from zoo.graph.ops import Shape
-from zoo.tf.layers import LRN
+from zoo.tf.layers import LRN, FusedBatchNorm
 
 Tensor = Any
 _LOWEST = float(np.finfo(np.float32).min)
@@ -29,6 +29,7 @@ class Site:
     data_format: DataFormat
     dtype: str
     model_seed: int
+    fused: bool
 
     def named(self, part: str = "") -> dict[str, str]:
         """A layer's name and dtype. A dash, which no node's name holds, marks a helper layer."""
@@ -94,7 +95,9 @@ def _dense(op: ops.Dense, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _batch_norm(op: ops.BatchNorm, site: Site, x: Tensor) -> Tensor:
-    return layers.BatchNormalization(site.axis, op.momentum, op.epsilon, **site.named())(x)
+    return (FusedBatchNorm if site.fused else layers.BatchNormalization)(
+        site.axis, op.momentum, op.epsilon, **site.named()
+    )(x)
 
 
 @lower.register

@@ -39,6 +39,9 @@ class Checkpoint:
     keras_config: dict[str, Any] | None = field(default=None, repr=False)
     left_out: dict[str, str] = field(factory=dict, repr=False)  # what is not a weight, and why
     averaged: dict[str, Array] = field(factory=dict, repr=False)  # moving averages, under their weights' names
+    training: tuple[Any, dict[str, dict[str, Array]]] | None = field(
+        default=None, repr=False
+    )  # a run's record and slots
 
 
 def is_real(array: Array) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zoo.errors import ZooError, reason
 from zoo.files import atomic
+from zoo.progress import bar
 
 HUB_PREFIX = "hf:"
 _HUB_ADDRESS = re.compile(r"hf:(?P<repo>[\w.-]+/[\w.-]+)(/(?P<file>[^@]+))?(@(?P<revision>.+))?")
@@ -69,14 +70,12 @@ def _blocks(url: str) -> Iterator[bytes]:
     import http.client
     import urllib.request
 
-    from tqdm import tqdm
-
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
             size, name = response.length, url.rpartition("/")[2]
-            with tqdm(total=size, desc=name, unit="B", unit_scale=True, disable=None) as bar:
+            with bar(name, size, unit="B", unit_scale=True) as shown:
                 while block := response.read(2**18):
-                    bar.update(len(block))
+                    shown.update(len(block))
                     yield block
             if response.length:  # what is still owed
                 raise http.client.IncompleteRead(b"")

@@ -1,4 +1,7 @@
-"""Safetensors files. Ours hold one metadata entry: JSON with the format version, the ModelSpec and a checksum."""
+"""Safetensors files. Ours hold one metadata entry: JSON with the format version, the ModelSpec and a checksum.
+
+The checkpoint of a run adds its record to that entry, and its optimizer's tensors under names such as `velocity/fc.bias`.
+"""
 
 import json
 import zlib
@@ -6,6 +9,7 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401  teaches NumPy bfloat16
 import numpy as np
+from attrs import evolve
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -16,6 +20,7 @@ from zoo.spec import FORMAT_VERSION, ModelSpec, check_version
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
 
 KEY = "twinzoo"
+AVERAGE = "average"
 
 
 def read(path: Path) -> Checkpoint:
@@ -26,25 +31,35 @@ def read(path: Path) -> Checkpoint:
         return Checkpoint(str(path), "safetensors", tensors)
     record = json.loads(header)
     check_version(record["version"], str(path))
-    if record["crc32"] != _checksum(record["spec"], tensors):
+    if record.pop("crc32") != _checksum(record, tensors):
         raise ValueError("its contents do not match their checksum")
     spec = schema.structure(record["spec"], ModelSpec, f"the model in {path}")
     in_order = {name: tensors[name] for name in spec.graph.params if name in tensors} | tensors
-    return Checkpoint(str(path), "twinzoo", in_order, CANONICAL, True, spec)
+    checkpoint = Checkpoint(str(path), "twinzoo", in_order, CANONICAL, True, spec)
+    if "training" not in record:
+        return checkpoint
+    slots: dict[str, Weights] = {}
+    for key in [key for key in in_order if "/" in key]:
+        slot, _, name = key.partition("/")
+        slots.setdefault(slot, {})[name] = in_order.pop(key)
+    left_out = {slot: "a moving average" if slot == AVERAGE else "optimizer state" for slot in slots}
+    return evolve(checkpoint, left_out=left_out, averaged=slots.get(AVERAGE, {}), training=(record["training"], slots))
 
 
-def write(path: Path, spec: ModelSpec, weights: Weights) -> None:
+def write(path: Path, spec: ModelSpec, weights: Weights, training: object = None) -> None:
     tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    described = schema.unstructure(spec)
-    record = {"version": FORMAT_VERSION, "crc32": _checksum(described, tensors), "spec": described}
+    record = {"version": FORMAT_VERSION, "spec": schema.unstructure(spec)} | (
+        {"training": training} if training else {}
+    )
+    record["crc32"] = _checksum(record, tensors)
     try:
         save_file(tensors, path, {KEY: json.dumps(record, separators=(",", ":"))})
     except SafetensorError as error:
         raise OSError(reason(error)) from error
 
 
-def _checksum(spec: object, tensors: Weights) -> int:
-    crc = zlib.crc32(json.dumps(spec, sort_keys=True).encode())
+def _checksum(record: object, tensors: Weights) -> int:
+    crc = zlib.crc32(json.dumps(record, sort_keys=True).encode())
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), crc))
     return crc

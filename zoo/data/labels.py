@@ -1,0 +1,27 @@
+"""Finding a data set's classes among a model's."""
+
+import re
+
+from zoo.spec import ModelSpec
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def by_name(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
+    """Each class's index in the model: by id or label, then regardless of case and underscores, then by a synonym.
+
+    None where there is no such label, or more than one.
+    """
+    tables: list[dict[str, set[int]]] = [{}, {}, {}, {}]
+    for index, name in [*enumerate(spec.label_ids), *enumerate(spec.labels)]:
+        synonyms = [_plain(part) for part in name.split(",")]
+        for table, keys in zip(tables, ([name], [_plain(name)], synonyms[:1], synonyms), strict=True):
+            for key in keys:
+                table.setdefault(key, set()).add(index)
+    found = [
+        tables[0].get(name) or next(filter(None, (table.get(_plain(name)) for table in tables[1:])), set())
+        for name in classes
+    ]
+    return [min(indices) if len(indices) == 1 else None for indices in found]

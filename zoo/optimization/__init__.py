@@ -1,0 +1,1 @@
+"""The parts of a training step, written once for both backends."""

@@ -1,0 +1,19 @@
+"""Progress bars, on standard error and only where that is a terminal."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def bar(title: str, total: int | None, hidden: bool = False, **options: Any) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(desc=title, total=total, disable=hidden or None, leave=False, dynamic_ncols=True, **options)
+
+
+def progress(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    with bar(title, total, unit="image") as shown:
+        for item in items:
+            yield item
+            shown.update()

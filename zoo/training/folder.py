@@ -1,0 +1,74 @@
+"""A run's folder."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from attrs import frozen
+
+from zoo.errors import ZooError, reason
+from zoo.files import atomic
+from zoo.training import plots
+from zoo.training import state as states
+from zoo.training.state import State
+from zoo.weights.formats import safetensors
+
+BEST, LAST, CHECKPOINT = "best.safetensors", "last.safetensors", "checkpoint.safetensors"
+RECIPE, HISTORY, CURVES = "recipe.yaml", "history.csv", "history.png"
+
+
+@frozen
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / CHECKPOINT
+
+    def existing(self) -> list[Path]:
+        files = [self.path / name for name in (CHECKPOINT, BEST, LAST, RECIPE, HISTORY, CURVES)]
+        return [file for file in files if file.exists()]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise ZooError(f"another process is training in {self.path}. Stop it, or choose another folder.") from None
+        except OSError as error:
+            raise ZooError(f"cannot write {self.path}: {reason(error)}. Choose a writable folder.") from error
+        try:
+            for partial in self.path.glob(".partial-*"):  # left by a process that was killed
+                partial.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, state: State) -> None:
+        """Write the state that the run starts or goes on from. A run at step 0 replaces any older one."""
+        states.save(self.checkpoint, state)
+        if not state.progress.step:
+            for file in self.existing()[1:]:
+                file.unlink()
+        with atomic(self.path / RECIPE) as partial:
+            partial.write_text(state.progress.recipe.as_yaml(), encoding="utf-8")
+
+    def save(self, state: State, best: bool = False, plot: bool = False) -> None:
+        """The checkpoint comes last, so that what a kill leaves out of step is written again on resuming."""
+        weights = {name: array.astype(np.float32, copy=False) for name, array in state.final_weights.items()}
+        for name in (LAST, BEST) if best else (LAST,):
+            with atomic(self.path / name) as partial:
+                safetensors.write(partial, state.spec, weights)
+        if history := state.progress.history:
+            with atomic(self.path / HISTORY) as partial, partial.open("w", newline="") as file:
+                table = csv.writer(file)
+                table.writerows([history[0], *([f"{value:.10g}" for value in row.values()] for row in history)])
+            if plot:
+                plots.curves(self.path / CURVES, history)
+        states.save(self.checkpoint, state)

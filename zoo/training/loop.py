@@ -1,0 +1,156 @@
+"""The training loop."""
+
+import gc
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from zoo.assembly import Assembly
+from zoo.backend import Backend, Team
+from zoo.data.prefetch import prefetched
+from zoo.errors import CheckFailed, ZooError
+from zoo.inference.predictor import Predictor
+from zoo.optimization.averaging import SmoothedMean
+from zoo.progress import bar
+from zoo.tasks import classification
+from zoo.training.batches import Batches
+from zoo.training.evaluation import accuracy, tally
+from zoo.training.folder import RunFolder
+from zoo.training.learner import Learner
+from zoo.training.preparation import Plan, frozen_layers, with_logits
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_PLOTS = 20
+
+
+def precision_for(backend: Backend, wanted: str) -> str:
+    offered = backend.precisions()
+    if wanted == "auto":
+        return "bfloat16" if "bfloat16" in offered else "float32"
+    if wanted not in offered:
+        raise ZooError(f"this backend cannot train in {wanted} on this machine. Choose {', '.join(offered)} or auto.")
+    return wanted
+
+
+class Loop:
+    """Every worker takes the steps. The first also validates and writes."""
+
+    def __init__(self, plan: Plan, backend: Backend, backend_name: str, team: Team, folder: RunFolder) -> None:
+        self._plan, self._state, self._progress = plan, plan.state, plan.state.progress
+        self._backend, self._backend_name, self._team, self._folder = backend, backend_name, team, folder
+        self._recipe = self._progress.recipe
+        self._batches = Batches(plan.train, plan.state.spec, self._recipe, backend.DATA_FORMAT, team.size, team.rank)
+        self._curve = self._recipe.curve(self._batches.steps)
+        self._end = min(self._batches.steps, self._recipe.max_steps or self._batches.steps)
+        self._began = time.monotonic() - self._progress.seconds
+        self._saved = self._plotted = time.monotonic()
+
+    def run(self, interrupted: Callable[[], bool]) -> list[float]:
+        """Train to the end, or until `interrupted`. Returns the loss of each step taken."""
+        if self._progress.step >= self._end or self._on_target():
+            return []
+        recipe, spec = self._recipe, self._state.spec
+        frozen, loss = frozen_layers(recipe, spec), partial(classification.loss, smoothing=recipe.label_smoothing)
+        precision = precision_for(self._backend, recipe.precision)
+        engine = self._backend.Engine(
+            with_logits(spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
+        )
+        with closing(engine):
+            return self._steps(Learner(engine, self._team, self._state, frozen), interrupted)
+
+    def _steps(self, learner: Learner, interrupted: Callable[[], bool]) -> list[float]:
+        progress, losses, recent = self._progress, [], SmoothedMean()
+        steps = range(progress.step, self._end)
+        with bar("training", self._end, self._team.rank > 0, initial=progress.step, unit="step") as shown:
+            for step, batches in zip(steps, prefetched(self._batches.of_step, steps, 2), strict=True):
+                losses.append(loss := learner.step(batches, self._curve.rate(step), step))
+                self._check(math.isfinite(loss), f"the loss is {loss} at step {step + 1}")
+                progress.step = step + 1
+                progress.epoch_loss = progress.epoch_loss[0] + loss, progress.epoch_loss[1] + 1
+                recent.update(loss)
+                shown.set_postfix_str(f"loss {recent.value:.3f}", refresh=False)
+                shown.update()
+                stop = learner.agree(interrupted())
+                closes_epoch = progress.step % self._batches.steps_an_epoch == 0 or progress.step == self._end
+                due = time.monotonic() - self._saved >= 60 * self._recipe.checkpoint_minutes
+                if self._team.rank == 0 and (closes_epoch or stop or due):
+                    shown.clear()
+                    self._save(learner, closes_epoch, stop)
+                if stop or (closes_epoch and learner.agree(self._on_target())):
+                    break
+        return losses
+
+    def _check(self, finite: bool, what: str) -> None:
+        if not finite:
+            raise CheckFailed(
+                f"{what}, so the run stopped. {self._folder.checkpoint} holds the last good state. "
+                "Lower learning_rate, or set clip_norm, in a new run."
+            )
+
+    def _on_target(self) -> bool:
+        target, best = self._recipe.target_accuracy, self._progress.best
+        return target is not None and best is not None and best >= target
+
+    def _save(self, learner: Learner, closes_epoch: bool, stopping: bool) -> None:
+        progress = self._progress
+        learner.export(self._state)
+        finite = all(np.isfinite(array).all() for array in self._state.weights.values())
+        self._check(finite, f"the weights are not finite after step {progress.step}")
+        best = closes_epoch and self._close_epoch()
+        progress.seconds = time.monotonic() - self._began
+        last = stopping or progress.step == self._end or self._on_target()
+        if plot := last or time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
+            self._plotted = time.monotonic()
+        self._folder.save(self._state, best, plot)
+        self._saved = time.monotonic()
+        if stopping:
+            log.warning("saved at step %d. Go on with --resume.", progress.step)
+
+    def _close_epoch(self) -> bool:
+        """Add a row to the history, and return whether these weights are the best so far."""
+        progress, epoch = self._progress, self._progress.step / self._batches.steps_an_epoch
+        loss, scores = progress.epoch_loss[0] / progress.epoch_loss[1], self._validate()
+        seconds = time.monotonic() - self._began
+        row = {
+            "epoch": epoch,
+            "step": progress.step,
+            "learning_rate": self._curve.rate(progress.step - 1),
+            "loss": loss,
+        }
+        progress.history += (row | scores | {"seconds": round(seconds, 1)},)
+        if epoch.is_integer():
+            progress.epoch_loss = 0.0, 0.0
+        left = seconds / progress.step * (self._end - progress.step)
+        shown = "".join(f", {key} {value:.2%}" for key, value in scores.items())
+        log.info(
+            "epoch %g/%d: loss %.4f%s, %d:%02d left",
+            round(epoch, 2),
+            self._recipe.epochs,
+            loss,
+            shown,
+            *divmod(left, 60),
+        )
+        if scores and progress.best is not None and scores["top1"] < progress.best:
+            return False
+        progress.best = scores.get("top1")
+        return True
+
+    def _validate(self) -> dict[str, float]:
+        if self._plan.val is None:
+            return {}
+        weights = {name: array.astype(np.float32, copy=False) for name, array in self._state.final_weights.items()}
+        predictor = Predictor(Assembly(self._state.spec, weights, []), backend=self._backend_name)
+        try:
+            pairs, in_top5 = tally(predictor, self._plan.val, self._recipe.batch_size)
+        finally:
+            del predictor
+            gc.collect()  # its traced graph holds a copy of the weights, in a cycle
+        return {"top1": accuracy(pairs)} | (
+            {"top5": in_top5 / pairs.total()} if self._state.spec.num_classes > 5 else {}
+        )

@@ -1,0 +1,178 @@
+"""The recipe: all that decides a run."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from attrs import field, fields_dict, frozen
+
+from zoo import assembly, registry, schema
+from zoo.data.augmentation import Augmentation
+from zoo.errors import ZooError, unknown
+from zoo.files import PathLike
+from zoo.optimization.schedules import Curve, decayed
+from zoo.optimization.updates import Rule
+from zoo.schema import within
+from zoo.text import read_yaml
+from zoo.variation import Variation
+
+VERSION = 1
+
+
+@frozen(kw_only=True)
+class Recipe:
+    """The defaults are those for fine-tuning. docs/training.md explains each field."""
+
+    version: int = VERSION
+    model: str
+    pretrained: bool = False
+    weights: str | None = None
+    cfg: dict[str, Any] = field(factory=dict)
+    freeze: tuple[str, ...] = ()
+
+    data: str
+    val_fraction: float = field(default=0.15, validator=within(0, 0.9))
+    skip_bad_images: bool = False
+    crop: Literal["resized", "shift", "none"] = "resized"
+    min_area: float = 0.35
+    max_shift: int = 4
+    flip: bool = True
+    mixup: float = field(default=0.0, validator=within(0))
+    mixup_off_steps: int = field(default=0, validator=within(0))
+
+    epochs: int = field(default=6, validator=within(1))
+    max_steps: int | None = field(default=None, validator=within(1))
+    target_accuracy: float | None = field(default=None, validator=within(0, 1))
+    batch_size: int = field(default=32, validator=within(1))
+    accumulate: int = field(default=1, validator=within(1))
+    seed: int = field(default=0, validator=within(0, 2**32 - 1))
+
+    optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
+    learning_rate: float = field(default=1e-3, validator=within(0))
+    head_rate: float = field(default=10.0, validator=within(0))
+    momentum: float = 0.9
+    nesterov: bool = False
+    betas: tuple[float, float] = (0.9, 0.999)
+    epsilon: float = 1e-8
+    weight_decay: float | dict[str, float] = 0.01
+    decay: Literal["loss", "l2", "decoupled"] | None = None
+    clip_norm: float | None = None
+    label_smoothing: float = field(default=0.1, validator=within(0, 1))
+    average: float | None = field(default=None, validator=within(0, 1))
+
+    schedule: Literal["constant", "piecewise", "cosine"] = "cosine"
+    boundaries: tuple[int, ...] = ()
+    values: tuple[float, ...] = ()
+    gamma: float = field(default=0.1, validator=within(0))
+    warmup_steps: int | None = None
+
+    mode: Literal["graph", "eager"] = "graph"
+    precision: Literal["float32", "bfloat16", "float64", "auto"] = "float32"
+    checkpoint_minutes: float = field(default=5.0, validator=within(0))
+
+    def __attrs_post_init__(self) -> None:
+        if (self.schedule == "piecewise") != bool(self.boundaries) or (self.values and not self.boundaries):
+            raise ZooError("`schedule: piecewise` and boundaries go together, and values need both.")
+        if self.optimizer == "adamw" and self.decay not in (None, "decoupled"):
+            raise ZooError(f"adamw's decay is decoupled. For `decay: {self.decay}`, choose `optimizer: adam`.")
+        self.rule(), self.curve(1), self.augmentation()  # each checks its own fields
+
+    def rule(self) -> Rule:
+        decoupled, kind = self.optimizer == "adamw" or self.decay == "decoupled", self.optimizer == "sgd"
+        return Rule(
+            "sgd" if kind else "adam",
+            self.momentum,
+            self.nesterov and kind,
+            self.betas,
+            self.epsilon,
+            decoupled,
+            self.clip_norm,
+        )
+
+    def curve(self, steps: int) -> Curve:
+        values = self.values or tuple(decayed(self.learning_rate, self.gamma, self.boundaries))
+        return Curve(
+            values, self.boundaries, steps if self.schedule == "cosine" else None, warmup_steps=self.warmup_steps or 0
+        )
+
+    def augmentation(self) -> Augmentation:
+        return Augmentation(self.crop, self.min_area, self.max_shift, self.flip)
+
+    def as_yaml(self) -> str:
+        return yaml.safe_dump(
+            _lists(schema.unstructure(self)), sort_keys=False, allow_unicode=True, default_flow_style=None
+        )
+
+
+def stated(source: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that the user gave: a recipe's, or a model's name, with the overrides on top and paths made absolute."""
+    fields, folder = {}, Path()
+    if isinstance(source, Mapping):
+        fields = dict(source)
+    elif source is not None and str(source).lower().endswith((".yaml", ".yml")):
+        fields, folder = schema.structure(read_yaml(source), dict[str, Any], str(source)), Path(source).parent
+    elif source is not None:
+        fields = {"model": source}
+    fields, overrides = _anchored(fields, folder), _anchored(dict(overrides), Path())
+    version = schema.structure(fields.get("version", VERSION), int, "version")
+    if version != VERSION:
+        raise ZooError(f"{source} is a recipe of version {version}, and this twinzoo reads version {VERSION}. Upgrade.")
+    cfg = {
+        key: value
+        for each in (fields, overrides)
+        for key, value in schema.structure(each.get("cfg") or {}, dict[str, Any], "cfg").items()
+    }
+    fields |= overrides
+    cfg |= {key: fields.pop(key) for key in list(fields) if key not in fields_dict(Recipe)}
+    return fields | ({"cfg": _lists(cfg)} if cfg else {})
+
+
+def complete(fields: dict[str, Any]) -> Recipe:
+    """The recipe with the defaults that suit its model."""
+    for key, flag in (("model", "a model or a recipe"), ("data", "--data")):
+        if fields.get(key) is None:
+            raise ZooError(f"the recipe has no {key}. Give {flag}.")
+    model = schema.structure(fields["model"], str, "model")
+    from_file = assembly.is_file(model)
+    entry, tag = (None, None) if from_file else assembly.split_name(model)
+    if entry is None or entry.module:
+        known = [*fields_dict(Recipe), *fields_dict(Variation), *(entry.fields() if entry else ())]
+        for key in fields.get("cfg", {}).keys() - set(known):
+            raise ZooError(f"the recipe: {unknown('field', key, known)}")
+    table = read_yaml(Path(__file__).with_name("recipes.yaml"))
+    if from_file or tag or fields.get("pretrained") or fields.get("weights"):
+        defaults = {}
+    else:
+        defaults = next((each for each in table.values() if model in each["models"]), table["from_scratch"])["fields"]
+    if fields.get("boundaries"):
+        defaults = defaults | {"schedule": "piecewise"}
+    if fields.get("optimizer", defaults.get("optimizer", "adamw")) != defaults.get("optimizer", "adamw"):
+        defaults = defaults | _FOR_OPTIMIZER.get(str(fields["optimizer"]), {})
+    return schema.structure(defaults | fields, Recipe, "the recipe")
+
+
+# The rate and decay of one optimizer would ruin a run with another.
+_FOR_OPTIMIZER: dict[str, dict[str, Any]] = {
+    "sgd": {"learning_rate": 0.01, "weight_decay": 1e-4},
+    "adam": {"learning_rate": 1e-3, "weight_decay": 0.0, "nesterov": False},
+    "adamw": {"learning_rate": 1e-3, "weight_decay": 0.01, "nesterov": False, "decay": None},
+}
+
+
+def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for key in ("data", "model", "weights"):
+        value = fields.get(key)
+        if isinstance(value, str | os.PathLike) and value not in registry.names():
+            path = os.path.abspath(folder / os.path.expanduser(value))
+            fields[key] = (
+                path if key == "data" or os.path.exists(path) or os.path.exists(f"{path}.index") else os.fspath(value)
+            )
+    return fields
+
+
+def _lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _lists(item) for key, item in value.items()}
+    return [_lists(item) for item in value] if isinstance(value, list | tuple) else value
