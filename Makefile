@@ -18,10 +18,10 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest
 
-# Every model at full size, and then the same with TensorFlow's oneDNN off. Without AVX-512, it is off in both.
+# Every model at full size, with TensorFlow's oneDNN off and then on.
 test-all: setup
-	$(BIN)/python -m pytest -m ""
-	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python -m pytest -m exhaustive tests/models
+	TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/python -m pytest -m ""
+	TF_ENABLE_ONEDNN_OPTS=1 $(BIN)/python -m pytest -m exhaustive tests/models
 
 test-install: setup
 	PYTHON=$(BIN)/python tests/install.sh

@@ -6,6 +6,7 @@ down slows them all.
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
@@ -89,11 +90,16 @@ def race(backend: str, peer: Callable[[str], Run], sizes: list[int], rounds: int
         print(f"{backend}, batch {size}: {mine:.1f} ms an image, {peer.__name__} {theirs:.1f}, {theirs / mine:.2f}x")
     for pipe in pipes:
         pipe.send(0)
+    for process in context.active_children():
+        process.join()
 
 
 def start_up() -> float:
     code = "import time; t = time.perf_counter(); import zoo; zoo.list_models(); print(time.perf_counter() - t)"
-    return statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
+    with tempfile.TemporaryDirectory() as cache:  # as installed, with its bytecode compiled
+        env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+        command = [sys.executable, "-X", f"pycache_prefix={cache}", "-c", code]
+        return statistics.median(float(subprocess.check_output(command, env=env)) for _ in range(9))
 
 
 if __name__ == "__main__":

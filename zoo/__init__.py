@@ -1,18 +1,20 @@
 """twinzoo: vision models described once, and built natively for TensorFlow and PaddlePaddle."""
 
 import importlib
+from typing import TYPE_CHECKING
 
-from zoo.api import build, describe, get_weights, list_models, load, load_weights, save
-from zoo.conversion.convert import convert
-from zoo.errors import ZooError
-from zoo.graph.builder import Builder
-from zoo.inference.predictor import Predictor
-from zoo.inference.verify import verify
-from zoo.process import tune_cpu
-from zoo.registry import register
-from zoo.spec import ModelSpec, Preprocessing
-from zoo.training.evaluation import evaluate
-from zoo.training.run import train
+if TYPE_CHECKING:
+    from zoo.api import build, describe, get_weights, load, load_weights, save
+    from zoo.conversion.convert import convert
+    from zoo.errors import ZooError
+    from zoo.graph.builder import Builder
+    from zoo.inference.predictor import Predictor
+    from zoo.inference.verify import verify
+    from zoo.process import tune_cpu
+    from zoo.registry import list_models, register
+    from zoo.spec import ModelSpec, Preprocessing
+    from zoo.training.evaluation import evaluate
+    from zoo.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,12 +38,30 @@ __all__ = [
     "verify",
 ]
 
+# Each name is imported on first use, so that `import zoo` costs nothing.
+_HOMES = {
+    **dict.fromkeys(["build", "describe", "get_weights", "load", "load_weights", "save"], "api"),
+    **dict.fromkeys(["list_models", "register"], "registry"),
+    **dict.fromkeys(["ModelSpec", "Preprocessing"], "spec"),
+    "Builder": "graph.builder",
+    "Predictor": "inference.predictor",
+    "ZooError": "errors",
+    "convert": "conversion.convert",
+    "evaluate": "training.evaluation",
+    "train": "training.run",
+    "tune_cpu": "process",
+    "verify": "inference.verify",
+}
+
 
 def __getattr__(name: str) -> object:
-    """`zoo.tf` and `zoo.paddle` load their framework on first use."""
-    from zoo import backend
-
-    if name not in backend.FRAMEWORKS:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"zoo.{_HOMES[name]}"), name)
+    if name not in ("tf", "paddle"):
         raise AttributeError(f"module 'zoo' has no attribute {name!r}")
-    backend.load(name)
+    importlib.import_module("zoo.backend").load(name)  # explains a framework that is missing
     return importlib.import_module(f"zoo.{name}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "paddle", "tf"]

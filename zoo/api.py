@@ -1,6 +1,5 @@
-"""Listing, describing, building, saving and loading models."""
+"""Describing, building, saving and loading models."""
 
-import fnmatch
 from typing import Any
 
 from zoo import assembly, registry, sources
@@ -12,15 +11,7 @@ from zoo.graph.arrays import Weights
 from zoo.graph.initializers import initial_weights
 from zoo.schema import count, structure
 from zoo.spec import Identity, ModelSpec
-from zoo.weights import catalog
 from zoo.weights.formats import detect, safetensors
-
-
-def list_models(pattern: str = "*", pretrained: bool = False) -> list[str]:
-    """The registered names that match a shell-style pattern; with `pretrained`, only those that have weights."""
-    pattern = structure(pattern, str, "pattern").lower() or "*"
-    names = [name for name in registry.names() if fnmatch.fnmatchcase(name.lower(), pattern)]
-    return [name for name in names if not pretrained or catalog.releases(name)]
 
 
 def describe(model: PathLike | Model, /, **options: Any) -> ModelSpec:
@@ -93,7 +84,7 @@ def load(
     """
     options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size)
     backend, seed = backends.choose(backend), count(seed, "seed", 0)
-    found = assembly.from_file(sources.open_source(path), options | {"features_only": features_only}, seed)
+    found = assembly.opened(path, options | {"features_only": features_only}, seed)
     framework = backends.load(backend)
     return framework.build(Identity(found.spec, backends.data_format(framework, data_format)), found.weights, seed)
 

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -14,7 +15,7 @@ from zoo.graph.arrays import Weights
 from zoo.importers import keras_model
 from zoo.spec import ModelSpec
 from zoo.variation import Variation, split_options
-from zoo.weights import catalog, download, fitting, namings
+from zoo.weights import architecture, catalog, download, fitting, namings
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.maps import NO_MAPS, Maps
 from zoo.weights.matching import Match, Row, match
@@ -68,16 +69,38 @@ def describe(model: PathLike, options: Options) -> ModelSpec:
 def pretrained(model: PathLike, options: Options) -> Assembly:
     """A file's model, or a named model with its tag's weights or else its default ones."""
     if is_file(model):
-        return from_file(sources.open_source(model), options)
+        return opened(model, options)
     entry, tag = split_name(model)
     entry.describe(**options)  # a wrong option should not wait for a download
     return from_name(entry, sources.open_source(tag or sources.default_tag(entry.name), entry.name), options)
+
+
+def opened(source: sources.Source, options: Options, seed: int = 0) -> Assembly:
+    """The model that a source holds, for use."""
+    checkpoint = sources.open_source(source)
+    found = from_file(checkpoint, options, seed)
+    warn_if_unscaled(checkpoint, found.spec)
+    return found
 
 
 def from_name(
     entry: registry.Entry, checkpoint: Checkpoint, options: Options, seed: int = 0, maps: Maps = NO_MAPS
 ) -> Assembly:
     """The named model with the checkpoint's weights. Fields that the source fixes give way to the user's."""
+    try:
+        return _from_name(entry, checkpoint, options, seed, maps)
+    except ZooError as error:
+        for key, values in entry.choices(options).items():
+            for value in values if key not in entry.questions() and "\n" in str(error) else ():
+                with suppress(ZooError):
+                    _from_name(entry, checkpoint, {**options, key: value}, seed, maps)
+                    error.args = (
+                        f"{checkpoint.origin} fits {entry.name} only with another {key}. Pass {key}={value}.",
+                    )
+        raise
+
+
+def _from_name(entry: registry.Entry, checkpoint: Checkpoint, options: Options, seed: int, maps: Maps) -> Assembly:
     asked, naming = _variation(options, entry.name), namings.recognise(checkpoint.tensors)
     fixed = {key: value for key, value in (naming.cfg if naming else {}).items() if key in entry.fields()}
     if checkpoint.spec is not None:
@@ -93,9 +116,12 @@ def from_name(
             f"{checkpoint.origin} fits {entry.name} with {key} either {' or '.join(values)}, which compute different "
             f"things, and does not say which it was trained with. Pass {key}, as with --set {key}={values[0]}."
         )
-    if naming and naming.preprocessing:
-        spec = evolve(spec, preprocessing=naming.preprocessing.for_channels(spec.in_channels))
-    return _fit(checkpoint, found, spec, whole, asked, seed)
+    result = _fit(checkpoint, found, spec, whole, asked, seed)
+    if checkpoint.spec is None and checkpoint.path and not (naming and naming.preprocessing):
+        log.info(
+            "%s does not say how its input is prepared, so it gets the usual way of %s.", checkpoint.origin, spec.name
+        )
+    return result
 
 
 def from_file(checkpoint: Checkpoint, options: Options, seed: int = 0) -> Assembly:
@@ -106,7 +132,9 @@ def from_file(checkpoint: Checkpoint, options: Options, seed: int = 0) -> Assemb
     if checkpoint.spec is not None:
         return into(checkpoint, asked.apply(checkpoint.spec), checkpoint.spec, asked, seed)
     if checkpoint.keras_config is None:
-        raise ZooError(f"{origin} holds weights but no model. Name one: zoo.build(NAME, weights=...), or --model NAME.")
+        raise ZooError(
+            f"{origin} holds weights but no model. Use zoo.build(NAME, weights=...) or `zoo convert --model NAME`."
+        )
     whole, found = keras_model.import_model(checkpoint)
     return _fit(checkpoint, found, asked.apply(whole), whole, asked, seed)
 
@@ -145,13 +173,20 @@ def _fit(
     checkpoint: Checkpoint, found: Match, spec: ModelSpec, whole: ModelSpec, asked: Variation | None, seed: int
 ) -> Assembly:
     weights = fitting.fit(found, checkpoint.origin, spec, whole.graph, asked, seed)
+    if difference := _difference(checkpoint, found, spec):
+        raise ZooError(
+            f"{checkpoint.origin} is for another architecture than this {spec.name}: {difference}. Give the cfg "
+            "fields that it was trained with, such as epsilon or same_padding, or open it whole with zoo.load."
+        )
+    naming = namings.recognise(checkpoint.tensors)
     if checkpoint.spec is not None:
-        fitting.check_architecture(checkpoint.spec, checkpoint.origin, spec)
         spec = _inherit(spec, checkpoint.spec)
-    elif not found.by_name:
+    elif naming and naming.preprocessing and not found.imported:
+        spec = evolve(spec, preprocessing=naming.preprocessing.for_channels(spec.in_channels))
+    if checkpoint.spec is None and not found.by_name:
         log.warning(
-            "%s was matched by shapes and order. Those cannot show padding, epsilon or preprocessing, so compare the "
-            "outputs with the original's.",
+            "%s was matched by shapes and order. Those cannot show all of an architecture, so compare the outputs "
+            "with the original's.",
             checkpoint.origin,
         )
     same = {name for name, array in weights.items() if array is found.weights.get(name)}
@@ -161,6 +196,30 @@ def _fit(
     ]
     rows += [Row(None, name, array.shape, "new or adapted") for name, array in weights.items() if name not in same]
     return Assembly(spec, weights, rows)
+
+
+def _difference(checkpoint: Checkpoint, found: Match, spec: ModelSpec) -> str | None:
+    """What the source's own description of its model has that `spec` does not."""
+    if checkpoint.spec is not None:
+        return architecture.difference(checkpoint.spec.graph, spec.graph)
+    if found.imported or (imported := keras_model.try_import(checkpoint)) is None:
+        return None
+    original, as_imported = imported
+    theirs, ours = (
+        {row.source: row.target for row in each.rows if row.source and row.target} for each in (as_imported, found)
+    )
+    layers = [(theirs[key].rpartition(".")[0], ours[key].rpartition(".")[0]) for key in ours if key in theirs]
+    pairs = {there: here for there, here in layers if there in original.graph.layers and here in spec.graph.layers}
+    return architecture.paired_difference(original.graph, spec.graph, pairs)
+
+
+def warn_if_unscaled(checkpoint: Checkpoint, spec: ModelSpec) -> None:
+    if checkpoint.spec is None and spec.preprocessing == keras_model.UNSCALED:
+        log.warning(
+            "%s does not say how its input is prepared, so pixels will pass unscaled, as RGB from 0 to 255. "
+            "To change that, give `zoo convert` --scale, --mean and --std.",
+            checkpoint.origin,
+        )
 
 
 def _inherit(spec: ModelSpec, source: ModelSpec) -> ModelSpec:

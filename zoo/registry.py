@@ -1,12 +1,13 @@
 """From a name to its family, its cfg row and a builder function for each backend."""
 
+import fnmatch
 import importlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 from attrs import evolve, fields_dict, frozen
 
@@ -16,6 +17,7 @@ from zoo.schema import structure
 from zoo.spec import ModelSpec
 from zoo.text import read_yaml
 from zoo.variation import Variation, feature_maps, split_options
+from zoo.weights import catalog
 
 Row = Mapping[str, Any]
 Family = Callable[[str, Row], ModelSpec]
@@ -33,13 +35,19 @@ class Entry:
         """The attrs fields of its cfg; none unless the family is ours."""
         return fields_dict(_module(self.module).Cfg) if self.module else {}
 
+    def choices(self, options: Row) -> dict[str, tuple[str, ...]]:
+        """The fields that nobody has set and that take one of a few values."""
+        unset = {key: field.type for key, field in self.fields().items() if key not in {**self.row, **options}}
+        return {key: get_args(kind) for key, kind in unset.items() if get_origin(kind) is Literal}
+
+    def questions(self) -> list[str]:
+        return [key for key, field in self.fields().items() if field.metadata.get("ask")]
+
     def undecided(self, options: Row) -> tuple[str, tuple[str, ...]] | None:
         """A field that weights cannot show, that matters here and that nobody has set; with its choices."""
-        for key, field in self.fields().items():
-            if field.metadata.get("ask") and key not in {**self.row, **options}:
-                values = get_args(field.type)
-                if len({self.describe(**options, **{key: value}).graph for value in values}) > 1:
-                    return key, values
+        for key, values in self.choices(options).items():
+            if key in self.questions() and len({self.describe(**options, **{key: each}).graph for each in values}) > 1:
+                return key, values
         return None
 
     def describe(self, **fields: Any) -> ModelSpec:
@@ -71,6 +79,13 @@ def _entries() -> dict[str, Entry]:
 def names() -> list[str]:
     """In natural order: resnet18 before resnet101."""
     return sorted(_entries(), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(8), name))
+
+
+def list_models(pattern: str = "*", pretrained: bool = False) -> list[str]:
+    """The registered names that match a shell-style pattern; with `pretrained`, only those that have weights."""
+    pattern = structure(pattern, str, "pattern").lower() or "*"
+    found = [name for name in names() if fnmatch.fnmatchcase(name.lower(), pattern)]
+    return [name for name in found if not pretrained or catalog.releases(name)]
 
 
 def find(name: object) -> Entry:

@@ -41,10 +41,11 @@ def open_source(source: Source, model: str | None = None) -> Checkpoint:
         return _from_dict(source)
     if not isinstance(source, str | os.PathLike):
         return _with_carried_spec(_from_live(source))
-    for tag, release in catalog.releases(model or "").items():
-        if model and source in (tag, release.source):
-            checkpoint = open_file(download.fetch(release.source, release.revision, release.sha256))
-            return as_release(evolve(checkpoint, origin=f"{model}.{tag}"), model, tag)
+    for name in [model] if model else catalog.everything():
+        for tag, release in catalog.releases(name).items():
+            if source in (tag if model else None, release.source, f"{release.source}@{release.revision}"):
+                checkpoint = open_file(download.fetch(release.source, release.revision, release.sha256))
+                return as_release(evolve(checkpoint, origin=f"{name}.{tag}"), name, tag)
     if isinstance(source, str) and source.startswith(download.HUB_PREFIX):
         return evolve(open_file(download.fetch(source)), origin=source)
     if model and isinstance(source, str) and not looks_like_file(source):
@@ -104,6 +105,8 @@ def _from_live(model: backends.Model) -> Checkpoint:
 
 
 def _from_dict(source: Mapping[str, Array]) -> Checkpoint:
+    if not source:
+        raise ZooError("the dict of weights is empty. Give the arrays by name.")
     tensors = {}
     for name, value in source.items():
         try:

@@ -31,8 +31,8 @@ def enliven(model):
     return model
 
 
-def check(original, converted, size, first=False):
-    batch = noise.images(max(size))[:, :, : size[0], : size[1]]
+def check(original, converted, size, first=False, gain=1):
+    batch = noise.images(max(size))[:, :, : size[0], : size[1]] * gain
     expected = [
         each.numpy()
         for each in keras.tree.flatten(original(batch if first else batch.transpose(0, 2, 3, 1), training=False))
@@ -98,7 +98,8 @@ def test_a_sequential_model_in_either_layout(first, extension, tmp_path):
 def test_keras_applications_reach_parity_in_paddle(name, tmp_path):
     original = enliven(getattr(keras.applications, name)(weights=None, classifier_activation=None))
     original.save(tmp_path / "m.keras")
-    check(original, zoo.load(tmp_path / "m.keras", "paddle"), (224, 224))
+    rescales = any(isinstance(layer, layers.Rescaling) for layer in original.layers)
+    check(original, zoo.load(tmp_path / "m.keras", "paddle"), (224, 224), gain=5000 if rescales else 1)
 
 
 def test_keras_resnet50_chooses_its_own_stride_placement(tmp_path):
@@ -196,3 +197,74 @@ def test_preprocessing_and_labels_come_from_flags(cli, tmp_path, monkeypatch):
     )
     assert "unscaled" not in err
     assert "not compared" in err
+
+
+def test_functions_layers_and_arithmetic_as_activations(tmp_path):
+    import tensorflow as tf
+
+    image = keras.Input((6, 6, 3))
+    x = layers.Conv2D(4, 3, activation=tf.nn.relu)((image - np.float32([0.1, 0.2, 0.3])) / 2.0)
+    y = layers.Conv2D(4, 1, activation=layers.LeakyReLU(0.1))(1.0 - x * np.float32([1, 2, 3, 4]))
+    original = enliven(keras.Model(image, keras.ops.relu(layers.Subtract()([x, y]))))
+    original.save(tmp_path / "m.keras")
+    assert zoo.convert(tmp_path / "m.keras", tmp_path / "m.safetensors").difference < 1e-5
+    check(original, zoo.load(tmp_path / "m.safetensors", "paddle"), (6, 6))
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda x: layers.BatchNormalization()(x, training=True), "training=True"),
+        (lambda x: layers.Add()([x, x, keras.ops.ones((1, 4, 4, 2))]), "constants"),
+        (lambda x: x + np.ones((4, 4, 2), np.float32), "neither one number nor one for each channel"),
+    ],
+)
+def test_an_argument_is_never_dropped(step, message):
+    image = keras.Input((4, 4, 3))
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.load(keras.Model(image, step(layers.Conv2D(2, 1)(image))), "paddle")
+
+
+def test_our_own_model_survives_its_save_weights(tmp_path):
+    model = zoo.load(original := small(), "tf")
+    model.save_weights(tmp_path / "m.weights.h5")
+    zoo.load_weights(model, tmp_path / "m.weights.h5")
+    check(original, model, (6, 7))
+
+
+def test_a_subclassed_model_has_no_order_in_its_files(tmp_path):
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            for name in ("conv_in", "conv_mid", "conv_last"):
+                setattr(self, name, layers.Conv2D(4, 3, padding="same", name=name))
+
+        def call(self, x):
+            return self.conv_last(self.conv_mid(self.conv_in(x)))
+
+    net = Net()
+    net(np.ones((2, 4, 4, 3), np.float32))
+    net.save(tmp_path / "m.keras")
+    with pytest.raises(zoo.ZooError, match="nothing says which is which"):
+        zoo.build("vgg11", "paddle", weights=tmp_path / "m.keras", stages=[3], width=4, features_only=True)
+    with pytest.raises(zoo.ZooError, match="subclassed"):
+        zoo.load(tmp_path / "m.keras", "paddle")
+
+
+def test_a_named_model_is_held_against_the_sources_config(tmp_path):
+    def original(activation):
+        stack = [layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization(), layers.Activation(activation)]
+        stack += [layers.MaxPooling2D(), layers.Flatten(), layers.Dense(6, "relu"), layers.Dense(6, "relu")]
+        return enliven(keras.Sequential([keras.Input((4, 4, 3)), *stack, layers.Dense(2, "softmax")]))
+
+    def convert(model):
+        options = {"stages": [1], "width": 4, "hidden": 6, "num_classes": 2, "input_size": 4}
+        return zoo.convert(model, tmp_path / "m.npz", "vgg11_bn", **options)
+
+    with pytest.raises(zoo.ZooError, match=r"has epsilon 0\.001 there"):
+        convert(original("relu"))
+    right, wrong = original("relu"), original("tanh")
+    right.layers[1].epsilon = wrong.layers[1].epsilon = 1e-5
+    assert convert(right).difference < 1e-5
+    with pytest.raises(zoo.ZooError, match="differs from"):
+        convert(wrong)

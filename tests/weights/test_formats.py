@@ -49,7 +49,7 @@ def test_files_of_torch_save(name):
     expected = {"plain": base, "turned": base.T, "part": base[1:3, ::2], "half": base.astype(np.float16)}
     expected |= {"brain": base.astype("bfloat16"), "parameter": base + 1, "count": np.int64(7)}
     assert_same_weights(checkpoint.tensors, expected)
-    assert set(checkpoint.left_out) == {"epoch", "args", "best", "optimizer", "state_dict_ema"}
+    assert set(checkpoint.left_out) == {"epoch", "args", "best", "scheduler", "optimizer", "state_dict_ema"}
     np.testing.assert_array_equal(averaged(checkpoint).tensors["plain"], base * 2)
 
 

@@ -228,3 +228,68 @@ def test_paddle_vision_reaches_parity_in_tensorflow(theirs, ours, tmp_path):
     model = zoo.build(ours, "tf", weights=tmp_path / "a.pdparams")
     assert_parity(outputs(model, noise.images(224))[0], expected)
     assert_same_weights(zoo.get_weights(zoo.build(ours, "paddle", weights=original)), zoo.get_weights(model))
+
+
+class TestEvidence:
+    """Three convs of one shape."""
+
+    OPTIONS = {"stages": [4], "width": 4, "hidden": 16, "input_size": 4, "num_classes": 2}  # noqa: RUF012
+
+    @pytest.fixture
+    def case(self):
+        graph = zoo.describe("vgg11", **self.OPTIONS).graph
+        names = dict(zip(graph.layers, ["stem", "conv1", "conv2", "conv10", "fc1", "fc2", "fc3"], strict=True))
+        source = as_tensorflow(weights := lively_weights(graph), names.get)
+        source["fc1/kernel"] = weights["classifier.0.weight"].reshape(16, 4, 2, 2).transpose(2, 3, 1, 0).reshape(16, 16)
+        return source, weights
+
+    @staticmethod
+    def listed(source, scopes):
+        return {f"{scope}/{leaf}": source[f"{scope}/{leaf}"] for scope in scopes.split() for leaf in ("kernel", "bias")}
+
+    def test_an_order_that_was_sorted_or_hashed_counts_for_nothing(self, case, tmp_path):
+        by_scope = self.listed(case[0], "conv1 conv10 conv2 fc1 fc2 fc3 stem")
+        hashed = dict(sorted(case[0].items(), key=lambda item: item[0][::-1]))
+        for source in (by_scope, hashed):
+            assert_same_weights(converted(source, tmp_path, "vgg11", **self.OPTIONS), case[1])
+
+    def test_an_order_against_the_counters_is_refused(self, case, tmp_path):
+        with pytest.raises(zoo.ZooError, match="nothing says which is which"):
+            converted(self.listed(case[0], "stem conv10 conv2 conv1 fc1 fc2 fc3"), tmp_path, "vgg11", **self.OPTIONS)
+
+    def test_a_flatten_as_wide_as_the_hidden_layers_is_still_found(self, case, tmp_path):
+        done = zoo.convert(self.listed(case[0], "stem conv1 conv2 conv10 fc1 fc2 fc3"), tmp_path / "a.tar")
+        assert_same_weights(converted(tmp_path / "a.tar", tmp_path, "vgg11", **self.OPTIONS), case[1])
+        assert {row.target for row in done.mapping} == set(open_file(tmp_path / "a.tar").tensors)
+
+
+def test_timms_darknet_brings_its_slope_and_normalization():
+    weights = noise.weights({name: param.shape for name, param in zoo.describe("darknet53").graph.params.items()})
+    model = zoo.build("darknet53", "paddle", weights=weights | {"stages.0.conv_down.bn.num_batches_tracked": 1})
+    assert_parity(outputs(model, noise.images(224))[0][:, :200], support.oracle()["darknet53"])
+    assert zoo.describe(model).preprocessing.mean == (0.485, 0.456, 0.406)
+
+
+def test_a_paddle_state_dict_with_a_square_head():
+    first, second = (
+        support.tiny("paddle", num_classes=16),
+        zoo.build("resnet_cifar20", "paddle", num_classes=16, **TINY),
+    )
+    zoo.load_weights(second, first.state_dict())
+    assert_same_weights(zoo.get_weights(second), zoo.get_weights(first))
+
+
+def test_fields_that_a_target_loses_are_reported(tmp_path, caplog):
+    zoo.convert(zoo.build("resnet50", "paddle", stages=[1, 1], width=4, stride_on="1x1"), tmp_path / "a.pdparams")
+    assert "not for the usual resnet50 (layer layer2.0.conv1 has stride (2, 2)" in caplog.text
+
+
+def test_a_field_under_which_the_weights_would_fit_is_named(data):
+    with pytest.raises(zoo.ZooError, match="Pass shortcut=pad"):
+        zoo.build("resnet_cifar20", "paddle", weights=data / "checkpoints/resnet20-12fca82f.th")
+
+
+def test_the_address_of_a_release_is_that_release():
+    assert zoo.describe("hf:timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf") == zoo.describe(
+        "resnet18.a1_in1k"
+    )

@@ -15,9 +15,9 @@ from zoo.weights import catalog
 @options.as_json
 def command(pattern: str, pretrained: bool, as_json: bool) -> None:
     """List the models whose names match PATTERN, such as 'resnet*'."""
-    names = api.list_models(pattern, pretrained)
+    names = registry.list_models(pattern, pretrained)
     if not names:
-        near = suggest(pattern, api.list_models(pretrained=pretrained))
+        near = suggest(pattern, registry.list_models(pretrained=pretrained))
         logging.getLogger(__name__).warning("no model matches %r. %s", pattern, near)
     if as_json:
         print_json(names)

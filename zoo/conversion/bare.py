@@ -7,11 +7,11 @@ from attrs import evolve
 from zoo.errors import ZooError, abridge
 from zoo.weights import layers, namings
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import darknet, paddle_v2
+from zoo.weights.formats import darknet, paddle_v2, pickled
 from zoo.weights.layers import Layer
 from zoo.weights.maps import Maps
 from zoo.weights.matching import Row, hwc_to_chw, left_out_rows
-from zoo.weights.order import counted
+from zoo.weights.order import counted, natural_key
 
 
 def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[Layer], list[Row]]:
@@ -26,11 +26,11 @@ def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[L
             "Give each a role, or null to leave it out, under param_name_map in --map."
         )
     found, reordered = grouping.layers, None
-    if grouping.layout.flatten == "HWC" and (after := _after_flatten(found, grouping.ordered, checkpoint.origin)):
+    if grouping.layout.flatten == "HWC" and (after := _after_flatten(found, bool(grouping.order), checkpoint.origin)):
         reordered, channels = after
         tensors = reordered.tensors | {"weight": hwc_to_chw(reordered.tensors["weight"], channels)}
         found = [evolve(layer, tensors=tensors) if layer is reordered else layer for layer in found]
-    numbered = paddle_v2.numbered(found) if format == paddle_v2.FORMAT and grouping.ordered else found
+    numbered = paddle_v2.numbered(found) if format == paddle_v2.FORMAT and grouping.order else found
     named = [
         evolve(new, name=maps.layer_name_map.get(old.name) or namings.unwrapped(new.name))
         for old, new in zip(found, numbered, strict=True)
@@ -41,7 +41,7 @@ def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[L
     rows = [
         Row(
             source,
-            f"{layer.name}.{role}",
+            tensor_name(format, layer, role),
             layer.tensors[role].shape,
             "inputs reordered from HWC to CHW" * (source == moved),
         )
@@ -51,17 +51,30 @@ def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[L
     return named, rows + left_out_rows(grouping.left_out)
 
 
+def tensor_name(format: str, layer: Layer, role: str) -> str:
+    suffixes = {paddle_v2.FORMAT: paddle_v2.SUFFIXES, pickled.PADDLE_FORMAT: pickled.PADDLE_SUFFIXES}.get(format, {})
+    return f"{layer.name}.{suffixes.get(role, role)}"
+
+
 def _after_flatten(found: list[Layer], ordered: bool, origin: str) -> tuple[Layer, int] | None:
     """The dense layer that reads a flattened map, since no layer's width fits it; and that map's channels."""
     convs = {layer.name: layer.shape[0] for layer in found if layer.kind == "conv"}
     dense = [layer for layer in found if layer.kind == "dense"]
     sequence = list(convs) if ordered else counted(list(convs))
     widths = {convs[sequence[-1]]} if sequence else {max(convs.values(), default=0)}
-    unfed = [
-        layer
-        for layer in dense
-        if layer.shape[1] not in widths | {other.shape[0] for other in dense if other is not layer}
-    ]
+    chain = (
+        dense
+        if ordered
+        else counted([layer.name for layer in dense]) and sorted(dense, key=lambda each: natural_key(each.name))
+    )
+
+    def is_fed(layer: Layer) -> bool:
+        others = chain[: chain.index(layer)] if chain else [other for other in dense if other is not layer]
+        return layer.shape[1] in widths | {other.shape[0] for other in others}
+
+    unfed = [layer for layer in dense if not is_fed(layer)]
+    if not unfed and not any(layer.shape[1] in widths for layer in dense):
+        unfed = dense  # they only seem to feed each other
     if not convs or not unfed:
         return None
     area, left_over = divmod(unfed[0].shape[1], width := widths.pop())

@@ -11,14 +11,14 @@ from attrs import evolve, field, frozen
 from zoo import assembly, registry, schema, sources
 from zoo.assembly import Assembly
 from zoo.conversion import proof, targets
-from zoo.conversion.bare import bare_layers
+from zoo.conversion.bare import bare_layers, tensor_name
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path, atomic
-from zoo.importers.keras_model import UNSCALED
+from zoo.importers import keras_model
 from zoo.spec import ModelSpec, Preprocessing
 from zoo.text import read_labels
 from zoo.variation import split_options
-from zoo.weights import layers
+from zoo.weights import architecture, catalog, layers
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats import paddle_v2
 from zoo.weights.maps import NO_MAPS, Maps
@@ -73,7 +73,8 @@ def convert(
     )
     if (labels is not None or preprocessing) and not writer.holds_model:
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
-    if isinstance(source, str) and not assembly.is_file(source) and source.partition(".")[0] in registry.names():
+    is_tag = isinstance(model, str) and isinstance(source, str) and source in catalog.releases(model)
+    if isinstance(source, str) and source and not is_tag and not assembly.is_file(source):
         entry, tag = assembly.split_name(source)
         checkpoint, model = sources.open_source(tag or sources.default_tag(entry.name), entry.name), model or entry.name
     else:
@@ -88,8 +89,11 @@ def convert(
     else:
         result = _assemble(checkpoint, model, options, maps)
         result = evolve(result, spec=_annotated(result.spec, labels, preprocessing))
-        if model is None and checkpoint.spec is None:
-            gap = _prove(source, checkpoint, result, options, writer)
+        gap = _prove(source, checkpoint, result)
+        if writer.holds_model:
+            assembly.warn_if_unscaled(checkpoint, result.spec)
+        else:
+            _warn_of_lost_fields(path, result.spec)
         bare, rows = _named_for(writer, result)
     if not schema.structure(dry_run, bool, "dry_run"):
         _write(path, writer, result, bare)
@@ -113,17 +117,14 @@ def _assemble(checkpoint: Checkpoint, model: PathLike | None, options: dict[str,
     return assembly.from_name(entry, checkpoint, options, maps=maps)
 
 
-def _prove(
-    source: object, checkpoint: Checkpoint, result: Assembly, options: dict[str, Any], writer: targets.Target
-) -> float | None:
-    if writer.holds_model and result.spec.preprocessing == UNSCALED:
-        log.warning(
-            "%s does not say how its input is prepared, so pixels will pass unscaled, as RGB from 0 to 255. "
-            "To change that, give --scale, --mean and --std.",
-            checkpoint.origin,
-        )
-    if options:  # a new head, stem or size has no original
-        result = assembly.from_file(checkpoint, {})
+def _prove(source: object, checkpoint: Checkpoint, result: Assembly) -> float | None:
+    """Compare with the original, where the source is a whole Keras model that is not ours."""
+    if checkpoint.spec is not None or (imported := keras_model.try_import(checkpoint)) is None:
+        return None
+    original = imported[0]
+    if (original.graph.input_shape, original.num_classes) != (result.spec.graph.input_shape, result.spec.num_classes):
+        log.warning("the result was not compared with %s, since it has another input or head.", checkpoint.origin)
+        return None
     return proof.compare(source, checkpoint, result)
 
 
@@ -155,15 +156,27 @@ def _annotated(
 
 def _named_for(writer: targets.Target, result: Assembly) -> tuple[list[layers.Layer], list[Row]]:
     found = layers.of_model(result.spec.graph, result.weights)
-    if writer.format != paddle_v2.FORMAT:
-        return found, result.rows
-    numbered = paddle_v2.numbered(found)
+    named = paddle_v2.numbered(found) if writer.format == paddle_v2.FORMAT else found
     names = {
-        f"{old.name}.{role}": f"{new.name}.{role}"
-        for old, new in zip(found, numbered, strict=True)
+        f"{old.name}.{role}": tensor_name(writer.format, new, role)
+        for old, new in zip(found, named, strict=True)
         for role in old.tensors
     }
-    return numbered, [evolve(row, target=names.get(row.target or "")) for row in result.rows]
+    return named, [evolve(row, target=names.get(row.target or "")) for row in result.rows]
+
+
+def _warn_of_lost_fields(path: Path, spec: ModelSpec) -> None:
+    """Names and shapes would let these weights into the usual model of that name, which computes something else."""
+    if spec.name in registry.names():
+        usual = registry.find(spec.name).describe()
+        if difference := architecture.difference(spec.graph, usual.graph):
+            log.warning(
+                "%s holds weights alone, and they are not for the usual %s (%s). Give the same cfg fields when you "
+                "load it, or keep a .safetensors file, which holds the model too.",
+                path,
+                spec.name,
+                difference,
+            )
 
 
 def _write(path: Path, writer: targets.Target, result: Assembly | None, bare: list[layers.Layer]) -> None:

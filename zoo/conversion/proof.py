@@ -41,21 +41,26 @@ def compare(source: object, checkpoint: Checkpoint, result: Assembly) -> float |
             "the result was not compared with %s, which this Keras cannot run: %s.", checkpoint.origin, reason(error)
         )
         return None
+    if len(original) != len(graph.outputs):
+        raise CheckFailed(f"{checkpoint.origin} has {len(original)} outputs, and the result {len(graph.outputs)}.")
     # A softmax or sigmoid can hide a large difference or blow up a tiny one, so what it reads is compared in its place.
     names, expected = [], []
     for name, (output, logits) in zip(graph.outputs, original, strict=True):
         squashed = logits is not None and graph[name].op in (ops.Activation("softmax"), ops.Activation("sigmoid"))
         names.append(graph[name].inputs[0] if squashed else name)
-        expected.append(logits if squashed and logits is not None else output)
+        expected.append(output if logits is None else logits)
     traced = evolve(spec, graph=graph.ending_at(names), task=FeatureMaps(), labels=(), label_ids=())
     largest = 0.0
     for backend in map(backends.load, backends.installed()):
         outputs = backend.run(backend.build(Identity(traced, layout), result.weights), relayout(batch, "NHWC", layout))
         for actual, wanted in zip(outputs, expected, strict=True):
-            largest = max(largest, *map(difference, actual, wanted))
+            largest = max(
+                largest,
+                *map(difference, actual.reshape(wanted.shape) if actual.size == wanted.size else actual, wanted),
+            )
     if largest > PARITY:
         raise CheckFailed(
             f"the result differs from {checkpoint.origin} by {largest:.1e} of the largest output, and parity allows "
-            f"{PARITY:.0e}. Nothing was written. Please report this model."
+            f"{PARITY:.0e}. Nothing was written. If you named a model, check its cfg fields."
         )
     return largest

@@ -32,7 +32,7 @@ TARGETS = {
     ".safetensors": Target("twinzoo", safetensors.write, holds_model=True),
     ".keras": Target("Keras", _write_keras, holds_model=True),
     ".weights": Target(darknet.FORMAT, lambda path, spec, weights: darknet.write(path, spec.graph, weights)),
-    ".pdparams": Target("Paddle", from_layers=pickled.write_pdparams),
+    ".pdparams": Target(pickled.PADDLE_FORMAT, from_layers=pickled.write_pdparams),
     ".npz": Target("npz", from_layers=npz.write),
     ".tar": Target(paddle_v2.FORMAT, from_layers=paddle_v2.write),
     ".tar.gz": _GZIP_TAR,

@@ -16,8 +16,9 @@ from functools import lru_cache
 from zoo import schema
 from zoo.errors import ZooError
 from zoo.spec import FORMAT_VERSION, Identity, check_version
+from zoo.weights.formats.keras import CARRIER
 
-NAME = "twinzoo-spec"
+NAME = CARRIER
 _MAX_BYTES = 2**26
 
 

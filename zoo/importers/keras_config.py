@@ -52,10 +52,29 @@ def references(value: Any) -> Iterator[Reference]:
             yield from references(item)
 
 
-def constants(call: Any) -> list[float]:
-    """The numbers among a call's arguments."""
-    arguments = call["args"] if isinstance(call, dict) else []
-    return [float(item) for item in arguments if isinstance(item, int | float)]
+def constants(call: Any) -> list[Any]:
+    """A call's arguments, with None in place of each tensor of the model."""
+    if not isinstance(call, dict):  # Keras 2 lists only tensors
+        return [None] * len(call)
+    arguments = [*call["args"], *(value for key, value in call["kwargs"].items() if key not in ("training", "mask"))]
+    flat = [item for each in arguments for item in (plain(each) if _lists_tensors(each) else [each])]
+    return [None if any(references(item)) else plain(item) for item in flat]
+
+
+def _lists_tensors(value: Any) -> bool:
+    return isinstance(plain(value), list) and any(references(value))
+
+
+def forces_training(call: Any) -> bool:
+    options = [call["kwargs"]] if isinstance(call, dict) else [each[3] for each in call if len(each) > 3]
+    return any(each.get("training") for each in options)
+
+
+def activation(value: Any) -> Any:
+    """A layer's activation as a name, if it is one of TensorFlow's functions; otherwise as it is."""
+    if isinstance(value, dict) and value.get("class_name") == "function" and isinstance(value["config"], str):
+        return value["config"] if str(value.get("module")).partition(".")[0] in _PACKAGES else value
+    return value
 
 
 def carried(model: Entry) -> Identity | None:
@@ -78,6 +97,8 @@ def inert(model: Entry) -> Entry:
         return entry | {"config": [inert(layer) for layer in model["config"]]}
     config = {key: plain(value) for key, value in model["config"].items() if key != "layers"}
     config = {key: value for key, value in config.items() if _is_data(value) and not key.endswith(_OBJECTS)}
+    if fused := activation(model["config"].get("activation")):
+        config["activation"] = fused if isinstance(fused, str) else inert(fused)
     for key in {"input_layers", "output_layers"} & model["config"].keys():
         config[key] = [list(reference) for reference in references(model["config"][key])]
     if model["class_name"] == "DepthwiseConv2D":
@@ -97,6 +118,8 @@ def _is_data(value: Any) -> bool:
 
 
 def _only_tensors(value: Any) -> Any:
+    if isinstance(value, dict) and value.get("class_name") in ("__numpy__", "__tensor__"):
+        return {"class_name": "__numpy__", "config": {"value": _only_tensors(plain(value)), "dtype": "float32"}}
     value = plain(value)
     if isinstance(value, list):
         return [_only_tensors(item) for item in value]

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from zoo.graph import ops
 from zoo.graph.arrays import Array, Weights
 from zoo.graph.builder import Builder, Value, pair
 from zoo.graph.graph import INPUT
+from zoo.importers import keras_config
 from zoo.weights.matching import Row
 
 
@@ -48,7 +50,7 @@ class Call:
     path: list[str]
     config: dict[str, Any]
     inputs: list[Tensor]
-    constants: list[float]
+    constants: list[Any]  # its arguments, with None in place of each of `inputs`
     variables: list[tuple[str, Array]]
     legacy: bool  # from Keras 2
 
@@ -93,12 +95,23 @@ _ALIASES = {"swish": "silu", "hard_silu": "hard_swish"}
 def _activate(call: Call, x: Tensor, function: Any, part: str = "") -> Tensor:
     if function in (None, "linear"):
         return x
+    function = keras_config.activation(function)
+    if (
+        isinstance(function, dict)
+        and function["class_name"] in ("ReLU", "LeakyReLU", "ELU")
+        and keras_config.is_stock(function)
+    ):
+        return LAYERS[function["class_name"]](evolve(call, config=function["config"], inputs=[x]))
     function = _ALIASES.get(function, function) if isinstance(function, str) else "of the user's own"
     if function not in get_args(ops.Function) or (call.legacy and function == "hard_sigmoid"):
         raise Unsupported(f"has an activation, {function}, that is not supported")  # Keras 2's has another slope
     if function == "softmax":
         call.check_axis(-1, x)
     return call.emit(ops.Activation(function, 0.2 * (function == "leaky_relu")), x, part=part and f"_{function}")
+
+
+def _named_activation(function: str, call: Call) -> Tensor:
+    return _activate(call, call.x, function)
 
 
 def _finish(call: Call, x: Tensor) -> Tensor:
@@ -230,9 +243,6 @@ def _reshape(call: Call) -> Tensor:
 
 
 def _join(call: Call, op: ops.Elementwise) -> Tensor:
-    if len(call.constants) == 1:
-        scale, offset = (1.0, call.constants[0]) if isinstance(op, ops.Add) else (call.constants[0], 0.0)
-        return call.emit(ops.Rescale((scale,), (offset,)), call.x)
     inputs = list(call.inputs)
     if not all(np.array_equal(each.order, inputs[0].order) for each in inputs):  # type: ignore[arg-type]
         raise Unsupported("joins a flattened map with a vector of another order")
@@ -256,6 +266,26 @@ def _rescale(call: Call, scale: Any, offset: Any) -> Tensor:
     if call.x.order is not None and max(map(len, constants)) > 1:
         raise Unsupported("rescales a flattened map")
     return call.emit(ops.Rescale(*constants), call.x)
+
+
+def with_constant(call: Call, kind: str) -> Tensor:
+    """`x * 2`, `x / 255`, or `x - mean` with one number a channel."""
+    numbers = [np.asarray(each) for each in call.constants if each is not None]
+    if kind not in ARITHMETIC or len(call.constants) != 2 or len(numbers) != 1 or numbers[0].dtype.kind not in "iuf":
+        raise Unsupported("is called with constants that are not supported")
+    value, first = numbers[0], call.constants[0] is None
+    if value.size > 1:
+        call.check_axis(-1, call.x)
+    if value.size != (value.shape or (1,))[-1] or (kind.endswith("Divide") and not (first and value.all())):
+        raise Unsupported("is called with a constant that is neither one number nor one for each channel")
+    if kind == "Subtract":
+        return _rescale(call, 1, -value) if first else _rescale(call, -1, value)
+    return _rescale(call, 1, value) if kind == "Add" else _rescale(call, value if kind == "Multiply" else 1 / value, 0)
+
+
+def _subtract(call: Call) -> Tensor:
+    first, second = call.inputs
+    return _join(evolve(call, inputs=[first, call.emit(ops.Rescale((-1.0,)), second, part="_negated")]), ops.Add())
 
 
 def _normalization(call: Call) -> Tensor:
@@ -286,6 +316,7 @@ def _training_only(call: Call) -> Tensor:
 
 
 _AUGMENTATIONS = ("Flip", "Rotation", "Zoom", "Translation", "Contrast", "Brightness")
+ARITHMETIC = ("Add", "Subtract", "Multiply", "Divide", "TrueDivide")
 LAYERS: dict[str, Callable[[Call], Tensor]] = {
     "Conv2D": _conv,
     "DepthwiseConv2D": _depthwise,
@@ -300,6 +331,7 @@ LAYERS: dict[str, Callable[[Call], Tensor]] = {
     "UpSampling2D": _upsample,
     "Add": lambda call: _join(call, ops.Add()),
     "Multiply": lambda call: _join(call, ops.Multiply()),
+    "Subtract": _subtract,
     "Concatenate": _concatenate,
     "Flatten": _flatten,
     "Reshape": _reshape,
@@ -316,4 +348,9 @@ LAYERS: dict[str, Callable[[Call], Tensor]] = {
     "Identity": lambda call: call.x,
     "GaussianNoise": _training_only,
     **{f"Random{kind}": _training_only for kind in _AUGMENTATIONS},
+}
+# Calls of keras.ops, which Keras 3 lists among the layers.
+OPERATIONS: dict[str, Callable[[Call], Tensor]] = {
+    **{kind: LAYERS.get(kind, partial(with_constant, kind=kind)) for kind in ARITHMETIC},
+    **{kind: partial(_named_activation, kind.lower()) for kind in ("Relu", "Relu6", "Sigmoid", "Silu", "Tanh")},
 }

@@ -1,6 +1,8 @@
 """A Functional or Sequential Keras model of stock layers, as a ModelSpec with weights."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 from attrs import evolve
 
@@ -9,7 +11,7 @@ from zoo.graph.arrays import Array
 from zoo.graph.builder import Builder
 from zoo.importers import keras_config
 from zoo.importers.keras_config import MODELS, Entry, Reference
-from zoo.importers.keras_layers import LAYERS, Call, Target, Tensor, Unsupported
+from zoo.importers.keras_layers import LAYERS, OPERATIONS, Call, Target, Tensor, Unsupported, with_constant
 from zoo.spec import Classification, Embedding, FeatureMaps, ModelSpec, Preprocessing
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats.damage import reading
@@ -26,6 +28,10 @@ def import_model(checkpoint: Checkpoint) -> tuple[ModelSpec, Match]:
     model = checkpoint.keras_config
     assert model is not None
     with reading(checkpoint.origin, "a Keras model"):
+        if model["class_name"] not in MODELS:
+            raise ZooError(
+                f"{checkpoint.origin} is a subclassed model, whose layers are joined by code. Name a model with --model."
+            )
         entries = list(_walk(model))
         if strangers := [each for each in entries if not _is_supported(each)]:
             listed = abridge(f"{keras_config.name(each)} ({each['class_name']})" for each in strangers)
@@ -45,7 +51,14 @@ def import_model(checkpoint: Checkpoint) -> tuple[ModelSpec, Match]:
     task = Classification() if scores else Embedding() if len(outputs) == 1 else FeatureMaps()
     spec = ModelSpec(graph if scores else evolve(graph, heads=()), task, UNSCALED, name=name)
     rows = importer.target.rows + left_out_rows(checkpoint.left_out)
-    return spec, Match({key: importer.target.weights[key] for key in graph.params}, rows)
+    return spec, Match({key: importer.target.weights[key] for key in graph.params}, rows, imported=True)
+
+
+def try_import(checkpoint: Checkpoint) -> tuple[ModelSpec, Match] | None:
+    """None unless the source is a whole Keras model that can be imported."""
+    with suppress(ZooError):
+        return None if checkpoint.keras_config is None else import_model(checkpoint)
+    return None
 
 
 def is_channels_last(model: Entry) -> bool:
@@ -70,11 +83,7 @@ def _walk(model: Entry) -> Iterator[Entry]:
 
 def _is_supported(entry: Entry) -> bool:
     kind = entry["class_name"]
-    known = (
-        kind in ("Add", "Multiply")
-        if keras_config.is_operation(entry)
-        else kind in (*LAYERS, *_CONTAINERS, "InputLayer")
-    )
+    known = kind in (OPERATIONS if keras_config.is_operation(entry) else (*LAYERS, *_CONTAINERS, "InputLayer"))
     return known and keras_config.is_stock(entry)
 
 
@@ -120,9 +129,7 @@ class _Importer:
             for entry in entries:
                 pending = calls[keras_config.name(entry)]
                 while pending and all(found := [find(each) for each in keras_config.references(pending[0])]):
-                    outputs = self._layer(
-                        entry, list(filter(None, found)), keras_config.constants(pending.pop(0)), path
-                    )
+                    outputs = self._layer(entry, list(filter(None, found)), pending.pop(0), path)
                     results.setdefault(keras_config.name(entry), []).append(outputs)
             if waiting == sum(map(len, calls.values())):
                 raise ValueError(f"the input of {abridge(name for name in calls if calls[name])} comes from nowhere")
@@ -131,16 +138,23 @@ class _Importer:
             raise ValueError("its output comes from nowhere")
         return list(filter(None, outputs_found))
 
-    def _layer(self, entry: Entry, inputs: list[Tensor], constants: list[float], path: list[str]) -> list[Tensor]:
+    def _layer(self, entry: Entry, inputs: list[Tensor], arguments: Any, path: list[str]) -> list[Tensor]:
         path, kind = [*path, keras_config.name(entry)], entry["class_name"]
+        if kind in (*MODELS, "BatchNormalization", "Dropout", "SpatialDropout2D") and keras_config.forces_training(
+            arguments
+        ):
+            raise ZooError(f"{self.origin}: layer {'/'.join(path)[:200]} is called with training=True. {_REMEDY}")
         if kind in _CONTAINERS:
             return self.model(entry, inputs, path)
         config = _options(entry)
         try:
             if kind in _SPATIAL and (config.get("data_format") == "channels_first") == self.target.channels_last:
                 raise Unsupported("has another data_format than the layers before it")
+            constants = keras_config.constants(arguments)
             call = Call(self.target, path, config, inputs, constants, self._variables(path), self.legacy)
-            return [LAYERS[kind](call)]
+            if any(each is not None for each in constants):
+                return [with_constant(call, kind)]
+            return [(OPERATIONS if keras_config.is_operation(entry) else LAYERS)[kind](call)]
         except ZooError as error:
             problem = f"{error}." if isinstance(error, Unsupported) else f"cannot be converted: {error}"
             raise ZooError(f"{self.origin}: layer {'/'.join(path)[:200]} ({kind}) {problem} {_REMEDY}") from None

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import suppress
 from typing import Any, get_args
 
 import numpy as np
@@ -15,10 +16,11 @@ from zoo.graph.arrays import PARITY, Array, DataFormat, Weights, difference, rel
 from zoo.graph.initializers import lively_weights
 from zoo.schema import count
 from zoo.spec import FeatureMaps, Identity, ModelSpec
+from zoo.variation import with_size
 
 log = logging.getLogger(__name__)
 
-# Every layer's output is kept, so a model with more values than this for one image is run on one and not two.
+# Every layer's output is kept, so a model with more values than this for one image runs at half its size if it can.
 _LARGE = 50_000_000
 
 
@@ -51,10 +53,13 @@ def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any
     names = backends.installed() or [backends.choose(None)]
     if len(names) == 1:
         log.warning("only the %s backend is installed, so only its two layouts are compared.", names[0])
+    if sum(map(math.prod, spec.graph.shapes.values())) > _LARGE and not spec.graph.fixed_size:
+        with suppress(ZooError):
+            spec = with_size(spec, (spec.input_size[0] // 64 * 32, spec.input_size[1] // 64 * 32))
+            log.info("to bound its memory, %s is verified at %dx%d.", spec.name, *spec.input_size)
     layers = tuple(node.name for node in spec.graph.nodes)
     traced = ModelSpec(evolve(spec.graph, outputs=layers), FeatureMaps(), spec.preprocessing)
-    images = 1 if sum(map(math.prod, spec.graph.shapes.values())) > _LARGE else 2
-    batch = np.random.default_rng(seed).standard_normal((images, *spec.graph.input_shape), np.float32)
+    batch = np.random.default_rng(seed).standard_normal((2, *spec.graph.input_shape), np.float32)
 
     def run(name: str, layout: DataFormat) -> list[Array]:
         backend = backends.load(name)

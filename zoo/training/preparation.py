@@ -111,7 +111,7 @@ def _model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
     if assembly.is_file(recipe.model):
         if recipe.weights:
             raise ZooError(f"{recipe.model} holds its weights already. Leave out weights, or give a model's name.")
-        found = assembly.from_file(sources.open_source(recipe.model), options, recipe.seed)
+        found = assembly.opened(recipe.model, options, recipe.seed)
     else:
         entry, tag = assembly.split_name(recipe.model)
         spec = entry.describe(**options)

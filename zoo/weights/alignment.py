@@ -16,7 +16,7 @@ from typing import get_args
 from zoo.errors import ZooError, abridge
 from zoo.graph import ops
 from zoo.graph.graph import Graph
-from zoo.weights.layers import Kind, Layer, kind_of
+from zoo.weights.layers import Kind, Layer, Order, kind_of
 from zoo.weights.order import counted
 
 Pairs = dict[str, str]  # from the source's layer to the graph's
@@ -30,12 +30,12 @@ class Misfit(ZooError):
     """The source has other layers than the graph."""
 
 
-def align(layers: list[Layer], ordered: bool, graph: Graph, taken: set[str]) -> Pairs:
+def align(layers: list[Layer], order: Order, graph: Graph, taken: set[str]) -> Pairs:
     """A partner for each layer, among the graph's that are not `taken`. Only heads may be left without one.
 
     Raises Misfit, or ZooError where layers could swap. The messages continue a sentence about the source.
     """
-    return _Alignment(layers, graph, taken).solve(ordered)
+    return _Alignment(layers, graph, taken).solve(order)
 
 
 class _Alignment:
@@ -62,10 +62,10 @@ class _Alignment:
         }
         self.pairs: Pairs = {}
 
-    def solve(self, ordered: bool) -> Pairs:
+    def solve(self, order: Order) -> Pairs:
         self._settle(self._ends())
         self._check_counts()
-        self._settle(self._by_sequence(ordered))
+        self._settle(self._by_sequence(order))
         self._settle(self._by_shape({"conv", "dense"}))
         self._settle(self._norms_by_their_convs())
         self._settle(self._by_shape({"batch_norm"}))
@@ -132,12 +132,12 @@ class _Alignment:
         more = f"\n  and {len(lines) - 8} more shapes" if len(lines) > 8 else ""
         raise Misfit(f"its layers have other shapes.{''.join(lines[:8])}{more}")
 
-    def _by_sequence(self, ordered: bool) -> Pairs:
+    def _by_sequence(self, known: Order) -> Pairs:
         """The pairs, if the layers in their order are the graph's under exactly one placing of the shortcuts."""
         sequences = {}
         for kind in get_args(Kind):
             names = [name for name, shape in self.sources.items() if shape[0] == kind]
-            if sequence := names if ordered else counted(names):
+            if sequence := names if known else counted(names):
                 sequences[kind] = sequence
         if "conv" not in sequences:
             sequences.pop("batch_norm", None)
@@ -155,7 +155,20 @@ class _Alignment:
             name for name in self.targets if name in fitting[0].values() and self.targets[name][0] != "batch_norm"
         ]
         classes = _classes(kernels, lambda name: (self.targets[name], name in self.shortcuts))
-        return fitting[0] if all(map(self._in_series, classes.values())) else {}
+        if not all(map(self._in_series, classes.values())):
+            return {}
+        source = {target: name for name, target in fitting[0].items()}
+        for targets in classes.values():
+            names = [source[target] for target in targets]
+            if known != "map" and counted(names) not in (None, names):  # the order and the counters disagree
+                raise self._ambiguous(names, targets)
+        return fitting[0]
+
+    def _ambiguous(self, names: list[str], targets: list[str]) -> ZooError:
+        return ZooError(
+            f"{abridge(names)} have one shape, {self.sources[names[0]][1]}, and nothing says which is which of "
+            f"{abridge(targets)}. Pair them with layer_name_map, or list the layers as order, in --map."
+        )
 
     def _source_class(self, name: str) -> Hashable:
         return self.sources[name], self.sources[name][0] in self.worded and bool(_SHORTCUT.search(name))
@@ -173,10 +186,7 @@ class _Alignment:
         for key, names in sources.items():
             sequence = counted(names)
             if sequence is None or not self._in_series(targets[key]):
-                raise ZooError(
-                    f"{abridge(names)} have one shape, {self.sources[names[0]][1]}, and nothing says which is which of "
-                    f"{abridge(targets[key])}. Pair them with layer_name_map, or list the layers as order, in --map."
-                )
+                raise self._ambiguous(names, targets[key])
             pairs |= dict(zip(sequence, targets[key], strict=True))
         return pairs
 

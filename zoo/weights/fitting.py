@@ -3,14 +3,11 @@
 import logging
 
 import numpy as np
-from attrs import asdict
 
 from zoo.errors import ZooError, abridge
-from zoo.graph import ops
 from zoo.graph.arrays import Array, Weights
 from zoo.graph.graph import Graph
 from zoo.graph.initializers import initial_weights
-from zoo.graph.optimize import drop_dropout
 from zoo.spec import ModelSpec
 from zoo.variation import Variation
 from zoo.weights.matching import Match
@@ -50,34 +47,6 @@ def adapt_stem(kernel: Array, channels: int) -> Array:
     if channels == 1:
         return np.asarray(kernel.sum(1, keepdims=True))
     return np.asarray(kernel[:, np.arange(channels) % had] * np.float32(had / channels))
-
-
-def check_architecture(source: ModelSpec, origin: str, spec: ModelSpec) -> None:
-    """Raise ZooError where tensors of the right shapes would compute something else, as with another stride."""
-    theirs = {node.name: node for node in drop_dropout(source.graph).nodes}
-    for node in drop_dropout(spec.graph).nodes:
-        other = theirs.get(node.name)
-        if other is None or node.name in source.graph.heads:
-            continue
-        ours_fields, their_fields = _behaviour(node.op), _behaviour(other.op)
-        differences = [
-            f"{key} {their_fields.get(key)} there and {value} here"
-            for key, value in ours_fields.items()
-            if value != their_fields.get(key)
-        ]
-        if node.inputs != other.inputs:
-            differences.append(f"input {abridge(other.inputs)} there and {abridge(node.inputs)} here")
-        if differences:
-            raise ZooError(
-                f"{origin} is for another architecture than this {spec.name}: layer {node.name} has {differences[0]}. "
-                "Give the cfg fields that it was trained with, or open it whole with zoo.load."
-            )
-
-
-def _behaviour(op: ops.Op) -> dict[str, object]:
-    """The fields that matter in inference and that the tensors' shapes do not show."""
-    fields = {"type": type(op).__name__} | asdict(op)
-    return {key: fields[key] for key in fields if key not in ("init", "momentum", "filters", "units")}
 
 
 def _other_width(array: Array, graph: Graph, name: str) -> bool:

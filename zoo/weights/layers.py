@@ -11,11 +11,12 @@ from zoo.errors import ZooError, abridge, unknown
 from zoo.graph import ops
 from zoo.graph.arrays import Array, Weights
 from zoo.graph.graph import Graph
-from zoo.weights.checkpoint import Checkpoint, Layout, is_real
+from zoo.weights.checkpoint import PADDLE, Checkpoint, Layout, is_real
 from zoo.weights.maps import Maps
 from zoo.weights.order import natural_key
 
 Kind = Literal["conv", "dense", "batch_norm"]
+Order = Literal["source", "map"] | None  # who says that the layers are in the order of their making
 
 _SPELLINGS = {
     "running_mean": "running_mean moving_mean _mean mean w1 w_1",
@@ -50,7 +51,7 @@ class Layer:
 @frozen(eq=False)
 class Grouping:
     layers: list[Layer]
-    ordered: bool
+    order: Order
     layout: Layout
     strays: Weights  # tensors that belong to no layer
     left_out: dict[str, str]
@@ -99,7 +100,7 @@ def group(checkpoint: Checkpoint, maps: Maps, graph: Graph | None = None) -> Gro
     strays = {name: array for name, array in tensors.items() if name not in placed}
     if maps.order:
         layers = _in_order(layers, maps.order)
-    return Grouping(layers, checkpoint.ordered or bool(maps.order), layout, strays, left_out)
+    return Grouping(layers, "map" if maps.order else "source" if checkpoint.ordered else None, layout, strays, left_out)
 
 
 def _check_keys(kind: str, keys: Iterable[str], known: list[str]) -> None:
@@ -177,7 +178,8 @@ def _layers(scope: str, names: dict[str, str], tensors: Weights, layout: Layout,
 
 def _layout(checkpoint: Checkpoint, told: Layout, graph: Graph | None) -> Layout:
     """What the user says, or else the format, or else the shapes."""
-    layout = evolve(checkpoint.layout, **{key: value for key, value in asdict(told).items() if value})
+    known = PADDLE if any(name.endswith("._variance") for name in checkpoint.tensors) else checkpoint.layout
+    layout = evolve(known, **{key: value for key, value in asdict(told).items() if value})
     shapes = [array.shape for array in checkpoint.tensors.values()]
     wanted = Counter(param.shape for param in graph.params.values()) if graph else Counter()
 

@@ -34,6 +34,7 @@ class Match:
     rows: list[Row] = field(repr=False)
     by_name: bool = True  # whether the names vouch for the architecture
     backbone_only: bool = False
+    imported: bool = False  # whether the model was made from the source itself
 
 
 def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Maps) -> Match:
@@ -71,7 +72,7 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Maps)
             raise ZooError(f"{start} {error}{_oddities(grouping)}\n{remedy}") from None
     except ZooError as error:
         raise ZooError(f"{checkpoint.origin} cannot be matched safely: {error}") from None
-    # Only our own Keras models have our dotted names, and they flatten in our order.
+    # Only our own Keras models have our dotted names, and they flatten in our order. A checkpoint has no other sign.
     ours = bool(named) and naming is None and any("." in name for name in named) and not maps.layout.flatten
     strict = {source for source in named if naming is None}
     weights, rows = _transfer(grouping, pairs, graph, naming, strict, grouping.layout.flatten == "HWC" and not ours)
@@ -109,11 +110,11 @@ def _by_structure(grouping: Grouping, pairs: Pairs, whole: Graph, cut: Graph) ->
     if not rest and pairs:
         return {}
     try:
-        return align(rest, grouping.ordered, whole, set(pairs.values()))
+        return align(rest, grouping.order, whole, set(pairs.values()))
     except Misfit:
         if cut.layers.keys() == whole.layers.keys():
             raise
-        return align(rest, grouping.ordered, cut, set(pairs.values()))
+        return align(rest, grouping.order, cut, set(pairs.values()))
 
 
 def _oddities(grouping: Grouping) -> str:

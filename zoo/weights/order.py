@@ -29,5 +29,6 @@ def counted(names: list[str]) -> list[str] | None:
 
 
 def is_deliberate(names: list[str]) -> bool:
-    """A dict keeps the order in which its layers were made, unless someone sorted it on the way."""
-    return names != sorted(names)
+    """A dict keeps the order in which its layers were made, unless it was sorted or hashed on the way."""
+    scopes = [scope for scope, _ in itertools.groupby(re.sub(r"[/.][^/.]*$", "", name) for name in names)]
+    return len(set(scopes)) == len(scopes) and scopes != sorted(scopes) and names != sorted(names)

@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from attrs import evolve
 
 from zoo.graph.arrays import Array, Weights
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
 from zoo.weights.formats import damage
-from zoo.weights.order import natural_key
+from zoo.weights.order import counted, natural_key
 
 FORMAT = "Keras"
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 CONFIG, WEIGHTS = "config.json", "model.weights.h5"
+CARRIER = "twinzoo-spec"  # the layer that marks a model of ours, which flattens in CHW order
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # the second is Keras 2's
 
 
@@ -47,14 +49,18 @@ def _read(file: IO[bytes], size: int, path: Path, config: Any) -> Checkpoint:
             config = json.loads(h5.attrs["model_config"])
         root = h5.get("model_weights", h5)
         legacy = "layer_names" in root.attrs or "layer_names0" in root.attrs
-        found = list(_legacy(root, config) if legacy else _current(h5, arrays, config))
+        groups = {} if legacy else _groups(arrays)
+        found = list(_legacy(root, config) if legacy else _current(h5, groups, arrays, config))
+        ordered = legacy or bool(config and "layers" in config["config"]) or _is_counted(groups, arrays)
+        ours = "layers/pipeline/vars" in h5 and h5["layers/pipeline/vars"].attrs.get("name") == CARRIER
     tensors = {name: arrays.pop(key) for name, key in found}
     if len(tensors) < len(found):
         raise ValueError("two of its tensors have one name")
     left_out = {key: "optimizer state" if "optimizer" in key else "not a layer's weight" for key in arrays}
     if config is not None and not isinstance(config, dict):
         raise ValueError("its model config is not a mapping")
-    return Checkpoint(str(path), FORMAT, tensors, TENSORFLOW, ordered=True, keras_config=config, left_out=left_out)
+    layout = evolve(TENSORFLOW, flatten="CHW") if ours and config is None else TENSORFLOW
+    return Checkpoint(str(path), FORMAT, tensors, layout, ordered, keras_config=config, left_out=left_out)
 
 
 def _check_length(superblock: bytes, size: int) -> None:
@@ -104,8 +110,8 @@ def _legacy(root: Any, config: Any) -> Iterator[tuple[str, str]]:
             yield f"{layer}/{name.removesuffix(':0')}", root[layer][key].name
 
 
-def _current(h5: Any, arrays: Weights, config: Any) -> Iterator[tuple[str, str]]:
-    """Keras 3 files a layer under its class and a count, and its variables under their places."""
+def _groups(arrays: Weights) -> dict[str, list[str]]:
+    """Keras 3 files a layer under its class and a count, or its attribute, and its variables under their places."""
     groups: dict[str, list[str]] = {}
     for key in sorted(arrays, key=natural_key):
         group, found, _ = key.replace("\\", "/").rpartition("/vars/")
@@ -116,6 +122,16 @@ def _current(h5: Any, arrays: Weights, config: Any) -> Iterator[tuple[str, str]]
             and not any(part.lstrip("_").startswith(("optimizer", "metric", "seed_gen")) for part in parts)
         ):
             groups.setdefault("/".join(parts), []).append(key)
+    return groups
+
+
+def _is_counted(groups: dict[str, list[str]], arrays: Weights) -> bool:
+    """Whether the counts give the order of the convs, of the dense layers and of the norms."""
+    ranks = {group: arrays[keys[0]].ndim for group, keys in groups.items()}
+    return all(counted([group for group in ranks if ranks[group] == rank]) for rank in set(ranks.values()))
+
+
+def _current(h5: Any, groups: dict[str, list[str]], arrays: Weights, config: Any) -> Iterator[tuple[str, str]]:
     names = dict(_configured(config)) if config else {}
     if not names:
         stored = {group: h5[keys[0]].parent.attrs.get("name") for group, keys in groups.items()}

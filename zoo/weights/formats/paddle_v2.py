@@ -24,7 +24,7 @@ from zoo.weights.layers import Layer
 FORMAT = "Paddle v2 tar"
 GZIP_MAGIC = b"\x1f\x8b"
 _HEADER = struct.Struct("<IIQ")
-_SUFFIXES = {"weight": "w0", "running_mean": "w1", "running_var": "w2", "bias": "wbias"}
+SUFFIXES = {"weight": "w0", "running_mean": "w1", "running_var": "w2", "bias": "wbias"}
 _PREFIXES = {"conv": "conv", "batch_norm": "batch_norm", "dense": "fc_layer"}
 _NAME, _SIZE, _DIMS = 1, 2, 9  # field numbers of ParameterConfig
 
@@ -99,7 +99,7 @@ def write(path: Path, layers: list[Layer], compress: bool = False) -> None:
     with tarfile.open(path, "w:gz" if compress else "w:", format=tarfile.GNU_FORMAT) as archive:
         for layer in layers:
             for role, array in layer.tensors.items():
-                name = f"{layer.name}.{_SUFFIXES[role]}"
+                name = f"{layer.name}.{SUFFIXES[role]}"
                 array = array.T if array.ndim == 2 else array
                 _add(archive, name, _HEADER.pack(0, 4, array.size) + array.astype("<f4", copy=False).tobytes())
                 _add(archive, f"{name}.protobuf", _config(name, array.size, _dims(layer, role, array)))

@@ -12,8 +12,9 @@ from zoo.weights.checkpoint import PADDLE, Checkpoint
 from zoo.weights.formats import damage, state_dict, unpickler
 from zoo.weights.layers import Layer
 
+PADDLE_FORMAT = "Paddle"
 _NAME_TABLE = "StructuredToParameterName@@"
-_PADDLE_ROLES = {"running_mean": "_mean", "running_var": "_variance"}
+PADDLE_SUFFIXES = {"running_mean": "_mean", "running_var": "_variance"}
 
 
 def read(path: Path) -> Checkpoint:
@@ -22,8 +23,8 @@ def read(path: Path) -> Checkpoint:
     empty = Checkpoint(str(path), "pickle", {})
     if isinstance(content, dict):
         marked = content.pop(_NAME_TABLE, None) is not None or path.suffix.lower() == ".pdparams"
-        if marked or any(isinstance(name, str) and name.endswith("._variance") for name in content):
-            empty = Checkpoint(str(path), "Paddle", {}, PADDLE)
+        if marked:
+            empty = Checkpoint(str(path), PADDLE_FORMAT, {}, PADDLE)
     return state_dict.unpack(content, empty)
 
 
@@ -40,7 +41,7 @@ class _Lazy:
 
 def write_pdparams(path: Path, layers: list[Layer]) -> None:
     state: dict[str, object] = {
-        f"{layer.name}.{_PADDLE_ROLES.get(role, role)}": _Lazy(array.T if array.ndim == 2 else array)
+        f"{layer.name}.{PADDLE_SUFFIXES.get(role, role)}": _Lazy(array.T if array.ndim == 2 else array)
         for layer in layers
         for role, array in layer.tensors.items()
     }

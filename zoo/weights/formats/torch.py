@@ -57,6 +57,7 @@ _STAND_INS = {f"torch.{kind}Storage": np.dtype(dtype) for kind, dtype in _DTYPES
     "torch._utils._rebuild_tensor": _view,
     "torch._utils._rebuild_tensor_v2": _view,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    **dict.fromkeys(["torch.float32", "torch.float16", "torch.bfloat16", "torch.float64"]),
     "torch.Size": unpickler.Ignored,
     "torch.device": unpickler.Ignored,
 }

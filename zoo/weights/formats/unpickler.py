@@ -64,6 +64,9 @@ class Ignored:
     def restore(self, state: object) -> None:
         pass
 
+    def __setitem__(self, key: object, value: object) -> None:
+        pass
+
 
 def _from_buffer(data: bytes, dtype: _Dtype, shape: object, order: str, *axes: object) -> _NumpyArray:
     if order not in ("C", "F"):
@@ -89,7 +92,10 @@ _ALLOWED: dict[str, object] = {
     "numpy._core.numeric._frombuffer": _from_buffer,
     "numpy.core.multiarray.scalar": Ignored,
     "numpy._core.multiarray.scalar": Ignored,
-    "argparse.Namespace": Ignored,
+    **dict.fromkeys(["argparse.Namespace", "collections.Counter", "collections.defaultdict"], Ignored),
+    **dict.fromkeys(["pathlib.PosixPath", "pathlib.WindowsPath", "builtins.set", "__builtin__.set"], Ignored),
+    **dict.fromkeys(["pathlib._local.PosixPath", "pathlib._local.WindowsPath"], Ignored),
+    **dict.fromkeys(["builtins.dict", "builtins.list", "__builtin__.dict", "__builtin__.list"]),  # a defaultdict's
     "_codecs.encode": _latin1,
     "builtins.tuple": list,  # Paddle wraps a nested tensor as tuple((name, array))
     "__builtin__.tuple": list,
