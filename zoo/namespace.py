@@ -1,4 +1,4 @@
-"""The few tensor functions over which losses and update rules are written once. Each backend's `arrays` supplies them."""
+"""The few tensor functions over which losses and update rules are written once. Each backend supplies them."""
 
 from typing import Any, Protocol
 

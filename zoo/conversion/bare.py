@@ -11,7 +11,7 @@ from zoo.weights.formats import darknet, paddle_v2, pickled
 from zoo.weights.layers import Layer
 from zoo.weights.maps import Maps
 from zoo.weights.matching import Row, hwc_to_chw, left_out_rows
-from zoo.weights.order import counted, natural_key
+from zoo.weights.order import counted
 
 
 def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[Layer], list[Row]]:
@@ -62,11 +62,8 @@ def _after_flatten(found: list[Layer], ordered: bool, origin: str) -> tuple[Laye
     dense = [layer for layer in found if layer.kind == "dense"]
     sequence = list(convs) if ordered else counted(list(convs))
     widths = {convs[sequence[-1]]} if sequence else {max(convs.values(), default=0)}
-    chain = (
-        dense
-        if ordered
-        else counted([layer.name for layer in dense]) and sorted(dense, key=lambda each: natural_key(each.name))
-    )
+    by_name = {layer.name: layer for layer in dense}
+    chain = dense if ordered else [by_name[name] for name in counted(list(by_name)) or ()]
 
     def is_fed(layer: Layer) -> bool:
         others = chain[: chain.index(layer)] if chain else [other for other in dense if other is not layer]

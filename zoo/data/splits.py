@@ -10,8 +10,8 @@ def open_splits(data: PathLike) -> dict[str, Dataset]:
     path = as_path(data, "data")
     try:
         path.stat()
-        for reader in (cifar, flowers102, table, folders):
-            if splits := reader.read(path):
+        for read in (cifar.read, flowers102.read, table.read, folders.read):
+            if splits := read(path):
                 return splits
     except OSError as error:
         raise ZooError(f"cannot read {error.filename or path}: {reason(error)}. Check the path.") from error

@@ -120,7 +120,7 @@ def _is_data(value: Any) -> bool:
 def _only_tensors(value: Any) -> Any:
     if isinstance(value, dict) and value.get("class_name") in ("__numpy__", "__tensor__"):
         return {"class_name": "__numpy__", "config": {"value": _only_tensors(plain(value)), "dtype": "float32"}}
-    value = plain(value)
+    value = value if isinstance(value, list) else plain(value)
     if isinstance(value, list):
         return [_only_tensors(item) for item in value]
     if not isinstance(value, dict):

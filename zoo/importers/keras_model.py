@@ -29,9 +29,7 @@ def import_model(checkpoint: Checkpoint) -> tuple[ModelSpec, Match]:
     assert model is not None
     with reading(checkpoint.origin, "a Keras model"):
         if model["class_name"] not in MODELS:
-            raise ZooError(
-                f"{checkpoint.origin} is a subclassed model, whose layers are joined by code. Name a model with --model."
-            )
+            raise ZooError(f"{checkpoint.origin} is a subclassed model, joined by code. Name a model with --model.")
         entries = list(_walk(model))
         if strangers := [each for each in entries if not _is_supported(each)]:
             listed = abridge(f"{keras_config.name(each)} ({each['class_name']})" for each in strangers)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +13,16 @@ from zoo.schema import count
 
 
 def follow(xp: Namespace, pairs: list[tuple[Tensor, Tensor]], decay: float, updates: Tensor) -> None:
-    """Move each average towards its variable. After few `updates` the decay is lower, so the start is soon forgotten."""
+    """Move each average towards its variable. The decay starts lower, so that the start is soon forgotten."""
     share = 1 - xp.at_most((1 + updates) / (10 + updates), decay)
     for average, variable in pairs:
         xp.assign(average, average + (xp.tensor(variable) - average) * xp.tensor(share, average))
 
 
 class MovingAverage:
-    """Follows a model's weights and batch-norm statistics, with a decay of min(decay, (1 + n) / (10 + n)) at update n."""
+    """Follows a model's weights and statistics, with a decay of min(decay, (1 + n) / (10 + n)) at update n."""
 
-    xp: ClassVar[Namespace]
+    xp: Namespace
 
     def __init__(self, model: Any, decay: float = 0.999) -> None:
         if not 0 <= decay <= 1:

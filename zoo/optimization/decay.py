@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any, ClassVar
+from typing import Any
 
 from zoo.errors import ZooError, suggest
 from zoo.namespace import Named, Namespace, Tensor
@@ -49,7 +49,7 @@ class LossCollection:
     `weight_decay` is a number for every kernel, or a mapping from name patterns to numbers.
     """
 
-    xp: ClassVar[Namespace]
+    xp: Namespace
 
     def __init__(self, model: Any, weight_decay: float | Mapping[str, float] = 0.0) -> None:
         variables = self.xp.variables(model)

@@ -19,7 +19,7 @@ def _choose(condition: bool, yes: float, no: float) -> float:
 
 @frozen
 class Curve:
-    """`values[i]` holds from `boundaries[i - 1]` on. With `cosine_steps`, the one value falls to `end` over that many."""
+    """`values[i]` holds from `boundaries[i - 1]` on. With `cosine_steps`, the one value falls to `end` instead."""
 
     values: tuple[float, ...] = field(validator=within(0))
     boundaries: tuple[int, ...] = field(default=(), validator=within(0))

@@ -5,7 +5,7 @@ from zoo.namespace import Namespace, Tensor
 
 
 def cross_entropy(xp: Namespace, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-    """Softmax cross-entropy. `targets` are class indices, (batch,) or (batch, 1), or probabilities, (batch, classes)."""
+    """Softmax cross-entropy. `targets` are indices, (batch,) or (batch, 1), or probabilities, (batch, classes)."""
     if not 0 <= smoothing <= 1:
         raise ZooError(f"smoothing must be between 0 and 1, not {smoothing}.")
     targets, logits = xp.tensor(targets), xp.tensor(logits)

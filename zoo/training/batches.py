@@ -1,4 +1,4 @@
-"""The batches of a step. They depend only on the seed and the step, so a run resumes, or splits over workers, exactly."""
+"""The batches of a step. They depend only on the seed and the step, so a run resumes or splits exactly."""
 
 from functools import lru_cache
 

@@ -107,7 +107,7 @@ class Recipe:
 
 
 def stated(source: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that the user gave: a recipe's, or a model's name, with the overrides on top and paths made absolute."""
+    """What the user gave: a recipe or a model's name, with the overrides on top, and paths made absolute."""
     fields, folder = {}, Path()
     if isinstance(source, Mapping):
         fields = dict(source)

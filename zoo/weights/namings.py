@@ -75,7 +75,7 @@ _CAFFE = Preprocessing(channel_order="bgr", scale=1.0, mean=(103.939, 116.779, 1
 NAMINGS = (
     Naming("transformers' ResNet", r"(resnet\.)?embedder\.embedder\.convolution\.weight", _TRANSFORMERS),
     Naming("timm's VGG", r"pre_logits\.fc2\.weight", _TIMM_VGG),
-    Naming("timm's Darknet", r"stages\.0\.conv_down\.bn\.num_batches_tracked", None, {"slope": 0.01}, {}, Preprocessing()),
+    Naming("timm's Darknet", r".*conv_down\.bn\.num_batches_tracked", None, {"slope": 0.01}, {}, Preprocessing()),
     Naming("PaddleClas's ResNet", r"blocks\.0\.short\.bn\._mean", _PADDLECLAS, {"project_first": True}),
     Naming("PaddleClas's ResNet", r"blocks\.0\.conv0\.bn\._mean", _PADDLECLAS),
     Naming("PaddleClas's VGG", r"conv_block_1\.conv1\.weight", gains={"fc2": 0.5, "fc3": 0.5}),

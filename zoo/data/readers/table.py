@@ -96,6 +96,9 @@ def _rows(path: Path) -> tuple[list[str], list[Row], int]:
     first = next(
         index for index, (_, cells) in enumerate(rows) if len(cells) > max(image, 1) and _is_image(cells[image])
     )
+    for line, cells in rows[:first]:
+        if any(map(_is_image, cells)):
+            raise ZooError(f"{path}, line {line} has an image but no label beside it. Add one, or remove the line.")
     header = next((cells for _, cells in reversed(rows[:first]) if sum(map(bool, cells)) > 1), [])
     body = [
         row

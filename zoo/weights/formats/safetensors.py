@@ -1,6 +1,6 @@
 """Safetensors files. Ours hold one metadata entry: JSON with the format version, the ModelSpec and a checksum.
 
-The checkpoint of a run adds its record to that entry, and its optimizer's tensors under names such as `velocity/fc.bias`.
+A run's checkpoint adds its record to that entry, and its optimizer's tensors under names such as `velocity/fc.bias`.
 """
 
 import json
