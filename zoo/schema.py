@@ -139,7 +139,7 @@ def _union(value: object, cls: type) -> object:
                 return _converter.structure(value, option)
             except Exception as error:
                 errors.append(error)
-    raise errors[0]
+    raise errors[-1 if isinstance(value, Mapping) else 0]  # a union lists its mapping last
 
 
 def _tuple(value: object, cls: type) -> object:

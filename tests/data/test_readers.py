@@ -37,6 +37,8 @@ def test_tables_as_people_save_them(text, tmp_path):
         ("a.jpg,cat,1\n", "which column"),
         ('a.jpg,"cat\nb.jpg,dog\n', "never closed"),
         ("a.jpg\nb.jpg,cat\n", "line 1"),
+        ("id,path\n1,a.jpg\n2,b.jpg\n", "which column"),
+        ("a.jpg,cat\nb.jpg,Cat.\n", "both 'Cat.' and 'cat'"),
         ("one,two\n", "no column of image paths"),
     ],
 )

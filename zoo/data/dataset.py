@@ -1,6 +1,7 @@
 """A labelled set of pictures."""
 
 import os
+import unicodedata
 import zlib
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from attrs import evolve, field, frozen
 
 from zoo.data.images import Picture, UnreadableImage, read_image
 from zoo.data.prefetch import prefetched
+from zoo.errors import ZooError
 from zoo.graph.arrays import Array
 from zoo.progress import progress
 
@@ -61,6 +63,11 @@ class Dataset:
 def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:
     """Classes are in plain sorted order, as in Keras and torchvision."""
     classes = sorted(set(names))
+    spellings: dict[str, str] = {}
+    for name in classes:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
+        if other != name and len(name) > 1:  # single letters can be classes in both cases
+            raise ZooError(f"{origin} has both {other!r} and {name!r}. Spell one class one way, and two more apart.")
     index = {name: place for place, name in enumerate(classes)}
     return Dataset(origin, paths, np.array([index[name] for name in names], np.int64), tuple(classes))
 

@@ -123,7 +123,7 @@ def _model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
     spec, weights = found.spec, {name: array.astype(np.float32, copy=False) for name, array in found.weights.items()}
     if not isinstance(spec.task, Classification):
         raise ZooError(f"{spec.name} is not a classifier, and only classifiers can be trained.")
-    if with_logits(spec).graph[with_logits(spec).graph.outputs[0]].op == ops.Activation("sigmoid"):
+    if spec.graph[spec.graph.outputs[0]].op == ops.Activation("sigmoid"):
         raise ZooError(f"{spec.name} ends in a sigmoid, and training needs logits or a softmax.")
     if set(labels.by_name(train.classes, spec)) == set(range(count)):
         return spec, weights

@@ -16,6 +16,7 @@ from zoo.text import read_text
 _EXTENSIONS = (".csv", ".tsv")
 _LABEL_TITLES = ("label", "labels", "class", "class name", "classname", "category", "target")
 _SPLIT_TITLES = ("split", "set", "subset")
+_ROW_NUMBER_TITLES = ("", "id", "index", "idx", "no", "#", "image id", "unnamed: 0")
 _MAX_BYTES = 2**30
 Row = tuple[int, list[str]]  # with its line number
 
@@ -36,6 +37,7 @@ def _splits(path: Path, whole: bool = False) -> dict[str, Dataset]:
     label = next((titles.index(title) for title in _LABEL_TITLES if title in titles), None)
     if label is None:
         filled = {column for _, cells in rows for column, cell in enumerate(cells) if cell} - {image, split}
+        filled -= {column for column, title in enumerate(titles) if title in _ROW_NUMBER_TITLES}
         if len(filled) != 1:
             raise ZooError(f"cannot tell which column of {path} holds the labels. Give it the title `label`.")
         label = filled.pop()
