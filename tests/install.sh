@@ -15,7 +15,7 @@ du -k "$wheel"
 
 for extra in tf paddle; do
   "$python" -m venv --clear env
-  for requirement in "$wheel[$extra]" "twinzoo[$extra] @ git+file://$checkout"; do
+  for requirement in "$wheel[$extra]" "twinzoo[$extra] @ git+file://localhost$checkout"; do
     env/bin/pip install -q "$requirement"
     env/bin/zoo predict resnet18 coffee.png --top-k 1 | grep espresso
     env/bin/pip uninstall -q -y twinzoo

@@ -49,8 +49,8 @@ def test_an_unclear_table_is_refused(text, message, tmp_path):
 
 
 def test_a_split_column(tmp_path):
-    (tmp_path / "a.csv").write_text("path,split,kind\na.jpg,train,cat\nb.jpg,Validation,dog\n")
-    assert {name: listing(each) for name, each in open_splits(tmp_path / "a.csv").items()} == {
+    (tmp_path / "train.csv").write_text("path,split,kind\na.jpg,train,cat\nb.jpg,Validation,dog\n")
+    assert {name: listing(each) for name, each in open_splits(tmp_path).items()} == {
         "train": [("a.jpg", "cat")],
         "val": [("b.jpg", "dog")],
     }

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import zoo
+from zoo.training import state as states
 from zoo.training.recipe import complete
 
 SMALL = ["--backend", "paddle", "--set", "depth=8", "--set", "width=4", "--set", "input_size=8", "--set", "mode=eager"]
@@ -91,6 +92,25 @@ def test_a_head_for_as_many_other_classes_is_replaced(recipe, tmp_path, caplog):
         assert ("the head is new" in caplog.text) == (name == "pets")
 
 
+def test_a_run_inside_its_data_resumes_and_is_never_shortened(recipe, colours, tmp_path):
+    shutil.copytree(colours, tmp_path / "data")
+    arguments = {"out": tmp_path / "data/run", "backend": "paddle", "data": tmp_path / "data"}
+    zoo.train(recipe, max_steps=7, **arguments)
+    with pytest.raises(zoo.ZooError, match="epochs is the total"):
+        zoo.train(resume=True, epochs=1, **arguments)
+    assert len(zoo.train(resume=True, max_steps=None, **arguments).losses) == 5
+
+
+def test_a_failed_validation_keeps_the_training(recipe, tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("zoo.training.loop.tally", fail)
+    with pytest.raises(MemoryError):
+        zoo.train(recipe, out=tmp_path, backend="paddle", val_fraction=0.25)
+    assert states.load(tmp_path / "checkpoint.safetensors").progress.step == 4
+
+
 def test_alexnets_recipe():
     recipe = complete({"model": "alexnet", "data": "anywhere"})
     assert (recipe.momentum, recipe.learning_rate, recipe.average) == (0.9, 0.001, 0.9)
@@ -107,6 +127,8 @@ def test_alexnets_recipe():
         ({"freeze": ["*"]}, "nothing would learn"),
         ({"values": [1, 2, 3]}, "need 2 values"),
         ({"optimizer": "adamw", "decay": "loss"}, "is decoupled"),
+        ({"weight_decay": {"nope": 0.1}}, "matches nothing"),
+        ({"boundaries": [], "warmup_steps": 12}, "outlasts the cosine"),
         ({"num_classes": 7}, "has 3"),
         ({"target_accuracy": 0.9}, "needs validation data"),
         ({"data": "nowhere"}, "cannot read .*nowhere"),

@@ -33,6 +33,10 @@ class Curve:
             raise ZooError(
                 f"{len(self.boundaries)} boundaries need {len(self.boundaries) + 1} values, not {len(self.values)}."
             )
+        if self.cosine_steps and self.warmup_steps >= self.cosine_steps:
+            raise ZooError(
+                f"a warm-up of {self.warmup_steps} steps outlasts the cosine's {self.cosine_steps}. Shorten it."
+            )
         if any(first >= second for first, second in itertools.pairwise(self.boundaries)):
             raise ZooError(f"the boundaries must rise, and {list(self.boundaries)} do not.")
 

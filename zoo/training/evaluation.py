@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from zoo import backend as backends
 from zoo.data import labels, splits
-from zoo.data.dataset import Dataset
+from zoo.data.dataset import WHOLE, Dataset
 from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import preprocess
 from zoo.errors import ZooError, abridge, suggest
@@ -54,6 +54,12 @@ def evaluate(
     if confusion is not None:
         plots.check_name(confusion)
     split, dataset = splits.for_evaluation(data, split)
+    if split in (WHOLE, "train"):
+        log.warning(
+            "scoring %s images of %s. Any that the model was trained on flatter it.",
+            split.replace("train", "the training"),
+            data,
+        )
     predictor = Predictor(model, backend=backend)
     spec = predictor.spec
     if not isinstance(spec.task, Classification) or spec.num_classes < 2:

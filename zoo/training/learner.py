@@ -4,29 +4,20 @@ import numpy as np
 
 from zoo.backend import Engine, Team
 from zoo.graph.arrays import Array, Weights
-from zoo.namespace import Named, Tensor
+from zoo.namespace import Tensor
 from zoo.optimization import averaging
-from zoo.optimization.decay import decay_rates, penalty
+from zoo.optimization.decay import penalty
+from zoo.training.preparation import decay_by_tensor
 from zoo.training.recipe import Recipe
 from zoo.training.state import AVERAGE, State
 
 
 class Learner:
-    def __init__(self, engine: Engine, team: Team, state: State, frozen: set[str]) -> None:
+    def __init__(self, engine: Engine, team: Team, state: State) -> None:
         self._engine, self._team, self._xp = engine, team, engine.xp
         self._recipe: Recipe = state.progress.recipe
         self._rule, self._graph = self._recipe.rule(), state.spec.graph
-        named = [
-            Named(
-                name,
-                engine.variables[name],
-                param.trainable and name.rpartition(".")[0] not in frozen,
-                len(param.shape) > 1,
-            )
-            for name, param in self._graph.params.items()
-        ]
-        rates = decay_rates(self._recipe.weight_decay, named)
-        self._decay = {each.name: rate for each, rate in zip(named, rates, strict=True) if each.trainable}
+        self._decay = decay_by_tensor(self._recipe, state.spec)
         self._statistics = [engine.variables[name] for name, param in self._graph.params.items() if not param.trainable]
         zeros = {name: np.zeros(self._graph.params[name].shape) for name in self._decay}
         starts = dict.fromkeys(self._rule.slots, zeros) | ({AVERAGE: state.weights} if self._recipe.average else {})

@@ -48,12 +48,14 @@ class Loop:
         self._batches = Batches(plan.train, plan.state.spec, self._recipe, backend.DATA_FORMAT, team.size, team.rank)
         self._curve = self._recipe.curve(self._batches.steps)
         self._end = min(self._batches.steps, self._recipe.max_steps or self._batches.steps)
+        self.interrupted = False  # on this worker or another
         self._began = time.monotonic() - self._progress.seconds
         self._saved = self._plotted = time.monotonic()
 
     def run(self, interrupted: Callable[[], bool]) -> list[float]:
         """Train to the end, or until `interrupted`. Returns the loss of each step taken."""
         if self._progress.step >= self._end or self._on_target():
+            log.info("this run has reached its end, at step %d.", self._progress.step)
             return []
         recipe, spec = self._recipe, self._state.spec
         frozen, loss = frozen_layers(recipe, spec), partial(classification.loss, smoothing=recipe.label_smoothing)
@@ -62,7 +64,7 @@ class Loop:
             with_logits(spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
         )
         with closing(engine):
-            return self._steps(Learner(engine, self._team, self._state, frozen), interrupted)
+            return self._steps(Learner(engine, self._team, self._state), interrupted)
 
     def _steps(self, learner: Learner, interrupted: Callable[[], bool]) -> list[float]:
         progress, losses, recent = self._progress, [], SmoothedMean()
@@ -76,7 +78,7 @@ class Loop:
                 recent.update(loss)
                 shown.set_postfix_str(f"loss {recent.value:.3f}", refresh=False)
                 shown.update()
-                stop = learner.agree(interrupted())
+                stop = self.interrupted = learner.agree(interrupted())
                 closes_epoch = progress.step % self._batches.steps_an_epoch == 0 or progress.step == self._end
                 due = time.monotonic() - self._saved >= 60 * self._recipe.checkpoint_minutes
                 if self._team.rank == 0 and (closes_epoch or stop or due):
@@ -102,7 +104,11 @@ class Loop:
         learner.export(self._state)
         finite = all(np.isfinite(array).all() for array in self._state.weights.values())
         self._check(finite, f"the weights are not finite after step {progress.step}")
-        best = closes_epoch and self._close_epoch()
+        try:
+            best = closes_epoch and self._close_epoch()
+        except BaseException:  # a validation that fails must not cost the training before it
+            self._folder.save(self._state)
+            raise
         progress.seconds = time.monotonic() - self._began
         last = stopping or progress.step == self._end or self._on_target()
         if plot := last or time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:

@@ -14,7 +14,8 @@ from zoo.errors import ZooError, abridge
 from zoo.graph import ops
 from zoo.graph.arrays import Weights
 from zoo.graph.initializers import initial_weights
-from zoo.optimization.decay import check_patterns, matches
+from zoo.namespace import Named
+from zoo.optimization.decay import check_patterns, decay_rates, matches
 from zoo.spec import Classification, ModelSpec
 from zoo.training.recipe import Recipe
 from zoo.training.state import Progress, State
@@ -37,7 +38,7 @@ class Plan:
 def start(recipe: Recipe, workers: int) -> Plan:
     splits = _splits(recipe)
     spec, weights = _model(recipe, splits["train"])
-    frozen_layers(recipe, spec)
+    decay_by_tensor(recipe, spec)  # which checks the patterns
     faults = {name: unreadable(dataset) for name, dataset in splits.items()}
     for fault in (messages := [fault for found in faults.values() for fault in found.values()]):
         log.warning("%s", fault)
@@ -48,10 +49,8 @@ def start(recipe: Recipe, workers: int) -> Plan:
         )
     skipped = {name: tuple(found) for name, found in faults.items()}
     train, val = _datasets(recipe, splits, skipped, spec)
-    recipe = _sized(recipe, len(train), workers)
-    if recipe.target_accuracy is not None and val is None:
-        raise ZooError("target_accuracy needs validation data. Give a val split, or a val_fraction above 0.")
-    progress = Progress(recipe, train.fingerprint(), recipe.batch_size * recipe.accumulate * workers, skipped)
+    recipe = _sized(recipe, train, val, workers)
+    progress = Progress(recipe, _fingerprint(train, val), recipe.batch_size * recipe.accumulate * workers, skipped)
     return Plan(State(spec, progress, weights), train, val)
 
 
@@ -60,9 +59,9 @@ def resume(state: State, stated: dict[str, Any], workers: int) -> Plan:
     cfg = before["cfg"] | stated.get("cfg", {})
     recipe = schema.structure(before | stated | {"cfg": cfg}, Recipe, "the recipe")
     train, val = _datasets(recipe, _splits(recipe), progress.skipped, state.spec)
-    if train.fingerprint() != progress.data:
+    if _fingerprint(train, val) != progress.data:
         raise ZooError(f"{recipe.data} is not the data that this run began on. Restore it, or start a new run.")
-    recipe = _sized(recipe, len(train), workers)
+    recipe = _sized(recipe, train, val, workers)
     for key, value in schema.unstructure(recipe).items():
         if value != before[key] and key not in (*_FREE_ON_RESUME, "batch_size", "accumulate"):
             raise ZooError(f"this run has {key} {before[key]!r}, and cannot go on with {value!r}. Leave that out.")
@@ -71,6 +70,8 @@ def resume(state: State, stated: dict[str, Any], workers: int) -> Plan:
             f"this run takes {progress.examples_a_step} examples a step, and batch_size x accumulate x workers is now "
             f"{examples}. Keep that product."
         )
+    if len(train) // examples * recipe.epochs < progress.step:
+        raise ZooError(f"this run is past epoch {recipe.epochs} already. epochs is the total, so give a larger one.")
     progress.recipe = recipe
     return Plan(state, train, val)
 
@@ -82,6 +83,17 @@ def frozen_layers(recipe: Recipe, spec: ModelSpec) -> set[str]:
     if len(frozen) == len(layers):
         raise ZooError("freeze covers every layer, so nothing would learn. Leave the head out of it.")
     return frozen
+
+
+def decay_by_tensor(recipe: Recipe, spec: ModelSpec) -> dict[str, float]:
+    """The tensors that learn, each with its weight decay."""
+    frozen = frozen_layers(recipe, spec)
+    named = [
+        Named(name, None, param.trainable and name.rpartition(".")[0] not in frozen, len(param.shape) > 1)
+        for name, param in spec.graph.params.items()
+    ]
+    rates = decay_rates(recipe.weight_decay, named)
+    return {each.name: rate for each, rate in zip(named, rates, strict=True) if each.trainable}
 
 
 def with_logits(spec: ModelSpec) -> ModelSpec:
@@ -150,8 +162,15 @@ def _datasets(
     return train, val or None
 
 
-def _sized(recipe: Recipe, examples: int, workers: int) -> Recipe:
-    """The recipe with what depends on the size of the data settled."""
+def _fingerprint(train: Dataset, val: Dataset | None) -> int:
+    return train.fingerprint() << 32 | (val.fingerprint() if val else 0)
+
+
+def _sized(recipe: Recipe, train: Dataset, val: Dataset | None, workers: int) -> Recipe:
+    """The recipe with what depends on the data settled, and checked."""
+    if recipe.target_accuracy is not None and val is None:
+        raise ZooError("target_accuracy needs validation data. Give a val split, or a val_fraction above 0.")
+    examples = len(train)
     most = examples // (recipe.accumulate * workers)
     if not most:
         raise ZooError(f"{recipe.data} has {examples} training images, too few for one step. Add some.")
@@ -159,4 +178,7 @@ def _sized(recipe: Recipe, examples: int, workers: int) -> Recipe:
         log.warning("there are only %d training images, so batch_size is %d.", examples, most)
         recipe = evolve(recipe, batch_size=most)
     steps = most // recipe.batch_size * recipe.epochs
-    return recipe if recipe.warmup_steps is not None else evolve(recipe, warmup_steps=min(steps // 10, 1000))
+    if recipe.warmup_steps is None:
+        recipe = evolve(recipe, warmup_steps=min(steps // 10, 1000))
+    recipe.curve(steps)
+    return recipe

@@ -77,7 +77,7 @@ class Recipe:
             raise ZooError("`schedule: piecewise` and boundaries go together, and values need both.")
         if self.optimizer == "adamw" and self.decay not in (None, "decoupled"):
             raise ZooError(f"adamw's decay is decoupled. For `decay: {self.decay}`, choose `optimizer: adam`.")
-        self.rule(), self.curve(1), self.augmentation()  # each checks its own fields
+        self.rule(), self.curve(2**62), self.augmentation()  # each checks its own fields
 
     def rule(self) -> Rule:
         decoupled, kind = self.optimizer == "adamw" or self.decay == "decoupled", self.optimizer == "sgd"

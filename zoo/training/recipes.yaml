@@ -13,7 +13,6 @@ resnet_cifar:
     nesterov: true
     weight_decay: 0.0005
     head_rate: 1
-    warmup_steps: 1000
     crop: shift
     val_fraction: 0.02
 vgg16_bn_cifar:

@@ -19,7 +19,7 @@ from zoo.training import state as states
 from zoo.training import workers as local
 from zoo.training.folder import BEST, LAST, RunFolder
 from zoo.training.loop import Loop, precision_for
-from zoo.training.stopping import deferred_signals
+from zoo.training.stopping import TERMINATED, deferred_signals
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +83,11 @@ def train(
             local.launch(team, workers, folder.path, name)
             progress = states.load(folder.checkpoint).progress
         else:
+            loop = Loop(plan, framework, name, team, folder)
             with deferred_signals() as signals:
-                losses = Loop(plan, framework, name, team, folder).run(lambda: bool(signals) or local.orphaned())
+                losses = loop.run(lambda: bool(signals) or local.orphaned())
+            if loop.interrupted:
+                raise SystemExit(TERMINATED)
     return Run(folder.path / BEST, folder.path / LAST, progress.step, progress.best, progress.history, tuple(losses))
 
 

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM  # exit codes
+
 
 @contextmanager
 def deferred_signals(on_signal: Callable[[], None] = lambda: None) -> Iterator[list[int]]:
@@ -25,4 +27,4 @@ def deferred_signals(on_signal: Callable[[], None] = lambda: None) -> Iterator[l
         for number, handler in before.items():
             signal.signal(number, handler or signal.SIG_DFL)
     if received:
-        raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(128 + received[0])
+        raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(TERMINATED)

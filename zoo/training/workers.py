@@ -11,7 +11,7 @@ from pathlib import Path
 from zoo.backend import Team
 from zoo.errors import CheckFailed
 from zoo.process import cpu_count
-from zoo.training.stopping import deferred_signals
+from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
 PARENT = "ZOO_PARENT"  # tells a worker which process started it, and holds the folder's lock
 
@@ -38,7 +38,9 @@ def launch(team: Team, count: int, folder: Path, backend: str) -> None:
                     subprocess.Popen(command, env=shared | team.environment(rank, ports), stdout=subprocess.DEVNULL)
                 )
             # The others would wait for ever for one that has failed, but the first may still be saving.
-            while workers[0].poll() is None and not any(worker.poll() not in (None, 0, 130, 143) for worker in workers):
+            while workers[0].poll() is None and not any(
+                worker.poll() not in (None, 0, INTERRUPTED, TERMINATED) for worker in workers
+            ):
                 time.sleep(0.1)
             workers[0].wait(10)
         except subprocess.TimeoutExpired:
@@ -47,6 +49,8 @@ def launch(team: Team, count: int, folder: Path, backend: str) -> None:
             for worker in workers:
                 worker.kill()
                 worker.wait()
+        if workers[0].returncode in (INTERRUPTED, TERMINATED) and not signals:
+            raise SystemExit(TERMINATED)
         if workers[0].returncode and not signals:
             raise CheckFailed(f"a worker failed; its message is above. {folder} holds the last good checkpoint.")
 

@@ -27,7 +27,9 @@ def read(path: Path) -> dict[str, Dataset]:
 
 
 def _subfolders(path: Path) -> list[Path]:
-    return sorted(each for each in path.iterdir() if each.is_dir() and not is_hidden(each.name))
+    """Less the folders of runs, whose plots would make them classes."""
+    folders = [each for each in path.iterdir() if each.is_dir() and not is_hidden(each.name)]
+    return sorted(each for each in folders if not any(each.glob("checkpoint.safetensors")))
 
 
 def _classes(path: Path) -> Dataset | None:

@@ -27,13 +27,19 @@ def read(path: Path) -> dict[str, Dataset]:
     files = [
         each for each in sorted(path.iterdir()) if each.suffix.lower() in _EXTENSIONS and each.stem.lower() in SPLITS
     ]
-    return {SPLITS[file.stem.lower()]: _splits(file, whole=True)[WHOLE] for file in files}
+    found: dict[str, Dataset] = {}
+    for file in files:
+        for name, dataset in _splits(file).items():
+            split = SPLITS[file.stem.lower()] if name == WHOLE else name
+            if (other := found.setdefault(split, dataset)) is not dataset:
+                raise ZooError(f"{other.origin} and {file} both hold a {split} split. Keep one.")
+    return found
 
 
-def _splits(path: Path, whole: bool = False) -> dict[str, Dataset]:
+def _splits(path: Path) -> dict[str, Dataset]:
     header, rows, image = _rows(path)
     titles = [re.sub(r"[\s_]+", " ", cell.lower()) for cell in header]
-    split = None if whole else next((titles.index(title) for title in _SPLIT_TITLES if title in titles), None)
+    split = next((titles.index(title) for title in _SPLIT_TITLES if title in titles), None)
     label = next((titles.index(title) for title in _LABEL_TITLES if title in titles), None)
     if label is None:
         filled = {column for _, cells in rows for column, cell in enumerate(cells) if cell} - {image, split}
