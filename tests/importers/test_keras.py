@@ -15,6 +15,7 @@ from tests.support import assert_parity, outputs
 from zoo import backend as backends
 from zoo.graph import ops
 from zoo.importers import keras_layers
+from zoo.tf.model import runs_channels_first
 
 
 def enliven(model):
@@ -83,6 +84,8 @@ def test_every_supported_layer(extension, tmp_path):
 @pytest.mark.parametrize("extension", [".keras", ".h5"])
 @pytest.mark.parametrize("first", [False, True])
 def test_a_sequential_model_in_either_layout(first, extension, tmp_path):
+    if first and not runs_channels_first():
+        pytest.skip("this Keras cannot run the original on this CPU")
     original = small(data_format="channels_first") if first else small(keras.Sequential([layers.Conv2D(2, 1)]))
     original.save(tmp_path / f"m{extension}")
     assert zoo.convert(tmp_path / f"m{extension}", tmp_path / "m.safetensors").difference < 1e-5

@@ -1,13 +1,15 @@
 """A ModelSpec as a Functional Keras model, and its weights to and from canonical form."""
 
 import re
+from functools import cache
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from zoo.errors import ZooError
-from zoo.graph.arrays import Array, Weights, in_layout
+from zoo.graph.arrays import Array, DataFormat, Weights, in_layout
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.spec import Identity
 from zoo.tf import carrier
@@ -31,17 +33,34 @@ def build(
         name=INPUT,
         dtype=keras.DTypePolicy(dtype).variable_dtype,
     )
+    turned = data_format == "NCHW" and not runs_channels_first()
+    inner: DataFormat = "NHWC" if turned else data_format
+
+    def turn(x: Any, name: str, axes: tuple[int, int, int]) -> Any:
+        return keras.layers.Permute(axes, name=name, dtype=dtype)(x) if turned and len(x.shape) == 4 else x
 
     def apply(node: Node, inputs: list[Any]) -> Any:
         first = node.inputs[0]
         source = None if first == INPUT else graph[first].op
-        return lower(node.op, Site(node.name, graph.shapes[first], source, data_format, dtype, seed, fused), *inputs)
+        return lower(node.op, Site(node.name, graph.shapes[first], source, inner, dtype, seed, fused), *inputs)
 
-    outputs = graph.run(carrier.layer(dtype)(image), apply)
+    outputs = graph.run(turn(carrier.layer(dtype)(image), f"{INPUT}-nhwc", (2, 3, 1)), apply)
+    outputs = [turn(output, f"output-{index}-nchw", (3, 1, 2)) for index, output in enumerate(outputs)]
     model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_plain(spec.name))
     carrier.write(model, identity)
     set_weights(model, graph, weights)
     return model
+
+
+@cache
+def runs_channels_first() -> bool:
+    """On a CPU without oneDNN, older Keras cannot. An NCHW model then computes in NHWC, between two transposes."""
+    try:
+        with tf.init_scope():
+            keras.ops.conv(tf.ones((2, 2, 2, 2)), tf.ones((1, 1, 2, 2)), data_format="channels_first")
+    except tf.errors.OpError:
+        return False
+    return True
 
 
 def _plain(name: str) -> str:
