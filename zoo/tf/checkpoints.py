@@ -97,7 +97,11 @@ def _object_based(reader: Any, keys: list[str]) -> tuple[dict[str, str], dict[st
     # Keras's optimizer lists the model's variables, and can be the shortest path to them.
     slots = {key for key in keys if "optimizer" in key.lower() and "/_trainable_variables/" not in key}
     slots |= {key for key in keys if re.search(r"_(momentum|velocity|average|accumulator|vhat)$", own.get(key, ""))}
-    weights = [key for key in keys if key not in slots]
+    # Some versions of Keras export every variable twice.
+    once = {own.get(key) for key in keys if not key.startswith("_all_variables/")} - {None, ""}
+    weights = [
+        key for key in keys if key not in slots and not (key.startswith("_all_variables/") and own.get(key) in once)
+    ]
     names = {key: paths[key] for key in weights}
     if any(_POSITIONAL.search(key) for key in weights) and len(
         {own.get(key) or None for key in weights} - {None}

@@ -54,13 +54,16 @@ def build(
 
 @cache
 def runs_channels_first() -> bool:
-    """On a CPU without oneDNN, older Keras cannot. An NCHW model then computes in NHWC, between two transposes."""
+    """Older Keras has no such conv on a CPU without oneDNN, and adds a bias along the width if that is as long.
+
+    An NCHW model then computes in NHWC, between two transposes.
+    """
     try:
         with tf.init_scope():
-            keras.ops.conv(tf.ones((2, 2, 2, 2)), tf.ones((1, 1, 2, 2)), data_format="channels_first")
+            x = keras.ops.conv(tf.zeros((2, 2, 2, 2)), tf.ones((1, 1, 2, 2)), data_format="channels_first")
+            return bool(keras.ops.add(x, tf.constant([0.0, 1.0], shape=(1, 2, 1, 1)))[0, 1, 0, 0] == 1)
     except tf.errors.OpError:
         return False
-    return True
 
 
 def _plain(name: str) -> str:
