@@ -29,6 +29,9 @@ def enliven(model):
             variable.assign(
                 rng.uniform(*(0.5, 1.5) if variable.name.endswith(("gamma", "variance")) else (-0.2, 0.2), shape)
             )
+    for layer in model.layers:
+        if isinstance(layer, layers.Normalization) and layer.weights:
+            layer.finalize_state()  # it computes with copies of its variables
     return model
 
 
