@@ -1,6 +1,6 @@
 """Images a second of `zoo train`, data loading included, beside each framework's stock loop; and its peak memory.
 
-The work is ResNet-18 with momentum, on 64x64 images at batch 32. Each contender runs in a fresh process. The peers get
+The work is ResNet-18 with momentum, on 96x96 images at batch 32. Each contender runs in a fresh process. The peers get
 arrays that are in memory already; `keras.Model.fit` gets the same oneDNN setting as we do, and Paddle its defaults.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-STEPS, BATCH, SIDE = 6, 32, 64
+STEPS, BATCH, SIDE = 6, 32, 96
 DATA = f"""
 import time, numpy as np
 x = np.random.rand({STEPS * BATCH}, {SIDE}, {SIDE}, 3).astype("float32")

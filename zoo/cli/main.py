@@ -63,7 +63,8 @@ def main() -> None:
         for name, value in _QUIET.items():
             os.environ.setdefault(name, value)
         warnings.simplefilter("ignore")
-        logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+        for name in ("tensorflow", "httpx", "httpx2"):  # Paddle turns the root logger up, and so shows each request
+            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
         backend.while_importing = process.muffled
     run()
 

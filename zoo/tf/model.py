@@ -22,9 +22,9 @@ _ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", 
 
 
 def build(
-    identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32", fused: bool = False
+    identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32", for_training: bool = False
 ) -> keras.Model:
-    """`dtype` is a Keras policy. `fused` takes a faster batch norm, which is not a stock layer."""
+    """`dtype` is a Keras policy. `for_training` takes faster layers, for our own loop at the spec's input size."""
     spec, data_format = identity.spec, identity.data_format
     graph = spec.graph
     height, width = spec.input_size if graph.fixed_size else (None, None)
@@ -42,7 +42,7 @@ def build(
     def apply(node: Node, inputs: list[Any]) -> Any:
         first = node.inputs[0]
         source = None if first == INPUT else graph[first].op
-        return lower(node.op, Site(node.name, graph.shapes[first], source, inner, dtype, seed, fused), *inputs)
+        return lower(node.op, Site(node.name, graph.shapes[first], source, inner, dtype, seed, for_training), *inputs)
 
     outputs = graph.run(turn(carrier.layer(dtype)(image), f"{INPUT}-nhwc", (2, 3, 1)), apply)
     outputs = [turn(output, f"output-{index}-nchw", (3, 1, 2)) for index, output in enumerate(outputs)]

@@ -29,7 +29,7 @@ class Site:
     data_format: DataFormat
     dtype: str
     model_seed: int
-    fused: bool
+    for_training: bool
 
     def named(self, part: str = "") -> dict[str, str]:
         """A layer's name and dtype. A dash, which no node's name holds, marks a helper layer."""
@@ -62,7 +62,9 @@ def _window(op: ops.Window, site: Site, x: Tensor, zeros_serve: bool = True) -> 
     """The input and the Keras padding mode that together give the op's padding."""
     if op.padding == ops.NO_PADDING:
         return x, "valid"
-    if op.pads_like_same:
+    # With AVX2, oneDNN has only a reference kernel for the gradient of a window that is larger than its map.
+    cramped = site.for_training and isinstance(op, ops.Conv) and min(site.shape[1:]) < max(op.span)
+    if op.pads_like_same and not cramped:
         return x, "same"
     sides = op.sides(*site.shape[1:])
     if zeros_serve:
@@ -95,7 +97,7 @@ def _dense(op: ops.Dense, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _batch_norm(op: ops.BatchNorm, site: Site, x: Tensor) -> Tensor:
-    return (FusedBatchNorm if site.fused else layers.BatchNormalization)(
+    return (FusedBatchNorm if site.for_training and site.dtype != "float64" else layers.BatchNormalization)(
         site.axis, op.momentum, op.epsilon, **site.named()
     )(x)
 

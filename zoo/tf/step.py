@@ -31,7 +31,7 @@ class Engine:
         self, spec: ModelSpec, weights: Weights, loss: Loss, frozen: Collection[str], precision: str, graph_mode: bool
     ) -> None:
         policy = "mixed_bfloat16" if precision == "bfloat16" else precision
-        self._model = model.build(Identity(spec, DATA_FORMAT), weights, dtype=policy, fused=precision != "float64")
+        self._model = model.build(Identity(spec, DATA_FORMAT), weights, dtype=policy, for_training=True)
         for name in frozen:
             self._model.get_layer(name).trainable = False  # which also holds a batch norm's statistics
         named = model.variables(self._model, spec.graph)
