@@ -26,7 +26,7 @@ class LRN(keras.layers.Layer):
 
 
 class FusedBatchNorm(keras.layers.BatchNormalization):
-    """The stock layer's numbers from one kernel, which trains a third faster on a CPU. Our own loop uses it."""
+    """The stock layer's numbers from one kernel, which trains faster on a CPU. Our own loop uses it."""
 
     def call(self, x: tf.Tensor, training: bool | None = None, mask: None = None) -> tf.Tensor:
         if not (training and self.trainable and len(x.shape) == 4 and self.axis == -1):
