@@ -15,6 +15,7 @@ resnet_cifar:
     head_rate: 1
     crop: shift
     val_fraction: 0.02
+    precision: auto
 vgg16_bn_cifar:
   models: [vgg16_bn_cifar]
   fields:
