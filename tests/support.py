@@ -77,3 +77,22 @@ def python(*arguments, env=None, check=True):
     )
     assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done
+
+
+def write_records(path, split, count, seed=0):
+    """By TensorFlow itself. The five targets are the picture's colour, and the shares of two stripes."""
+    import tensorflow as tf
+
+    rng = np.random.default_rng(seed)
+    labels = rng.uniform(0.1, 0.9, (count, 5)).astype(np.float32)
+    images = np.uint8(labels[:, None, None, :3] * 235 + rng.integers(0, 20, (count, 224, 224, 1)))
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for image, label in zip(images, labels, strict=True):
+            image[: int(label[3] * 60)], image[-int(label[4] * 60) :] = 255, 0
+            features = {
+                f"{split}/{name}": tf.train.Feature(bytes_list=tf.train.BytesList(value=[each.tobytes()]))
+                for name, each in (("image", image), ("label", label))
+            }
+            features["frame"] = tf.train.Feature(int64_list=tf.train.Int64List(value=[3]))
+            writer.write(tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString())
+    return images, labels

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from zoo.conversion.convert import convert
     from zoo.errors import ZooError
     from zoo.graph.builder import Builder
+    from zoo.inference.drawing import draw
     from zoo.inference.predictor import Predictor
     from zoo.inference.verify import verify
     from zoo.process import tune_cpu
@@ -26,6 +27,7 @@ __all__ = [
     "build",
     "convert",
     "describe",
+    "draw",
     "evaluate",
     "get_weights",
     "list_models",
@@ -47,6 +49,7 @@ _HOMES = {
     "Predictor": "inference.predictor",
     "ZooError": "errors",
     "convert": "conversion.convert",
+    "draw": "inference.drawing",
     "evaluate": "training.evaluation",
     "train": "training.run",
     "tune_cpu": "process",

@@ -8,7 +8,6 @@ from zoo.backend import Model
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path, atomic
 from zoo.graph.arrays import Weights
-from zoo.graph.initializers import initial_weights
 from zoo.schema import count, structure
 from zoo.spec import Identity, ModelSpec
 from zoo.weights.formats import detect, safetensors
@@ -27,7 +26,7 @@ def describe(model: PathLike | Model, /, **options: Any) -> ModelSpec:
 
 
 def build(
-    name: str,
+    name: PathLike,
     /,
     backend: str | None = None,
     *,
@@ -41,28 +40,23 @@ def build(
     seed: int = 0,
     **cfg: Any,
 ) -> Model:
-    """A native `keras.Model` or `paddle.nn.Layer`, from a name or `name.tag`. `cfg` overrides the model's row.
+    """A native `keras.Model` or `paddle.nn.Layer`, from a name, `name.tag` or Darknet cfg file.
+
+    `cfg` overrides the model's row.
 
     Raises ZooError for an unknown name, option or backend, and for weights that cannot be had or do not fit.
     """
-    entry, tag = assembly.split_name(name)
+    entry, _ = assembly.split_name(name)
     options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size) | cfg
     options |= _given(features_only=features_only or None)
     pretrained, seed = structure(pretrained, bool, "pretrained"), count(seed, "seed", 0)
     if entry.family is None and not pretrained and weights is None:
         return _hand_written(entry, backend, options | _given(data_format=data_format, seed=seed or None))
-    spec = assembly.describe(name, options)
-    if tag is not None and weights is not None:
-        raise ZooError(f"{name} names its weights already. Leave out weights=, or the tag.")
-    source = weights if weights is not None else tag or (sources.default_tag(entry.name) if pretrained else None)
+    assembly.describe(name, options)  # a wrong option should not wait for a framework
     backend = backends.choose(backend)
     layout = backends.data_format(backends.load(backend), data_format)
-    if source is None:
-        tensors = initial_weights(spec.graph, seed)
-    else:
-        found = assembly.from_name(entry, sources.open_source(source, entry.name), options, seed)
-        spec, tensors = found.spec, found.weights
-    return entry.builders[backend](Identity(spec, layout), tensors, seed)
+    found = assembly.starting(name, weights, pretrained, options, seed)
+    return entry.builders[backend](Identity(found.spec, layout), found.weights, seed)
 
 
 def load(

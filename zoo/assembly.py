@@ -12,8 +12,9 @@ from zoo import registry, sources
 from zoo.errors import ZooError
 from zoo.files import PathLike
 from zoo.graph.arrays import Weights
+from zoo.graph.initializers import initial_weights
 from zoo.importers import keras_model
-from zoo.spec import ModelSpec
+from zoo.spec import ModelSpec, Preprocessing
 from zoo.variation import Variation, split_options
 from zoo.weights import architecture, catalog, download, fitting, namings
 from zoo.weights.checkpoint import Checkpoint
@@ -34,6 +35,8 @@ class Assembly:
 
 def is_file(model: object) -> bool:
     """Whether MODEL is a file or hub address, as against `name` or `name.tag`. A registered name wins."""
+    if registry.is_description(model):
+        return False
     if isinstance(model, os.PathLike):
         return True
     if not isinstance(model, str) or not model:
@@ -48,7 +51,8 @@ def split_name(model: object) -> tuple[registry.Entry, str | None]:
     """The entry and tag of `name` or `name.tag`."""
     if is_file(model):
         raise ZooError(f"{model} is not a model's name. Open a saved model with zoo.load, or pass it as weights=.")
-    name, _, tag = model.partition(".") if isinstance(model, str) else (model, "", "")
+    plain = isinstance(model, str) and not registry.is_description(model)
+    name, _, tag = str(model).partition(".") if plain else (model, "", "")
     entry = registry.find(name)
     if tag and tag not in catalog.releases(entry.name):
         sources.open_source(tag, entry.name)
@@ -60,6 +64,7 @@ def describe(model: PathLike, options: Options) -> ModelSpec:
         return from_file(sources.open_source(model), options).spec
     entry, tag = split_name(model)
     _variation(options, entry.name)
+    options = _with_backbone_described(entry, options)
     if tag is None:
         return entry.describe(**options)
     release = catalog.releases(entry.name)[tag]
@@ -71,8 +76,60 @@ def pretrained(model: PathLike, options: Options) -> Assembly:
     if is_file(model):
         return opened(model, options)
     entry, tag = split_name(model)
-    entry.describe(**options)  # a wrong option should not wait for a download
+    describe(model, options)  # a wrong option should not wait for a download
     return from_name(entry, sources.open_source(tag or sources.default_tag(entry.name), entry.name), options)
+
+
+def starting(
+    model: PathLike, weights: sources.Source | None, pretrained: bool, options: Options, seed: int
+) -> Assembly:
+    """A named model with the weights that are asked for, or else initial ones.
+
+    A model on a backbone for which no whole weights are published takes the backbone's.
+    """
+    (entry, tag), spec = split_name(model), describe(model, options)
+    if tag is not None and weights is not None:
+        raise ZooError(f"{model} names its weights already. Leave out weights, or the tag.")
+    source, key = tag if weights is None else weights, entry.backbone_field or ""
+    backbone = {**entry.row, **options}.get(key)
+    published = catalog.releases(entry.name) and backbone == entry.row.get(key)
+    if source is None and backbone and (_names_weights(backbone) or (pretrained and not published)):
+        return _on_backbone(entry, backbone, options, seed)
+    if source is None and not pretrained:
+        return Assembly(spec, initial_weights(spec.graph, seed), [])
+    source = sources.default_tag(entry.name) if source is None else source
+    return from_name(entry, sources.open_source(source, entry.name), options, seed)
+
+
+def _names_weights(backbone: object) -> bool:
+    return isinstance(backbone, str | os.PathLike) and (is_file(backbone) or split_name(backbone)[1] is not None)
+
+
+def _with_backbone_described(entry: registry.Entry, options: Options) -> Options:
+    """The registry knows names, but not files and tags."""
+    key = entry.backbone_field or ""
+    return {**options, key: describe(options[key], {})} if _names_weights(options.get(key)) else options
+
+
+def _on_backbone(entry: registry.Entry, backbone: Any, options: Options, seed: int) -> Assembly:
+    key, fields = entry.backbone_field or "", dict(backbone) if isinstance(backbone, Mapping) else {"name": backbone}
+    name = fields.pop("name")
+    trunk = pretrained(name, fields)
+    spec = entry.describe(**{**options, key: trunk.spec})
+    taken = {f"{key}.{each}": array for each, array in trunk.weights.items() if f"{key}.{each}" in spec.graph.params}
+    for stem in (f"{layer}.weight" for layer in spec.graph.stem if spec.in_channels != trunk.spec.in_channels):
+        taken[stem] = fitting.adapt_stem(taken[stem], spec.in_channels)
+    log.warning(
+        "%s: only the backbone is pretrained, from %s. The layers after it are new, and need training.",
+        entry.name,
+        _title(name),
+    )
+    new = initial_weights(spec.graph, seed, [each for each in spec.graph.params if each not in taken])
+    return Assembly(spec, {each: (taken if each in taken else new)[each] for each in spec.graph.params}, [])
+
+
+def _title(model: PathLike) -> str:
+    return str(model) if _names_weights(model) else f"{model}.{sources.default_tag(str(model))}"
 
 
 def opened(source: sources.Source, options: Options, seed: int = 0) -> Assembly:
@@ -87,17 +144,28 @@ def from_name(
     entry: registry.Entry, checkpoint: Checkpoint, options: Options, seed: int = 0, maps: Maps = NO_MAPS
 ) -> Assembly:
     """The named model with the checkpoint's weights. Fields that the source fixes give way to the user's."""
+    options = _with_backbone_described(entry, options)
     try:
         return _from_name(entry, checkpoint, options, seed, maps)
     except ZooError as error:
-        for key, values in entry.choices(options).items():
-            for value in values if key not in entry.questions() and "\n" in str(error) else ():
+        for key, graphs in entry.alternatives(options) if "\n" in str(error) or "architecture" in str(error) else ():
+            fitting_values = []
+            for value in graphs:
                 with suppress(ZooError):
                     _from_name(entry, checkpoint, {**options, key: value}, seed, maps)
-                    error.args = (
-                        f"{checkpoint.origin} fits {entry.name} only with another {key}. Pass {key}={value}.",
-                    )
+                    fitting_values.append(value)
+            if fitting_values:
+                raise _choice(checkpoint, entry, key, fitting_values) from None
         raise
+
+
+def _choice(checkpoint: Checkpoint, entry: registry.Entry, key: str, values: list[str]) -> ZooError:
+    if len(values) == 1:
+        return ZooError(f"{checkpoint.origin} fits {entry.name} only with another {key}. Pass {key}={values[0]}.")
+    return ZooError(
+        f"{checkpoint.origin} fits {entry.name} with {key} either {' or '.join(values)}, which compute different "
+        f"things, and does not say which it was trained with. Pass {key}, as with --set {key}={values[0]}."
+    )
 
 
 def _from_name(entry: registry.Entry, checkpoint: Checkpoint, options: Options, seed: int, maps: Maps) -> Assembly:
@@ -111,13 +179,12 @@ def _from_name(entry: registry.Entry, checkpoint: Checkpoint, options: Options, 
     whole = spec if spec.num_classes else entry.describe(**options | uncut)
     found = match(checkpoint, spec, whole, maps)
     if not found.by_name and checkpoint.spec is None and (undecided := entry.undecided(options)):
-        key, values = undecided
-        raise ZooError(
-            f"{checkpoint.origin} fits {entry.name} with {key} either {' or '.join(values)}, which compute different "
-            f"things, and does not say which it was trained with. Pass {key}, as with --set {key}={values[0]}."
-        )
+        raise _choice(checkpoint, entry, *undecided)
     result = _fit(checkpoint, found, spec, whole, asked, seed)
-    if checkpoint.spec is None and checkpoint.path and not (naming and naming.preprocessing):
+    if "resize" in options:
+        how = evolve(result.spec.preprocessing, resize=spec.preprocessing.resize)
+        result = evolve(result, spec=evolve(result.spec, preprocessing=how))
+    if checkpoint.spec is None and checkpoint.path and entry.module and not _preprocessing(checkpoint):
         log.info(
             "%s does not say how its input is prepared, so it gets the usual way of %s.", checkpoint.origin, spec.name
         )
@@ -178,12 +245,13 @@ def _fit(
             f"{checkpoint.origin} is for another architecture than this {spec.name}: {difference}. Give the cfg "
             "fields that it was trained with, such as epsilon or same_padding, or open it whole with zoo.load."
         )
-    naming = namings.recognise(checkpoint.tensors)
-    if checkpoint.spec is not None:
-        spec = _inherit(spec, checkpoint.spec)
-    elif naming and naming.preprocessing and not found.imported:
-        spec = evolve(spec, preprocessing=naming.preprocessing.for_channels(spec.in_channels))
-    if checkpoint.spec is None and not found.by_name:
+    if (source := checkpoint.spec) is not None:
+        if spec.num_classes == source.num_classes != 0 and type(spec.task) is not type(source.task):
+            raise ZooError(f"{checkpoint.origin} was trained for another task than {spec.name}. Open it with zoo.load.")
+        spec = _inherit(spec, source)
+    elif (preprocessing := _preprocessing(checkpoint)) and not found.imported:
+        spec = evolve(spec, preprocessing=preprocessing.for_channels(spec.in_channels))
+    if checkpoint.spec is None and not found.by_name and not registry.is_description(spec.name):
         log.warning(
             "%s was matched by shapes and order. Those cannot show all of an architecture, so compare the outputs "
             "with the original's.",
@@ -196,6 +264,11 @@ def _fit(
     ]
     rows += [Row(None, name, array.shape, "new or adapted") for name, array in weights.items() if name not in same]
     return Assembly(spec, weights, rows)
+
+
+def _preprocessing(checkpoint: Checkpoint) -> Preprocessing | None:
+    naming = namings.recognise(checkpoint.tensors)
+    return checkpoint.preprocessing or (naming.preprocessing if naming else None)
 
 
 def _difference(checkpoint: Checkpoint, found: Match, spec: ModelSpec) -> str | None:

@@ -12,12 +12,11 @@ from attrs import frozen
 from zoo.errors import ZooError, reason, suggest, unknown
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.graph.graph import Graph
-from zoo.namespace import Namespace, Tensor
+from zoo.namespace import Loss, Namespace, Tensor
 from zoo.spec import Identity, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
 
 Model = Any
-Loss = Callable[[Namespace, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
 Runner = Callable[[Array], list[Array]]
 
 

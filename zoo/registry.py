@@ -3,8 +3,10 @@
 import fnmatch
 import importlib
 import inspect
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -13,6 +15,9 @@ from attrs import evolve, fields_dict, frozen
 
 from zoo import backend, models
 from zoo.errors import ZooError, unknown
+from zoo.files import as_path
+from zoo.graph.graph import Graph
+from zoo.importers import darknet_cfg
 from zoo.schema import structure
 from zoo.spec import ModelSpec
 from zoo.text import read_yaml
@@ -40,15 +45,28 @@ class Entry:
         unset = {key: field.type for key, field in self.fields().items() if key not in {**self.row, **options}}
         return {key: get_args(kind) for key, kind in unset.items() if get_origin(kind) is Literal}
 
-    def questions(self) -> list[str]:
-        return [key for key, field in self.fields().items() if field.metadata.get("ask")]
-
-    def undecided(self, options: Row) -> tuple[str, tuple[str, ...]] | None:
-        """A field that weights cannot show, that matters here and that nobody has set; with its choices."""
+    def alternatives(self, options: Row) -> Iterator[tuple[str, dict[str, Graph]]]:
+        """Each of `choices` that shapes the model, with the graph of each value."""
         for key, values in self.choices(options).items():
-            if key in self.questions() and len({self.describe(**options, **{key: each}).graph for each in values}) > 1:
-                return key, values
+            graphs = {}
+            for value in values:
+                with suppress(ZooError):
+                    graphs[value] = self.describe(**options, **{key: value}).graph
+            if len(set(graphs.values())) > 1:
+                yield key, graphs
+
+    def undecided(self, options: Row) -> tuple[str, list[str]] | None:
+        """A field that weights cannot show, that matters here and that nobody has set; with its choices."""
+        params = self.describe(**options).graph.params
+        for key, graphs in self.alternatives(options):
+            alike = [value for value, graph in graphs.items() if graph.params == params]
+            if self.fields()[key].metadata.get("ask") and len(alike) > 1:
+                return key, alike
         return None
+
+    @property
+    def backbone_field(self) -> str | None:
+        return next((key for key, field in self.fields().items() if field.type is ModelSpec), None)
 
     def describe(self, **fields: Any) -> ModelSpec:
         """The model with these fields in place of its row's."""
@@ -88,7 +106,15 @@ def list_models(pattern: str = "*", pretrained: bool = False) -> list[str]:
     return [name for name in found if not pretrained or catalog.releases(name)]
 
 
+def is_description(name: object) -> bool:
+    """Whether this is the path of a file that describes a model and holds no weights. It stands for a name."""
+    return isinstance(name, str | os.PathLike) and os.fspath(name).lower().endswith(".cfg")
+
+
 def find(name: object) -> Entry:
+    if is_description(name):
+        path = as_path(name)
+        return Entry(path.name, {}, partial(_from_spec, darknet_cfg.read(path)), _LOWERINGS)
     if not isinstance(name, str) or name not in _entries():
         raise unknown("model", name, names())
     return _entries()[name]
@@ -160,8 +186,21 @@ def _from_module(module_name: str, name: str, row: Row) -> ModelSpec:
     _check_known(name, cfg, list(fields))
     for key, value in cfg.items():
         if fields[key].type is ModelSpec:
-            cfg[key] = feature_maps(value if isinstance(value, ModelSpec) else find(value).describe())
+            cfg[key] = feature_maps(_backbone(value))
     return variation.apply(module.describe(structure(cfg, module.Cfg, name)))
+
+
+def _backbone(value: object) -> ModelSpec:
+    if isinstance(value, Mapping):
+        fields = structure(value, dict[str, Any], "backbone")
+        return find(fields.pop("name", None)).describe(**fields)
+    return value if isinstance(value, ModelSpec) else find(value).describe()
+
+
+def _from_spec(spec: ModelSpec, name: str, row: Row) -> ModelSpec:
+    variation, cfg = split_options(row, name)
+    _check_known(name, cfg, [])
+    return variation.apply(spec)
 
 
 def _from_function(function: Callable[..., ModelSpec], name: str, row: Row) -> ModelSpec:

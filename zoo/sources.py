@@ -19,11 +19,14 @@ from zoo.weights.namings import unwrapped
 from zoo.weights.order import is_deliberate
 
 Source = PathLike | Mapping[str, Array] | backends.Model
+_PAIRING = "Join the two: zoo convert x.weights x.safetensors --model x.cfg --labels x.names"
 
 
 def default_tag(model: str) -> str:
     if tags := catalog.releases(model):
         return next(iter(tags))
+    if registry.is_description(model):
+        raise ZooError(f"{model} describes a model, and holds no weights. {_PAIRING}")
     raise ZooError(
         f"{model} has no pretrained weights. Give weights of your own, or choose a model from `zoo list --pretrained`."
     )
@@ -43,8 +46,9 @@ def open_source(source: Source, model: str | None = None) -> Checkpoint:
         return _with_carried_spec(_from_live(source))
     for name in [model] if model else catalog.everything():
         for tag, release in catalog.releases(name).items():
-            if source in (tag if model else None, release.source, f"{release.source}@{release.revision}"):
-                checkpoint = open_file(download.fetch(release.source, release.revision, release.sha256))
+            addresses = (release.source, f"{release.source}@{release.revision}") if ":" in release.source else ()
+            if source in (tag if model else None, *addresses):
+                checkpoint = open_file(release.fetch())
                 return as_release(evolve(checkpoint, origin=f"{name}.{tag}"), name, tag)
     if isinstance(source, str) and source.startswith(download.HUB_PREFIX):
         return evolve(open_file(download.fetch(source)), origin=source)
@@ -57,6 +61,8 @@ def open_source(source: Source, model: str | None = None) -> Checkpoint:
 
 def open_file(path: PathLike) -> Checkpoint:
     file = as_path(path)
+    if registry.is_description(file):
+        raise ZooError(f"{file} describes a model, and holds no weights. {_PAIRING}")
     if prefix := detect.tensorflow_prefix(file):
         return backends.tensorflow_files(f"reading {file}, a TensorFlow checkpoint,").read_checkpoint(prefix)
     return _with_carried_spec(evolve(detect.read(file), path=file))

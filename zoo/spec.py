@@ -19,16 +19,18 @@ class Preprocessing:
     """How a picture becomes an input: resize, order the channels, then (pixel * scale - mean) / std.
 
     `resize="crop"` scales the picture until it covers input size / `crop_fraction`, and takes the centre.
+    "letterbox" scales it until it fits, and centres it on grey. Without `antialias`, it is sampled as by OpenCV.
     `mean` and `std` hold one number for all channels, or one for each in the model's channel order.
     """
 
-    resize: Literal["crop", "stretch"] = "crop"
+    resize: Literal["crop", "stretch", "letterbox"] = "crop"
     crop_fraction: float = field(default=0.875, validator=within(0.1, 1))
     interpolation: Literal["nearest", "bilinear", "bicubic"] = "bilinear"
     channel_order: Literal["rgb", "bgr"] = "rgb"
     scale: float = 1 / 255
     mean: tuple[float, ...] = field(default=IMAGENET_MEAN, validator=not_empty)
     std: tuple[float, ...] = field(default=IMAGENET_STD, validator=[not_empty, within(1e-12)])
+    antialias: bool = True
 
     def fits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels}
@@ -49,6 +51,13 @@ class Task:
     def num_classes(self, first_head_width: int) -> int:
         return first_head_width
 
+    def check(self, spec: "ModelSpec") -> None:
+        """Raise ZooError if the model cannot serve this task."""
+
+    def size_step(self, graph: Graph) -> int:
+        """The input's height and width are multiples of this."""
+        return 1
+
 
 @frozen
 class Classification(Task):
@@ -63,20 +72,37 @@ class Regression(Task):
 @frozen
 class Detection(Task):
     """YOLO maps. Each output has its anchors, as (width, height) in input pixels, and for each anchor the channels
-    x, y, width, height, objectness and one a class."""
+    x, y, width, height, objectness and one a class. A box's centre ranges over `reach` cells, one number an output."""
 
     anchors: tuple[tuple[tuple[float, float], ...], ...] = field(validator=not_empty)
+    reach: tuple[float, ...] = field(default=(), validator=within(1, 4))  # Darknet's scale_x_y; empty means 1
 
     @anchors.validator
-    def _each_output_has_anchors(self, _: object, anchors: tuple[tuple[object, ...], ...]) -> None:
-        if not all(anchors):
-            raise ZooError("each output needs at least one anchor.")
+    def _each_output_has_anchors(self, _: object, anchors: tuple[tuple[tuple[float, float], ...], ...]) -> None:
+        if not all(anchors) or min(min(anchor) for group in anchors for anchor in group) <= 0:
+            raise ZooError("each output needs at least one anchor, and each anchor a width and height above 0.")
+        if len(self.reach) not in (0, len(anchors)):
+            raise ZooError("reach needs one number for each output.")
 
     def head_width(self, index: int, num_classes: int) -> int:
         return len(self.anchors[index]) * (5 + num_classes)
 
     def num_classes(self, first_head_width: int) -> int:
         return first_head_width // len(self.anchors[0]) - 5
+
+    def check(self, spec: "ModelSpec") -> None:
+        graph = spec.graph
+        if not len(self.anchors) == len(graph.heads) == len(graph.outputs):
+            raise ZooError(f"{spec.name} needs one group of anchors for each of its {len(graph.heads)} heads.")
+        for index, name in enumerate(graph.outputs):
+            width = self.head_width(index, max(spec.num_classes, 1))
+            if name not in graph.strides or graph.shapes[name][0] != width:
+                raise ZooError(f"{name} of {spec.name} must be a map of {width} channels, for its anchors and classes.")
+        if spec.preprocessing.resize == "crop":
+            raise ZooError("a detector must see the whole picture. Choose the resize stretch or letterbox.")
+
+    def size_step(self, graph: Graph) -> int:
+        return max(1, round(max(graph.strides[name] for name in graph.outputs)))
 
 
 @frozen
@@ -104,8 +130,7 @@ class ModelSpec:
     name: str = "model"
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.task, Detection) and not len(self.task.anchors) == len(self.graph.heads) > 0:
-            raise ZooError(f"{self.name} needs one group of anchors for each of its {len(self.graph.heads)} heads.")
+        self.task.check(self)
         for labels in (self.labels, self.label_ids):
             if labels and len(labels) != self.num_classes:
                 raise ZooError(

@@ -48,6 +48,8 @@ def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
         raise ZooError(f"{spec.name} has no head to resize. Leave out num_classes.")
     if count == 0:
         return _embedding(spec)
+    if isinstance((last := graph[graph.outputs[0]]).op, ops.Rescale):  # the units of a regressor's old outputs
+        graph = graph.ending_at(last.inputs)
     nodes = {node.name: node for node in graph.nodes}
     for index, name in enumerate(graph.heads):
         op, width = graph[name].op, spec.task.head_width(index, count)
@@ -95,10 +97,9 @@ def _embedding(spec: ModelSpec) -> ModelSpec:
 
 
 def _resized(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
-    if isinstance(spec.task, Detection):
-        cell = round(max(spec.graph.strides[name] for name in spec.graph.outputs))
-        if size[0] % cell or size[1] % cell:
-            raise ShapeError(f"its height and width must be multiples of {cell}.")
+    step = spec.task.size_step(spec.graph)
+    if size[0] % step or size[1] % step:
+        raise ShapeError(f"its height and width must be multiples of {step}.")
     return evolve(spec, graph=evolve(spec.graph, input_shape=(spec.in_channels, *size)))
 
 

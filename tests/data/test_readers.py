@@ -7,7 +7,7 @@ from scipy.io import savemat
 
 import zoo
 from zoo.data.dataset import of_names, split_off
-from zoo.data.splits import open_splits
+from zoo.tasks.classification import open_splits
 
 
 def listing(dataset):
@@ -83,7 +83,7 @@ def test_cifar_as_distributed(hundred, binary, tmp_path):
     with tarfile.open(tmp_path / "cifar.tar.gz", "w:gz") as archive:
         archive.add(folder, folder.name)
     for path in (folder, folder.parent, tmp_path / "cifar.tar.gz"):
-        train, test = open_splits(path).values()
+        test, train = open_splits(path).values()
         assert (len(train), test.classes, test.targets.tolist()) == (1 if hundred else 5, ("ant", "bee"), [1])
         assert test.picture(0)[[0, 31], [0, 31]].tolist() == [[1, 2, 3], [1, 2, 9]]
 
@@ -93,7 +93,7 @@ def test_flowers_102_counts_from_one(tmp_path):
     savemat(tmp_path / "imagelabels.mat", {"labels": np.uint8([[77, 1, 102]])})
     savemat(tmp_path / "setid.mat", {"trnid": [[3]], "valid": [[1]], "tstid": [[2]]})
     assert [listing(each) for each in open_splits(tmp_path).values()] == [
-        [("image_00003.jpg", "102")], [("image_00001.jpg", "77")], [("image_00002.jpg", "1")],
+        [("image_00002.jpg", "1")], [("image_00001.jpg", "77")], [("image_00003.jpg", "102")],
     ]  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from tests.support import assert_parity, assert_same_weights, outputs, with_exha
 from zoo.graph.initializers import lively_weights
 
 # As published by torchvision and timm, or counted from the papers' tables and the official Darknet cfg files.
+# yolov3_resnet18 is ours, and pinned.
 PARAMETERS = {
     "alexnet": 62_378_344, "alexnet_owt": 61_100_840, "dan": 14_719_813, "dan_plus": 14_724_933,
     "darknet53": 41_609_928, "resnet18": 11_689_512, "resnet34": 21_797_672, "resnet50": 25_557_032,
@@ -17,7 +18,7 @@ PARAMETERS = {
     "resnet_cifar44": 661_338, "resnet_cifar56": 855_770, "resnet_cifar110": 1_730_714, "vgg11": 132_863_336,
     "vgg11_bn": 132_868_840, "vgg13": 133_047_848, "vgg13_bn": 133_053_736, "vgg16": 138_357_544,
     "vgg16_bn": 138_365_992, "vgg16_bn_cifar": 33_654_858, "vgg19": 143_667_240, "vgg19_bn": 143_678_248,
-    "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366,
+    "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366, "yolov3_resnet18": 12_644_349,
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
 SMALL = {

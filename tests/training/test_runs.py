@@ -23,7 +23,7 @@ def test_from_folders_to_scores(cli, colours, tmp_path):
     )
     code, out, _ = cli(*command, "--json")
     report = json.loads(out)
-    assert (code, report["best_top1"]) == (0, 1)
+    assert (code, report["best_score"]) == (0, 1)
     assert report["steps"] < 120
     with (tmp_path / "run/history.csv").open() as file:
         assert [float(row["top1"]) for row in csv.DictReader(file)] == pytest.approx(
@@ -105,7 +105,7 @@ def test_a_failed_validation_keeps_the_training(recipe, tmp_path, monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr("zoo.training.loop.tally", fail)
+    monkeypatch.setattr("zoo.training.loop.score", fail)
     with pytest.raises(MemoryError):
         zoo.train(recipe, out=tmp_path, backend="paddle", val_fraction=0.25)
     assert states.load(tmp_path / "checkpoint.safetensors").progress.step == 4
@@ -132,7 +132,7 @@ def test_alexnets_recipe():
         ({"num_classes": 7}, "has 3"),
         ({"target_accuracy": 0.9}, "needs validation data"),
         ({"data": "nowhere"}, "cannot read .*nowhere"),
-        ({"model": "yolov3_tiny"}, "not a classifier"),
+        ({"model": "yolov3_tiny"}, "no images with boxes"),
     ],
 )
 def test_a_bad_recipe_says_what_to_do(recipe, fields, message, tmp_path):

@@ -25,9 +25,7 @@ def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any
 @click.command("convert")
 @click.argument("source")
 @click.argument("target")
-@click.option(
-    "--model", help="The name or saved file of the model. A whole Keras model, or a file of ours, needs none."
-)
+@click.option("--model", help="A name, saved file or Darknet cfg. A whole Keras model, or a file of ours, needs none.")
 @options.fields
 @click.option("--map", "map_file", metavar="FILE", help="YAML that overrides the matching.")
 @click.option("--ema", is_flag=True, help="Take the moving averages of the weights.")
@@ -36,7 +34,7 @@ def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any
 @click.option("--mean", callback=_numbers, metavar="X,X,X")
 @click.option("--std", callback=_numbers, metavar="X,X,X")
 @click.option("--channel-order", metavar="rgb|bgr")
-@click.option("--resize", metavar="crop|stretch")
+@click.option("--resize", metavar="crop|stretch|letterbox")
 @click.option("--crop-fraction", type=float)
 @click.option("--interpolation", metavar="nearest|bilinear|bicubic")
 @click.option("--dry-run", is_flag=True, help="Print the mapping and write nothing.")

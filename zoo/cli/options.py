@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -22,6 +23,21 @@ def _fields(_context: object, _option: object, assignments: tuple[str, ...]) -> 
     return fields
 
 
+def _size(_context: object, _option: object, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (sides := re.fullmatch(r"(\d{1,6})(?:[x,](\d{1,6}))?", text)):
+        raise click.BadParameter(f"{text!r} is not a size such as 416, or 320x480 for the height and width.")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+input_size = click.option("--input-size", callback=_size, metavar="N|HxW", help="In place of the model's own.")
+max_bad_records = click.option(
+    "--max-bad-records", type=click.IntRange(0), help="Damaged TFRecords to skip in a split.  [default: 5]"
+)
+nms_threshold = click.option(
+    "--nms-threshold", type=click.FloatRange(0, 1), help="The most that two boxes of a class overlap.  [default: 0.45]"
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 backend = click.option("--backend", metavar="tf|paddle", help="May be left out when only one is installed.")
 fields = click.option(

@@ -1,42 +1,69 @@
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import click
 from attrs import asdict
 
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
-from zoo.inference.predictor import Predictor, Result
+from zoo.inference.drawing import Album
+from zoo.inference.predictor import Predictor, Result, mean_of
+from zoo.tasks import lookup as tasks
 
 
 @click.command("predict")
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE|DIR...")
 @options.backend
-@click.option("--top-k", default=5, show_default=True, type=click.IntRange(1), help="Classes to give for each image.")
+@click.option("--top-k", type=click.IntRange(1), help="The most answers for an image.  [default: 5 classes, 100 boxes]")
+@click.option("--score-threshold", type=click.FloatRange(0, 1), help="The least score of a box.  [default: 0.25]")
+@options.nms_threshold
+@click.option("--draw", metavar="DIR", help="Write each picture there with its boxes.")
+@click.option("--average", is_flag=True, help="Average a regressor over each folder, and over the files, as one clip.")
+@options.input_size
 @click.option("--batch-size", default=8, show_default=True, type=click.IntRange(1))
 @options.as_json
 def command(
-    model: str, images: tuple[str, ...], backend: str | None, top_k: int, batch_size: int, as_json: bool
+    model: str,
+    images: tuple[str, ...],
+    backend: str | None,
+    draw: str | None,
+    average: bool,
+    input_size: tuple[int, int] | None,
+    batch_size: int,
+    as_json: bool,
+    **selection: Any,
 ) -> None:
-    """Classify images. An unreadable one is named, the others get answers, and the exit code is 2."""
-    predictor = Predictor(model, backend=backend, batch_size=batch_size)
+    """Give each image's classes, boxes or scores. An unreadable one is named and skipped, and the exit code is 2."""
+    album = Album(draw, images) if draw else None
+    predictor = Predictor(model, backend=backend, input_size=input_size, batch_size=batch_size)
+    tasks.check_options(predictor.spec, {"draw": draw, "average": average})
     unreadable = 0
 
-    def results() -> Iterator[Result]:
+    def answers(pictures: Iterable[str]) -> Iterator[Result]:
         nonlocal unreadable
-        for result in predictor.stream(images, top_k=top_k, skip_unreadable=True):
+        for result in predictor.stream(pictures, skip_unreadable=True, **selection):
             if result.error:
                 unreadable += 1
                 complain(result.error)
+            elif album and result.image:
+                album.add(result.image, result.predictions)
             yield result
 
+    results = (mean_of(answers(clip), clip[0]) for clip in _clips(images)) if average else answers(images)
     if as_json:
-        print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results())
+        print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results)
     else:
-        for result in results():
-            if not result.error:
-                say(result.image)
-            for prediction in result.predictions:
-                say(f"  {prediction.score:6.1%}  {prediction.label}")
+        for result in (each for each in results if not each.error):
+            say(result.image)
+            for each in result.predictions:
+                box = "" if each.box is None else "  (" + ", ".join(f"{side:.0f}" for side in each.box) + ")"
+                say(f"  {each.score:6.3f}  {each.label}{box}")
     if unreadable:
         raise click.exceptions.Exit(2)
+
+
+def _clips(images: tuple[str, ...]) -> list[list[str]]:
+    files = [each for each in images if not os.path.isdir(each)]
+    return [[each] for each in images if os.path.isdir(each)] + [files] * bool(files)

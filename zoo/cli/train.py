@@ -9,11 +9,14 @@ from zoo.training.run import train
 
 @click.command("train")
 @click.argument("recipe", required=False, metavar="RECIPE|MODEL")
-@click.option("--data", metavar="PATH", help="Class folders, a CSV of paths and labels, CIFAR or Flowers-102.")
+@click.option(
+    "--data", metavar="PATH", help="Class folders, a CSV, VOC, COCO or YOLO boxes, TFRecords, CIFAR, Flowers-102."
+)
 @click.option("--out", required=True, metavar="DIR", help="The run's folder.")
 @options.backend
 @click.option("--pretrained", is_flag=True, help="Start from the model's default weights.")
 @click.option("--epochs", type=click.IntRange(1))
+@options.max_bad_records
 @options.fields
 @click.option("--workers", default=1, type=click.IntRange(1), help="Data-parallel processes on this machine.")
 @click.option("--resume", is_flag=True, help="Go on from the folder's checkpoint, on either backend.")
@@ -24,16 +27,18 @@ def command(
     data: str | None,
     pretrained: bool,
     epochs: int | None,
+    max_bad_records: int | None,
     fields: dict[str, Any],
     as_json: bool,
     **how: Any,
 ) -> None:
-    """Train or fine-tune a classifier. --set takes the fields of the recipe and of the model."""
+    """Train or fine-tune a model. --set takes the fields of the recipe and of the model."""
     flags = {key: value for key, value in {"data": data, "pretrained": pretrained, "epochs": epochs}.items() if value}
+    flags |= {} if max_bad_records is None else {"max_bad_records": max_bad_records}
     run = options.call(train, recipe, fields=fields | flags, **how)
     if as_json:
-        summary = {"steps": run.steps, "best_top1": run.best_top1, "history": run.history}
+        summary = {"steps": run.steps, "metric": run.metric, "best_score": run.best_score, "history": run.history}
         print_json({"best": str(run.best), "last": str(run.last)} | summary)
     else:
-        say(f"best: {run.best}" + (f" (top-1 {run.best_top1:.2%})" if run.best_top1 is not None else ""))
+        say(f"best: {run.best}" + (f" ({run.metric} {run.best_score:.2%})" if run.best_score is not None else ""))
         say(f"last: {run.last} (step {run.steps})")

@@ -1,49 +1,82 @@
-"""Random crops and flips. The random numbers are handed in, so that a step's batch is the same wherever it is made."""
+"""Random crops, flips and colours. The random numbers are handed in, so a step's batch is the same everywhere."""
 
 import math
 from typing import Literal
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from PIL import Image
+from PIL.ImageEnhance import Brightness, Color, Contrast
 
 from zoo.data.images import Picture
-from zoo.data.preprocessing import load, normalize, resize
+from zoo.data.preprocessing import Frame, frame, load, normalize, on_grey, resample, resize
 from zoo.graph.arrays import Array
+from zoo.graph.ops import Pair
 from zoo.schema import within
-from zoo.spec import ModelSpec
+from zoo.spec import ModelSpec, Preprocessing
 
-DRAWS = 5  # uniform numbers that one picture needs
+DRAWS, COLOUR_DRAWS = 5, 4  # uniform numbers that one picture needs
 
 
 @frozen
 class Augmentation:
-    """`resized` takes a random part, of `min_area` or more. `shift` moves the picture by up to `max_shift` pixels."""
+    """`resized` takes a random part, of `min_area` or more. `shift` moves the picture by up to `max_shift` pixels.
+
+    Brightness, contrast and saturation change by up to `color_jitter` of themselves, and hue by a tenth of that.
+    """
 
     crop: Literal["resized", "shift", "none"] = "resized"
     min_area: float = field(default=0.35, validator=within(0.01, 1))
     max_shift: int = field(default=4, validator=within(0, 1024))
     flip: bool = True
+    color_jitter: float = field(default=0.0, validator=within(0, 1))
 
-    def apply(self, picture: Picture, spec: ModelSpec, draws: Array) -> Array:
-        """One input, float32, with channels last."""
-        images, how = load(picture, spec.in_channels), spec.preprocessing
-        height, width = spec.input_size
-        if self.crop == "resized":
-            box = self._box(*images[0].size, width / height, draws)
-            planes = [
-                image.resize((width, height), Image.Resampling[how.interpolation.upper()], box) for image in images
-            ]
-        else:
-            planes = [resize(image, spec.input_size, how) for image in images]
-        values = normalize(np.dstack([np.asarray(plane) for plane in planes]), how)
+    def apply(self, picture: Picture, spec: ModelSpec, size: Pair, draws: Array) -> tuple[Array, Frame]:
+        """One input of this size, float32, with channels last; and where the picture lies in it."""
+        images, how, (height, width) = load(picture, spec.in_channels), spec.preprocessing, size
+        planes, where = self._resized(images, size, how, draws)
+        values = normalize(np.dstack([np.asarray(self._recoloured(each, draws[DRAWS:])) for each in planes]), how)
         if self.crop == "shift":
             margin = self.max_shift
             canvas = np.zeros((height + 2 * margin, width + 2 * margin, values.shape[2]), np.float32)
             canvas[margin : margin + height, margin : margin + width] = values
             top, left = (int(draw * (2 * margin + 1)) for draw in draws[:2])
             values = canvas[top : top + height, left : left + width]
-        return values[:, ::-1] if self.flip and draws[4] < 0.5 else values
+            where = evolve(where, left=where.left + margin - left, top=where.top + margin - top)
+        if self.flip and draws[4] < 0.5:
+            return values[:, ::-1], evolve(where, left=width - where.left, width=-where.width)
+        return values, where
+
+    def _resized(
+        self, images: list[Image.Image], size: Pair, how: Preprocessing, draws: Array
+    ) -> tuple[list[Image.Image], Frame]:
+        across, down = whole = images[0].size
+        if self.crop != "resized":
+            return [resize(image, size, how) for image in images], frame(whole, size, how)
+        left, top, right, bottom = self._box(
+            *whole, size[1] / size[0] if how.resize == "crop" else across / down, draws
+        )
+        inner = Frame(whole, 0, 0, size[1], size[0])
+        if how.resize == "letterbox":
+            inner = frame((math.ceil(right - left), math.ceil(bottom - top)), size, how)
+        x, y = inner.width / (right - left), inner.height / (bottom - top)
+        where = Frame(whole, inner.left - left * x, inner.top - top * y, across * x, down * y)
+        if how.resize != "letterbox":
+            return [resample(image, size, how, (left, top, right, bottom)) for image in images], where
+        where = Frame(whole, *(round(side) for side in (where.left, where.top, where.width, where.height)))
+        return [on_grey(image, size, where, how) for image in images], where
+
+    def _recoloured(self, image: Image.Image, draws: Array) -> Image.Image:
+        if not self.color_jitter:
+            return image
+        *changes, turn = (2 * draws - 1) * self.color_jitter
+        for kind, change in zip((Brightness, Contrast, Color), changes, strict=True):
+            image = kind(image).enhance(1 + change)
+        if image.mode != "RGB":
+            return image
+        hue, *rest = image.convert("HSV").split()
+        hue = hue.point([(value + round(25.6 * turn)) % 256 for value in range(256)])
+        return Image.merge("HSV", (hue, *rest)).convert("RGB")
 
     def _box(self, width: int, height: int, aspect: float, draws: Array) -> tuple[float, float, float, float]:
         area = width * height * (self.min_area + (1 - self.min_area) * draws[2])

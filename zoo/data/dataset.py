@@ -1,9 +1,10 @@
 """A labelled set of pictures."""
 
 import os
+import re
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -28,10 +29,13 @@ SPLITS = {
 
 @frozen(eq=False)
 class Dataset:
-    """`pictures` are paths, or one array of them all. Example i is `pictures[rows[i]]`, of class `targets[i]`."""
+    """Example i is `pictures[rows[i]]`, with `targets[i]`: a class, a row of numbers, or an array of boxes.
+
+    `pictures` are paths, or arrays that their reader has checked. `classes` also name a regression's columns.
+    """
 
     origin: str
-    pictures: Sequence[str] | Array = field(repr=False)
+    pictures: Sequence[str] | Sequence[Array] | Array = field(repr=False)
     targets: Array = field(repr=False)
     classes: tuple[str, ...] = field(repr=False)
     rows: Array = field(repr=False)
@@ -43,6 +47,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def has_files(self) -> bool:
+        return isinstance(self.pictures, list)
+
     def picture(self, index: int) -> Picture:
         picture: Picture = self.pictures[self.rows[index]]
         return picture
@@ -52,38 +60,51 @@ class Dataset:
 
     def fingerprint(self) -> int:
         """Changes with the examples and their order, but not with the place of their folder."""
-        names = (
-            ""
-            if isinstance(self.pictures, np.ndarray)
-            else "\n".join(os.path.basename(self.pictures[row]) for row in self.rows)
-        )
-        return zlib.crc32(os.fsencode(names), zlib.crc32(self.targets.astype("<i8").tobytes()))
+        names = "\n".join(os.path.basename(str(self.pictures[row])) for row in self.rows) if self.has_files else ""
+        targets = np.concatenate(list(self.targets)) if self.targets.dtype == object else self.targets
+        stored = targets.astype("<i8" if targets.dtype.kind == "i" else "<f4")
+        return zlib.crc32(os.fsencode(names), zlib.crc32(stored.tobytes()))
+
+
+Found = Mapping[str, Dataset | Callable[[], Dataset]]  # a reader's splits; a costly one is read when it is needed
+
+
+def split_in(names: Iterable[str]) -> str:
+    """The split that the first telling word of these names stands for, as in `val2017` or `instances_train`."""
+    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
+    return next((SPLITS[word] for word in words if word in SPLITS), WHOLE)
 
 
 def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:
-    """Classes are in plain sorted order, as in Keras and torchvision."""
-    classes = sorted(set(names))
+    classes = sorted_classes(origin, names)
+    index = {name: place for place, name in enumerate(classes)}
+    return Dataset(origin, paths, np.array([index[name] for name in names], np.int64), classes)
+
+
+def sorted_classes(origin: str, names: Iterable[str]) -> tuple[str, ...]:
+    """In plain sorted order, as in Keras and torchvision."""
+    classes = tuple(sorted(set(names)))
     spellings: dict[str, str] = {}
     for name in classes:
         other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
         if other != name and len(name) > 1:  # single letters can be classes in both cases
             raise ZooError(f"{origin} has both {other!r} and {name!r}. Spell one class one way, and two more apart.")
-    index = {name: place for place, name in enumerate(classes)}
-    return Dataset(origin, paths, np.array([index[name] for name in names], np.int64), tuple(classes))
+    return classes
 
 
 def split_off(dataset: Dataset, fraction: float) -> tuple[Dataset, Dataset]:
-    """The same share of each class, for validation. It does not depend on a run's seed, so that runs compare."""
+    """A share for validation, the same of each class. It does not depend on a run's seed, so that runs compare."""
     order, held = np.random.RandomState(0).permutation(len(dataset)), np.zeros(len(dataset), bool)
-    for target in np.unique(dataset.targets):
-        members = order[dataset.targets[order] == target]
+    groups = dataset.targets if dataset.targets.dtype.kind == "i" else np.zeros(len(dataset))
+    for group in np.unique(groups):
+        members = order[groups[order] == group]
         held[members[: min(max(1, round(fraction * len(members))), len(members) - 1)]] = True
     return dataset.subset(~held), dataset.subset(held)
 
 
 def unreadable(dataset: Dataset) -> dict[int, str]:
     """The examples that cannot be read, each with the message that names it."""
-    if isinstance(dataset.pictures, np.ndarray):
+    if not dataset.has_files:
         return {}
 
     def check(index: int) -> str | None:

@@ -1,12 +1,13 @@
 """Pictures as people have them, read as upright 8-bit RGB."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from zoo.errors import ZooError, reason
 from zoo.files import PathLike, as_path
@@ -14,6 +15,7 @@ from zoo.graph.arrays import Array
 
 Picture = PathLike | Image.Image | Array
 
+RUN_CHECKPOINT = "checkpoint.safetensors"
 # Pillow knows many more, among them EPS, which it would hand to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "HEIF")
 # Listed even where Pillow cannot read them, so that they are reported and not passed over.
@@ -34,21 +36,30 @@ def is_image_name(name: str) -> bool:
 
 
 def walk_images(folder: Path) -> Iterator[Path]:
-    """The pictures under a folder, in name order. Links are followed once, and hidden files and folders left out."""
+    return walk(folder, is_image_name)
+
+
+def walk(folder: Path, wanted: Callable[[str], bool]) -> Iterator[Path]:
+    """The wanted files under a folder, in name order. Links are followed once, and hidden ones left out."""
 
     def refuse(error: OSError) -> None:
         raise ZooError(f"cannot list {error.filename}: {reason(error)}. Check the folder's permissions.")
 
     seen = {os.path.realpath(folder)}
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        yield from (Path(parent, name) for name in sorted(files) if is_image_name(name))
-        visible = {os.path.realpath(Path(parent, name)): name for name in folders if not is_hidden(name)}
+        yield from (Path(parent, name) for name in sorted(files) if wanted(name) and not name.startswith("."))
+        visible = {os.path.realpath(Path(parent, name)): name for name in folders if holds_data(Path(parent, name))}
         folders[:] = sorted(name for real, name in visible.items() if real not in seen)
         seen.update(visible)
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def holds_data(folder: Path) -> bool:
+    """False for a hidden folder, and for a run's, whose plots are no examples."""
+    return not (folder.name.startswith(".") or folder.name == "__MACOSX" or os.path.exists(folder / RUN_CHECKPOINT))
+
+
+def subfolders(path: Path) -> list[Path]:
+    return sorted(each for each in path.iterdir() if each.is_dir() and holds_data(each))
 
 
 def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:
@@ -69,14 +80,31 @@ def read_image(picture: Picture) -> Image.Image:
     """A file or a Pillow image as upright RGB: 16 bits scaled to 8, transparency over white, the first frame."""
     if not isinstance(picture, str | os.PathLike | Image.Image):
         raise ZooError(f"an image is a path, a Pillow image or a uint8 array, not {type(picture).__name__}.")
+    with _opened(picture) as image:
+        return _to_rgb(ImageOps.exif_transpose(image))
+
+
+def stored_size(path: PathLike) -> tuple[int, int, int]:
+    """The width and height before any turn, and the EXIF orientation, from the header alone."""
+    with _opened(path) as image:
+        # Pillow decodes a whole PNG to look for EXIF data, and has turned a TIFF's size already.
+        plain = image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info)
+        orientation = 1 if plain else image.getexif().get(ExifTags.Base.Orientation)
+        return *image.size, orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+
+
+@contextmanager
+def _opened(picture: PathLike | Image.Image) -> Iterator[Image.Image]:
     try:
         if isinstance(picture, Image.Image):
-            return _to_rgb(ImageOps.exif_transpose(picture))
+            yield picture
+            return
         _extensions()  # loads Pillow's plug-ins
         formats = [name for name in _FORMATS if name in Image.OPEN]
         # Given a path, Pillow maps some uncompressed TIFFs into memory, and then garbles the rotated ones.
         with as_path(picture).open("rb") as file, Image.open(file, formats=formats) as image:
-            return _to_rgb(ImageOps.exif_transpose(image))
+            yield image
+        return
     except UnidentifiedImageError:
         cause = "it is not a picture in a format that we read"
     except Exception as error:  # Pillow's decoders raise many kinds

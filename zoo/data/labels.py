@@ -4,9 +4,21 @@ import re
 
 from zoo.spec import ModelSpec
 
+# Darknet's list of the COCO classes keeps Pascal VOC's words for these.
+_COCO_WORDS = {
+    "aeroplane": "airplane", "diningtable": "dining table", "motorbike": "motorcycle", "pottedplant": "potted plant",
+    "sofa": "couch", "tvmonitor": "tv",
+}  # fmt: skip
+
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    plain = re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return _COCO_WORDS.get(plain, plain)
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """The names of classes or columns that have none."""
+    return tuple(map(str, range(count)))
 
 
 def by_name(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:

@@ -1,34 +1,54 @@
-"""Opening any kind of data set, and choosing among its splits."""
+"""Opening a data set with the first reader that knows it, and choosing among its splits."""
 
-from zoo.data.dataset import SPLITS, WHOLE, Dataset
-from zoo.data.readers import cifar, flowers102, folders, table
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from zoo.data.dataset import SPLITS, WHOLE, Dataset, Found
 from zoo.errors import ZooError, reason, unknown
 from zoo.files import PathLike, as_path
 
+Reader = Callable[[Path], Found]
 
-def open_splits(data: PathLike) -> dict[str, Dataset]:
-    path = as_path(data, "data")
+
+class Splits(Mapping[str, Dataset]):
+    """Each is read on first use. They come in the order that scoring prefers. `kinds` says what the readers take."""
+
+    def __init__(self, data: PathLike, readers: Iterable[Reader], kinds: str) -> None:
+        self.path = as_path(data, "data")
+        with reading(self.path):
+            found = next(filter(None, (read(self.path) for read in readers)), None)
+        if not found:
+            raise ZooError(f"{self.path} holds no {kinds}.")
+        self._found = {name: found[name] for name in ("test", "val", WHOLE, "train") if name in found}
+
+    def __getitem__(self, name: str) -> Dataset:
+        if callable(dataset := self._found[name]):
+            with reading(self.path):
+                dataset = self._found[name] = dataset()
+        return dataset
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._found
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def named(self, split: str) -> str:
+        """The name of a split that the user asked for."""
+        name = SPLITS.get(split.lower(), split)
+        if name not in self:
+            raise ZooError(f"{self.path}: {unknown('split', split, self)}")
+        return name
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
         path.stat()
-        for read in (cifar.read, flowers102.read, table.read, folders.read):
-            if splits := read(path):
-                return splits
+        yield
     except OSError as error:
         raise ZooError(f"cannot read {error.filename or path}: {reason(error)}. Check the path.") from error
-    raise ZooError(
-        f"{path} holds no labelled images. Give a folder with a folder for each class, a CSV of paths and labels, "
-        "CIFAR, or Oxford Flowers-102."
-    )
-
-
-def for_evaluation(data: PathLike, split: str | None) -> tuple[str, Dataset]:
-    """The split asked for, or else the test split, or else the validation split, or else the only one."""
-    splits = open_splits(data)
-    name = (
-        SPLITS.get(split.lower(), split)
-        if split
-        else next(each for each in ("test", "val", WHOLE, "train") if each in splits)
-    )
-    if name not in splits:
-        raise ZooError(f"{data}: {unknown('split', split, splits)}")
-    return name, splits[name]

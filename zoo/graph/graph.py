@@ -112,6 +112,10 @@ class Graph:
         return tuple(node.name for node in self.nodes if isinstance(node.op, ops.Conv) and node.inputs[0] in raw)
 
     @property
+    def head_params(self) -> list[str]:
+        return [f"{name}.{role}" for name in self.heads for role in self.layers[name]]
+
+    @property
     def fixed_size(self) -> bool:
         """Whether a flatten ties the weights to the input's height and width."""
         return any(isinstance(node.op, ops.Flatten) and node.inputs[0] in self.strides for node in self.nodes)

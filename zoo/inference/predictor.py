@@ -11,21 +11,21 @@ from zoo import assembly
 from zoo import backend as backends
 from zoo.data.images import Picture, UnreadableImage, expand_folders
 from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import preprocess
+from zoo.data.preprocessing import Frame, framed, preprocess
 from zoo.errors import ZooError, unknown
 from zoo.files import PathLike
 from zoo.graph.arrays import Array, in_layout, relayout
 from zoo.graph.optimize import for_inference
-from zoo.schema import count
-from zoo.spec import Classification
-from zoo.tasks import classification
-from zoo.tasks.classification import Prediction
-from zoo.variation import with_size
+from zoo.schema import count, structure
+from zoo.spec import ModelSpec
+from zoo.tasks import lookup as tasks
+from zoo.tasks.protocol import Prediction, Selection
+from zoo.variation import Variation, with_size
 
 
 @frozen
 class Result:
-    """The answer for one picture, best first. `image` is its path, if it came from a file."""
+    """The answer for one picture. `image` is its path, if it came from a file."""
 
     image: str | None
     predictions: tuple[Prediction, ...]
@@ -46,6 +46,7 @@ class Predictor:
         backend: str | None = None,
         data_format: str | None = None,
         precision: str = "float32",
+        input_size: int | tuple[int, int] | None = None,
         batch_size: int = 8,
     ) -> None:
         if precision != "float32":
@@ -61,7 +62,7 @@ class Predictor:
             spec, weights = identity.spec, source.get_weights(model, identity.spec.graph)
             framework = source if backend is None else backends.load(backend)
             data_format = data_format or identity.data_format
-        self.spec = spec
+        self.spec = spec = _at_size(spec, input_size)
         self.data_format = backends.data_format(framework, data_format)
         self._engine_format = framework.DATA_FORMAT
         self._sizes = {spec.input_size}
@@ -84,43 +85,70 @@ class Predictor:
         return relayout(np.stack(inputs), "NHWC", self.data_format)
 
     def predict(
-        self, images: Picture | Iterable[Picture], *, top_k: int = 5, skip_unreadable: bool = False
+        self,
+        images: Picture | Iterable[Picture],
+        *,
+        top_k: int | None = None,
+        score_threshold: float | None = None,
+        nms_threshold: float | None = None,
+        average: bool = False,
+        skip_unreadable: bool = False,
     ) -> list[Result]:
         """One result for each path, Pillow image or uint8 HWC array. A folder stands for the pictures under it.
 
+        A classifier gives its `top_k` (5) classes. A detector gives up to `top_k` (100) boxes from `score_threshold`
+        (0.25) up, less those that overlap a better one of their class by more than `nms_threshold` (0.45). A regressor
+        gives its outputs in order; with `average`, the pictures are one clip, and the one result is their mean.
+
         An unreadable picture raises ZooError; with `skip_unreadable`, its result holds the message as `error`.
         """
-        return list(self.stream(images, top_k=top_k, skip_unreadable=skip_unreadable))
+        tasks.check_options(self.spec, {"average": average})
+        results = self.stream(
+            images,
+            top_k=top_k,
+            score_threshold=score_threshold,
+            nms_threshold=nms_threshold,
+            skip_unreadable=skip_unreadable,
+        )
+        return [mean_of(results, _path(images))] if average else list(results)
 
     def stream(
-        self, images: Picture | Iterable[Picture], *, top_k: int = 5, skip_unreadable: bool = False
+        self,
+        images: Picture | Iterable[Picture],
+        *,
+        top_k: int | None = None,
+        score_threshold: float | None = None,
+        nms_threshold: float | None = None,
+        skip_unreadable: bool = False,
     ) -> Iterator[Result]:
         """As `predict`, but yields each result when it is ready, so memory stays flat."""
-        top_k = count(top_k, "top_k")
-        if not isinstance(self.spec.task, Classification):
-            raise ZooError(f"{self.spec.name} is not a classifier. For its raw outputs, use Predictor.run.")
+        given = {"top_k": top_k, "score_threshold": score_threshold, "nms_threshold": nms_threshold}
+        tasks.check_options(self.spec, given)
+        task, keep = tasks.of(self.spec), structure(given, Selection, "predict")
 
-        def read(picture: Picture) -> tuple[str | None, Array | str]:
-            path = os.fspath(picture) if isinstance(picture, str | os.PathLike) else None
+        def read(picture: Picture) -> tuple[str | None, tuple[Array, Frame] | str]:
             try:
-                return path, preprocess(picture, self.spec)
+                return _path(picture), framed(picture, self.spec)
             except UnreadableImage as error:
                 if not skip_unreadable:
                     raise
-                return path, str(error)
+                return _path(picture), str(error)
 
         for batch in batched(prefetched(read, _pictures(images), 2 * self._batch_size), self._batch_size):
-            answers = iter(self._answer([value for _, value in batch if not isinstance(value, str)], top_k))
+            inputs = [value[0] for _, value in batch if not isinstance(value, str)]
+            outputs = zip(*self._outputs(np.stack(inputs)), strict=True) if inputs else iter(())
             for path, value in batch:
-                yield Result(path, (), value) if isinstance(value, str) else Result(path, next(answers))
+                if isinstance(value, str):
+                    yield Result(path, (), value)
+                else:
+                    yield Result(path, task.decode(self.spec, list(next(outputs)), value[1], keep))
 
-    def _answer(self, inputs: list[Array], top_k: int) -> list[tuple[Prediction, ...]]:
-        if not inputs:
-            return []
-        outputs = self._runner(relayout(np.stack(inputs), "NHWC", self._engine_format))
+    def _outputs(self, batch: Array) -> list[Array]:
+        """Channels last, in and out."""
+        outputs = self._runner(relayout(batch, "NHWC", self._engine_format))
         if not all(np.isfinite(output).all() for output in outputs):
             raise ZooError(f"the outputs of {self.spec.name} are not finite. Check its weights and preprocessing.")
-        return classification.decode(self.spec, outputs, top_k)
+        return [relayout(output, self._engine_format, "NHWC") for output in outputs]
 
     def _check(self, batch: Array) -> None:
         shape = relayout(batch, self.data_format, "NCHW").shape
@@ -133,6 +161,26 @@ class Predictor:
             )
         if (size := (shape[2], shape[3])) not in self._sizes:
             self._sizes.add(with_size(self.spec, size).input_size)
+
+
+def mean_of(frames: Iterable[Result], name: str | None) -> Result:
+    """The mean of a clip's results. Unreadable frames are left out."""
+    mean, count = list[Prediction](), 0
+    for count, frame in enumerate((each for each in frames if not each.error), 1):
+        pairs = zip(mean or frame.predictions, frame.predictions, strict=True)
+        mean = [evolve(old, score=old.score + (new.score - old.score) / count) for old, new in pairs]
+    return Result(name, tuple(mean), None if count else f"{name or 'the clip'} has no readable frame. Give some.")
+
+
+def _at_size(spec: ModelSpec, size: object) -> ModelSpec:
+    resized = structure({"input_size": size}, Variation, spec.name).apply(spec)
+    if resized.graph.params != spec.graph.params:
+        raise ZooError(f"the weights of {spec.name} fix its input at {spec.input_size}. Leave out input_size.")
+    return resized
+
+
+def _path(picture: object) -> str | None:
+    return os.fspath(picture) if isinstance(picture, str | os.PathLike) else None
 
 
 def _pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:

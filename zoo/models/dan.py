@@ -4,32 +4,45 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from zoo.errors import unknown
+from zoo.errors import ZooError, unknown
 from zoo.graph import ops
-from zoo.graph.builder import Builder
+from zoo.graph.builder import Builder, Value
 from zoo.models import vgg
 from zoo.schema import not_empty
 from zoo.spec import ModelSpec, Preprocessing, Regression
 
 TRAITS = ("extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness")
 VGG_FACE = Preprocessing(resize="stretch", crop_fraction=1.0, scale=1.0, mean=(129.1863, 104.7624, 93.5940), std=(1.0,))
+_PLAIN = (("pool5", "max"), ("pool5", "average"))
 
 
 @frozen(kw_only=True)
 class Cfg(vgg.Trunk):
-    descriptors: tuple[tuple[str, Literal["max", "average"]], ...] = field(validator=not_empty)  # map and pooling
+    descriptors: tuple[tuple[str, Literal["max", "average"]], ...] = field(default=_PLAIN, validator=not_empty)
+    # "global" pools each descriptor's whole map. The others slide a window over the map of their name, and flatten.
+    head: Literal["global", "pool5", "relu5_3"] = field(default="global", metadata={"ask": True})
+
+
+def windowed(g: Builder, cfg: Cfg, maps: dict[str, Value]) -> list[Value]:
+    if cfg.descriptors != _PLAIN:
+        raise ZooError(f"the head {cfg.head} has descriptors of its own. Take dan, and leave out descriptors.")
+    *_, last_relu, last_pool = maps.values()
+    x, window, stride = (last_pool, 7, 1) if cfg.head == "pool5" else (last_relu, 2, 2)
+    return [g.flatten(pool(x, window, stride, "same")) for pool in (g.max_pool, g.avg_pool)]
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224)
     maps = vgg.trunk(g, cfg)
-    descriptors = []
-    for name, kind in cfg.descriptors:
-        if name not in maps:
-            raise unknown("map", name, maps)
-        descriptors.append(g.apply(ops.L2Normalize(), g.global_pool(maps[name], kind)))
+    if cfg.head != "global":
+        pooled = windowed(g, cfg, maps)
+    elif strangers := [name for name, _ in cfg.descriptors if name not in maps]:
+        raise unknown("map", strangers[0], maps)
+    else:
+        pooled = [g.global_pool(maps[name], kind) for name, kind in cfg.descriptors]
+    descriptors = [g.apply(ops.L2Normalize(), each) for each in pooled]
     x = g.concat(*descriptors) if len(descriptors) > 1 else descriptors[0]
     scores = g.activation(g.dense("fc", x, len(TRAITS)), "sigmoid")
     features = [maps[f"relu{stage}_{depth}"] for stage, depth in enumerate(cfg.stages, 1)]
-    graph = g.finish(scores, features=[*features, maps[f"pool{len(cfg.stages)}"]])
+    graph = g.finish(scores, features=features + [maps[f"pool{len(cfg.stages)}"]] * (cfg.head != "relu5_3"))
     return ModelSpec(graph, Regression(), VGG_FACE, TRAITS)

@@ -7,12 +7,16 @@ from zoo.graph.ops import Init
 from zoo.schema import not_empty, within
 from zoo.spec import ModelSpec, Preprocessing
 
+EPSILON = 1e-6  # of Darknet's batch norm, as OpenCV runs it
+PREPROCESSING = Preprocessing("stretch", 1.0, mean=(0.0,), std=(1.0,), antialias=False)
+
 
 @frozen
 class Cfg:
     stages: tuple[int, ...] = field(validator=[not_empty, within(1, 500)])
     width: int = field(default=32, validator=within(1))
     slope: float = 0.1  # of the leaky ReLU; timm's weights need 0.01
+    epsilon: float = 1e-5
 
 
 def unit(g: Builder, name: str, x: Value, width: int, kernel: int, stride: int = 1, *, slope: float = 0.1) -> Value:
@@ -22,7 +26,7 @@ def unit(g: Builder, name: str, x: Value, width: int, kernel: int, stride: int =
 
 
 def describe(cfg: Cfg) -> ModelSpec:
-    g = Builder(256)
+    g = Builder(256, epsilon=cfg.epsilon)
     x = unit(g, "stem.conv1", g.input, cfg.width, 3, slope=cfg.slope)
     for stage, depth in enumerate(cfg.stages):
         width = cfg.width * 2 ** (stage + 1)

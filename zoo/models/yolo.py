@@ -1,26 +1,29 @@
 """YOLOv3 (Redmon and Farhadi, 2018). The layers come in the order of the official cfg files."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from attrs import evolve, field, frozen
 
 from zoo.errors import ZooError
 from zoo.graph.builder import Builder, Value
 from zoo.graph.ops import Init
-from zoo.models.darknet import unit
+from zoo.models.darknet import EPSILON, unit
 from zoo.schema import within
 from zoo.spec import Detection, ModelSpec
 
 Anchors = tuple[tuple[tuple[float, float], ...], ...]
+Resize = Literal["stretch", "letterbox"]
 COCO_CLASSES = 80
 
 
 @frozen
 class Cfg:
-    backbone: ModelSpec  # given by name; the registry hands over its feature maps
+    backbone: ModelSpec  # a name, or a mapping of `name` and its fields; the registry hands over its feature maps
     anchors: Anchors  # a group for each output, coarsest first
     width: int = field(default=512, validator=within(8))  # of the coarsest neck; halves at each finer one
     spp: tuple[int, ...] = field(default=(), validator=within(1))  # the windows of spatial pyramid pooling
+    resize: Resize = "stretch"
 
 
 def head(g: Builder, x: Value, width: int, anchors: Sequence[object]) -> Value:
@@ -41,7 +44,7 @@ def neck(g: Builder, x: Value, width: int, spp: Sequence[int]) -> Value:
 
 
 def describe(cfg: Cfg) -> ModelSpec:
-    g = Builder(608)
+    g = Builder(608, epsilon=EPSILON)
     with g.scope("backbone"):
         features = g.include(cfg.backbone.graph, g.input)
     if len(features) < len(cfg.anchors):
@@ -52,5 +55,5 @@ def describe(cfg: Cfg) -> ModelSpec:
         with g.scope(f"levels.{level}"):
             x = neck(g, merge(g, x, features[-1 - level], width), width, ()) if level else neck(g, x, width, cfg.spp)
             outputs.append(head(g, x, 2 * width, anchors))
-    preprocessing = evolve(cfg.backbone.preprocessing, resize="stretch", crop_fraction=1.0)
+    preprocessing = evolve(cfg.backbone.preprocessing, resize=cfg.resize, crop_fraction=1.0)
     return ModelSpec(g.finish(*outputs, features=features), Detection(cfg.anchors), preprocessing)

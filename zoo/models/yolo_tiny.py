@@ -1,12 +1,12 @@
 """YOLOv3-tiny: a plain stack of convs and pools, and two outputs."""
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from zoo.graph.builder import Builder
-from zoo.models.darknet import unit
-from zoo.models.yolo import head, merge
+from zoo.models.darknet import EPSILON, PREPROCESSING, unit
+from zoo.models.yolo import Resize, head, merge
 from zoo.schema import within
-from zoo.spec import Detection, ModelSpec, Preprocessing
+from zoo.spec import Detection, ModelSpec
 
 Group = tuple[tuple[float, float], ...]
 
@@ -15,10 +15,11 @@ Group = tuple[tuple[float, float], ...]
 class Cfg:
     anchors: tuple[Group, Group]  # coarsest first
     width: int = field(default=16, validator=within(1))
+    resize: Resize = "stretch"
 
 
 def describe(cfg: Cfg) -> ModelSpec:
-    g = Builder(416)
+    g = Builder(416, epsilon=EPSILON)
     x, features = g.input, []
     with g.scope("backbone"):
         for stage in range(5):
@@ -31,5 +32,5 @@ def describe(cfg: Cfg) -> ModelSpec:
         coarse = head(g, x, 32 * cfg.width, cfg.anchors[0])
     with g.scope("levels.1"):
         fine = head(g, merge(g, x, features[-2], 8 * cfg.width), 16 * cfg.width, cfg.anchors[1])
-    preprocessing = Preprocessing(resize="stretch", crop_fraction=1.0, mean=(0.0,), std=(1.0,))
+    preprocessing = evolve(PREPROCESSING, resize=cfg.resize)
     return ModelSpec(g.finish(coarse, fine, features=features), Detection(cfg.anchors), preprocessing)

@@ -14,7 +14,7 @@ from zoo.schema import count
 
 def follow(xp: Namespace, pairs: list[tuple[Tensor, Tensor]], decay: float, updates: Tensor) -> None:
     """Move each average towards its variable. The decay starts lower, so that the start is soon forgotten."""
-    share = 1 - xp.at_most((1 + updates) / (10 + updates), decay)
+    share = 1 - xp.minimum((1 + updates) / (10 + updates), decay)
     for average, variable in pairs:
         xp.assign(average, average + (xp.tensor(variable) - average) * xp.tensor(share, average))
 

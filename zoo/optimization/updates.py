@@ -35,7 +35,7 @@ class Rule:
         if self.clip_norm is None:
             return gradients
         norm = xp.sqrt(sum(xp.sum(gradient * gradient) for gradient in gradients))
-        factor = xp.at_most(xp.tensor(self.clip_norm, norm) / norm, 1.0)
+        factor = xp.minimum(xp.tensor(self.clip_norm, norm) / norm, 1.0)
         return [gradient * factor for gradient in gradients]
 
     def update(

@@ -1,7 +1,14 @@
 """The Paddle backend, and parts for your own training loop."""
 
 from zoo.optimization.averaging import RunningMean, SmoothedMean
-from zoo.paddle.losses import LossCollection, MovingAverage, cross_entropy, mean_absolute_error, mean_squared_error
+from zoo.paddle.losses import (
+    LossCollection,
+    MovingAverage,
+    YoloLoss,
+    cross_entropy,
+    mean_absolute_error,
+    mean_squared_error,
+)
 from zoo.paddle.optim import SGD, Adam, AdamW, Schedule
 
 __all__ = [
@@ -13,6 +20,7 @@ __all__ = [
     "RunningMean",
     "Schedule",
     "SmoothedMean",
+    "YoloLoss",
     "cross_entropy",
     "mean_absolute_error",
     "mean_squared_error",

@@ -4,6 +4,7 @@ from typing import Any
 
 import paddle
 from paddle import Tensor
+from paddle.nn import functional
 
 from zoo.graph.arrays import Array
 from zoo.namespace import Named
@@ -43,29 +44,29 @@ def variables(model: Any) -> list[Named]:
     ]
 
 
-def sum(x: Tensor, axis: int | None = None) -> Tensor:
-    return paddle.sum(x, axis)
+sum, mean, max, argmax, cumsum = paddle.sum, paddle.mean, paddle.max, paddle.argmax, paddle.cumsum
+sqrt, exp, log, floor = paddle.sqrt, paddle.exp, paddle.log, paddle.floor
+sigmoid, softplus, log_softmax = functional.sigmoid, functional.softplus, functional.log_softmax
+reshape, concat, transpose = paddle.reshape, paddle.concat, paddle.transpose
 
 
-def mean(x: Tensor) -> Tensor:
-    return paddle.mean(x)
+def stop_gradient(x: Tensor) -> Tensor:
+    return x.detach()
 
 
-def sqrt(x: Tensor) -> Tensor:
-    return paddle.sqrt(x)
+def minimum(x: Tensor, other: object) -> Tensor:
+    return paddle.minimum(x, tensor(other, x))
 
 
-def at_most(x: Tensor, limit: float) -> Tensor:
-    return paddle.minimum(x, tensor(limit, x))
+def maximum(x: Tensor, other: object) -> Tensor:
+    return paddle.maximum(x, tensor(other, x))
 
 
-def reshape(x: Tensor, shape: list[int]) -> Tensor:
-    return paddle.reshape(x, shape)
-
-
-def log_softmax(x: Tensor) -> Tensor:
-    return paddle.nn.functional.log_softmax(x)
+def pick(rows: Tensor, indices: Tensor) -> Tensor:
+    indices = indices.astype("int64")
+    images = paddle.cumsum(paddle.ones_like(indices), 0) - 1
+    return paddle.gather_nd(rows, paddle.stack([images, indices], -1))
 
 
 def one_hot(indices: Tensor, count: int) -> Tensor:
-    return paddle.nn.functional.one_hot(indices.astype("int64"), count)
+    return functional.one_hot(indices.astype("int64"), count)

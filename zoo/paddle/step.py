@@ -8,8 +8,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from zoo.backend import Loss
 from zoo.graph.arrays import Array, Weights
+from zoo.namespace import Loss
 from zoo.paddle import arrays, model
 from zoo.paddle.runtime import DATA_FORMAT
 from zoo.spec import Identity, ModelSpec

@@ -1,1 +1,1 @@
-"""What each task makes of a model's raw outputs."""
+"""All that differs between classification, detection and regression: data, targets, losses, answers and scores."""

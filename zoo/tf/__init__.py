@@ -2,7 +2,14 @@
 
 from zoo.optimization.averaging import RunningMean, SmoothedMean
 from zoo.tf import layers as _layers  # noqa: F401
-from zoo.tf.losses import LossCollection, MovingAverage, cross_entropy, mean_absolute_error, mean_squared_error
+from zoo.tf.losses import (
+    LossCollection,
+    MovingAverage,
+    YoloLoss,
+    cross_entropy,
+    mean_absolute_error,
+    mean_squared_error,
+)
 from zoo.tf.optim import SGD, Adam, AdamW, Schedule
 
 __all__ = [
@@ -14,6 +21,7 @@ __all__ = [
     "RunningMean",
     "Schedule",
     "SmoothedMean",
+    "YoloLoss",
     "cross_entropy",
     "mean_absolute_error",
     "mean_squared_error",

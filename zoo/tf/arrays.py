@@ -46,28 +46,22 @@ def variables(model: Any) -> list[Named]:
     return found
 
 
-def sum(x: tf.Tensor, axis: int | None = None) -> tf.Tensor:
-    return tf.reduce_sum(x, axis)
+sum, mean, max, argmax, cumsum = tf.reduce_sum, tf.reduce_mean, tf.reduce_max, tf.argmax, tf.cumsum
+sqrt, exp, log, floor = tf.sqrt, tf.exp, tf.math.log, tf.floor
+sigmoid, softplus, log_softmax = tf.sigmoid, tf.nn.softplus, tf.nn.log_softmax
+reshape, concat, transpose, stop_gradient = tf.reshape, tf.concat, tf.transpose, tf.stop_gradient
 
 
-def mean(x: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_mean(x)
+def minimum(x: tf.Tensor, other: object) -> tf.Tensor:
+    return tf.minimum(x, tensor(other, x))
 
 
-def sqrt(x: tf.Tensor) -> tf.Tensor:
-    return tf.sqrt(x)
+def maximum(x: tf.Tensor, other: object) -> tf.Tensor:
+    return tf.maximum(x, tensor(other, x))
 
 
-def at_most(x: tf.Tensor, limit: float) -> tf.Tensor:
-    return tf.minimum(x, tensor(limit, x))
-
-
-def reshape(x: tf.Tensor, shape: list[int]) -> tf.Tensor:
-    return tf.reshape(x, shape)
-
-
-def log_softmax(x: tf.Tensor) -> tf.Tensor:
-    return tf.nn.log_softmax(x)
+def pick(rows: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    return tf.gather(rows, tf.cast(indices, tf.int32), batch_dims=1)
 
 
 def one_hot(indices: tf.Tensor, count: int) -> tf.Tensor:

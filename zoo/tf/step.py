@@ -3,14 +3,15 @@
 import json
 import os
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.backend import Loss
 from zoo.graph.arrays import Array, Weights
+from zoo.namespace import Loss
 from zoo.process import cpu_traits
 from zoo.spec import Identity, ModelSpec
 from zoo.tf import arrays, model
@@ -40,7 +41,7 @@ class Engine:
         self._dropouts = [layer for layer in self._model.layers if isinstance(layer, keras.layers.Dropout)]
         self._loss, self._graph_mode = loss, graph_mode
         self._dtype = "float64" if precision == "float64" else "float32"
-        self._gradients = self.compiled(self._differentiate)
+        self._traces: dict[tuple[int, ...], Callable[..., Any]] = {}
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return tf.function(function, autograph=False) if self._graph_mode else function
@@ -48,7 +49,13 @@ class Engine:
     def gradients(self, images: Array, targets: Array, seed: int) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         for index, layer in enumerate(self._dropouts):
             layer.seed_generator.state.assign([seed, index])
-        return self._gradients(tf.constant(images, self._dtype), tf.constant(targets, self._dtype))
+        if self._graph_mode and images.shape not in self._traces:
+            # The number of boxes changes at every step, so the targets' inner axes stay free.
+            shapes = images.shape, (len(targets), *[None] * (targets.ndim - 2), targets.shape[-1])
+            signature = [tf.TensorSpec(shape, self._dtype) for shape in shapes]
+            self._traces[images.shape] = tf.function(partial(self._differentiate), signature, autograph=False)
+        differentiate: Callable[..., Any] = self._traces.get(images.shape, self._differentiate)
+        return differentiate(tf.constant(images, self._dtype), tf.constant(targets, self._dtype))
 
     def close(self) -> None:
         pass

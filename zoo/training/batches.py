@@ -1,21 +1,42 @@
 """The batches of a step. They depend only on the seed and the step, so a run resumes or splits exactly."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from attrs import frozen
 
-from zoo.data.augmentation import DRAWS
+from zoo.data.augmentation import COLOUR_DRAWS, DRAWS
 from zoo.data.dataset import Dataset
+from zoo.errors import ZooError
 from zoo.graph.arrays import Array, DataFormat, relayout
 from zoo.spec import ModelSpec
 from zoo.training.recipe import Recipe
+from zoo.variation import with_size
 
 
 @lru_cache(maxsize=2)
 def _order(seed: int, epoch: int, count: int) -> Array:
     # NumPy's legacy generator, because its stream is the same in every version.
     return np.random.RandomState([seed, epoch, 0]).permutation(count)
+
+
+def input_sizes(recipe: Recipe, spec: ModelSpec) -> list[tuple[int, int]]:
+    """The sizes among which each step draws: the model's own times each scale, in whole cells of its coarsest map."""
+    if not recipe.scales:
+        return [spec.input_size]
+    if spec.graph.fixed_size:
+        raise ZooError(f"the weights of {spec.name} fix its input size. Leave out scales.")
+    cell = max(1, round(max(spec.graph.strides.values())))
+    sizes = [[max(1, round(side * scale / cell)) * cell for side in spec.input_size] for scale in recipe.scales]
+    return [with_size(spec, (height, width)).input_size for height, width in sizes]
+
+
+def _padded(targets: Sequence[Array]) -> Array:
+    batch = np.zeros((len(targets), max(map(len, targets)), *targets[0].shape[1:]), np.float32)
+    for row, target in zip(batch, targets, strict=True):
+        row[: len(target)] = target
+    return batch
 
 
 @frozen(eq=False)
@@ -41,33 +62,38 @@ class Batches:
     def steps(self) -> int:
         return self.steps_an_epoch * self.recipe.epochs
 
+    @cached_property
+    def _sizes(self) -> list[tuple[int, int]]:
+        return input_sizes(self.recipe, self.spec)
+
     def of_step(self, step: int) -> list[tuple[Array, Array, int]]:
-        """This worker's batches: the images, the targets as probabilities, and a seed for dropout."""
+        """This worker's batches: the images, the targets, and a seed for dropout."""
         recipe, total, augmentation = self.recipe, self.examples_a_step, self.recipe.augmentation()
         epoch, place = divmod(step, self.steps_an_epoch)
         chosen = _order(recipe.seed, epoch, len(self.dataset))[place * total : (place + 1) * total]
         rng = np.random.RandomState([recipe.seed, step, 1])
         draws, seeds = rng.random_sample((total, DRAWS)), rng.randint(1, 2**31 - 1, total)
-        mixing = recipe.mixup and step < self.steps - recipe.mixup_off_steps
-        shares = rng.beta(recipe.mixup, recipe.mixup, total).astype(np.float32) if mixing else None
+        shares = (
+            rng.beta(recipe.mixup, recipe.mixup, total).astype(np.float32) if recipe.mixes(step, self.steps) else None
+        )
+        draws = np.hstack([draws, rng.random_sample((total, COLOUR_DRAWS))])
+        size, task = self._sizes[rng.randint(len(self._sizes))], recipe.task_module
 
         @lru_cache(maxsize=2)
         def example(index: int) -> tuple[Array, Array]:
-            target = np.zeros(self.spec.num_classes, np.float32)
-            target[self.dataset.targets[chosen[index]]] = 1
-            return augmentation.apply(self.dataset.picture(chosen[index]), self.spec, draws[index]), target
+            image, frame = augmentation.apply(self.dataset.picture(chosen[index]), self.spec, size, draws[index])
+            return image, task.target(self.dataset.targets[chosen[index]], self.spec, frame, size)
 
-        def mixed(index: int) -> tuple[Array, ...]:
+        def mixed(index: int) -> tuple[Array, Array]:
             if shares is None:
                 return example(index)
-            share, pairs = shares[index], zip(example(index), example(min(index ^ 1, total - 1)), strict=True)
-            return tuple(own * share + other * (1 - share) for own, other in pairs)
+            share, own, other = shares[index], example(index), example(min(index ^ 1, total - 1))
+            return own[0] * share + other[0] * (1 - share), task.mixed(own[1], other[1], share)
 
         batches = []
         for part in range(recipe.accumulate):
             start = (self.rank * recipe.accumulate + part) * recipe.batch_size
-            images, targets = map(np.stack, zip(*map(mixed, range(start, start + recipe.batch_size)), strict=True))
-            batches.append(
-                (np.ascontiguousarray(relayout(images, "NHWC", self.data_format)), targets, int(seeds[start]))
-            )
+            images, targets = zip(*map(mixed, range(start, start + recipe.batch_size)), strict=True)
+            inputs = np.ascontiguousarray(relayout(np.stack(images), "NHWC", self.data_format))
+            batches.append((inputs, _padded(targets), int(seeds[start])))
         return batches

@@ -1,39 +1,41 @@
-"""Scoring a classifier on a labelled data set."""
+"""Scoring models on labelled data."""
 
+import gc
 import logging
 import os
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
-from attrs import evolve, field, frozen
+from attrs import asdict, frozen
 
 from zoo import backend as backends
-from zoo.data import labels, splits
 from zoo.data.dataset import WHOLE, Dataset
 from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import preprocess
-from zoo.errors import ZooError, abridge, suggest
-from zoo.files import PathLike
-from zoo.graph.arrays import Array, relayout
+from zoo.data.preprocessing import Frame, framed
+from zoo.data.splits import Splits
+from zoo.errors import ZooError
+from zoo.files import PathLike, as_path
+from zoo.graph.arrays import Array
 from zoo.inference.predictor import Predictor
 from zoo.progress import bar
-from zoo.schema import count
-from zoo.spec import Classification, ModelSpec
+from zoo.schema import count, structure
+from zoo.tasks import lookup as tasks
+from zoo.tasks.protocol import Scores, Selection
 from zoo.training import plots
 
 log = logging.getLogger(__name__)
 
 
-@frozen
-class Evaluation:
-    """Accuracies are fractions. `top5` is None for five classes or fewer."""
+@frozen(kw_only=True)
+class Evaluation(Scores):
+    """A model's scores on one split. `metric` names the chief one."""
 
     model: str
+    data: str
     split: str
     count: int
-    top1: float
-    top5: float | None
-    per_class: dict[str, float] = field(repr=False)
+    metric: str
 
 
 def evaluate(
@@ -44,83 +46,80 @@ def evaluate(
     backend: str | None = None,
     split: str | None = None,
     batch_size: int = 32,
+    input_size: int | tuple[int, int] | None = None,
+    score_threshold: float | None = None,
+    nms_threshold: float | None = None,
+    max_bad_records: int = 5,
     confusion: PathLike | None = None,
 ) -> Evaluation:
     """Score a name, saved file or built model on the data's test split, or else its val split, or on `split`.
 
     `confusion` is a picture to write. Raises ZooError for an unreadable image, or a class that the model lacks.
     """
-    batch_size = count(batch_size, "batch_size")
-    if confusion is not None:
-        plots.check_name(confusion)
-    split, dataset = splits.for_evaluation(data, split)
-    if split in (WHOLE, "train"):
-        log.warning(
-            "scoring %s images of %s. Any that the model was trained on flatter it.",
-            split.replace("train", "the training"),
-            data,
-        )
-    predictor = Predictor(model, backend=backend)
-    spec = predictor.spec
-    if not isinstance(spec.task, Classification) or spec.num_classes < 2:
-        raise ZooError(f"{spec.name} is not a classifier of two or more classes, and only those can be scored.")
-    indices = _indices(dataset, spec)
-    pairs, in_top5 = tally(predictor, evolve(dataset, targets=np.array(indices)[dataset.targets]), batch_size)
-    totals = Counter[int]()
-    for (target, _), number in pairs.items():
-        totals[target] += number
-    names = {index: spec.label(index) for pair in pairs for index in pair} | dict(
-        zip(indices, dataset.classes, strict=True)
-    )
-    if confusion is not None:
-        plots.confusion(confusion, pairs, names)
-    return Evaluation(
-        os.fspath(model) if isinstance(model, str | os.PathLike) else spec.name,
-        split,
-        len(dataset),
-        accuracy(pairs),
-        in_top5 / len(dataset) if spec.num_classes > 5 else None,
-        {names[index]: pairs[index, index] / totals[index] for index in sorted(totals)},
+    keep = structure({"score_threshold": score_threshold, "nms_threshold": nms_threshold}, Selection, "evaluate")
+    splits = [] if split is None else [structure(split, str, "split")]
+    return next(
+        evaluations([model], [data], splits, backend, batch_size, input_size, keep, max_bad_records, [confusion])
     )
 
 
-def accuracy(pairs: Counter[tuple[int, int]]) -> float:
-    return sum(number for (target, guess), number in pairs.items() if target == guess) / pairs.total()
+def evaluations(
+    models: Sequence[PathLike | backends.Model],
+    datasets: Sequence[PathLike],
+    wanted: Sequence[str],
+    backend: str | None,
+    batch_size: int,
+    input_size: int | tuple[int, int] | None,
+    keep: Selection,
+    max_bad_records: int,
+    confusions: Sequence[PathLike | None],
+) -> Iterator[Evaluation]:
+    """Each model on each wanted split of each data set. The data is opened once."""
+    batch_size, max_bad_records = count(batch_size, "batch_size"), count(max_bad_records, "max_bad_records", 0)
+    for each in filter(None, confusions):
+        plots.check_name(each)
+
+    paths = [str(as_path(each, "data")) for each in datasets]
+
+    @cache
+    def opened(task_name: str, data: str) -> tuple[Splits, list[str]]:
+        task = tasks.named(task_name)
+        splits = task.open_splits(data, max_bad_records)
+        names = list(map(splits.named, wanted)) or list(splits)[: None if task.SCORES_EVERY_SPLIT else 1]
+        if names[0] in (WHOLE, "train"):
+            which = "the training" if names[0] == "train" else "all"
+            log.warning("scoring %s images of %s. Any that the model was trained on flatter it.", which, data)
+        return splits, names
+
+    for model, picture in zip(models, confusions, strict=True):
+        predictor = Predictor(model, backend=backend, input_size=input_size)
+        spec, task = predictor.spec, tasks.of(predictor.spec)
+        tasks.check_options(spec, asdict(keep) | {"confusion": picture})
+        title = os.fspath(model) if isinstance(model, str | os.PathLike) else spec.name
+        chosen = [(data, name) for data in paths for name in opened(task.NAME, data)[1]]
+        if picture and len(chosen) > 1:
+            raise ZooError("a confusion matrix is of one split. Name one, or leave it out.")
+        for data, name in chosen:
+            dataset = task.aligned(opened(task.NAME, data)[0][name], spec)
+            scores = score(predictor, dataset, batch_size, keep)
+            if picture and scores.confusion:
+                plots.confusion(picture, scores.confusion)
+            found = asdict(scores, recurse=False)
+            yield Evaluation(**found, model=title, data=data, split=name, count=len(dataset), metric=task.METRIC)
+        del predictor
+        gc.collect()  # its traced graph holds a copy of the weights, in a cycle
 
 
-def tally(predictor: Predictor, dataset: Dataset, batch_size: int) -> tuple[Counter[tuple[int, int]], int]:
-    """How often each (class, guess) came up, and how often the class was among the five best guesses."""
+def score(predictor: Predictor, dataset: Dataset, batch_size: int, keep: Selection) -> Scores:
+    """The data set is aligned with the model."""
 
-    def load(indices: list[int]) -> tuple[Array, Array]:
-        images = np.stack([preprocess(dataset.picture(index), predictor.spec) for index in indices])
-        return relayout(images, "NHWC", predictor.data_format), dataset.targets[indices]
+    def load(indices: list[int]) -> tuple[Array, list[Frame], Array]:
+        images, frames = zip(*(framed(dataset.picture(index), predictor.spec) for index in indices), strict=True)
+        return np.stack(images), list(frames), dataset.targets[indices]
 
-    pairs, in_top5 = Counter[tuple[int, int]](), 0
+    scorer = tasks.of(predictor.spec).scorer(predictor.spec, dataset, keep)
     with bar("scoring", len(dataset), unit="image") as shown:
-        for images, targets in prefetched(load, batched(range(len(dataset)), batch_size), 2):
-            scores = np.asarray(predictor.run(images)).reshape(len(targets), -1)
-            if not np.isfinite(scores).all():
-                raise ZooError(f"the outputs of {predictor.spec.name} are not finite. Check its weights.")
-            best = np.argsort(-scores, 1, kind="stable")[:, :5]
-            pairs.update(zip(targets.tolist(), best[:, 0].tolist(), strict=True))
-            in_top5 += int((best == targets[:, None]).sum())
-            shown.update(len(targets))
-    return pairs, in_top5
-
-
-def _indices(dataset: Dataset, spec: ModelSpec) -> list[int]:
-    classes, found = dataset.classes, labels.by_name(dataset.classes, spec)
-    if None not in found:
-        return [index for index in found if index is not None]
-    unmatched = not any(index is not None for index in found)
-    if unmatched and all(name.isdecimal() and len(name) < 9 and int(name) < spec.num_classes for name in classes):
-        log.warning("the classes of %s are taken as indices of %s, from 0.", dataset.origin, spec.name)
-        return list(map(int, classes))
-    if not spec.labels and len(classes) == spec.num_classes:
-        log.warning("%s has no labels, so its classes are taken to be %s, in that order.", spec.name, abridge(classes))
-        return list(range(len(classes)))
-    strangers = [name for name, index in zip(classes, found, strict=True) if index is None]
-    remedy = suggest(strangers[0], spec.labels) if spec.labels else "Give it labels with `zoo convert --labels`."
-    raise ZooError(
-        f"{dataset.origin} has classes that match no single label of {spec.name}: {abridge(strangers)}. {remedy}"
-    )
+        for images, frames, targets in prefetched(load, batched(range(len(dataset)), batch_size), 2):
+            scorer.add(predictor._outputs(images), frames, targets)
+            shown.update(len(frames))
+    return scorer.result()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from attrs import frozen
 
+from zoo.data.images import RUN_CHECKPOINT
 from zoo.errors import ZooError, reason
 from zoo.files import atomic
 from zoo.training import plots
@@ -15,7 +16,7 @@ from zoo.training import state as states
 from zoo.training.state import State
 from zoo.weights.formats import safetensors
 
-BEST, LAST, CHECKPOINT = "best.safetensors", "last.safetensors", "checkpoint.safetensors"
+BEST, LAST, CHECKPOINT = "best.safetensors", "last.safetensors", RUN_CHECKPOINT
 RECIPE, HISTORY, CURVES = "recipe.yaml", "history.csv", "history.png"
 
 

@@ -59,14 +59,18 @@ class Learner:
 
     def _update(self, loss: Tensor, gradients: dict[str, Tensor], rate: Tensor, step: Tensor) -> Tensor:
         xp, recipe, variables, decay = self._xp, self._recipe, self._engine.variables, self._decay
-        if recipe.decay == "loss":
-            loss = loss + penalty(xp, [(variables[name], decay[name]) for name in decay if decay[name]])
-            gradients = {name: gradients[name] + variables[name] * decay[name] for name in decay}
-            decay = dict.fromkeys(decay, 0.0)
+        heads, in_loss = self._graph.head_params, recipe.decay == "loss"
+        penalties = {
+            name: each * in_loss + recipe.head_penalty * (name in heads and name.endswith(".weight"))
+            for name, each in decay.items()
+        }
+        penalties = {name: each for name, each in penalties.items() if each}
+        loss = loss + penalty(xp, [(variables[name], each) for name, each in penalties.items()])
+        gradients = gradients | {name: gradients[name] + variables[name] * each for name, each in penalties.items()}
         for name, gradient in zip(decay, self._rule.clipped(xp, [gradients[name] for name in decay]), strict=True):
-            own_rate = rate * recipe.head_rate if name.rpartition(".")[0] in self._graph.heads else rate
+            own_rate = rate * recipe.head_rate if name in heads else rate
             slots = [self._slots[slot][name] for slot in self._rule.slots]
-            self._rule.update(xp, variables[name], gradient, slots, own_rate, step + 1, decay[name])
+            self._rule.update(xp, variables[name], gradient, slots, own_rate, step + 1, 0.0 if in_loss else decay[name])
         if recipe.average:
             averaging.follow(
                 xp, [(each, variables[name]) for name, each in self._slots[AVERAGE].items()], recipe.average, step

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 
@@ -17,12 +16,13 @@ from zoo.errors import CheckFailed, ZooError
 from zoo.inference.predictor import Predictor
 from zoo.optimization.averaging import SmoothedMean
 from zoo.progress import bar
-from zoo.tasks import classification
+from zoo.spec import Identity
+from zoo.tasks.protocol import Selection
 from zoo.training.batches import Batches
-from zoo.training.evaluation import accuracy, tally
+from zoo.training.evaluation import score
 from zoo.training.folder import RunFolder
 from zoo.training.learner import Learner
-from zoo.training.preparation import Plan, frozen_layers, with_logits
+from zoo.training.preparation import Plan, frozen_layers
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ class Loop:
         self._backend, self._backend_name, self._team, self._folder = backend, backend_name, team, folder
         self._recipe = self._progress.recipe
         self._batches = Batches(plan.train, plan.state.spec, self._recipe, backend.DATA_FORMAT, team.size, team.rank)
+        self._period = self._batches.steps_an_epoch * self._recipe.validate_every
         self._curve = self._recipe.curve(self._batches.steps)
         self._end = min(self._batches.steps, self._recipe.max_steps or self._batches.steps)
         self.interrupted = False  # on this worker or another
@@ -57,12 +58,10 @@ class Loop:
         if self._progress.step >= self._end or self._on_target():
             log.info("this run has reached its end, at step %d.", self._progress.step)
             return []
-        recipe, spec = self._recipe, self._state.spec
-        frozen, loss = frozen_layers(recipe, spec), partial(classification.loss, smoothing=recipe.label_smoothing)
-        precision = precision_for(self._backend, recipe.precision)
-        engine = self._backend.Engine(
-            with_logits(spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
-        )
+        recipe, identity = self._recipe, Identity(self._state.spec, self._backend.DATA_FORMAT)
+        spec, loss = recipe.task_module.objective(identity, recipe.label_smoothing, recipe.ignore_threshold)
+        frozen, precision = frozen_layers(recipe, spec), precision_for(self._backend, recipe.precision)
+        engine = self._backend.Engine(spec, self._state.weights, loss, frozen, precision, recipe.mode == "graph")
         with closing(engine):
             return self._steps(Learner(engine, self._team, self._state), interrupted)
 
@@ -79,7 +78,7 @@ class Loop:
                 shown.set_postfix_str(f"loss {recent.value:.3f}", refresh=False)
                 shown.update()
                 stop = self.interrupted = learner.agree(interrupted())
-                closes_epoch = progress.step % self._batches.steps_an_epoch == 0 or progress.step == self._end
+                closes_epoch = progress.step % self._period == 0 or progress.step == self._end
                 due = time.monotonic() - self._saved >= 60 * self._recipe.checkpoint_minutes
                 if self._team.rank == 0 and (closes_epoch or stop or due):
                     shown.clear()
@@ -130,7 +129,7 @@ class Loop:
             "loss": loss,
         }
         progress.history += (row | scores | {"seconds": round(seconds, 1)},)
-        if epoch.is_integer():
+        if progress.step % self._period == 0:
             progress.epoch_loss = 0.0, 0.0
         left = seconds / progress.step * (self._end - progress.step)
         shown = "".join(f", {key} {value:.2%}" for key, value in scores.items())
@@ -142,9 +141,10 @@ class Loop:
             shown,
             *divmod(left, 60),
         )
-        if scores and progress.best is not None and scores["top1"] < progress.best:
+        metric = self._recipe.task_module.METRIC
+        if scores and progress.best is not None and scores[metric] < progress.best:
             return False
-        progress.best = scores.get("top1")
+        progress.best = scores.get(metric)
         return True
 
     def _validate(self) -> dict[str, float]:
@@ -153,10 +153,7 @@ class Loop:
         weights = {name: array.astype(np.float32, copy=False) for name, array in self._state.final_weights.items()}
         predictor = Predictor(Assembly(self._state.spec, weights, []), backend=self._backend_name)
         try:
-            pairs, in_top5 = tally(predictor, self._plan.val, self._recipe.batch_size)
+            return score(predictor, self._plan.val, self._recipe.batch_size, Selection()).overall
         finally:
             del predictor
             gc.collect()  # its traced graph holds a copy of the weights, in a cycle
-        return {"top1": accuracy(pairs)} | (
-            {"top5": in_top5 / pairs.total()} if self._state.spec.num_classes > 5 else {}
-        )

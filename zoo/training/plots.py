@@ -1,4 +1,4 @@
-"""Pictures of a run's curves and of a confusion matrix. They leave matplotlib's global state alone."""
+"""Pictures of a run's curves and of scores. They leave matplotlib's global state alone."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,8 +19,9 @@ def check_name(path: PathLike) -> None:
 
 
 def curves(path: PathLike, history: Sequence[Mapping[str, float]]) -> None:
-    titles = {"loss": "training loss", "top1": "validation top-1", "learning_rate": "learning rate"}
-    keys = [key for key in titles if key in history[0]]
+    scores = {key: f"validation {key}" for key in history[0] if key not in ("epoch", "step", "seconds")}
+    titles = scores | {"loss": "training loss", "learning_rate": "learning rate"}
+    keys = list(titles)
     figure = _figure(4 * len(keys), 3)
     for key, axes in zip(keys, figure.subplots(1, len(keys)), strict=True):
         axes.plot([row["step"] for row in history], [row[key] for row in history], marker=".")
@@ -29,19 +30,20 @@ def curves(path: PathLike, history: Sequence[Mapping[str, float]]) -> None:
     _save(figure, path)
 
 
-def confusion(path: PathLike, pairs: Counter[tuple[int, int]], names: Mapping[int, str]) -> None:
+def confusion(path: PathLike, pairs: Counter[tuple[str, str]]) -> None:
     """Rows are the true classes, each shaded by its own shares. Beyond 100 classes, the most confused are shown."""
+    names = dict.fromkeys([*(true for true, _ in pairs), *(guess for _, guess in pairs)])
     mistakes = Counter(dict.fromkeys(names, 0))
     for (target, guess), number in pairs.items():
         mistakes.update(dict.fromkeys((target, guess), number * (target != guess)))
-    shown = sorted(index for index, _ in mistakes.most_common(_MOST_CLASSES))
+    shown = sorted((name for name, _ in mistakes.most_common(_MOST_CLASSES)), key=list(names).index)
     counts = np.array([[pairs[target, guess] for guess in shown] for target in shown])
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     side = 4 + len(shown) * 0.16
     figure = _figure(side, side)
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    texts = ["".join(filter(str.isprintable, names[index]))[:24] for index in shown]
+    texts = list(map(_short, shown))
     axes.set_xticks(range(len(shown)), texts, rotation=90, parse_math=False)
     axes.set_yticks(range(len(shown)), texts, parse_math=False)
     axes.set(xlabel="predicted", ylabel="true")
@@ -51,6 +53,25 @@ def confusion(path: PathLike, pairs: Counter[tuple[int, int]], names: Mapping[in
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8)
     _save(figure, path)
+
+
+def comparison(path: PathLike, metric: str, by_split: Mapping[str, list[tuple[str, float]]]) -> None:
+    """A line for each split, over the models in their order."""
+    models = list(dict.fromkeys(model for points in by_split.values() for model, _ in points))
+    figure = _figure(min(4 + 0.3 * len(models), 30), 4)
+    axes = figure.subplots()
+    for split, points in by_split.items():
+        axes.plot([models.index(model) for model, _ in points], [score for _, score in points], "o-", label=split)
+    axes.set_xticks(range(len(models)), [_short(model[::-1])[::-1] for model in models], rotation=90, parse_math=False)
+    axes.set_title(metric)
+    axes.grid(alpha=0.3)
+    for text in axes.legend().get_texts():
+        text.set_parse_math(False)
+    _save(figure, path)
+
+
+def _short(text: str) -> str:
+    return "".join(filter(str.isprintable, text))[:24]
 
 
 def _figure(width: float, height: float) -> Any:

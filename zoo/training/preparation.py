@@ -6,24 +6,25 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from zoo import assembly, schema, sources
-from zoo.data import labels
+from zoo import assembly, schema
 from zoo.data.dataset import WHOLE, Dataset, split_off, unreadable
-from zoo.data.splits import open_splits
 from zoo.errors import ZooError, abridge
-from zoo.graph import ops
 from zoo.graph.arrays import Weights
-from zoo.graph.initializers import initial_weights
 from zoo.namespace import Named
 from zoo.optimization.decay import check_patterns, decay_rates, matches
-from zoo.spec import Classification, ModelSpec
+from zoo.spec import ModelSpec
+from zoo.tasks import lookup as tasks
+from zoo.tasks.protocol import Selection
+from zoo.training.batches import input_sizes
 from zoo.training.recipe import Recipe
 from zoo.training.state import Progress, State
 
 log = logging.getLogger(__name__)
 
 # These do not change the steps that were already taken.
-_FREE_ON_RESUME = {"data", "epochs", "max_steps", "target_accuracy", "mode", "precision", "checkpoint_minutes"}
+_FREE_ON_RESUME = {"data", "epochs", "max_steps", "target_accuracy", "mode", "precision",
+                   "checkpoint_minutes", "validate_every", "max_bad_records"}  # fmt: skip
+_FEWEST_TO_SPLIT = 20
 
 
 @frozen(eq=False)
@@ -57,6 +58,7 @@ def start(recipe: Recipe, workers: int) -> Plan:
 def resume(state: State, stated: dict[str, Any], workers: int) -> Plan:
     progress, before = state.progress, schema.unstructure(state.progress.recipe)
     cfg = before["cfg"] | stated.get("cfg", {})
+    stated = {key: value for key, value in stated.items() if key not in ("min_steps", "preset")}  # both are resolved
     recipe = schema.structure(before | stated | {"cfg": cfg}, Recipe, "the recipe")
     train, val = _datasets(recipe, _splits(recipe), progress.skipped, state.spec)
     if _fingerprint(train, val) != progress.data:
@@ -96,22 +98,14 @@ def decay_by_tensor(recipe: Recipe, spec: ModelSpec) -> dict[str, float]:
     return {each.name: rate for each, rate in zip(named, rates, strict=True) if each.trainable}
 
 
-def with_logits(spec: ModelSpec) -> ModelSpec:
-    """An imported model may end in a softmax, which the loss applies itself."""
-    last = spec.graph[spec.graph.outputs[0]]
-    return evolve(spec, graph=spec.graph.ending_at(last.inputs)) if last.op == ops.Activation("softmax") else spec
-
-
 def _splits(recipe: Recipe) -> dict[str, Dataset]:
-    splits = open_splits(recipe.data)
+    splits = recipe.task_module.open_splits(recipe.data, recipe.max_bad_records)
     if (train := splits.get("train") or splits.get(WHOLE)) is None:
         raise ZooError(
-            f"{recipe.data} has no training split, only {abridge(splits)}. Add one, or name a split's folder."
+            f"{recipe.data} has no training split, only {abridge(splits)}. Add one, or name a split's file or folder."
         )
-    if len(train.classes) < 2:
-        raise ZooError(f"{train.origin} has only the class {train.classes[0]!r}. A classifier needs two or more.")
-    if "val" in splits and (strangers := sorted(set(splits["val"].classes) - set(train.classes))):
-        raise ZooError(f"{splits['val'].origin} has classes that the training split lacks: {abridge(strangers)}.")
+    if not train.classes:
+        raise ZooError(f"the training images of {train.origin} have no labels. Add some.")
     return {"train": train} | ({"val": splits["val"]} if "val" in splits else {})
 
 
@@ -120,45 +114,34 @@ def _model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
     if recipe.cfg.get("num_classes", count) != count:
         raise ZooError(f"num_classes is {recipe.cfg['num_classes']}, but {train.origin} has {count}. Leave it out.")
     options = recipe.cfg | {"num_classes": count}
-    if assembly.is_file(recipe.model):
-        if recipe.weights:
-            raise ZooError(f"{recipe.model} holds its weights already. Leave out weights, or give a model's name.")
-        found = assembly.opened(recipe.model, options, recipe.seed)
+    if not assembly.is_file(recipe.model):
+        found = assembly.starting(recipe.model, recipe.weights, recipe.pretrained, options, recipe.seed)
+    elif recipe.weights:
+        raise ZooError(f"{recipe.model} holds its weights already. Leave out weights, or give a model's name.")
     else:
-        entry, tag = assembly.split_name(recipe.model)
-        spec = entry.describe(**options)
-        source = recipe.weights or tag or (sources.default_tag(entry.name) if recipe.pretrained else None)
-        if source is None:
-            found = assembly.Assembly(spec, initial_weights(spec.graph, recipe.seed), [])
-        else:
-            found = assembly.from_name(entry, sources.open_source(source, entry.name), options, recipe.seed)
-    spec, weights = found.spec, {name: array.astype(np.float32, copy=False) for name, array in found.weights.items()}
-    if not isinstance(spec.task, Classification):
-        raise ZooError(f"{spec.name} is not a classifier, and only classifiers can be trained.")
-    if spec.graph[spec.graph.outputs[0]].op == ops.Activation("sigmoid"):
-        raise ZooError(f"{spec.name} ends in a sigmoid, and training needs logits or a softmax.")
-    if set(labels.by_name(train.classes, spec)) == set(range(count)):
-        return spec, weights
-    if spec.labels:  # as many classes, but other ones
-        head = [name for name in spec.graph.params if name.rpartition(".")[0] in spec.graph.heads]
-        weights |= initial_weights(spec.graph, recipe.seed, head)
-        log.warning("%s has other classes than %s, so the head is new.", train.origin, spec.name)
-    return evolve(spec, labels=train.classes, label_ids=()), weights
+        found = assembly.opened(recipe.model, options, recipe.seed)
+    weights = {name: array.astype(np.float32, copy=False) for name, array in found.weights.items()}
+    spec, weights = recipe.task_module.adapted(found.spec, weights, train, recipe.seed)
+    tasks.check_options(spec, {"label_smoothing": recipe.label_smoothing or None})
+    input_sizes(recipe, spec)  # which checks them
+    return spec, weights
 
 
 def _datasets(
     recipe: Recipe, splits: dict[str, Dataset], skipped: dict[str, tuple[int, ...]], spec: ModelSpec
 ) -> tuple[Dataset, Dataset | None]:
-    ready = {}
-    for name, dataset in splits.items():
-        indices = labels.by_name(dataset.classes, spec)
-        if None in indices:
-            raise ZooError(f"{dataset.origin} has classes that this run began without. Restore it, or start a new run.")
-        dataset = evolve(dataset, targets=np.array(indices)[dataset.targets], classes=spec.labels)
-        ready[name] = dataset.subset(~np.isin(np.arange(len(dataset)), skipped.get(name, ())))
+    task = recipe.task_module
+    ready = {
+        name: task.aligned(dataset, spec).subset(~np.isin(np.arange(len(dataset)), skipped.get(name, ())))
+        for name, dataset in splits.items()
+    }
     train, val = ready["train"], ready.get("val")
-    if val is None and recipe.val_fraction:
+    if val is None and recipe.val_fraction and len(train) < _FEWEST_TO_SPLIT:
+        log.warning("%d images are too few to hold some out, so there is no validation.", len(train))
+    elif val is None and recipe.val_fraction:
         train, val = split_off(train, recipe.val_fraction)
+    if val:
+        task.scorer(spec, val, Selection())  # which checks that it can be scored
     return train, val or None
 
 
@@ -177,7 +160,11 @@ def _sized(recipe: Recipe, train: Dataset, val: Dataset | None, workers: int) ->
     if most < recipe.batch_size:
         log.warning("there are only %d training images, so batch_size is %d.", examples, most)
         recipe = evolve(recipe, batch_size=most)
-    steps = most // recipe.batch_size * recipe.epochs
+    an_epoch = most // recipe.batch_size
+    if an_epoch * recipe.epochs < recipe.min_steps:  # with no more validations than there would have been
+        epochs = -(-recipe.min_steps // an_epoch)
+        recipe = evolve(recipe, epochs=epochs, validate_every=recipe.validate_every * -(-epochs // recipe.epochs))
+    recipe, steps = evolve(recipe, min_steps=0), an_epoch * recipe.epochs
     if recipe.warmup_steps is None:
         recipe = evolve(recipe, warmup_steps=min(steps // 10, 1000))
     recipe.curve(steps)

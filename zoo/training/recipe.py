@@ -15,36 +15,46 @@ from zoo.files import PathLike
 from zoo.optimization.schedules import Curve, decayed
 from zoo.optimization.updates import Rule
 from zoo.schema import within
+from zoo.tasks import lookup as tasks
+from zoo.tasks.protocol import TaskModule
 from zoo.text import read_yaml
 from zoo.variation import Variation
 
 VERSION = 1
+Steps = int | float  # a number below 1 is that share of the run
 
 
 @frozen(kw_only=True)
 class Recipe:
-    """The defaults are those for fine-tuning. docs/training.md explains each field."""
+    """The defaults are those for fine-tuning a classifier. docs/training.md explains each field."""
 
     version: int = VERSION
     model: str
     pretrained: bool = False
     weights: str | None = None
     cfg: dict[str, Any] = field(factory=dict)
+    task: Literal["classification", "detection", "regression"] | None = None
+    preset: str | None = None
     freeze: tuple[str, ...] = ()
 
     data: str
     val_fraction: float = field(default=0.15, validator=within(0, 0.9))
     skip_bad_images: bool = False
+    max_bad_records: int = field(default=5, validator=within(0))
     crop: Literal["resized", "shift", "none"] = "resized"
     min_area: float = 0.35
     max_shift: int = 4
     flip: bool = True
+    color_jitter: float = 0.0
+    scales: tuple[float, ...] = field(default=(), validator=within(0.1, 4))
     mixup: float = field(default=0.0, validator=within(0))
-    mixup_off_steps: int = field(default=0, validator=within(0))
+    mixup_off_steps: Steps = field(default=0, validator=within(0))
 
     epochs: int = field(default=6, validator=within(1))
+    min_steps: int = field(default=0, validator=within(0))
     max_steps: int | None = field(default=None, validator=within(1))
     target_accuracy: float | None = field(default=None, validator=within(0, 1))
+    validate_every: int = field(default=1, validator=within(1))
     batch_size: int = field(default=32, validator=within(1))
     accumulate: int = field(default=1, validator=within(1))
     seed: int = field(default=0, validator=within(0, 2**32 - 1))
@@ -58,12 +68,14 @@ class Recipe:
     epsilon: float = 1e-8
     weight_decay: float | dict[str, float] = 0.01
     decay: Literal["loss", "l2", "decoupled"] | None = None
+    head_penalty: float = field(default=0.0, validator=within(0))
     clip_norm: float | None = None
     label_smoothing: float = field(default=0.1, validator=within(0, 1))
+    ignore_threshold: float = field(default=0.7, validator=within(0, 1))
     average: float | None = field(default=None, validator=within(0, 1))
 
     schedule: Literal["constant", "piecewise", "cosine"] = "cosine"
-    boundaries: tuple[int, ...] = ()
+    boundaries: tuple[Steps, ...] = ()
     values: tuple[float, ...] = ()
     gamma: float = field(default=0.1, validator=within(0))
     warmup_steps: int | None = None
@@ -77,7 +89,13 @@ class Recipe:
             raise ZooError("`schedule: piecewise` and boundaries go together, and values need both.")
         if self.optimizer == "adamw" and self.decay not in (None, "decoupled"):
             raise ZooError(f"adamw's decay is decoupled. For `decay: {self.decay}`, choose `optimizer: adam`.")
-        self.rule(), self.curve(2**62), self.augmentation()  # each checks its own fields
+        if any(steps >= 1 and steps % 1 for steps in (*self.boundaries, self.mixup_off_steps)):
+            raise ZooError("boundaries and mixup_off_steps are whole steps, or shares of the run below 1.")
+        self.rule(), self.curve(2**50), self.augmentation()  # each checks its own fields
+
+    @property
+    def task_module(self) -> TaskModule:
+        return tasks.named(self.task)
 
     def rule(self) -> Rule:
         decoupled, kind = self.optimizer == "adamw" or self.decay == "decoupled", self.optimizer == "sgd"
@@ -92,13 +110,19 @@ class Recipe:
         )
 
     def curve(self, steps: int) -> Curve:
-        values = self.values or tuple(decayed(self.learning_rate, self.gamma, self.boundaries))
-        return Curve(
-            values, self.boundaries, steps if self.schedule == "cosine" else None, warmup_steps=self.warmup_steps or 0
-        )
+        boundaries = [0]
+        for each in self.boundaries:  # in a short run, shares must not fall on one step
+            boundaries.append(max(round(each * steps), boundaries[-1] + 1) if 0 < each < 1 else int(each))
+        values = self.values or tuple(decayed(self.learning_rate, self.gamma, boundaries[1:]))
+        end = steps if self.schedule == "cosine" else None
+        return Curve(values, tuple(boundaries[1:]), end, warmup_steps=self.warmup_steps or 0)
+
+    def mixes(self, step: int, steps: int) -> bool:
+        off = self.mixup_off_steps
+        return bool(self.mixup) and step < steps - (round(off * steps) if off < 1 else off)
 
     def augmentation(self) -> Augmentation:
-        return Augmentation(self.crop, self.min_area, self.max_shift, self.flip)
+        return Augmentation(self.crop, self.min_area, self.max_shift, self.flip, self.color_jitter)
 
     def as_yaml(self) -> str:
         return yaml.safe_dump(
@@ -141,16 +165,32 @@ def complete(fields: dict[str, Any]) -> Recipe:
         known = [*fields_dict(Recipe), *fields_dict(Variation), *(entry.fields() if entry else ())]
         for key in fields.get("cfg", {}).keys() - set(known):
             raise ZooError(f"the recipe: {unknown('field', key, known)}")
-    table = read_yaml(Path(__file__).with_name("recipes.yaml"))
-    if from_file or tag or fields.get("pretrained") or fields.get("weights"):
-        defaults = {}
-    else:
-        defaults = next((each for each in table.values() if model in each["models"]), table["from_scratch"])["fields"]
+    spec = assembly.describe(model, {} if from_file else fields.get("cfg", {}))
+    task = tasks.for_training(spec, schema.structure(fields["data"], str, "data"), fields.get("task")).NAME
+    trained = bool(from_file or tag or fields.get("pretrained") or fields.get("weights"))
+    preset, defaults = _preset(fields.get("preset"), model, task, trained)
+    fields = fields | {"task": task, "preset": preset}
+    if "epochs" in fields:
+        defaults = defaults | {"min_steps": 0}
+    if fields.get("schedule", "piecewise") != "piecewise":
+        defaults = defaults | {"boundaries": []}
     if fields.get("boundaries"):
         defaults = defaults | {"schedule": "piecewise"}
     if fields.get("optimizer", defaults.get("optimizer", "adamw")) != defaults.get("optimizer", "adamw"):
         defaults = defaults | _FOR_OPTIMIZER.get(str(fields["optimizer"]), {})
     return schema.structure(defaults | fields, Recipe, "the recipe")
+
+
+def _preset(asked: object, model: str, task: str, trained: bool) -> tuple[str, dict[str, Any]]:
+    table = read_yaml(Path(__file__).with_name("recipes.yaml"))
+    fitting = {name: each for name, each in table.items() if each["task"] == task}
+    if asked is not None and str(asked) not in fitting:
+        raise unknown(f"preset for {task}", asked, fitting)
+    own = (
+        [] if trained else [name for pattern in (model, "*") for name in fitting if pattern in fitting[name]["models"]]
+    )
+    name = str(asked or (own or list(fitting))[0])
+    return name, fitting[name]["fields"]
 
 
 # The rate and decay of one optimizer would ruin a run with another.

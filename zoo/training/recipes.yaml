@@ -1,9 +1,13 @@
-# For training from scratch: a model takes the recipe that lists it, or else the first. Stated fields override it.
+# The presets. From trained weights, a run takes the first of its task. From scratch, it takes the one that lists its
+# model, or else "*", or else that first one. Stated fields override them.
+fine_tune: {task: classification, models: [], fields: {}}
 from_scratch:
-  models: []
+  task: classification
+  models: ["*"]
   fields:
     {epochs: 60, batch_size: 64, optimizer: sgd, learning_rate: 0.05, nesterov: true, weight_decay: 0.0005, head_rate: 1}
 resnet_cifar:
+  task: classification
   models: [resnet_cifar20, resnet_cifar32, resnet_cifar44, resnet_cifar56, resnet_cifar110]
   fields:
     epochs: 80
@@ -17,11 +21,13 @@ resnet_cifar:
     val_fraction: 0.02
     precision: auto
 vgg16_bn_cifar:
+  task: classification
   models: [vgg16_bn_cifar]
   fields:
     {epochs: 100, batch_size: 128, optimizer: adam, learning_rate: 0.001, weight_decay: 0, head_rate: 1, crop: shift,
      val_fraction: 0.02}
 alexnet:
+  task: classification
   models: [alexnet]
   fields:
     epochs: 90
@@ -36,3 +42,40 @@ alexnet:
     decay: loss
     average: 0.9
     label_smoothing: 0
+detection:
+  task: detection
+  models: []
+  fields:
+    epochs: 20
+    min_steps: 300
+    batch_size: 8
+    head_rate: 3
+    label_smoothing: 0
+    min_area: 0.6
+    color_jitter: 0.2
+    scales: [0.8, 0.9, 1.0]
+yolov3:
+  task: detection
+  models: [yolov3, yolov3_spp, yolov3_tiny]
+  fields:
+    epochs: 270
+    batch_size: 8
+    optimizer: sgd
+    momentum: 0.9
+    learning_rate: 0.001
+    head_rate: 1
+    weight_decay: 0.0005
+    decay: l2
+    schedule: piecewise
+    boundaries: [0.8, 0.9]
+    label_smoothing: 0.0125
+    color_jitter: 0.4
+    scales: [0.526, 0.579, 0.632, 0.684, 0.737, 0.789, 0.842, 0.895, 0.947, 1.0]  # from 320 to 608, for 608
+    mixup: 1.5
+    mixup_off_steps: 0.08
+regression:
+  task: regression
+  models: []
+  fields:
+    {epochs: 10, batch_size: 25, optimizer: adam, learning_rate: 0.0005, head_rate: 1, weight_decay: 0,
+     label_smoothing: 0, crop: none, flip: false}

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import field, frozen
 
 from zoo import backend as backends
-from zoo.errors import ZooError
+from zoo.errors import ZooError, abridge
 from zoo.files import PathLike, as_path
 from zoo.schema import count
 from zoo.training import preparation
@@ -26,12 +26,16 @@ log = logging.getLogger(__name__)
 
 @frozen
 class Run:
-    """`history` has a row an epoch. `losses` has the loss of each step that this process took."""
+    """`best_score` is the best validation `metric`, such as top1. `history` has a row for each validation.
+
+    `losses` has the loss of each step that this process took.
+    """
 
     best: Path
     last: Path
     steps: int
-    best_top1: float | None
+    metric: str
+    best_score: float | None
     history: tuple[dict[str, float], ...] = field(repr=False)
     losses: tuple[float, ...] = field(repr=False)
 
@@ -47,7 +51,7 @@ def train(
     workers: int = 1,
     **fields: Any,
 ) -> Run:
-    """Train a classifier in the folder `out`. `recipe` is a YAML file, a mapping, or a model's name or saved file.
+    """Train a model in the folder `out`. `recipe` is a YAML file, a mapping, or a model's name or saved file.
 
     `fields` override those of the recipe or of the model's cfg. Raises ZooError for a bad recipe or data, for a folder
     that holds a run already, and for a loss that is not finite. Ctrl-C and SIGTERM save a checkpoint first.
@@ -88,10 +92,14 @@ def train(
                 losses = loop.run(lambda: bool(signals) or local.orphaned())
             if loop.interrupted:
                 raise SystemExit(TERMINATED)
-    return Run(folder.path / BEST, folder.path / LAST, progress.step, progress.best, progress.history, tuple(losses))
+    metric = progress.recipe.task_module.METRIC
+    return Run(
+        folder.path / BEST, folder.path / LAST, progress.step, metric, progress.best, progress.history, tuple(losses)
+    )
 
 
 def _announce(plan: preparation.Plan, backend: str) -> None:
     spec, step = plan.state.spec, plan.state.progress.step
-    sizes = f"{spec.num_classes} classes, {len(plan.train)} images to train on and {len(plan.val or ())} to validate"
+    task = f"{plan.state.progress.recipe.task} of {abridge(spec.labels, 5)}"
+    sizes = f"{task}; {len(plan.train)} images to train on and {len(plan.val or ())} to validate"
     log.info("%s on %s: %s%s", spec.name, backend, sizes, f", from step {step}" if step else "")

@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 from zoo.schema import structure
 from zoo.spec import ModelSpec, Preprocessing
 from zoo.text import read_text, read_yaml
+from zoo.weights import download
 
 FOLDER = Path(twinzoo_weights.__file__).parent
 
@@ -18,7 +19,7 @@ FOLDER = Path(twinzoo_weights.__file__).parent
 class Release:
     """One set of weights. `checked` says whether we have run this file, or only its mapping on random weights."""
 
-    source: str  # hf:owner/repo, or a URL
+    source: str  # hf:owner/repo, a URL, or the name of a file beside the catalog
     license: str
     labels: str  # a file in labels/
     preprocessing: Preprocessing
@@ -27,6 +28,9 @@ class Release:
     sha256: str | None = None  # or as much of its beginning as the publisher gives
     top1: float | None = None  # as published, in percent
     cfg: dict[str, Any] = field(factory=dict)  # the fields that the weights fix
+
+    def fetch(self) -> Path:
+        return download.fetch(self.source, self.revision, self.sha256) if ":" in self.source else FOLDER / self.source
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
         """The spec with this release's preprocessing and labels."""

@@ -7,7 +7,7 @@ import numpy as np
 from attrs import field, frozen
 
 from zoo.graph.arrays import Array
-from zoo.spec import ModelSpec
+from zoo.spec import ModelSpec, Preprocessing
 
 
 @frozen
@@ -35,6 +35,8 @@ class Checkpoint:
     ordered: bool = False  # whether the tensors come in the order that their layers were made
     spec: ModelSpec | None = field(default=None, repr=False)  # the model that the tensors are for, if we know it
     cfg: dict[str, Any] = field(factory=dict)  # the fields of its family that the tensors fix
+    trunk_only: bool = False
+    preprocessing: Preprocessing | None = None  # where a file without a spec says it
     path: Path | None = None
     keras_config: dict[str, Any] | None = field(default=None, repr=False)
     left_out: dict[str, str] = field(factory=dict, repr=False)  # what is not a weight, and why

@@ -25,7 +25,7 @@ def fit(match: Match, origin: str, spec: ModelSpec, whole: Graph, asked: Variati
         found |= initial_weights(graph, seed, absent)
         notes.append(f"it holds only the backbone, so {absent[0].rpartition('.')[0]} and all after it need training")
     asked = asked or Variation()
-    head = [name for name in graph.params if name.rpartition(".")[0] in graph.heads]
+    head = graph.head_params
     if asked.num_classes and any(name not in found or _other_width(found[name], graph, name) for name in head):
         found |= initial_weights(graph, seed, head)
         notes.append(f"the head ({abridge(graph.heads)}) is new, for {spec.num_classes} classes, and needs training")

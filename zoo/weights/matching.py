@@ -10,6 +10,7 @@ from zoo.graph import ops
 from zoo.graph.arrays import Array, Weights
 from zoo.graph.graph import INPUT, Graph
 from zoo.spec import ModelSpec
+from zoo.variation import feature_maps
 from zoo.weights import layers, namings
 from zoo.weights.alignment import Misfit, Pairs, align
 from zoo.weights.checkpoint import Checkpoint
@@ -49,6 +50,8 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Maps)
                 _settle_bias(whole.graph, name, weights, rows)
         return Match(weights, rows, False, backbone_only)
     graph, start = whole.graph, f"{checkpoint.origin} does not fit {spec.name}:"
+    if checkpoint.trunk_only:
+        graph = feature_maps(whole).graph
     naming = namings.recognise(checkpoint.tensors)
     if naming and naming.refusal:
         raise ZooError(f"{start} it is {naming.title}, and {naming.refusal}.")
@@ -81,7 +84,7 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Maps)
             raise ZooError(
                 f"{start} the variance {name} has negative values. If its tensors are mixed up, use param_name_map."
             )
-    return Match(weights, rows, by_name=bool(named))
+    return Match(weights, rows, bool(named), checkpoint.trunk_only)
 
 
 def _renamed(layer: Layer, maps: Maps) -> bool:
@@ -136,17 +139,17 @@ def _transfer(
             continue
         name = pairs[layer.name]
         gain = naming.gains.get(namings.unwrapped(layer.name)) if naming else None
-        flattened = _flattened(graph, name) if from_hwc and layer.kind != "conv" else None
+        flattened = _flattened(graph, graph[name].inputs[0]) if from_hwc and layer.kind != "conv" else []
         for role, array in layer.tensors.items():
             notes = []
             if role == "weight" and name in graph.layers:
                 array = _reshaped(array, graph.layers[name]["weight"].shape)
-            if (
-                flattened
-                and (role == "weight" or layer.kind == "batch_norm")
-                and array.shape[-1] == math.prod(flattened)
-            ):
-                array = hwc_to_chw(array, flattened[0])
+            sizes = list(map(math.prod, flattened))
+            reorders = any(size > shape[0] for size, shape in zip(sizes, flattened, strict=True))
+            if reorders and (role == "weight" or layer.kind == "batch_norm") and array.shape[-1] == sum(sizes):
+                parts = np.split(array, np.cumsum(sizes)[:-1], -1)
+                parts = [hwc_to_chw(part, shape[0]) for part, shape in zip(parts, flattened, strict=True)]
+                array = np.concatenate(parts, -1) if len(parts) > 1 else parts[0]
                 notes.append("inputs reordered from HWC to CHW")
             if gain and role == "weight":
                 array = array * array.dtype.type(gain)
@@ -171,15 +174,14 @@ def hwc_to_chw(array: Array, channels: int) -> Array:
     return array.reshape(*array.shape[:-1], -1, channels).swapaxes(-1, -2).reshape(array.shape)
 
 
-def _flattened(graph: Graph, name: str) -> ops.Shape | None:
-    """The shape of the map that this layer reads flattened, if it does."""
-    while (name := graph[name].inputs[0]) != INPUT:
-        if isinstance(graph[name].op, ops.Flatten):
-            shape = graph.shapes[graph[name].inputs[0]]
-            return shape if shape[1] * shape[2] > 1 else None
-        if not isinstance(graph[name].op, ops.Dropout | ops.Activation | ops.BatchNorm | ops.L2Normalize):
-            break
-    return None
+def _flattened(graph: Graph, name: str) -> list[ops.Shape]:
+    """The shapes of the maps and vectors that lie end to end in this vector."""
+    node = None if name == INPUT else graph[name]
+    if node and isinstance(node.op, ops.Flatten):
+        return [graph.shapes[node.inputs[0]]]
+    if node and isinstance(node.op, ops.Dropout | ops.Activation | ops.BatchNorm | ops.L2Normalize | ops.Concat):
+        return [shape for source in node.inputs for shape in _flattened(graph, source)]
+    return [(math.prod(graph.shapes[name]),)]
 
 
 def _reshaped(kernel: Array, wanted: ops.Shape) -> Array:

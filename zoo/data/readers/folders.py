@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 
 from zoo.data.dataset import SPLITS, WHOLE, Dataset, of_names
-from zoo.data.images import is_hidden, is_image_name, walk_images
+from zoo.data.images import is_image_name, subfolders, walk_images
 from zoo.errors import ZooError, abridge
 
 log = logging.getLogger(__name__)
@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 def read(path: Path) -> dict[str, Dataset]:
     if not path.is_dir():
         return {}
-    folders = _subfolders(path)
+    folders = subfolders(path)
     splits = [folder for folder in folders if folder.name.lower() in SPLITS]
     # A class may be called train too, but it holds pictures and no folders.
-    if not any(map(_subfolders, splits)):
+    if not any(map(subfolders, splits)):
         return {WHOLE: dataset} if (dataset := _classes(path)) else {}
     if len({SPLITS[folder.name.lower()] for folder in splits}) < len(splits):
         raise ZooError(f"{path} has two folders for one split among {abridge(each.name for each in splits)}. Keep one.")
@@ -26,15 +26,9 @@ def read(path: Path) -> dict[str, Dataset]:
     return {SPLITS[folder.name.lower()]: dataset for folder in splits if (dataset := _classes(folder))}
 
 
-def _subfolders(path: Path) -> list[Path]:
-    """Less the folders of runs, whose plots would make them classes."""
-    folders = [each for each in path.iterdir() if each.is_dir() and not is_hidden(each.name)]
-    return sorted(each for each in folders if not any(each.glob("checkpoint.safetensors")))
-
-
 def _classes(path: Path) -> Dataset | None:
     paths, names = [], []
-    for folder in _subfolders(path):
+    for folder in subfolders(path):
         if not (found := [str(each) for each in walk_images(folder)]):
             log.warning("%s holds no images, so it is not a class.", folder)
         paths += found

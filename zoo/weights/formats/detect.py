@@ -12,7 +12,7 @@ from zoo.errors import ZooError, abridge
 from zoo.files import existing_file
 from zoo.text import read_text
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import damage, darknet, keras, npz, paddle_v2, pickled, safetensors, torch
+from zoo.weights.formats import damage, darknet, keras, matconvnet, npz, paddle_v2, pickled, safetensors, torch
 
 
 @frozen
@@ -29,11 +29,12 @@ _HDF5 = _Reader("a Keras HDF5 file", keras.read_h5)
 _PICKLE = _Reader("a pickle of arrays", pickled.read)
 _TAR = _Reader("a Paddle v2 parameter tar", paddle_v2.read)
 _DARKNET = _Reader("a Darknet file", darknet.read)
+_MAT = _Reader("a MatConvNet file", matconvnet.read)
 _NPZ = _Reader("an npz file", npz.read)
 _BY_EXTENSION = {
     ".safetensors": _SAFETENSORS, ".pth": _TORCH_ZIP, ".pt": _TORCH_ZIP, ".th": _TORCH_ZIP, ".bin": _TORCH_ZIP,
     ".keras": _KERAS, ".h5": _HDF5, ".hdf5": _HDF5, ".pdparams": _PICKLE, ".pkl": _PICKLE, ".pickle": _PICKLE,
-    ".tar": _TAR, ".gz": _TAR, ".tgz": _TAR, ".weights": _DARKNET, ".npz": _NPZ,
+    ".tar": _TAR, ".gz": _TAR, ".tgz": _TAR, ".weights": _DARKNET, ".npz": _NPZ, ".mat": _MAT,
 }  # fmt: skip
 EXTENSIONS = (*_BY_EXTENSION, ".ckpt", ".index", ".meta")
 
@@ -66,6 +67,8 @@ def _by_content(path: Path, start: bytes) -> _Reader | None:
         if any(name.endswith("/data.pkl") for name in names):
             return _TORCH_ZIP
         return _KERAS if keras.CONFIG in names else _NPZ if all(name.endswith(".npy") for name in names) else None
+    if start.startswith(matconvnet.MAGIC):
+        return _MAT
     if start.startswith(keras.HDF5_MAGIC):
         return _HDF5
     if start[5:9] == b"\0\0\0{":

@@ -1,0 +1,143 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import zoo
+from zoo.data.augmentation import Augmentation
+from zoo.data.preprocessing import Frame
+from zoo.tasks import detection
+from zoo.tasks.average_precision import average_precision
+from zoo.tasks.detection import open_splits
+
+CAT = [0.1, 0.2, 0.5, 0.8]  # of a picture of 100x50: the pixels 10 to 50 across, and 10 to 40 down
+LINE = "1 0.3 0.5 0.4 0.6\n"
+
+
+def voc(*corners, size=(100, 50), extra=""):
+    box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
+    objects = "".join(
+        f"<object><name>cat</name>{extra}{box.format(*each)}</object>" for each in corners or [(11, 11, 50, 40)]
+    )
+    return f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>{objects}</annotation>"
+
+
+def coco(name, **changes):
+    return json.dumps(
+        {
+            "images": [{"id": 7, "file_name": name, "width": 100, "height": 50}],
+            "annotations": [{"image_id": 7, "category_id": 90, "bbox": [10, 10, 40, 30]} | changes],
+            "categories": [{"id": 90, "name": "cat"}, {"id": 3, "name": "dog"}],
+        }
+    )
+
+
+def lay_out(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (100, 50)).save(root / name) if text is None else (root / name).write_text(text)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "split"),
+    [
+        ({"a.JPG": None, "a.xml": voc()}, "", "all"),
+        ({"valid/a.jpg": None, "valid/a.xml": voc(size=(0, 0))}, "", "val"),
+        (
+            {"V/JPEGImages/a.jpg": None, "V/Annotations/a.xml": voc(), "V/SegmentationClass/a.png": None}
+            | {"V/ImageSets/Main/trainval.txt": "a\r\n", "V/ImageSets/Main/cat_val.txt": "a 1"},
+            "", "train",
+        ),
+        ({"a.jpg": None, "a.xml": voc((21, 21, 100, 80), size=(200, 100))}, "", "all"),
+        ({"train2017/a.jpg": None, "annotations/instances_train2017.json": coco("a.jpg"), "annotations/captions_train2017.json": coco("")}, "", "train"),
+        ({"images/val/a.jpg": None, "annotations/val.json": coco("a.jpg")}, "annotations/val.json", "all"),
+        ({"test/a.jpg": None, "test/_annotations.coco.json": coco("C:\\old\\a.jpg", image_id="7")}, "", "test"),
+        ({"a.jpg": None, "a.txt": LINE, "classes.txt": "dog\ncat\n"}, "", "all"),
+        ({"images/val/a.jpg": None, "labels/val/a.txt": LINE, "data.yaml": "names: {1: cat, 0: dog}"}, "", "val"),
+        ({"images/val/a.jpg": None, "labels/val/a.txt": LINE, "data.yaml": "names: [dog, cat]"}, "images/val", "all"),
+        ({"x/images/a.jpg": None, "x/labels/a.txt": "1 .1 .2 .5 .3 .2 .8", "d.yaml": "train: ../x/images\nnames: [dog, cat]"}, "d.yaml", "train"),
+        ({"obj/a.jpg": None, "obj/a.txt": LINE, "obj.names": "dog\ncat", "train.txt": "data/obj/a.jpg"}, "", "train"),
+    ],
+)  # fmt: skip
+def test_layouts_as_tools_export_them(files, path, split, tmp_path):
+    splits = open_splits(lay_out(tmp_path, files) / path)
+    assert list(splits) == [split]
+    ((*corners, label, _),) = splits[split].targets[0]
+    assert (len(splits[split]), corners, splits[split].classes[int(label)]) == (1, pytest.approx(CAT), "cat")
+    assert Image.open(splits[split].picture(0)).size == (100, 50)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.xml": voc()[:-5]}, r"a\.xml is not sound XML"),
+        ({"a.xml": voc(("x", 1, 2, 3))}, "xmin is 'x'"),
+        ({"a.xml": '<!DOCTYPE a [<!ENTITY b "c">]>' + voc()}, "entities"),
+        ({"a.xml": voc(), "ImageSets/Main/val.txt": "a\nb"}, "missing: b"),
+        ({"a.json": coco("a.jpg", category_id=1)}, "unknown category_id 1"),
+        ({"a.json": coco("a.jpg", bbox=[1])}, r"a\.json is damaged"),
+        ({"a.json": coco("b.jpg")}, "cannot find the images"),
+        ({"a.txt": "0 30 25 40 30"}, "line 1 is in pixels"),
+        ({"a.txt": "\n0 .5 .5 .1"}, "line 2 is not"),
+        ({"a.txt": LINE, "classes.txt": "dog"}, "has the class 1"),
+        ({"a.txt": LINE, "data.yaml": "names: [yes, no]"}, "Quote"),
+        ({}, "holds no images with boxes"),
+    ],
+)
+def test_a_bad_annotation_is_named(files, message, tmp_path):
+    with pytest.raises(zoo.ZooError, match=message):
+        dict(open_splits(lay_out(tmp_path, files | {"a.jpg": None})))
+
+
+def test_unsound_boxes_are_mended_and_bare_images_are_background(tmp_path, caplog):
+    text = voc((5, 5, 5, 9), (40, 40, 20, 20), (200, 1, 300, 9), ("nan", 1, 5, 5), (51, -20, 130, 25))
+    dataset = open_splits(lay_out(tmp_path, {"a.jpg": None, "a.xml": text, "b.jpg": None}))["all"]
+    assert [each[:, :4].tolist() for each in dataset.targets] == [[[0.5, 0, 1, 0.5]], []]
+    assert all(part in caplog.text for part in ("a.xml: dropped 4", "a.xml: clipped 1", "background: b.jpg"))
+
+
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_boxes_of_a_picture_that_was_labelled_on_its_side(orientation, tmp_path):
+    from zoo.data.images import read_image
+
+    exif, stored = Image.Exif(), Image.new("L", (100, 50))
+    exif[274] = orientation
+    stored.paste(255, (10, 5, 50, 30))
+    stored.save(tmp_path / "a.png", exif=exif)
+    (box,) = open_splits(lay_out(tmp_path, {"a.xml": voc((11, 6, 50, 30))}))["all"].targets[0]
+    assert box[:4] * (50, 100, 50, 100) == pytest.approx(read_image(tmp_path / "a.png").getbbox())
+
+
+def test_bccd(data, caplog):
+    splits = open_splits(data / "bccd")
+    assert {name: len(each) for name, each in splits.items()} == {"test": 72, "val": 87, "train": 205}
+    assert (splits["train"].classes, caplog.text.count("dropped 1")) == (("Platelets", "RBC", "WBC"), 2)
+
+
+@pytest.mark.parametrize("resize", ["stretch", "letterbox"])
+@pytest.mark.parametrize("crop", ["resized", "shift", "none"])
+def test_boxes_follow_the_pixels(resize, crop):
+    spec, picture = zoo.describe("yolov3_tiny", resize=resize), np.zeros((50, 100, 3), np.uint8)
+    picture[10:40, 10:50] = 255
+    for draws in np.random.default_rng(0).random((12, 9)):
+        image, frame = Augmentation(crop, 0.6, 9).apply(picture, spec, (128, 160), draws)
+        (row,) = detection.target(np.float32([[*CAT, 0, 0]]), spec, frame, (128, 160))
+        np.testing.assert_allclose(row[:4], Image.fromarray(image[..., 0] > 0.6).getbbox(), atol=1.5)
+
+
+def test_a_sliver_and_a_crowd_are_only_ignored_and_mixup_weighs_boxes():
+    stored = np.float32([[0, 0, 0.55, 1, 0, 0], [0.6, 0, 1, 1, 1, 2], [0, 0, 0.1, 1, 2, 0], [0.5, 0, 1, 1, 3, 1]])
+    rows = detection.target(stored, None, Frame((9, 9), -32, 0, 64, 32), (32, 32))
+    assert rows[:, 4:].tolist() == [[0, 0], [1, 0], [3, 1]]
+    assert detection.mixed(rows[2:], rows[2:], 0.25)[:, 5].tolist() == [0.25, 0.75]
+
+
+def test_difficult_and_crowd_boxes_neither_count_nor_harm():
+    true = np.array([[0, 0, 0.2, 0.2, 0, 0], [0.3, 0.3, 0.4, 0.4, 0, 1], [0.5, 0.5, 1, 1, 0, 2], [0, 0, 1, 1, 1, 1]])
+    found = np.array([[0.3, 0.3, 0.4, 0.4, 0, 0.9], [0.6, 0.6, 0.7, 0.7, 0, 0.8], [0, 0, 0.2, 0.145, 0, 0.7]])
+    assert {key: row.tolist() for key, row in average_precision([true], [found]).items()} == {
+        0: pytest.approx([1] * 5 + [0] * 5)
+    }
+    assert average_precision([true], [found[:0]])[0].tolist() == [0] * 10

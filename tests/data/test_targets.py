@@ -1,0 +1,83 @@
+"""Data for regression: TFRecord files and tables of numbers."""
+
+import numpy as np
+import pytest
+
+import zoo
+from tests import support
+from zoo.tasks.regression import open_splits, suits
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    path = tmp_path_factory.mktemp("records") / "frames.tfrecords"
+    return path, *support.write_records(path, "val", 9)
+
+
+def test_records_are_read_without_tensorflow(records):
+    path, images, labels = records
+    dataset = open_splits(path.parent, 0)["val"]
+    assert np.array_equal(dataset.targets, labels)
+    assert np.array_equal([dataset.picture(index) for index in range(9)], images)
+    code = f"import sys; from zoo.tasks.regression import open_splits as o; o({str(path)!r}, 0)['val'].picture(0)"
+    assert support.python("-c", code + "; print('tensorflow' in sys.modules)").stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("damage", "lost", "cause"),
+    [
+        (lambda data, size: data[: 2 * size + 999] + b"?" * 4 + data[2 * size + 1003 :], [2], "checksum is wrong"),
+        (lambda data, size: b"\x07" + data[1:], [0], "length is damaged"),
+        (lambda data, size: data[: 3 * size + 99] + data[3 * size + 999 :], [3], "checksum is wrong"),
+        (lambda data, size: data[:size] + bytes(3 * size) + data[4 * size :], [1, 2, 3], "about 2 after it"),
+        (lambda data, size: data[:-9], [8], "cut short"),
+    ],
+)
+def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, tmp_path, caplog):
+    path, _, labels = records
+    size = path.stat().st_size // 9
+    (tmp_path / "a.tfrecord").write_bytes(damage(path.read_bytes(), size))
+    assert np.array_equal(open_splits(tmp_path, len(lost))["val"].targets, np.delete(labels, lost, 0))
+    assert f"a.tfrecord: the record at byte {lost[0] * size} is skipped" in caplog.text
+    assert cause in caplog.text
+    with pytest.raises(zoo.ZooError, match="--max-bad-records"):
+        open_splits(tmp_path, len(lost) - 1)["val"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("path,a,b\n1.jpg,0.5,-2\n", ("a", "b")),
+        ("1.jpg,.5,-2e0", ("0", "1")),
+        ("id;a;file;note;b\n1;0,5;1.jpg;fine;\u22122\n", ("a", "b")),
+    ],
+)
+def test_tables_of_numbers(text, names, tmp_path):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    dataset = open_splits(tmp_path / "a.csv", 0)["all"]
+    assert (dataset.classes, dataset.targets.tolist()) == (names, [[0.5, -2]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,a\n1.jpg,1\n2.jpg,nan\n", "line 3: a is 'nan'"),
+        ("path,a,b\n1.jpg,1,2\n2.jpg,,2\n", "line 3: a is ''"),
+        ("path,a\n1.jpg,50%\n", "line 2"),
+        ('path,a\n1.jpg,"1,234"\n', "thousands"),
+        ("path,a,a\n1.jpg,1,2\n", "title of its own"),
+        ("1.jpg,cat\n", "no column of numbers"),
+    ],
+)
+def test_an_unclear_number_is_refused(text, message, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(zoo.ZooError, match=message):
+        open_splits(tmp_path / "a.csv", 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "only"), [("1.jpg,0.5", True), ("1.jpg,3.0", False), ("f,label,x\n1.jpg,2,.5", False)]
+)
+def test_whole_numbers_may_be_classes(text, only, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    assert suits(tmp_path / "a.csv") == only

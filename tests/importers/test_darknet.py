@@ -1,0 +1,153 @@
+"""Darknet's cfg files and weights, against OpenCV."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import zoo
+from tests.support import assert_parity, outputs
+from zoo.data.preprocessing import preprocess
+from zoo.graph.initializers import lively_weights
+from zoo.tasks import yolo_boxes
+
+
+def opencv(cfg, weights, batch):
+    """The raw maps before each [yolo] layer, and their decoded rows; or else the last output."""
+    net = cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
+    net.enableWinograd(False)
+    net.setInput(np.ascontiguousarray(batch))
+    ends = [name for name in net.getLayerNames() if name.startswith("yolo_")]
+    if not ends:
+        return [net.forward().reshape(len(batch), -1)], None
+    found = net.forward([f"conv_{int(name[5:]) - 1}" for name in ends] + ends)
+    return list(found[: len(ends)]), np.concatenate(found[len(ends) :], -2)
+
+
+@pytest.fixture(scope="module")
+def fastest(data, tmp_path_factory):
+    target, folder = tmp_path_factory.mktemp("darknet") / "fastest.safetensors", data / "darknet"
+    zoo.convert(
+        folder / "yolo-fastest-1.1.weights", target, folder / "yolo-fastest-1.1.cfg", labels=folder / "coco.names"
+    )
+    return target
+
+
+@pytest.mark.parametrize(("name", "size"), [("yolo-fastest-1.1", (256, 352)), ("tiny", (224, 224))])
+def test_trained_weights_equal_opencv(data, backend, name, size):
+    cfg, weights = (data / f"darknet/{name}{suffix}" for suffix in (".cfg", ".weights"))
+    model = zoo.build(cfg, backend, weights=weights, input_size=size)
+    batch = preprocess(data / "photos/dog.jpg", zoo.describe(model)).transpose(2, 0, 1)[None]
+    theirs = cv2.dnn.blobFromImage(np.asarray(Image.open(data / "photos/dog.jpg")), 1 / 255, size[::-1])
+    assert np.abs(batch - theirs).max() < 1.01 / 255
+    assert_parity(outputs(model, batch), opencv(cfg, weights, batch)[0])
+
+
+def test_yolo_fastest_finds_the_dog_and_scores_on_coco(data, backend, fastest, cli, tmp_path):
+    code, out, _ = cli(
+        "predict",
+        fastest,
+        data / "photos/dog.jpg",
+        "--backend",
+        backend,
+        "--json",
+        "--draw",
+        tmp_path,
+        "--score-threshold",
+        0.5,
+    )
+    found = [each for each in json.loads(out)[0]["predictions"] if each["label"] != "cat"]  # OpenCV sees one too
+    assert (code, [(each["index"], each["label"]) for each in found]) == (0, [(2, "car"), (16, "dog"), (1, "bicycle")])
+    np.testing.assert_allclose([each["score"] for each in found], [0.90, 0.65, 0.53], atol=0.015)
+    boxes = [(454, 76, 685, 180), (123, 221, 365, 515), (243, 187, 589, 422)]
+    np.testing.assert_allclose([each["box"] for each in found], boxes, atol=2)
+    drawn, plain = (np.asarray(Image.open(each / "dog.jpg"), int) for each in (tmp_path, data / "photos"))
+    change = np.abs(drawn - plain).max(2)
+    assert change[250:500, 122:127].max(1).mean() > 50 > 10 > change[250:500, 130:200].mean()
+    (report,) = json.loads(cli("eval", fastest, "--data", data / "coco", "--backend", backend, "--json")[1])
+    assert (report["count"], report["map"], report["map50"]) == pytest.approx((50, 0.145, 0.313), abs=0.01)
+    assert np.mean(list(report["per_class"].values())) == pytest.approx(report["map"])
+
+
+def test_boxes_are_in_the_upright_original_under_a_letterbox(data, fastest, tmp_path):
+    zoo.convert(fastest, tmp_path / "m.safetensors", preprocessing={"resize": "letterbox"})
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.open(data / "photos/dog.jpg").rotate(90, expand=True).save(tmp_path / "side.png", exif=exif)
+    predictor = zoo.Predictor(tmp_path / "m.safetensors", backend="paddle", input_size=(448, 352))
+    (result,) = predictor.predict(tmp_path / "side.png")
+    dog = next(each for each in result.predictions if each.label == "dog")
+    np.testing.assert_allclose(dog.box, (130, 222, 315, 540), atol=60)
+    assert predictor.preprocess(tmp_path / "side.png")[0, :, :90].std() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("name", "cfg"),
+    [
+        ("yolov3_tiny", "yolov3-tiny"),
+        ("yolov3_spp", "yolov3-spp"),
+        pytest.param("yolov3", "yolov3", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_the_registrys_detectors_equal_opencv_on_the_official_cfg(data, name, cfg, tmp_path):
+    spec, cfg, file = zoo.describe(name), data / f"darknet/{cfg}.cfg", tmp_path / "m.weights"
+    zoo.convert(lively_weights(spec.graph), file, name)
+    batch = np.random.default_rng(0).random((1, 3, 96, 160), np.float32)
+    maps, rows = opencv(cfg, file, batch)
+    for model, backend in ((name, "tf"), (name, "paddle"), (cfg, "paddle")):
+        assert_parity(outputs(zoo.build(model, backend, weights=file), batch), maps)
+    assert (zoo.describe(cfg).task, zoo.describe(cfg).input_size) == (spec.task, spec.input_size)
+    corners, _ = yolo_boxes.decode(spec, [each[0].transpose(1, 2, 0) for each in maps])
+    sane = rows[:, 2:4].max(1) < 10
+    assert sane.sum() > 50
+    theirs = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]) * (160, 96, 160, 96)
+    np.testing.assert_allclose(corners[sane], theirs[sane], atol=0.01)
+
+
+SMALL = """[net]\r\nwidth = 64\r\nheight=32 # a note\r\n; another
+[convolutional]\nfilters=4\nsize=3\npad=1\nstride=2\nactivation=mish\nbatch_normalize=1
+[maxpool]\nsize=3\nstride=2
+[convolutional]\nfilters=4\ngroups=2\nsize=3\npad=1\nstride=1\nactivation=relu
+[shortcut]\nfrom=-2\nactivation=linear
+[convolutional]\nfilters=6\nsize=1\nstride=1\nactivation=linear
+[yolo]\nmask=1\nanchors=5,6, 7,8\nclasses=1\nnum=2\nscale_x_y=1.2
+"""
+
+
+def test_rarer_options_equal_opencv(tmp_path):
+    (cfg := tmp_path / "small.cfg").write_text(SMALL.replace("activation=relu", "activation=swish"))
+    (plain := tmp_path / "plain.cfg").write_text(cfg.read_text().replace(" # a note", "").replace("; another", ""))
+    spec = zoo.describe(cfg)
+    zoo.convert(lively_weights(spec.graph), tmp_path / "m.weights", cfg)
+    batch = np.random.default_rng(0).random((1, 3, 32, 64), np.float32)
+    maps, rows = opencv(plain, tmp_path / "m.weights", batch)
+    assert_parity(outputs(zoo.build(cfg, "paddle", weights=tmp_path / "m.weights"), batch), maps)
+    corners, _ = yolo_boxes.decode(spec, [maps[0][0].transpose(1, 2, 0)])
+    np.testing.assert_allclose((corners[:, :2] + corners[:, 2:]) / 2, rows[:, :2] * (64, 32), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[maxpool]", "[reorg]", r"line 12, \[reorg\]: we do not read this section"),
+        ("=mish", "=hardtan", "line 5.*the activation 'hardtan'"),
+        ("classes=1", "classes=3", "need filters=8"),
+        ("from=-2", "from=-9", "reads layer -9"),
+        ("num=2", "new_coords=1", "new_coords=1"),
+        ("mask=1", "mask=2", "its mask"),
+        ("size=1", "size=one", "size is 'one'"),
+        ("[net]", "", "line 2 is neither"),
+    ],
+)
+def test_what_we_lack_is_named(old, new, message, tmp_path):
+    (tmp_path / "m.cfg").write_text(SMALL.replace(old, new))
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.describe(tmp_path / "m.cfg")
+
+
+def test_a_cfg_alone_never_predicts(data, cli):
+    code, _, err = cli("predict", data / "darknet/tiny.cfg", data / "photos/dog.jpg", "--backend", "paddle")
+    assert (code, "zoo convert x.weights" in err) == (2, True)
+    assert zoo.describe(data / "darknet/darknet53.cfg").num_params == 41_609_928

@@ -1,0 +1,101 @@
+"""COCO JSON: a file, or a folder with such files in annotations/, in the folders of splits, or at its top."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from zoo.data import boxes
+from zoo.data.boxes import Annotation, Box
+from zoo.data.dataset import WHOLE, Dataset, Found, split_in
+from zoo.data.images import subfolders
+from zoo.data.readers.csv_rows import locate
+from zoo.errors import ZooError, abridge
+from zoo.text import read_text
+from zoo.weights.formats import damage
+
+_MAX_BYTES, _SNIFF = 2**31, 2**16
+_NOT_BOXES = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+
+
+def read(path: Path) -> Found:
+    if path.is_file():
+        return {WHOLE: partial(_dataset, path)} if path.suffix.lower() == ".json" else {}
+    splits: dict[str, list[Path]] = {}
+    for folder in (path, *subfolders(path)):
+        for file in filter(_is_coco, sorted(folder.iterdir())):
+            splits.setdefault(split_in(file.relative_to(path).parts[::-1]), []).append(file)
+    if len(splits) > 1:
+        splits.pop(WHOLE, None)  # the file that the others were split from
+    for files in splits.values():
+        if len(files) > 1:
+            raise ZooError(f"{path} has several COCO files for one split: {abridge(files)}. Name one, or keep one.")
+    return {split: partial(_dataset, file) for split, (file,) in splits.items()}
+
+
+def _is_coco(file: Path) -> bool:
+    if file.suffix.lower() != ".json" or file.name.startswith((".", *_NOT_BOXES)) or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        start = stream.read(_SNIFF).replace(b"\0", b"")
+    return any(key in start for key in (b'"images"', b'"annotations"', b'"categories"'))
+
+
+def _dataset(file: Path) -> Dataset:
+    with damage.reading(file, "COCO JSON with images, annotations and categories"):
+        content = json.loads(read_text(file, _MAX_BYTES))
+        images, categories = (_by_id(content[key], key, file) for key in ("images", "categories"))
+        if not images:
+            raise ZooError(f"{file} lists no images. Check the path.")
+        names = {key: str(categories[key]["name"]).strip() for key in sorted(categories, key=lambda id: id.zfill(20))}
+        found: dict[str, list[Box]] = {key: [] for key in images}
+        for each in content["annotations"]:
+            for key, known in (("image_id", images), ("category_id", names)):
+                if _id(each[key]) not in known:
+                    raise ZooError(f"{file}: an annotation has the unknown {key} {each[key]!r:.40}. Correct it.")
+            x, y, width, height = map(float, each["bbox"])
+            kind = boxes.CROWD if int(each.get("iscrowd") or 0) else boxes.PLAIN
+            found[_id(each["image_id"])].append(
+                Box((x, y, x + width, y + height), names[_id(each["category_id"])], kind)
+            )
+        paths = _paths(file, [each["file_name"] for each in images.values()])
+        annotations = [
+            Annotation(f"{file}, {path.name}", path, found[key], _size(each))
+            for (key, each), path in zip(images.items(), paths, strict=True)
+        ]
+    return boxes.dataset(str(file), annotations, len(annotations), names.values())
+
+
+def _id(value: object) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _by_id(items: list[dict[str, Any]], kind: str, file: Path) -> dict[str, dict[str, Any]]:
+    found = {_id(each["id"]): each for each in items}
+    if len(found) < len(items):
+        raise ZooError(f"{file}: two of its {kind} have one id. Give each its own.")
+    return found
+
+
+def _size(image: dict[str, Any]) -> tuple[float, float] | None:
+    width, height = (float(image.get(side) or 0) for side in ("width", "height"))
+    return (width, height) if min(width, height) > 1 else None
+
+
+def _paths(file: Path, names: list[str]) -> list[Path]:
+    """The file does not say where its images are, so the usual places are tried, those of its own split first."""
+    root, split = file.absolute().parent, split_in([file.name])
+    near = [place for top in (root, root.parent) for place in (top, *subfolders(top))]
+    near += [
+        place
+        for each in near
+        if each.name == "images" or split_in([each.name]) == split != WHOLE
+        for place in subfolders(each)
+    ]
+    near.sort(key=lambda place: split == WHOLE or split_in(place.parts[:-3:-1]) != split)
+    for spellings in (names, [name.replace("\\", "/").rpartition("/")[2] for name in names]):
+        sample = spellings[:: max(1, len(names) // 20)]
+        hits = [sum(Path(locate(place, name)).is_file() for name in sample) for place in near]
+        if max(hits):
+            return [Path(locate(near[hits.index(max(hits))], name)) for name in spellings]
+    raise ZooError(f"cannot find the images of {file}, such as {names[0]!r:.80}. Put them beside it, or in images/.")

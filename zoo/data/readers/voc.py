@@ -1,0 +1,113 @@
+"""Pascal VOC XML: in Annotations/ beside JPEGImages/, or beside each image. ImageSets or folders give the splits."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from xml.etree import ElementTree
+
+from zoo.data import boxes
+from zoo.data.boxes import Annotation, Box
+from zoo.data.dataset import SPLITS, Dataset, Found, split_in
+from zoo.data.images import is_image_name, subfolders, walk, walk_images
+from zoo.errors import ZooError, abridge, reason
+from zoo.text import read_text
+
+log = logging.getLogger(__name__)
+
+Pair = tuple[Path, Path | None]  # an image and its XML file
+_CONTAINERS = ("annotations", "jpegimages", "images", "labels")
+
+
+def read(path: Path) -> Found:
+    if not path.is_dir():
+        return {}
+    files = {_key(file, path): file for file in walk(path, lambda name: name.lower().endswith(".xml"))}
+    images = {_key(image, path): image for image in walk_images(path)} if files else {}
+    if not files.keys() & images.keys():
+        return {}
+    if orphans := [file.name for key, file in files.items() if key not in images]:
+        log.warning("%s: no image has the name of %s, so they are left out.", path, abridge(orphans, 3))
+    places = {images[key].parent for key in files if key in images}  # masks lie in other folders
+    pairs = {key: (image, files.get(key)) for key, image in images.items() if image.parent in places}
+    splits: dict[str, list[Pair]] = {}
+    for folder in dict.fromkeys(key[:-1] for key in pairs):
+        inside = {key[-1]: pair for key, pair in pairs.items() if key[:-1] == folder}
+        for split, listed in (
+            _listed(path.joinpath(*folder), inside) or {split_in(folder): [*inside.values()]}
+        ).items():
+            splits.setdefault(split, []).extend(listed)
+    return {split: partial(_dataset, str(path), listed) for split, listed in splits.items()}
+
+
+def _key(file: Path, root: Path) -> tuple[str, ...]:
+    """What an image and its XML file have in common."""
+    return *(part for part in file.relative_to(root).parts[:-1] if part.lower() not in _CONTAINERS), file.stem
+
+
+def _listed(root: Path, pairs: dict[str, Pair]) -> dict[str, list[Pair]]:
+    sets = [each for each in subfolders(root) if each.name.lower() == "imagesets"] if root.is_dir() else []
+    lists = {
+        file.stem.lower(): file for each in sets for place in ("", "Main") for file in each.glob(f"./{place}/*.txt")
+    }
+    chosen = {SPLITS[name]: file for name, file in sorted(lists.items()) if name in SPLITS}
+    if "trainval" in lists and "train" not in chosen:
+        chosen = {split: file for split, file in chosen.items() if split != "val"} | {"train": lists["trainval"]}
+    found = {}
+    for split, file in chosen.items():
+        lines = [line.strip() for line in read_text(file, 2**28).splitlines() if line.strip()]
+        names = [Path(line).stem if is_image_name(line) and line not in pairs else line for line in lines]
+        if absent := [name for name in names if name not in pairs]:
+            raise ZooError(
+                f"{file} lists images that are missing: {abridge(absent, 3)}. Add them, or remove the lines."
+            )
+        found[split] = [pairs[name] for name in dict.fromkeys(names)]
+    return {split: listed for split, listed in found.items() if listed}
+
+
+def _dataset(origin: str, pairs: list[Pair]) -> Dataset:
+    if bare := [image.name for image, file in pairs if file is None]:
+        log.warning("%s: images without an XML file count as background: %s.", origin, abridge(bare, 3))
+    annotations = (_annotation(image, file) if file else Annotation(str(image), image) for image, file in pairs)
+    return boxes.dataset(origin, annotations, len(pairs))
+
+
+def _annotation(image: Path, file: Path) -> Annotation:
+    root, found = _parse(file), []
+    for each in root.findall("object"):
+        name = (each.findtext("name") or "").strip()
+        if not name:
+            raise ZooError(f"{file} has an object without a name. Give it one, or remove it.")
+        x1, y1, x2, y2 = (_number(each, f"bndbox/{side}", file) for side in ("xmin", "ymin", "xmax", "ymax"))
+        # The corners are the first and the last pixel inside, counted from 1. Tools that count from 0 give a 0.
+        corners = (x1 - (x1 >= 1), y1 - (y1 >= 1), x2, y2) if x2 > x1 and y2 > y1 else (x1, y1, x2, y2)
+        difficult = (each.findtext("difficult") or "").strip().lower() in ("1", "true")
+        found.append(Box(corners, name, boxes.DIFFICULT if difficult else boxes.PLAIN))
+    told = [
+        root.findtext(f"size/{side}", "").strip() and _number(root, f"size/{side}", file)
+        for side in ("width", "height")
+    ]
+    width, height = (float(side or 0) for side in told)
+    return Annotation(str(file), image, found, (width, height) if min(width, height) > 1 else None)
+
+
+def _parse(file: Path) -> ElementTree.Element:
+    text = read_text(file)
+    if "<!ENTITY" in text:
+        raise ZooError(f"{file} declares XML entities, which we do not expand. Remove its DOCTYPE.")
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise ZooError(f"{file} is not sound XML: {reason(error)}. Correct it.") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise ZooError(f"{file} is not Pascal VOC: its root is <{root.tag:.40}>, not <annotation>. Move it away.")
+    return root
+
+
+def _number(element: ElementTree.Element, name: str, file: Path) -> float:
+    text = element.findtext(name, "")
+    try:
+        return float(text)
+    except ValueError:
+        raise ZooError(f"{file}: {name} is {text!r:.40}. Write a number such as 12 or 12.5.") from None

@@ -1,0 +1,224 @@
+"""A Darknet `.cfg` file as a ModelSpec. Layer number n of the file is the scope `layers.n`."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import define, field
+
+from zoo.errors import ZooError, abridge
+from zoo.graph import ops
+from zoo.graph.builder import Builder, Value
+from zoo.models.darknet import EPSILON, PREPROCESSING
+from zoo.spec import Classification, Detection, FeatureMaps, ModelSpec, Task
+from zoo.text import read_text
+from zoo.variation import with_size
+
+T = TypeVar("T")
+
+_MAX_LAYERS = 2000
+_SHORT_NAMES = {"network": "net", "conv": "convolutional", "max": "maxpool", "avg": "avgpool", "soft": "softmax"}
+_ACTIVATIONS: dict[str, tuple[ops.Function, float]] = {
+    "leaky": ("leaky_relu", 0.1), "relu": ("relu", 0), "relu6": ("relu6", 0), "logistic": ("sigmoid", 0),
+    "tanh": ("tanh", 0), "elu": ("elu", 0), "selu": ("selu", 0), "mish": ("mish", 0), "swish": ("silu", 0),
+}  # fmt: skip
+# Options that change what a layer computes and that we lack, each with the value that leaves it as it is.
+_NEUTRAL: dict[str, Mapping[str, str | None]] = {
+    "convolutional": dict.fromkeys(
+        ("binary", "xnor", "flipped", "antialiasing", "sway", "rotate", "stretch", "coordconv", "cbn"), "0"
+    ) | {"share_index": None},
+    "shortcut": {"alpha": "1", "beta": "1", "weights_type": "none"},
+    "route": {"groups": "1"},
+    "upsample": {"scale": "1"},
+    "maxpool": {"maxpool_depth": "0", "antialiasing": "0"},
+    "dropout": {"dropblock": "0"},
+    "softmax": {"groups": "1", "temperature": "1", "spatial": "0", "tree": None},
+    "yolo": {"new_coords": "0"},
+}  # fmt: skip
+
+
+@define
+class _Section:
+    kind: str
+    line: int
+    options: dict[str, str] = field(factory=dict)
+
+    def numbers(self, key: str, kind: Callable[[str], T], default: list[T] | None = None) -> list[T]:
+        if key not in self.options and default is not None:
+            return default
+        try:
+            return [kind(part) for part in self.options[key].rstrip(",").split(",")]
+        except KeyError:
+            raise ZooError(f"it lacks {key}. Add it.") from None
+        except ValueError:
+            raise ZooError(f"{key} is {self.options[key]!r:.40}. Write {'whole ' * (kind is int)}numbers.") from None
+
+    def one(self, key: str, kind: Callable[[str], T], default: T | None = None) -> T:
+        value, *more = self.numbers(key, kind, None if default is None else [default])
+        if more:
+            raise ZooError(f"{key} is {self.options[key]!r:.40}. Write one number, with a point for a fraction.")
+        return value
+
+    def whole(self, key: str, default: int | None = None) -> int:
+        return self.one(key, int, default)
+
+    def stride(self, default: int) -> ops.Pair:
+        stride = self.whole("stride", default)
+        return self.whole("stride_y", stride), self.whole("stride_x", stride)
+
+
+class _Network:
+    """A method for each kind of section, which returns that layer's output."""
+
+    def __init__(self, net: _Section) -> None:
+        self.size = net.whole("height"), net.whole("width")
+        self.g = Builder(self.size, net.whole("channels", 3), epsilon=EPSILON)
+        self.values: list[Value | None] = []  # None for a [yolo] layer, whose decoded output we do not compute
+        self.heads: list[tuple[Value, tuple[tuple[float, float], ...], float]] = []
+
+    def add(self, section: _Section) -> None:
+        if section.kind not in (*_NEUTRAL, "avgpool", "cost"):
+            raise ZooError(f"we do not read this section. We read {', '.join([*_NEUTRAL, 'avgpool'])}.")
+        for key, neutral in _NEUTRAL.get(section.kind, {}).items():
+            if key in section.options and re.sub(r"\.0*$", "", section.options[key]) != neutral:
+                raise ZooError(f"we do not read {key}={section.options[key]:.40}. Choose a model without it.")
+        with self.g.scope(f"layers.{len(self.values)}"):
+            self.values.append(getattr(self, section.kind)(section))
+
+    def at(self, index: int = -1) -> Value:
+        """Negative numbers count back from this layer."""
+        if index == -1 and not self.values:
+            return self.g.input
+        if not -len(self.values) <= index < len(self.values) or (value := self.values[index]) is None:
+            raise ZooError(f"it reads layer {index}, which is not an earlier one, or is a [yolo] layer. Correct it.")
+        return value
+
+    def activated(self, x: Value, name: str) -> Value:
+        if name != "linear" and name not in _ACTIVATIONS:
+            raise ZooError(f"we do not read the activation {name!r:.40}. We read linear, {', '.join(_ACTIVATIONS)}.")
+        return x if name == "linear" else self.g.activation(x, *_ACTIVATIONS[name])
+
+    def convolutional(self, section: _Section) -> Value:
+        size, dilation, normalized = (
+            section.whole("size", 1),
+            section.whole("dilation", 1),
+            section.whole("batch_normalize", 0),
+        )
+        padding = (size // 2 if section.whole("pad", 0) else section.whole("padding", 0)) * dilation
+        op = ops.Conv(
+            filters=section.whole("filters", 1),
+            kernel=(size, size),
+            stride=section.stride(1),
+            padding=(padding, padding, padding, padding),
+            dilation=(dilation, dilation),
+            groups=section.whole("groups", 1),
+            bias=not normalized,
+            init=ops.HE_NORMAL
+            if normalized or section.options.get("activation") != "linear"
+            else ops.Init("normal", 0.01),
+        )
+        x = self.at() if len(self.at().shape) == 3 else self.g.apply(ops.Expand(), self.at())
+        x = self.g.apply(op, x, name="conv")
+        return self.activated(
+            self.g.batch_norm("bn", x) if normalized else x, section.options.get("activation", "logistic")
+        )
+
+    def shortcut(self, section: _Section) -> Value:
+        values = [self.at(), *map(self.at, section.numbers("from", int))]
+        if len({value.shape for value in values}) > 1:
+            raise ZooError(
+                f"it adds the shapes {abridge(value.shape for value in values)}, and we add only equal ones."
+            )
+        return self.activated(self.g.add(*values), section.options.get("activation", "linear"))
+
+    def route(self, section: _Section) -> Value:
+        values = list(map(self.at, section.numbers("layers", int)))
+        return self.g.concat(*values) if len(values) > 1 else values[0]
+
+    def upsample(self, section: _Section) -> Value:
+        return self.g.upsample(self.at(), section.whole("stride", 2))
+
+    def maxpool(self, section: _Section) -> Value:
+        size, stride = section.whole("size", section.whole("stride", 1)), section.stride(1)
+        total = section.whole("padding", size - 1)
+        if total >= 2 * size - 1:
+            raise ZooError(f"a padding of {total} leaves windows with nothing in them. Lower it.")
+        sides = total // 2, total - total // 2, total // 2, total - total // 2
+        same = size == 2 and total == 1  # at any stride; and the frameworks have a kernel for that
+        return self.g.apply(
+            ops.MaxPool(kernel=(size, size), stride=stride, padding="same" if same else sides), self.at()
+        )
+
+    def avgpool(self, section: _Section) -> Value:
+        return self.g.global_pool(self.at())
+
+    def dropout(self, section: _Section) -> Value:
+        return self.g.dropout(self.at(), section.one("probability", float, 0.5))
+
+    def softmax(self, section: _Section) -> Value:
+        return self.g.activation(self.vector(self.at()), "softmax")
+
+    def cost(self, section: _Section) -> Value:
+        """Only Darknet's own training uses it."""
+        return self.at()
+
+    def yolo(self, section: _Section) -> None:
+        numbers, classes = section.numbers("anchors", float), section.whole("classes", 20)
+        anchors = list(zip(numbers[::2], numbers[1::2], strict=False))
+        mask = section.numbers("mask", int, list(range(len(anchors))))
+        if len(numbers) % 2 or not all(0 <= index < len(anchors) for index in mask):
+            raise ZooError(f"its mask must count among its {len(anchors)} pairs of anchors, from 0. Correct it.")
+        if self.at().channels != (needed := len(mask) * (5 + classes)):
+            raise ZooError(f"{classes} classes need filters={needed} in the layer before it, not {self.at().channels}.")
+        self.heads.append((self.at(), tuple(anchors[index] for index in mask), section.one("scale_x_y", float, 1.0)))
+
+    def vector(self, x: Value) -> Value:
+        return x if len(x.shape) == 1 else self.g.global_pool(x) if x.shape[1:] == (1, 1) else self.g.flatten(x)
+
+    def finish(self, name: str) -> ModelSpec:
+        task: Task
+        if self.heads:
+            outputs, anchors, reach = zip(*self.heads, strict=True)
+            task = Detection(anchors, reach if set(reach) != {1} else ())
+        elif self.at().shape[1:] in ((), (1, 1)):
+            outputs, task = (self.vector(self.at()),), Classification()
+        else:
+            outputs, task = (self.at(),), FeatureMaps()
+        return with_size(ModelSpec(self.g.finish(*outputs), task, PREPROCESSING, name=name), self.size)
+
+
+def read(path: Path) -> ModelSpec:
+    """Raises ZooError, with the line, for a section, option or activation that we lack."""
+    sections = _sections(path)
+    if not sections or sections[0].kind != "net" or not 1 < len(sections) <= _MAX_LAYERS:
+        raise ZooError(f"{path} must start with [net], and then have 1 to {_MAX_LAYERS} layers. Check the path.")
+    section = sections[0]
+    try:
+        network = _Network(section)
+        for section in sections[1:]:
+            network.add(section)
+    except ZooError as error:
+        raise ZooError(f"{path}, line {section.line}, [{section.kind}]: {error}") from None
+    try:
+        spec = network.finish(path.name)
+    except ZooError as error:
+        raise ZooError(f"{path}: {error}") from None
+    for index, section in enumerate(sections[1:]):
+        if section.kind == "convolutional" and f"layers.{index}.conv" not in spec.graph.layers:
+            raise ZooError(f"{path}, line {section.line}: no output depends on this layer. Correct the routes.")
+    return spec
+
+
+def _sections(path: Path) -> list[_Section]:
+    sections: list[_Section] = []
+    for number, text in enumerate(read_text(path).rstrip("\x1a").splitlines(), 1):
+        line = re.sub(r"\s|[#;].*", "", text).lower()
+        key, equals, value = line.partition("=")
+        if title := re.fullmatch(r"\[(.{1,40})\]", line):
+            sections.append(_Section(_SHORT_NAMES.get(title[1], title[1]), number))
+        elif equals and sections:
+            sections[-1].options.setdefault(key, value)  # Darknet takes the first
+        elif line:
+            raise ZooError(f"{path}, line {number} is neither a [section] nor an option=value in one. Correct it.")
+    return sections

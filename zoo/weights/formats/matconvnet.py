@@ -1,0 +1,55 @@
+"""MatConvNet's `.mat` files, such as vgg-face.mat: the convs of the trunk, and the mean colour."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.graph.arrays import Weights
+from zoo.spec import Preprocessing
+from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
+
+MAGIC = b"MATLAB "
+
+
+def read(path: Path) -> Checkpoint:
+    from scipy.io import loadmat
+
+    with path.open("rb") as file:
+        if file.read(10) == MAGIC + b"7.3":
+            raise ZooError(f"{path} is in MATLAB's version 7.3 format. Save it again with -v7.")
+        file.seek(0)
+        content = loadmat(file, struct_as_record=False, variable_names=["net", "layers", "meta", "normalization"])
+    net = vars(_only(content["net"])) if "net" in content else content
+    tensors: Weights = {}
+    left_out = {}
+    for layer in map(_only, net["layers"].ravel()):
+        name = str(layer.name[0])
+        if layer.type[0] != "conv":
+            continue
+        if name.startswith("fc"):
+            left_out[name] = "not part of the trunk"
+        else:
+            kernel, bias = layer.weights.ravel() if hasattr(layer, "weights") else (layer.filters, layer.biases)
+            tensors |= {f"{name}/kernel": np.asarray(kernel, np.float32), f"{name}/bias": np.float32(bias).ravel()}
+    meta = vars(_only(net["meta"])) if "meta" in net else net
+    preprocessing = None
+    if "normalization" in meta:
+        mean = tuple(np.reshape(_only(meta["normalization"]).averageImage, (-1, 3)).mean(0, np.float64).tolist())
+        preprocessing = Preprocessing("stretch", 1.0, scale=1.0, mean=mean, std=(1.0,))
+    return Checkpoint(
+        str(path),
+        "MatConvNet",
+        tensors,
+        TENSORFLOW,
+        True,
+        left_out=left_out,
+        trunk_only=True,
+        preprocessing=preprocessing,
+    )
+
+
+def _only(value: Any) -> Any:
+    """MATLAB wraps a single struct in a 1x1 array."""
+    return value.item() if isinstance(value, np.ndarray) else value
