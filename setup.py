@@ -6,7 +6,8 @@ from setuptools import find_packages, setup
 HERE = Path(__file__).parent
 TF = ["tensorflow>=2.21", "keras>=3.12"]
 PADDLE = ["paddlepaddle>=3.3", "setuptools"]  # Paddle imports setuptools and does not declare it
-EXPORT = ["onnx", "onnxruntime"]
+EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
+OPENVINO = ["onnx>=1.19", "openvino>=2026.0", "openvino-telemetry>=2026.5", "nncf>=3.0"]
 DEMO = ["scikit-image"]
 DEV = [
     "pytest",
@@ -57,8 +58,9 @@ setup(
         "tf": TF,
         "paddle": PADDLE,
         "export": EXPORT,
-        "all": TF + PADDLE + EXPORT,
-        "dev": TF + PADDLE + DEMO + DEV,
+        "openvino": OPENVINO,
+        "all": TF + PADDLE + EXPORT + OPENVINO,
+        "dev": TF + PADDLE + EXPORT + OPENVINO + DEMO + DEV,
     },
     entry_points={"console_scripts": ["zoo = zoo.cli.main:main"]},
 )

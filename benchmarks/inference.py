@@ -1,114 +1,137 @@
-"""Time `import zoo`, and Predictor.run on ResNet-50 beside each framework's own best path.
+"""Time the Predictor beside its peers, and write the table and chart of docs/performance.md.
 
-Each contender lives in a process of its own, with the same environment. They take turns, so that a machine that slows
-down slows them all.
+Each contender is a fresh process with no settings but its own. They take turns, so that a machine that slows down
+slows them all.
 """
 
 import argparse
-import multiprocessing
+import importlib.util
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from multiprocessing.connection import Connection
-from typing import Any
+from contextlib import ExitStack
+from pathlib import Path
 
-import numpy as np
+from attrs import field, frozen
+from matplotlib.figure import Figure
 
 import zoo
-from zoo.process import cpu_count
+from zoo.process import cpu_count, cpu_has_bfloat16
 
-Run = Callable[[Any], Any]
-
-
-def ours(backend: str) -> Run:
-    return zoo.Predictor("resnet50", backend=backend).run
+DOCS = Path(__file__).parents[1] / "docs"
+SIZES = (1, 8)
+_QUIET = {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
-def keras_applications(_: str) -> Run:
-    import keras
-    import tensorflow as tf
+@frozen
+class Contender:
+    title: str
+    kind: str
+    variant: str
+    peers: tuple[str, ...] = ()  # the titles that one of ours is compared with
+    times: dict[int, list[float]] = field(factory=dict)
 
-    model = keras.applications.ResNet50(weights=None, classifier_activation=None)
-    forward = tf.function(lambda x: model(x, training=False))
-    return lambda batch: forward(batch).numpy()
-
-
-def paddle_inference(_: str) -> Run:
-    import paddle
-
-    model = paddle.vision.models.resnet50()
-    model.eval()
-    with tempfile.TemporaryDirectory() as folder:
-        paddle.jit.save(model, f"{folder}/m", [paddle.static.InputSpec([None, 3, 224, 224])])
-        config = paddle.inference.Config(f"{folder}/m.json", f"{folder}/m.pdiparams")
-        config.enable_onednn()
-        config.set_cpu_math_library_num_threads(cpu_count())
-        config.disable_glog_info()
-        predictor = paddle.inference.create_predictor(config)
-
-    def run(batch: Any) -> Any:
-        predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(batch)
-        predictor.run()
-        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
-
-    return run
+    def ms(self, size: int) -> float:
+        return statistics.median(self.times[size])
 
 
-def contender(make: Callable[[str], Run], backend: str, pipe: Connection) -> None:
-    run = make(backend)
-    pipe.send("ready")
-    while size := pipe.recv():
-        shape = (size, 224, 224, 3) if backend == "tf" else (size, 3, 224, 224)
-        batch = np.random.default_rng(0).standard_normal(shape, np.float32)
-        run(batch)
-        start = time.perf_counter()
-        for _ in range(repeats := max(1, 8 // size)):
-            run(batch)
-        pipe.send((time.perf_counter() - start) / (size * repeats) * 1000)
+def contenders(with_timm: bool) -> list[Contender]:
+    keras, mixed = "keras.applications, `tf.function`", "keras.applications, mixed_bfloat16"
+    tuned, eager, vino = "paddle.vision, `paddle.inference`", "paddle.vision, eager", "OpenVINO, float32"
+    every = [
+        Contender("**TensorFlow, float32**", "twinzoo", "tf float32", (keras,)),
+        Contender("**Paddle, float32**", "twinzoo", "paddle float32", (tuned, eager)),
+        Contender("**openvino, float32**", "twinzoo", "openvino float32", (vino, "ONNX Runtime")),
+        Contender("**TensorFlow, bfloat16**", "twinzoo", "tf bfloat16", (keras, mixed)),
+        Contender("**Paddle, bfloat16**", "twinzoo", "paddle bfloat16", (keras, mixed)),
+        Contender("**openvino, bfloat16**", "twinzoo", "openvino bfloat16", ("OpenVINO, bfloat16",)),
+        Contender("**openvino, int8**", "twinzoo", "openvino int8", (vino, "timm, eager")),
+        Contender(keras, "keras_applications", "float32"),
+        Contender(mixed, "keras_applications", "mixed_bfloat16"),
+        Contender(tuned, "paddle_vision", "float32"),
+        Contender(eager, "paddle_vision", "eager"),
+        Contender("ONNX Runtime", "onnx_runtime", ""),
+        Contender(vino, "openvino", "f32"),
+        Contender("OpenVINO, bfloat16", "openvino", "bf16"),
+        Contender("timm, eager", "timm", ""),
+    ]
+    return [
+        each
+        for each in every
+        if (with_timm or each.kind != "timm") and (cpu_has_bfloat16() or "bfloat16" not in each.title)
+    ]
 
 
-def race(backend: str, peer: Callable[[str], Run], sizes: list[int], rounds: int) -> None:
-    context, pipes = multiprocessing.get_context("spawn"), []
-    for make in (ours, peer):
-        near, far = context.Pipe()
-        context.Process(target=contender, args=(make, backend, far), daemon=True).start()
-        far.close()
-        near.recv()
-        pipes.append(near)
-    for size in sizes:
-        times: list[list[float]] = [[], []]
-        for _ in range(rounds):
-            for pipe, samples in zip(pipes, times, strict=True):
-                pipe.send(size)
-                samples.append(pipe.recv())
-                time.sleep(0.25)  # idle OpenMP threads spin for a while
-        mine, theirs = map(statistics.median, times)
-        print(f"{backend}, batch {size}: {mine:.1f} ms an image, {peer.__name__} {theirs:.1f}, {theirs / mine:.2f}x")
-    for pipe in pipes:
-        pipe.send(0)
-    for process in context.active_children():
-        process.join()
+def race(entrants: list[Contender], model: str, rounds: int, timm_python: str | None) -> None:
+    with ExitStack() as stack:
+        scratch, running = stack.enter_context(tempfile.TemporaryDirectory()), []
+        prepare = "import sys, zoo; zoo.convert(sys.argv[1], sys.argv[2] + '/model.safetensors'); "
+        prepare += "zoo.export(sys.argv[1], sys.argv[2] + '/model.onnx')"
+        subprocess.run([sys.executable, "-c", prepare, model, scratch], check=True, capture_output=True)
+        for each in entrants:
+            python = timm_python if each.kind == "timm" and timm_python else sys.executable
+            command = [python, str(Path(__file__).with_name("contenders.py")), each.kind, model, each.variant, scratch]
+            environment = os.environ | _QUIET | {"BENCHMARK_CORES": str(cpu_count())}
+            pipes = subprocess.PIPE
+            running.append(
+                stack.enter_context(subprocess.Popen(command, 1, stdin=pipes, stdout=pipes, text=True, env=environment))
+            )
+        for each, process in zip(entrants, running, strict=True):
+            if process.stdout.readline() != "ready\n":
+                sys.exit(f"{each.title} did not start.")
+        for size in SIZES:
+            for turn in range(rounds):
+                for each, process in zip(entrants, running, strict=True):
+                    if turn < 2 or each.ms(size) < 100:  # the slowest need no fine figure
+                        print(size, file=process.stdin)
+                        each.times.setdefault(size, []).append(float(process.stdout.readline()))
+                        time.sleep(0.2)  # idle OpenMP threads spin for a while
 
 
-def start_up() -> float:
-    code = "import time; t = time.perf_counter(); import zoo; zoo.list_models(); print(time.perf_counter() - t)"
-    with tempfile.TemporaryDirectory() as cache:  # as installed, with its bytecode compiled
-        env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-        command = [sys.executable, "-X", f"pycache_prefix={cache}", "-c", code]
-        return statistics.median(float(subprocess.check_output(command, env=env)) for _ in range(9))
+def table(entrants: list[Contender]) -> str:
+    by_title = {each.title: each for each in entrants}
+    lines = ["| Contender | Batch 1 | Batch 8 | Our speed, at batch 1 / 8 |", "|---|---|---|---|"]
+    for each in entrants:
+        ratios = [
+            " / ".join(f"{by_title[peer].ms(size) / each.ms(size):.2f}" for size in SIZES) + f" of {peer}"
+            for peer in each.peers
+            if peer in by_title
+        ]
+        lines.append(f"| {each.title} | {each.ms(1):.1f} | {each.ms(8):.1f} | {'; '.join(ratios)} |")
+    return "\n".join(lines)
+
+
+def chart(entrants: list[Contender], model: str, path: Path) -> None:
+    figure = Figure((9, 4.5), dpi=80, layout="constrained")
+    order = sorted(entrants, key=lambda each: -each.ms(SIZES[-1]))
+    titles = [("twinzoo: " if each.peers else "") + re.sub("[*`]", "", each.title) for each in order]
+    for size, axes in zip(SIZES, figure.subplots(1, len(SIZES), sharex=True, sharey=True), strict=True):
+        colours = ["tab:blue" if each.peers else "darkgrey" for each in order]
+        axes.bar_label(
+            axes.barh(titles, [1000 / each.ms(size) for each in order], color=colours), fmt="%.0f", padding=2
+        )
+        axes.set(title=f"{model}, batch {size}", xlabel="images a second")
+        axes.margins(x=0.12)
+    figure.savefig(path)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--onednn", action="store_true", help="only TensorFlow at batch 8, with oneDNN switched on")
+    parser.add_argument("--model", default="resnet50", help="the docs are written only for the default")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--timm-python", help="an interpreter that has timm, if this one has not")
     arguments = parser.parse_args()
-    zoo.tune_cpu(onednn=arguments.onednn)
-    print(f"import zoo and list_models(): {start_up():.3f} s")
-    race("tf", keras_applications, [8] if arguments.onednn else [1, 8], arguments.rounds)
-    if not arguments.onednn:
-        race("paddle", paddle_inference, [1, 8], arguments.rounds)
+    zoo.describe(arguments.model)
+    field_of = contenders(bool(arguments.timm_python or importlib.util.find_spec("timm")))
+    race(field_of, arguments.model, arguments.rounds, arguments.timm_python)
+    print(text := table(field_of))
+    if arguments.model == parser.get_default("model"):
+        page = DOCS / "performance.md"
+        page.write_text(
+            re.sub(r"\| Contender \|.*?\n\n", lambda _: text + "\n\n", page.read_text(), count=1, flags=re.S)
+        )
+        chart(field_of, arguments.model, DOCS / "performance.png")

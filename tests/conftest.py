@@ -1,13 +1,16 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from PIL import Image
 
 import zoo
 from zoo import registry
 
 zoo.tune_cpu()
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -62,3 +65,17 @@ def cifar10():
     if not folder:
         pytest.skip("ZOO_CIFAR10 does not name the folder of CIFAR-10's binary files")
     return Path(folder)
+
+
+COLOURS = {"blue": (60, 60, 200), "green": (60, 200, 60), "red": (200, 60, 60)}
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    """Class folders of 16 noisy pictures each."""
+    folder, rng = tmp_path_factory.mktemp("cölours"), np.random.default_rng(0)
+    for name, colour in COLOURS.items():
+        (folder / name).mkdir()
+        for index in range(16):
+            Image.fromarray(np.uint8(rng.integers(-50, 50, (12, 14, 3)) + colour)).save(folder / name / f"{index}.png")
+    return folder

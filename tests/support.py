@@ -79,12 +79,12 @@ def python(*arguments, env=None, check=True):
     return done
 
 
-def write_records(path, split, count, seed=0):
+def write_records(path, split, count, seed=0, dtype=np.float32):
     """By TensorFlow itself. The five targets are the picture's colour, and the shares of two stripes."""
     import tensorflow as tf
 
     rng = np.random.default_rng(seed)
-    labels = rng.uniform(0.1, 0.9, (count, 5)).astype(np.float32)
+    labels = rng.uniform(0.1, 0.9, (count, 5)).astype(dtype)
     images = np.uint8(labels[:, None, None, :3] * 235 + rng.integers(0, 20, (count, 224, 224, 1)))
     with tf.io.TFRecordWriter(str(path)) as writer:
         for image, label in zip(images, labels, strict=True):

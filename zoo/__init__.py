@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from zoo.api import build, describe, get_weights, load, load_weights, save
     from zoo.conversion.convert import convert
     from zoo.errors import ZooError
+    from zoo.exporting.export import export
     from zoo.graph.builder import Builder
     from zoo.inference.drawing import draw
     from zoo.inference.predictor import Predictor
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from zoo.process import tune_cpu
     from zoo.registry import list_models, register
     from zoo.spec import ModelSpec, Preprocessing
+    from zoo.training.bench import bench
     from zoo.training.evaluation import evaluate
     from zoo.training.run import train
 
@@ -24,11 +26,13 @@ __all__ = [
     "Predictor",
     "Preprocessing",
     "ZooError",
+    "bench",
     "build",
     "convert",
     "describe",
     "draw",
     "evaluate",
+    "export",
     "get_weights",
     "list_models",
     "load",
@@ -51,6 +55,8 @@ _HOMES = {
     "convert": "conversion.convert",
     "draw": "inference.drawing",
     "evaluate": "training.evaluation",
+    "export": "exporting.export",
+    "bench": "training.bench",
     "train": "training.run",
     "tune_cpu": "process",
     "verify": "inference.verify",

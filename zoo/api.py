@@ -1,5 +1,6 @@
 """Describing, building, saving and loading models."""
 
+import logging
 from typing import Any
 
 from zoo import assembly, registry, sources
@@ -10,7 +11,10 @@ from zoo.files import PathLike, as_path, atomic
 from zoo.graph.arrays import Weights
 from zoo.schema import count, structure
 from zoo.spec import Identity, ModelSpec
+from zoo.weights.checkpoint import stored_as
 from zoo.weights.formats import detect, safetensors
+
+log = logging.getLogger(__name__)
 
 
 def describe(model: PathLike | Model, /, **options: Any) -> ModelSpec:
@@ -37,6 +41,7 @@ def build(
     input_size: int | tuple[int, int] | None = None,
     data_format: str | None = None,
     features_only: bool = False,
+    dtype: str = "float32",
     seed: int = 0,
     **cfg: Any,
 ) -> Model:
@@ -51,12 +56,14 @@ def build(
     options |= _given(features_only=features_only or None)
     pretrained, seed = structure(pretrained, bool, "pretrained"), count(seed, "seed", 0)
     if entry.family is None and not pretrained and weights is None:
+        options |= _given(dtype=None if dtype == "float32" else dtype)
         return _hand_written(entry, backend, options | _given(data_format=data_format, seed=seed or None))
     assembly.describe(name, options)  # a wrong option should not wait for a framework
     backend = backends.choose(backend)
     layout = backends.data_format(backends.load(backend), data_format)
+    dtype = _dtype(backends.load(backend), dtype)
     found = assembly.starting(name, weights, pretrained, options, seed)
-    return entry.builders[backend](Identity(found.spec, layout), found.weights, seed)
+    return entry.builders[backend](Identity(found.spec, layout), found.weights, seed, dtype)
 
 
 def load(
@@ -69,6 +76,7 @@ def load(
     input_size: int | tuple[int, int] | None = None,
     data_format: str | None = None,
     features_only: bool = False,
+    dtype: str = "float32",
     seed: int = 0,
 ) -> Model:
     """A native model on either backend, from a file that `save` wrote, `hf:owner/repo`, or a whole Keras model.
@@ -80,16 +88,20 @@ def load(
     backend, seed = backends.choose(backend), count(seed, "seed", 0)
     found = assembly.opened(path, options | {"features_only": features_only}, seed)
     framework = backends.load(backend)
-    return framework.build(Identity(found.spec, backends.data_format(framework, data_format)), found.weights, seed)
+    identity = Identity(found.spec, backends.data_format(framework, data_format))
+    return framework.build(identity, found.weights, seed, _dtype(framework, dtype))
 
 
-def save(model: Model, path: PathLike) -> None:
-    """Write the ModelSpec and the weights as one safetensors file. A failed write leaves an older file whole."""
+def save(model: Model, path: PathLike, *, dtype: str | None = None) -> None:
+    """Write the ModelSpec and the weights as one safetensors file. A failed write leaves an older file whole.
+
+    `dtype` is that of the file; float16 and bfloat16 halve it. The default is the model's own.
+    """
     backend, identity = backends.identify(model)
     if as_path(path).suffix.lower() in set(detect.EXTENSIONS) - {".safetensors"}:
         raise ZooError(f"save writes safetensors, not what the name {path} suggests. For that, use zoo.convert.")
     with atomic(path) as partial:
-        safetensors.write(partial, identity.spec, backend.get_weights(model, identity.spec.graph))
+        safetensors.write(partial, identity.spec, stored_as(backend.get_weights(model, identity.spec.graph), dtype))
 
 
 def get_weights(model: Model) -> Weights:
@@ -109,6 +121,15 @@ def load_weights(model: Model, source: sources.Source) -> None:
     found = assembly.into(checkpoint, identity.spec, whole, None)
     backend.set_weights(model, found.spec.graph, found.weights)
     backend.relabel(model, found.spec)
+
+
+def _dtype(backend: backends.Backend, wanted: object) -> str:
+    name, offered = structure(wanted, str, "dtype"), backend.dtypes()
+    if name not in offered:
+        raise ZooError(f"{backend.TITLE} on this machine cannot build a model in {name}. Choose {', '.join(offered)}.")
+    if offered[name]:
+        log.warning("%s on this machine in %s: %s.", backend.TITLE, name, offered[name])
+    return name
 
 
 def _given(**options: Any) -> dict[str, Any]:

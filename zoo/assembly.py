@@ -59,16 +59,24 @@ def split_name(model: object) -> tuple[registry.Entry, str | None]:
     return entry, tag or None
 
 
+def check_exists(model: str) -> None:
+    if not is_file(model):
+        split_name(model)
+    elif not model.startswith(download.HUB_PREFIX) and not os.path.exists(os.path.expanduser(model)):
+        sources.open_file(model)
+
+
 def describe(model: PathLike, options: Options) -> ModelSpec:
     if is_file(model):
         return from_file(sources.open_source(model), options).spec
     entry, tag = split_name(model)
-    _variation(options, entry.name)
+    asked = _variation(options, entry.name)
     options = _with_backbone_described(entry, options)
     if tag is None:
         return entry.describe(**options)
     release = catalog.releases(entry.name)[tag]
-    return _inherit(entry.describe(**{**release.cfg, **options}), release.annotate(entry.describe(**release.cfg)))
+    spec = _inherit(entry.describe(**{**release.cfg, **options}), release.annotate(entry.describe(**release.cfg)))
+    return asked.with_resize(spec)
 
 
 def pretrained(model: PathLike, options: Options) -> Assembly:
@@ -181,9 +189,6 @@ def _from_name(entry: registry.Entry, checkpoint: Checkpoint, options: Options, 
     if not found.by_name and checkpoint.spec is None and (undecided := entry.undecided(options)):
         raise _choice(checkpoint, entry, *undecided)
     result = _fit(checkpoint, found, spec, whole, asked, seed)
-    if "resize" in options:
-        how = evolve(result.spec.preprocessing, resize=spec.preprocessing.resize)
-        result = evolve(result, spec=evolve(result.spec, preprocessing=how))
     if checkpoint.spec is None and checkpoint.path and entry.module and not _preprocessing(checkpoint):
         log.info(
             "%s does not say how its input is prepared, so it gets the usual way of %s.", checkpoint.origin, spec.name
@@ -263,7 +268,7 @@ def _fit(
         for row in found.rows
     ]
     rows += [Row(None, name, array.shape, "new or adapted") for name, array in weights.items() if name not in same]
-    return Assembly(spec, weights, rows)
+    return Assembly(asked.with_resize(spec) if asked else spec, weights, rows)
 
 
 def _preprocessing(checkpoint: Checkpoint) -> Preprocessing | None:

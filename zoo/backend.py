@@ -2,7 +2,7 @@
 
 import importlib
 import importlib.util
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -10,9 +10,9 @@ from typing import Any, Protocol, cast
 from attrs import frozen
 
 from zoo.errors import ZooError, reason, suggest, unknown
-from zoo.graph.arrays import Array, DataFormat, Weights
+from zoo.graph.arrays import Array, DataFormat, Weights, in_layout
 from zoo.graph.graph import Graph
-from zoo.namespace import Loss, Namespace, Tensor
+from zoo.namespace import Arithmetic, Ending, Loss, Namespace, Tensor
 from zoo.spec import Identity, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
 
@@ -57,13 +57,26 @@ class Team(Protocol):
     def mean(self, tensors: list[Tensor]) -> list[Tensor]: ...
 
 
-class Backend(Protocol):
+class Runtime(Protocol):
+    """What a Predictor runs on."""
+
+    TITLE: str
+    DATA_FORMAT: DataFormat  # its habit, and the layout that `compile` takes and gives
+
+    def inference_precisions(self) -> dict[str, str]:
+        """Those of this machine, each with what a user must know of it, if anything."""
+
+    def compile(
+        self, spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()
+    ) -> Runner:
+        """The tuned inference path, with the weights frozen in. It takes and gives float32, from any thread."""
+
+
+class Backend(Runtime, Protocol):
     """Implemented by the `adapter` module of each framework's package. Arrays and weights are NumPy, and canonical."""
 
-    DATA_FORMAT: DataFormat  # the framework's habit, and the layout that `compile` runs in
-
     @property
-    def Engine(self) -> Callable[[ModelSpec, Weights, Loss, Collection[str], str, bool], Engine]:
+    def Engine(self) -> Callable[[Identity, Weights, Loss, Collection[str], str, bool], Engine]:
         """Takes the model, the loss, the frozen layers, the precision, and whether to run in graph mode."""
 
     @property
@@ -72,7 +85,10 @@ class Backend(Protocol):
     def precisions(self) -> tuple[str, ...]:
         """Those that it can train in on this machine."""
 
-    def build(self, identity: Identity, weights: Weights, seed: int = 0) -> Model:
+    def dtypes(self) -> dict[str, str]:
+        """Those that `build` takes on this machine, each with what a user must know of it, if anything."""
+
+    def build(self, identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32") -> Model:
         """A native model. The seed is for its dropout, where the framework keeps that state in the model."""
 
     def identity(self, model: Model) -> Identity | None:
@@ -91,8 +107,64 @@ class Backend(Protocol):
     def run(self, model: Model, batch: Array) -> list[Array]:
         """One eager call in inference mode."""
 
-    def compile(self, spec: ModelSpec, weights: Weights) -> Runner:
-        """The tuned inference path, with the weights frozen in."""
+    def devices(self, model: Model, batch: Array) -> list[str]:
+        """Where each output is computed."""
+
+
+@frozen(eq=False)
+class Artifact:
+    """What an export holds."""
+
+    spec: ModelSpec
+    weights: Weights
+    data_format: DataFormat
+    precision: str = "float32"
+    ending: Ending | None = None
+    free_size: bool = True  # where the model allows it
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The input's height and width, unless they are free."""
+        return None if self.free_size and not (self.ending or self.spec.graph.fixed_size) else self.spec.input_size
+
+    def around(
+        self, xp: Arithmetic, model: Callable[[Tensor], list[Tensor]], inner: DataFormat, x: Tensor
+    ) -> list[Tensor]:
+        """The export's outputs, from a model that computes in the layout `inner`."""
+        axes, graph = {"NCHW": [0, 3, 1, 2], "NHWC": [0, 2, 3, 1]}, self.spec.graph
+        outer: DataFormat = "NHWC" if self.ending else self.data_format
+        outputs = model(x if inner == self.data_format else xp.transpose(x, axes[inner]))
+        outputs = [
+            xp.transpose(each, axes[outer]) if inner != outer and len(graph.shapes[name]) == 3 else each
+            for name, each in zip(graph.outputs, outputs, strict=True)
+        ]
+        return self.ending.compute(xp, outputs) if self.ending else outputs
+
+    @property
+    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
+        """Names, and shapes less the batch."""
+        if self.ending:
+            return self.ending.outputs
+        shapes = [self.spec.graph.shapes[name] for name in self.spec.graph.outputs]
+        names = [f"output_{index}" for index in range(len(shapes))] if self.spec.returns_list else ["output"]
+        return {
+            name: in_layout(self.data_format, shape[0], *shape[1:] if self.size else (None, None))
+            if shape[1:]
+            else shape
+            for name, shape in zip(names, shapes, strict=True)
+        }
+
+
+@frozen
+class Format:
+    """An export format. The `export` module of a package has its own, in FORMATS."""
+
+    write: Callable[[Path, Artifact], None]
+    open: Callable[[Path, Artifact], Runner]
+    DATA_FORMAT: DataFormat
+    precisions: dict[str, str]  # each with what a user must know of it, if anything
+    trainable: bool = False  # if not, it gets the graph that is optimized for inference
+    free_size: bool = True
 
 
 class TensorFlowFiles(Protocol):
@@ -122,11 +194,16 @@ def installed() -> list[str]:
     return [name for name, framework in FRAMEWORKS.items() if importlib.util.find_spec(framework.package)]
 
 
-def choose(name: str | None) -> str:
-    """The name of the backend to use: the one given, or else the only one installed."""
-    if name is not None and (not isinstance(name, str) or name not in FRAMEWORKS):
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or name not in FRAMEWORKS:
         by_package = [key for key, entry in FRAMEWORKS.items() if name in (entry.package, entry.model_package)]
         raise ZooError(f"unknown backend {name!r}. {suggest(by_package[0] if by_package else name, FRAMEWORKS)}")
+
+
+def choose(name: str | None) -> str:
+    """The name of the backend to use: the one given, or else the only one installed."""
+    if name is not None:
+        check_name(name)
     present = installed()
     if name is None and len(present) > 1:
         raise ZooError(f"both frameworks are installed, so name a backend: {' or '.join(map(repr, present))}.")
@@ -148,6 +225,22 @@ def load(name: str | None) -> Backend:
         raise ZooError(f"the {name} backend does not import: {reason(error)}. Reinstall twinzoo[{name}].") from error
 
 
+def optional(module: str, extra: str, purpose: str) -> Any:
+    """A module that needs one of twinzoo's extras."""
+    try:
+        with while_importing():
+            return importlib.import_module(module)
+    except ImportError as error:
+        remedy = f'Install twinzoo\'s extra; in its checkout: pip install ".[{extra}]"'
+        raise ZooError(f"{purpose} needs {error.name or module}, which does not import. {remedy}") from error
+
+
+def export_formats(package: str) -> dict[str, Format]:
+    if package in FRAMEWORKS:
+        load(package)
+    return cast(dict[str, Format], optional(f"zoo.{package}.export", "export", "this export").FORMATS)
+
+
 def has_tensorflow() -> bool:
     return "tf" in installed()
 
@@ -160,16 +253,20 @@ def tensorflow_files(purpose: str) -> TensorFlowFiles:
     return cast(TensorFlowFiles, importlib.import_module("zoo.tf.files"))
 
 
-def data_format(backend: Backend, wanted: str | None) -> DataFormat:
+def data_format(backend: Runtime | Format, wanted: str | None) -> DataFormat:
     if wanted not in (None, "NCHW", "NHWC"):
         raise unknown("data_format", wanted, ["NCHW", "NHWC"])
     return cast(DataFormat, wanted or backend.DATA_FORMAT)
 
 
-def owner(model: object) -> Backend | None:
+def owner_name(model: object) -> str | None:
     """The backend whose framework made this object, if any."""
     packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
-    return next((load(name) for name, framework in FRAMEWORKS.items() if framework.model_package in packages), None)
+    return next((name for name, framework in FRAMEWORKS.items() if framework.model_package in packages), None)
+
+
+def owner(model: object) -> Backend | None:
+    return load(name) if (name := owner_name(model)) else None
 
 
 def identify(model: object) -> tuple[Backend, Identity]:

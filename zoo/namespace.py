@@ -1,8 +1,10 @@
 """The few tensor functions over which losses and update rules are written once. Each backend supplies them."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, Protocol
 
+import numpy as np
 from attrs import frozen
 
 from zoo.graph.arrays import Array
@@ -20,10 +22,26 @@ class Named:
     kernel: bool  # as against a bias, or a tensor of a norm
 
 
-class Namespace(Protocol):
+class Arithmetic(Protocol):
+    """The part that an export format supplies too."""
+
     def tensor(self, value: object, like: Tensor | None = None) -> Tensor:
         """With the dtype of `like`, if given. A tensor keeps its gradient."""
 
+    def exp(self, x: Tensor) -> Tensor: ...
+
+    def sigmoid(self, x: Tensor) -> Tensor: ...
+
+    def minimum(self, x: Tensor, other: object) -> Tensor: ...
+
+    def reshape(self, x: Tensor, shape: list[int]) -> Tensor: ...
+
+    def concat(self, parts: list[Tensor], axis: int) -> Tensor: ...
+
+    def transpose(self, x: Tensor, axes: list[int]) -> Tensor: ...
+
+
+class Namespace(Arithmetic, Protocol):
     def numpy(self, x: Tensor) -> Array: ...
 
     def variable(self, value: object) -> Tensor:
@@ -40,17 +58,11 @@ class Namespace(Protocol):
 
     def sqrt(self, x: Tensor) -> Tensor: ...
 
-    def exp(self, x: Tensor) -> Tensor: ...
-
     def log(self, x: Tensor) -> Tensor: ...
 
     def floor(self, x: Tensor) -> Tensor: ...
 
-    def sigmoid(self, x: Tensor) -> Tensor: ...
-
     def softplus(self, x: Tensor) -> Tensor: ...
-
-    def minimum(self, x: Tensor, other: object) -> Tensor: ...
 
     def maximum(self, x: Tensor, other: object) -> Tensor: ...
 
@@ -60,16 +72,10 @@ class Namespace(Protocol):
 
     def cumsum(self, x: Tensor, axis: int) -> Tensor: ...
 
-    def concat(self, parts: list[Tensor], axis: int) -> Tensor: ...
-
-    def transpose(self, x: Tensor, axes: list[int]) -> Tensor: ...
-
     def stop_gradient(self, x: Tensor) -> Tensor: ...
 
     def pick(self, rows: Tensor, indices: Tensor) -> Tensor:
         """From (batch, rows, columns), the rows that (batch, count) whole numbers name."""
-
-    def reshape(self, x: Tensor, shape: list[int]) -> Tensor: ...
 
     def log_softmax(self, x: Tensor) -> Tensor: ...
 
@@ -77,3 +83,17 @@ class Namespace(Protocol):
 
 
 Loss = Callable[[Namespace, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
+NUMPY: Any = SimpleNamespace(  # an Arithmetic
+    tensor=lambda value, like=None: np.asarray(value, np.float32),
+    sigmoid=lambda x: 1 / (1 + np.exp(np.minimum(-x, 80))),
+    concat=np.concatenate,
+    **{name: getattr(np, name) for name in ("exp", "minimum", "reshape", "transpose")},
+)
+
+
+@frozen
+class Ending:
+    """What an export adds after the model: its outputs' names and shapes, and their function of NHWC maps."""
+
+    outputs: dict[str, tuple[int, ...]]
+    compute: Callable[[Arithmetic, list[Tensor]], list[Tensor]]

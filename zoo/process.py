@@ -27,6 +27,22 @@ def cpu_traits() -> set[str]:
     return set()
 
 
+def cpu_has_bfloat16() -> bool:
+    return bool({"avx512_bf16", "amx_bf16"} & cpu_traits())
+
+
+def reset_peak_memory() -> None:
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_memory_mb() -> float | None:
+    """Since the last reset. Only Linux tells."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+    return None
+
+
 def tune_cpu(*, onednn: bool = False) -> None:
     """Switch on the frameworks' fast CPU paths, where the environment does not say otherwise. Call it first of all.
 
@@ -46,13 +62,16 @@ def tune_cpu(*, onednn: bool = False) -> None:
 
 
 @contextmanager
-def muffled() -> Iterator[None]:
-    """Hold back all that is written to standard error, by native code too. It is shown if the block fails."""
+def muffled(quietly: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    """Hold back all that is written to standard error, by native code too. It is shown if the block fails,
+    unless with an error that explains itself."""
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as terminal:
         os.dup2(held.fileno(), 2)
         try:
             yield
+        except quietly:
+            raise
         except Exception:
             held.seek(0)
             terminal.write(held.read())

@@ -172,7 +172,7 @@ def _check_known(name: str, options: Row, known: list[str]) -> None:
             raise ZooError(f"{name}: {unknown('option', key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])}")
 
 
-_BUILD_OPTIONS = ("backend", "pretrained", "weights", "data_format", "seed")
+_BUILD_OPTIONS = ("backend", "pretrained", "weights", "data_format", "dtype", "seed")
 
 
 def _module(name: str) -> Any:

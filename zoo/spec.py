@@ -11,6 +11,7 @@ from zoo.graph.graph import Graph
 from zoo.schema import not_empty, tag_subclasses, within
 
 FORMAT_VERSION = 1  # of a stored ModelSpec
+Resize = Literal["crop", "stretch", "letterbox"]
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -23,7 +24,7 @@ class Preprocessing:
     `mean` and `std` hold one number for all channels, or one for each in the model's channel order.
     """
 
-    resize: Literal["crop", "stretch", "letterbox"] = "crop"
+    resize: Resize = "crop"
     crop_fraction: float = field(default=0.875, validator=within(0.1, 1))
     interpolation: Literal["nearest", "bilinear", "bicubic"] = "bilinear"
     channel_order: Literal["rgb", "bgr"] = "rgb"

@@ -29,17 +29,21 @@ _Loader.add_implicit_resolver(
 )
 
 
-def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
-    """UTF-8, or UTF-16 with a byte-order mark, or else Windows-1252; with every line ending made a newline."""
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES, encoding: str | None = None) -> str:
+    """UTF-16 with a byte-order mark, or else `encoding`, UTF-8 or Windows-1252; with every line end a newline."""
     with existing_file(path).open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise ZooError(f"{path} is over {limit >> 20} MB, too large for this kind of text file. Check the path.")
-    encodings = ["utf-16"] if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
+    encodings = (
+        ["utf-16"]
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        else [encoding or "utf-8-sig", "utf-8-sig", "cp1252"]
+    )
+    for each in encodings:
         try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
+            text = data.decode(each)
+        except (UnicodeError, LookupError):
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -11,7 +11,7 @@ from zoo.graph.builder import pair
 from zoo.graph.graph import Node
 from zoo.graph.ops import ShapeError
 from zoo.schema import structure, within
-from zoo.spec import Detection, Embedding, FeatureMaps, ModelSpec
+from zoo.spec import Detection, Embedding, FeatureMaps, ModelSpec, Resize
 
 
 @frozen
@@ -22,6 +22,7 @@ class Variation:
     in_channels: int | None = field(default=None, validator=within(1, 4096))
     input_size: int | tuple[int, int] | None = field(default=None, validator=within(1, 2**15))
     features_only: bool = False
+    resize: Resize | None = None
 
     def apply(self, spec: ModelSpec) -> ModelSpec:
         # Cut first: the trunk alone can take sizes that are too small for the head.
@@ -31,7 +32,10 @@ class Variation:
             spec = with_classes(spec, self.num_classes)
         if self.in_channels is not None:
             spec = with_channels(spec, self.in_channels)
-        return spec if self.input_size is None else with_size(spec, pair(self.input_size))
+        return self.with_resize(spec if self.input_size is None else with_size(spec, pair(self.input_size)))
+
+    def with_resize(self, spec: ModelSpec) -> ModelSpec:
+        return evolve(spec, preprocessing=evolve(spec.preprocessing, resize=self.resize)) if self.resize else spec
 
 
 def split_options(options: Mapping[str, Any], model: str) -> tuple[Variation, dict[str, Any]]:

@@ -51,14 +51,22 @@ def lay_out(root, files):
             "", "train",
         ),
         ({"a.jpg": None, "a.xml": voc((21, 21, 100, 80), size=(200, 100))}, "", "all"),
-        ({"train2017/a.jpg": None, "annotations/instances_train2017.json": coco("a.jpg"), "annotations/captions_train2017.json": coco("")}, "", "train"),
+        ({"train2017/a.jpg": None, "annotations/instances_train2017.json": coco("a.jpg")}
+         | {"annotations/captions_train2017.json": coco("")}, "", "train"),
         ({"images/val/a.jpg": None, "annotations/val.json": coco("a.jpg")}, "annotations/val.json", "all"),
         ({"test/a.jpg": None, "test/_annotations.coco.json": coco("C:\\old\\a.jpg", image_id="7")}, "", "test"),
         ({"a.jpg": None, "a.txt": LINE, "classes.txt": "dog\ncat\n"}, "", "all"),
         ({"images/val/a.jpg": None, "labels/val/a.txt": LINE, "data.yaml": "names: {1: cat, 0: dog}"}, "", "val"),
         ({"images/val/a.jpg": None, "labels/val/a.txt": LINE, "data.yaml": "names: [dog, cat]"}, "images/val", "all"),
-        ({"x/images/a.jpg": None, "x/labels/a.txt": "1 .1 .2 .5 .3 .2 .8", "d.yaml": "train: ../x/images\nnames: [dog, cat]"}, "d.yaml", "train"),
+        ({"x/images/a.jpg": None, "x/labels/a.txt": "1 .1 .2 .5 .3 .2 .8",
+          "d.yaml": "train: ../x/images\nnames: [dog, cat]"}, "d.yaml", "train"),
         ({"obj/a.jpg": None, "obj/a.txt": LINE, "obj.names": "dog\ncat", "train.txt": "data/obj/a.jpg"}, "", "train"),
+        ({"images/a.jpg": None, "labels/a.txt": LINE, "classes.txt": "dog\ncat", "notes.json": '{"categories": []}'},
+         "", "all"),
+        ({"a.jpg": None, "a.TXT": LINE.strip() + " .4 .4 .5 .5", "data.yaml": "{names: [dog, cat], kpt_shape: [2, 2]}"},
+         "", "all"),
+        ({"JPEGImages/v/a.jpg": None, "Annotations/v/a.xml": voc(), "ImageSets/Main/test.txt": "v/a"}, "", "test"),
+        ({"a.jpg": None, "trainval.json": coco("a.jpg")}, "", "train"),
     ],
 )  # fmt: skip
 def test_layouts_as_tools_export_them(files, path, split, tmp_path):
@@ -79,7 +87,8 @@ def test_layouts_as_tools_export_them(files, path, split, tmp_path):
         ({"a.json": coco("a.jpg", category_id=1)}, "unknown category_id 1"),
         ({"a.json": coco("a.jpg", bbox=[1])}, r"a\.json is damaged"),
         ({"a.json": coco("b.jpg")}, "cannot find the images"),
-        ({"a.txt": "0 30 25 40 30"}, "line 1 is in pixels"),
+        ({"a.xml": voc(), "train/b.jpg": None, "train/b.xml": voc()}, "in splits and outside them"),
+        ({"a.txt": "0 0 0 40 30"}, "line 1 is in pixels"),
         ({"a.txt": "\n0 .5 .5 .1"}, "line 2 is not"),
         ({"a.txt": LINE, "classes.txt": "dog"}, "has the class 1"),
         ({"a.txt": LINE, "data.yaml": "names: [yes, no]"}, "Quote"),
@@ -108,6 +117,25 @@ def test_boxes_of_a_picture_that_was_labelled_on_its_side(orientation, tmp_path)
     stored.save(tmp_path / "a.png", exif=exif)
     (box,) = open_splits(lay_out(tmp_path, {"a.xml": voc((11, 6, 50, 30))}))["all"].targets[0]
     assert box[:4] * (50, 100, 50, 100) == pytest.approx(read_image(tmp_path / "a.png").getbbox())
+
+
+def test_splits_keep_their_own_pictures_and_class_lists(tmp_path):
+    content = json.loads(coco("a.jpg"))
+    content["images"].append({"id": 8, "file_name": "b.jpg"})
+    files = dict.fromkeys(["images/train/a.jpg", "images/train/b.jpg", "images/val/a.jpg"])
+    val = open_splits(lay_out(tmp_path / "coco", files | {"annotations/val.json": json.dumps(content)}))["val"]
+    assert val.picture(0).endswith("val/a.jpg")
+    files = {"train/a.jpg": None, "train/a.txt": LINE, "train/classes.txt": "dog\ncat"}
+    files |= {"val/a.jpg": None, "val/a.txt": LINE, "val/classes.txt": "cat\ndog"}
+    splits = open_splits(lay_out(tmp_path / "yolo", files))
+    assert [each.classes[int(each.targets[0][0, 4])] for each in splits.values()] == ["dog", "cat"]
+
+
+def test_voc_keeps_a_folder_of_negatives_and_a_declared_encoding(tmp_path):
+    lay_out(tmp_path, {"a.jpg": None, "empty/b.jpg": None})
+    (tmp_path / "a.xml").write_text('<?xml version="1.0" encoding="GBK"?>' + voc().replace("cat", "猫"), "gbk")
+    dataset = open_splits(tmp_path)["all"]
+    assert (dataset.classes, list(map(len, dataset.targets))) == (("猫",), [1, 0])
 
 
 def test_bccd(data, caplog):

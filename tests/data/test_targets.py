@@ -48,6 +48,7 @@ def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, 
     ("text", "names"),
     [
         ("path,a,b\n1.jpg,0.5,-2\n", ("a", "b")),
+        ("path,NO,index\n,kg,cm\n1.jpg,0.5,-2\n2.jpg,0.5,-2\n", ("NO", "index")),
         ("1.jpg,.5,-2e0", ("0", "1")),
         ("id;a;file;note;b\n1;0,5;1.jpg;fine;\u22122\n", ("a", "b")),
     ],
@@ -55,7 +56,7 @@ def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, 
 def test_tables_of_numbers(text, names, tmp_path):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     dataset = open_splits(tmp_path / "a.csv", 0)["all"]
-    assert (dataset.classes, dataset.targets.tolist()) == (names, [[0.5, -2]])
+    assert (dataset.classes, dataset.targets[0].tolist()) == (names, [0.5, -2])
 
 
 @pytest.mark.parametrize(
@@ -76,8 +77,22 @@ def test_an_unclear_number_is_refused(text, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "only"), [("1.jpg,0.5", True), ("1.jpg,3.0", False), ("f,label,x\n1.jpg,2,.5", False)]
+    ("text", "only"), [("1.jpg,0.5\n2.jpg,NA\n3.jpg,1", True), ("1.jpg,3.0", False), ("f,label,x\n1.jpg,2,.5", False)]
 )
 def test_whole_numbers_may_be_classes(text, only, tmp_path):
     (tmp_path / "a.csv").write_text(text)
     assert suits(tmp_path / "a.csv") == only
+
+
+def test_a_files_name_decides_its_split_and_strangers_are_passed_over(records, tmp_path):
+    for name in ("a.tfrecords", "test.tfrecord-00000-of-00001"):
+        (tmp_path / name).write_bytes(records[0].read_bytes())
+    for name, text in (("a.tfrecords.idx", "0"), ("patient.records.csv", "0"), ("b.tfrecords", "")):
+        (tmp_path / name).write_text(text)
+    assert {name: len(each) for name, each in open_splits(tmp_path, 0).items()} == {"test": 9, "val": 9}
+
+
+def test_labels_of_another_type_are_refused(tmp_path):
+    support.write_records(tmp_path / "a.tfrecords", "train", 2, dtype=np.float64)
+    with pytest.raises(zoo.ZooError, match="its label has 40 bytes, not 20"):
+        open_splits(tmp_path, 0)

@@ -7,6 +7,7 @@ import zoo
 from tests.graph import reference
 from tests.support import outputs
 from zoo import backend as backends
+from zoo.assembly import Assembly
 from zoo.graph import ops
 from zoo.graph.arrays import difference
 from zoo.graph.initializers import lively_weights
@@ -89,6 +90,50 @@ def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend, leaky):
     for batch in (batch_of((8, 11)), batch_of((13, 6))):
         assert not wrong_ops(spec.graph, weights, batch, predictor.run(batch))
     assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
+
+
+@pytest.mark.parametrize("leaky", [False, True])
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_each_op_is_near_numpy_in_16_bits(backend, precision, leaky):
+    if precision not in backends.load(backend).inference_precisions():
+        pytest.skip(f"this CPU has no {precision}")
+    spec, weights = every_op((8, 11), False, [each for each in FUNCTIONS if (each == "leaky_relu") == leaky])
+    predictor = zoo.Predictor(Assembly(spec, weights, []), backend=backend, data_format="NCHW", precision=precision)
+    batch = batch_of((8, 11))
+    # An op such as softsign passes on the rounding of an input that is far larger than its output.
+    sources = tuple(spec.graph[name].inputs[0] for name in spec.graph.outputs)
+    inputs = spec.graph.ending_at(name for name in sources if name != "input")
+    largest = dict(zip(inputs.outputs, reference.run(inputs, weights, batch), strict=True)) | {"input": batch}
+    rounding = {"bfloat16": 2.0**-8, "float16": 2.0**-11}[precision]
+    for name, source, actual, expected in zip(
+        spec.graph.outputs, sources, predictor.run(batch), reference.run(spec.graph, weights, batch), strict=True
+    ):
+        scale = max(np.abs(expected).max(), np.abs(largest[source]).max())
+        assert np.abs(actual - expected).max() < 4 * rounding * scale, name
+
+
+def test_each_op_equals_numpy_on_openvino_at_any_size():
+    spec, weights = every_op((8, 11), False)
+    predictor = zoo.Predictor(Assembly(spec, weights, []), engine="openvino", data_format="NCHW")
+    for size in ((8, 11), (13, 6), (9, 9), (10, 7), (7, 10)):  # the last two share a model with free sizes
+        assert not wrong_ops(spec.graph, weights, batch_of(size), predictor.run(batch_of(size)))
+
+
+@pytest.mark.parametrize("target", ["m.onnx", "m.tflite", "paddle"])
+def test_each_op_exports(target, layout, tmp_path):
+    spec, weights = every_op((8, 11), target == "m.tflite")
+    kind = None if "." in target else target
+    assert zoo.export(Assembly(spec, weights, []), tmp_path / target, kind, data_format=layout).difference < 1e-4
+
+
+def test_padding_merges_into_convs_alone():
+    g = zoo.Builder((8, 11), 6)
+    first, second = (g.apply(ops.Pad((1, 2, 0, 1)), g.input) for _ in range(2))
+    graph = g.finish(g.conv("a", first, 2, 3, 2), g.conv("b", second, 2, 3), g.max_pool(second, 2, 2))
+    weights, batch = lively_weights(graph), batch_of((8, 11))
+    merged, _ = for_inference(graph, weights)
+    assert [node.name for node in merged.nodes if isinstance(node.op, ops.Pad)] == ["pad_1"]
+    assert not wrong_ops(graph, weights, batch, reference.run(merged, weights, batch))
 
 
 def test_same_at_stride_two_is_not_padding_one():

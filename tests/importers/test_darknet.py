@@ -136,6 +136,7 @@ def test_rarer_options_equal_opencv(tmp_path):
         ("classes=1", "classes=3", "need filters=8"),
         ("from=-2", "from=-9", "reads layer -9"),
         ("num=2", "new_coords=1", "new_coords=1"),
+        ("stride=2\nact", "strides=2\nact", "strides=2"),
         ("mask=1", "mask=2", "its mask"),
         ("size=1", "size=one", "size is 'one'"),
         ("[net]", "", "line 2 is neither"),

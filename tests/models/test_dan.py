@@ -79,3 +79,12 @@ def test_the_trunk_of_a_matconvnet_file(nested, tmp_path, caplog):
         assert np.array_equal(found, stored.transpose(3, 2, 0, 1) if stored.ndim == 4 else stored)
     assert zoo.describe(model).preprocessing.mean == (129, 104, 93)
     assert "fc and all after it need training" in caplog.text
+
+
+def test_a_file_that_crashes_scipy_is_only_damaged(tmp_path):
+    savemat(file := tmp_path / "m.mat", {"layers": np.zeros(3)})
+    data = bytearray(file.read_bytes())
+    data[-32] = 200  # the type of its numbers, which SciPy looks up unchecked
+    file.write_bytes(data)
+    with pytest.raises(zoo.ZooError, match=r"m\.mat is damaged"):
+        zoo.convert(file, tmp_path / "m.safetensors", "dan")

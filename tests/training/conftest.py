@@ -1,22 +1,7 @@
-import numpy as np
 import pytest
-from PIL import Image
 
 import zoo
 from tests import support
-
-COLOURS = {"blue": (60, 60, 200), "green": (60, 200, 60), "red": (200, 60, 60)}
-
-
-@pytest.fixture(scope="session")
-def colours(tmp_path_factory):
-    """Class folders of 16 noisy pictures each."""
-    folder, rng = tmp_path_factory.mktemp("cölours"), np.random.default_rng(0)
-    for name, colour in COLOURS.items():
-        (folder / name).mkdir()
-        for index in range(16):
-            Image.fromarray(np.uint8(rng.integers(-50, 50, (12, 14, 3)) + colour)).save(folder / name / f"{index}.png")
-    return folder
 
 
 @pytest.fixture(scope="session")

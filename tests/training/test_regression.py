@@ -32,7 +32,7 @@ def test_a_narrow_dan_learns_from_records(cli, tmp_path):
     (data / "a.tfrecords").write_bytes(damaged)
     for backend in ("tf", "paddle"):
         code, out, err = cli(
-            "eval", run.best, run.last, "--data", data, "--backend", backend, "--json", "--out", tmp_path
+            "eval", run.best, run.last, "--data", data, "--backend", backend, "--json", "--out", tmp_path / backend
         )
         reports = json.loads(out)
         assert (code, [(each["split"], each["count"]) for each in reports]) == (0, [("val", 37), ("train", 99)] * 2)
@@ -43,11 +43,12 @@ def test_a_narrow_dan_learns_from_records(cli, tmp_path):
     assert reports[0]["per_output"] == pytest.approx(
         dict(zip(TRAITS, 1 - np.abs(scores - labels).mean(0), strict=True))
     )
-    with (tmp_path / "scores.csv").open() as file:
+    with (tmp_path / "paddle/scores.csv").open() as file:
         assert [float(row["mean_accuracy"]) for row in csv.DictReader(file)] == [
             each["mean_accuracy"] for each in reports
         ]
-    assert Image.open(tmp_path / "scores.png").width > 300
+    assert Image.open(tmp_path / "tf/scores.png").width > 300
+    assert "scores.csv exists" in cli("eval", run.best, "--data", data, "--out", tmp_path / "tf")[2]
 
     (clip := tmp_path / "clip").mkdir()
     for index in range(3):

@@ -154,7 +154,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_state(recipe, tmp_path):
 def test_bfloat16_is_refused_or_used(recipe, tmp_path, monkeypatch):
     with pytest.raises(zoo.ZooError, match="cannot train in bfloat16"):
         zoo.train(recipe, out=tmp_path / "no", backend="paddle", precision="bfloat16")
-    monkeypatch.setattr("zoo.tf.step.cpu_traits", lambda: {"avx512_bf16"})  # without it, TensorFlow emulates
+    monkeypatch.setattr("zoo.tf.step.has_bfloat16", lambda: True)  # without it, TensorFlow emulates
     exact = zoo.train(recipe, out=tmp_path / "a", backend="paddle", precision="auto", max_steps=3).losses
     rough = zoo.train(recipe, out=tmp_path / "b", backend="tf", precision="auto", max_steps=3).losses
     assert 1e-5 < np.abs(np.subtract(rough, exact)).max() < 0.05

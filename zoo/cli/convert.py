@@ -37,6 +37,9 @@ def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any
 @click.option("--resize", metavar="crop|stretch|letterbox")
 @click.option("--crop-fraction", type=float)
 @click.option("--interpolation", metavar="nearest|bilinear|bicubic")
+@click.option(
+    "--dtype", "--precision", metavar="float16|bfloat16|float32", help="Of the weights in a .safetensors file."
+)
 @click.option("--dry-run", is_flag=True, help="Print the mapping and write nothing.")
 @options.as_json
 def command(
@@ -47,6 +50,7 @@ def command(
     map_file: str | None,
     ema: bool,
     labels: str | None,
+    dtype: str | None,
     dry_run: bool,
     as_json: bool,
     **preprocessing: Any,
@@ -58,7 +62,7 @@ def command(
     maps = schema.unstructure(schema.structure(read_yaml(map_file), Maps, map_file)) if map_file else {}
     given = {key: value for key, value in preprocessing.items() if value is not None}
     arguments = {"model": model, "ema": ema, "labels": labels, "preprocessing": given or None, "dry_run": dry_run}
-    done = options.call(convert, source, target, fields=fields, **arguments, **maps)
+    done = options.call(convert, source, target, fields=fields, dtype=dtype, **arguments, **maps)
     if as_json:
         print_json(asdict(done))
         return

@@ -1,19 +1,21 @@
 import logging
 import time
-from pathlib import Path
+from typing import Any
 
 import click
 
+from zoo import assembly
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.files import as_path
 from zoo.tasks.protocol import Selection
 from zoo.training import score_sheet
-from zoo.training.evaluation import Evaluation, evaluations
+from zoo.training.evaluation import Evaluation, Examiner, Settings
 
 log = logging.getLogger(__name__)
 
 _MOST_ITEMS = 20
+_FACTS = ("model", "data", "split", "precision", "engine", "count")
 
 
 @click.command("eval")
@@ -22,6 +24,9 @@ _MOST_ITEMS = 20
 @options.backend
 @click.option("--split", metavar="NAME[,NAME]", help="The default is test, or else val; for regression, every split.")
 @click.option("--batch-size", default=32, show_default=True, type=click.IntRange(1))
+@click.option("--precision", default="float32", metavar="NAME[,NAME]", help="float32, bfloat16, float16, int8 or auto.")
+@click.option("--engine", metavar="native|openvino", help="The default is native, and openvino for int8.")
+@click.option("--calibrate", metavar="DIR", help="Typical images, for int8. The default is the train split.")
 @options.input_size
 @click.option("--score-threshold", type=click.FloatRange(0, 1), help="The least score of a box.  [default: 0.001]")
 @options.nms_threshold
@@ -32,60 +37,77 @@ _MOST_ITEMS = 20
 def command(
     models: tuple[str, ...],
     data: tuple[str, ...],
-    backend: str | None,
     split: str | None,
-    batch_size: int,
-    input_size: tuple[int, int] | None,
+    precision: str,
     score_threshold: float | None,
     nms_threshold: float | None,
     max_bad_records: int | None,
     confusion: str | None,
     out: str | None,
     as_json: bool,
+    **how: Any,
 ) -> None:
     """Score models: top-1 and top-5, COCO mAP, or mean accuracy; overall, and for each class or output."""
-    pictures: list[Path | None] = [as_path(confusion) if confusion else None] * len(models)
-    if len(models) > 1:
-        pictures = [each and each.with_stem(f"{each.stem}-{number}") for number, each in enumerate(pictures, 1)]
-    keep = Selection(score_threshold=score_threshold, nms_threshold=nms_threshold)
-    splits, bad = split.split(",") if split else [], 5 if max_bad_records is None else max_bad_records
-    results, began = list[Evaluation](), time.monotonic()
-    for result in evaluations(models, data, splits, backend, batch_size, input_size, keep, bad, pictures):
-        results.append(result)
-        if out:
-            score_sheet.write(as_path(out), results)
+    settings = Settings(
+        splits=_names(split),
+        precisions=_names(precision) or (precision,),
+        keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
+        max_bad_records=5 if max_bad_records is None else max_bad_records,
+        **how,
+    )
+    if out:
+        score_sheet.check_free(as_path(out))
+    for model in models[1:]:  # a misspelt one should not wait for the others
+        assembly.check_exists(model)
+    examiner, results, began = Examiner(data, settings), list[Evaluation](), time.monotonic()
+    for number, model in enumerate(models, 1):
+        picture = as_path(confusion) if confusion else None
+        if picture and len(models) > 1:
+            picture = picture.with_stem(f"{picture.stem}-{number}")
+        first = len(results)
+        for result in examiner.evaluations(model, picture):
+            results.append(result)
+            if out:
+                score_sheet.write(as_path(out), results)
         if len(models) > 1:
-            done = len(dict.fromkeys(each.model for each in results))
-            left = divmod((time.monotonic() - began) / done * (len(set(models)) - done), 60)
-            score = f"{result.metric} {result.overall[result.metric]:.2%}"
-            log.info("%s on %s: %s, %d:%02d left", result.model, result.split, score, *left)
+            left = divmod((time.monotonic() - began) / number * (len(models) - number), 60)
+            shown = ", ".join(f"{each.split} {each.overall[each.metric]:.2%}" for each in results[first:])
+            log.info("%s: %s, %d:%02d left", model, shown, *left)
     if as_json:
-        about = [{key: getattr(each, key) for key in ("model", "data", "split", "count")} for each in results]
-        print_json([facts | each.overall | each.itemized for facts, each in zip(about, results, strict=True)])
+        print_json(
+            [
+                {key: getattr(each, key) for key in _FACTS} | each.overall | each.costs | each.itemized
+                for each in results
+            ]
+        )
     else:
         _print(results, len(data) > 1)
 
 
-def _print(results: list[Evaluation], several_sets: bool) -> None:
-    def cells(values: dict[str, float], keys: list[str]) -> list[str]:
-        return [f"{values[key]:.2%}" if key in values else "" for key in keys]
+def _names(text: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",")) if text else ()
 
-    metrics = list(dict.fromkeys(key for each in results for key in each.overall))
-    splits = [f"{each.split} of {each.data}" if several_sets else each.split for each in results]
+
+def _cells(values: dict[str, float], keys: list[str], shares: bool = True) -> list[str]:
+    return [
+        format(values[key], ".2%" if shares or key == "agreement" else ".1f") if key in values else "" for key in keys
+    ]
+
+
+def _print(results: list[Evaluation], several_sets: bool) -> None:
+    metrics, costs = list(dict.fromkeys(key for each in results for key in each.overall)), list(results[0].costs)
+    facts = ["model", *["data"] * several_sets, "split", *["precision", "engine"] * bool(costs), "count"]
     rows = [
-        [each.model, split, each.count, *cells(each.overall, metrics)]
-        for each, split in zip(results, splits, strict=True)
+        [*(getattr(each, key) for key in facts), *_cells(each.overall, metrics), *_cells(each.costs, costs, False)]
+        for each in results
     ]
-    print_table(["model", "split", "count", *metrics], rows, right=["count", *metrics])
-    titles = [
-        f"{each.model} ({split})" if len(set(splits)) > 1 else each.model
-        for each, split in zip(results, splits, strict=True)
-    ]
+    print_table([*facts, *metrics, *costs], rows, right=["count", *metrics, *costs])
+    titles = score_sheet.titles(results, by_model=not costs or len({each.model for each in results}) > 1)
     for kind, first in results[0].itemized.items():
         say()
         names = list(first)
         if len(names) > _MOST_ITEMS:
             names = sorted(names, key=first.__getitem__)[:_MOST_ITEMS]
             say(f"the {_MOST_ITEMS} weakest; --json gives all")
-        columns = [cells(each.itemized.get(kind, {}), names) for each in results]
+        columns = [_cells(each.itemized.get(kind, {}), names) for each in results]
         print_table([kind, *titles], zip(names, *columns, strict=True), titles)

@@ -11,13 +11,13 @@ import click
 
 import zoo
 from zoo import backend, process
-from zoo.cli import convert, predict, show, train, verify
+from zoo.cli import bench, convert, export, predict, show, train, verify
 from zoo.cli import eval as eval_command
 from zoo.cli import list as list_command
 from zoo.cli.output import complain, printable
 from zoo.errors import CheckFailed, ZooError
 
-_NEVER_ONE_IMAGE_EAGERLY = ("predict", "eval", "train")
+_NEVER_ONE_IMAGE_EAGERLY = ("predict", "eval", "train", "bench")
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "2", "GRPC_VERBOSITY": "ERROR", "HF_HUB_VERBOSITY": "error"}
 
 
@@ -30,7 +30,7 @@ def cli() -> None:
     """
 
 
-for _module in (list_command, show, predict, verify, convert, train, eval_command):
+for _module in (list_command, show, predict, verify, convert, train, eval_command, export, bench):
     cli.add_command(_module.command)
 
 

@@ -32,6 +32,14 @@ def _size(_context: object, _option: object, text: str | None) -> tuple[int, int
 
 
 input_size = click.option("--input-size", callback=_size, metavar="N|HxW", help="In place of the model's own.")
+data_format = click.option(
+    "--data-format", metavar="NCHW|NHWC", help="The default is the framework's or format's habit."
+)
+precision = click.option(
+    "--precision", default="float32", show_default=True, metavar="float32|bfloat16|float16|int8|auto"
+)
+engine = click.option("--engine", default="native", show_default=True, metavar="native|openvino")
+calibrate = click.option("--calibrate", metavar="DIR", help="Typical images, for int8.")
 max_bad_records = click.option(
     "--max-bad-records", type=click.IntRange(0), help="Damaged TFRecords to skip in a split.  [default: 5]"
 )

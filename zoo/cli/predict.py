@@ -7,6 +7,7 @@ from attrs import asdict
 
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
+from zoo.errors import abridge
 from zoo.inference.drawing import Album
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.tasks import lookup as tasks
@@ -21,6 +22,9 @@ from zoo.tasks import lookup as tasks
 @options.nms_threshold
 @click.option("--draw", metavar="DIR", help="Write each picture there with its boxes.")
 @click.option("--average", is_flag=True, help="Average a regressor over each folder, and over the files, as one clip.")
+@options.precision
+@options.engine
+@options.calibrate
 @options.input_size
 @click.option("--batch-size", default=8, show_default=True, type=click.IntRange(1))
 @options.as_json
@@ -31,13 +35,24 @@ def command(
     draw: str | None,
     average: bool,
     input_size: tuple[int, int] | None,
+    precision: str,
+    engine: str,
+    calibrate: str | None,
     batch_size: int,
     as_json: bool,
     **selection: Any,
 ) -> None:
     """Give each image's classes, boxes or scores. An unreadable one is named and skipped, and the exit code is 2."""
     album = Album(draw, images) if draw else None
-    predictor = Predictor(model, backend=backend, input_size=input_size, batch_size=batch_size)
+    predictor = Predictor(
+        model,
+        backend=backend,
+        precision=precision,
+        engine=engine,
+        calibrate=calibrate,
+        input_size=input_size,
+        batch_size=batch_size,
+    )
     tasks.check_options(predictor.spec, {"draw": draw, "average": average})
     unreadable = 0
 
@@ -51,7 +66,7 @@ def command(
                 album.add(result.image, result.predictions)
             yield result
 
-    results = (mean_of(answers(clip), clip[0]) for clip in _clips(images)) if average else answers(images)
+    results = (mean_of(answers(clip), abridge(clip, 1)) for clip in _clips(images)) if average else answers(images)
     if as_json:
         print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results)
     else:

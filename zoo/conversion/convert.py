@@ -19,7 +19,7 @@ from zoo.spec import ModelSpec, Preprocessing
 from zoo.text import read_labels
 from zoo.variation import split_options
 from zoo.weights import architecture, catalog, layers
-from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.checkpoint import Checkpoint, stored_as
 from zoo.weights.formats import paddle_v2
 from zoo.weights.maps import NO_MAPS, Maps
 from zoo.weights.matching import Row
@@ -55,6 +55,7 @@ def convert(
     ema: bool = False,
     labels: PathLike | Sequence[str] | None = None,
     preprocessing: Preprocessing | Mapping[str, Any] | None = None,
+    dtype: str | None = None,
     dry_run: bool = False,
     **options: Any,
 ) -> Conversion:
@@ -73,6 +74,8 @@ def convert(
     )
     if (labels is not None or preprocessing) and not writer.holds_model:
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
+    if dtype is not None and not writer.holds_dtype:
+        raise ZooError(f"only a .safetensors file takes a dtype, not {path}. Write that, or use `zoo export`.")
     is_tag = isinstance(model, str) and isinstance(source, str) and source in catalog.releases(model)
     if isinstance(source, str) and source and not is_tag and not assembly.is_file(source):
         entry, tag = assembly.split_name(source)
@@ -90,6 +93,7 @@ def convert(
         result = _assemble(checkpoint, model, options, maps)
         result = evolve(result, spec=_annotated(result.spec, labels, preprocessing))
         gap = _prove(source, checkpoint, result)
+        result = evolve(result, weights=stored_as(result.weights, dtype))
         if writer.holds_model:
             assembly.warn_if_unscaled(checkpoint, result.spec)
         else:

@@ -21,6 +21,7 @@ class Target:
     from_model: Callable[[Path, ModelSpec, Weights], None] | None = None
     from_layers: Callable[[Path, list[Layer]], None] | None = None
     holds_model: bool = False  # and so its preprocessing and labels
+    holds_dtype: bool = False
 
 
 def _write_keras(path: Path, spec: ModelSpec, weights: Weights) -> None:
@@ -29,7 +30,7 @@ def _write_keras(path: Path, spec: ModelSpec, weights: Weights) -> None:
 
 _GZIP_TAR = Target(paddle_v2.FORMAT, from_layers=lambda path, layers: paddle_v2.write(path, layers, compress=True))
 TARGETS = {
-    ".safetensors": Target("twinzoo", safetensors.write, holds_model=True),
+    ".safetensors": Target("twinzoo", safetensors.write, holds_model=True, holds_dtype=True),
     ".keras": Target("Keras", _write_keras, holds_model=True),
     ".weights": Target(darknet.FORMAT, lambda path, spec, weights: darknet.write(path, spec.graph, weights)),
     ".pdparams": Target(pickled.PADDLE_FORMAT, from_layers=pickled.write_pdparams),

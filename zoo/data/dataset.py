@@ -72,7 +72,8 @@ Found = Mapping[str, Dataset | Callable[[], Dataset]]  # a reader's splits; a co
 def split_in(names: Iterable[str]) -> str:
     """The split that the first telling word of these names stands for, as in `val2017` or `instances_train`."""
     words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
-    return next((SPLITS[word] for word in words if word in SPLITS), WHOLE)
+    known = SPLITS | {"trainval": "train"}
+    return next((known[word] for word in words if word in known), WHOLE)
 
 
 def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:

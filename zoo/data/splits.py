@@ -20,6 +20,10 @@ class Splits(Mapping[str, Dataset]):
             found = next(filter(None, (read(self.path) for read in readers)), None)
         if not found:
             raise ZooError(f"{self.path} holds no {kinds}.")
+        if WHOLE in found and "train" in found:
+            raise ZooError(
+                f"{self.path} has images in splits and outside them. Move those, or name one split's folder."
+            )
         self._found = {name: found[name] for name in ("test", "val", WHOLE, "train") if name in found}
 
     def __getitem__(self, name: str) -> Dataset:

@@ -39,3 +39,14 @@ def difference(actual: Array, expected: Array) -> float:
     if not math.isfinite(gap) or (gap and not scale):
         return math.inf
     return gap / scale if gap else 0.0
+
+
+def narrowed(weights: Weights, dtype: str) -> Weights:
+    """The weights in another type. A tensor that would overflow in it stays float32."""
+    import ml_dtypes
+
+    largest = float(ml_dtypes.finfo(dtype).max)
+    return {
+        name: array.astype(dtype if float(np.abs(array).max()) <= largest else np.float32, copy=False)
+        for name, array in weights.items()
+    }

@@ -9,12 +9,29 @@ from zoo.graph.graph import Graph, Node
 
 
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
-    return fold_batch_norm(drop_dropout(graph), weights)
+    return fold_batch_norm(merge_padding(drop_dropout(graph)), weights)
 
 
 def drop_dropout(graph: Graph) -> Graph:
     dropouts = {node.name for node in graph.nodes if isinstance(node.op, ops.Dropout)}
     return _bypass(graph, graph.nodes, dropouts - set(graph.outputs))
+
+
+def merge_padding(graph: Graph) -> Graph:
+    """Make zeros around a map the padding of the convs that read it."""
+    nodes, merged = {node.name: node for node in graph.nodes}, set()
+    for pad in graph.nodes:
+        if not isinstance(pad.op, ops.Pad) or any(pad.op.channels) or pad.name in (*graph.outputs, *graph.features):
+            continue
+        readers = {}
+        for node in graph.readers[pad.name]:
+            if isinstance(op := node.op, ops.Conv) and op.padding != "same":
+                top, bottom, left, right = (a + b for a, b in zip(op.padding, pad.op.sides, strict=True))
+                readers[node.name] = evolve(node, op=evolve(op, padding=(top, bottom, left, right)))
+        if len(readers) == len(graph.readers[pad.name]):
+            nodes |= readers
+            merged.add(pad.name)
+    return _bypass(graph, tuple(nodes.values()), merged)
 
 
 def fold_batch_norm(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:

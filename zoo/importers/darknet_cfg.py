@@ -1,11 +1,11 @@
 """A Darknet `.cfg` file as a ModelSpec. Layer number n of the file is the scope `layers.n`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from zoo.errors import ZooError, abridge
 from zoo.graph import ops
@@ -23,19 +23,22 @@ _ACTIVATIONS: dict[str, tuple[ops.Function, float]] = {
     "leaky": ("leaky_relu", 0.1), "relu": ("relu", 0), "relu6": ("relu6", 0), "logistic": ("sigmoid", 0),
     "tanh": ("tanh", 0), "elu": ("elu", 0), "selu": ("selu", 0), "mish": ("mish", 0), "swish": ("silu", 0),
 }  # fmt: skip
-# Options that change what a layer computes and that we lack, each with the value that leaves it as it is.
-_NEUTRAL: dict[str, Mapping[str, str | None]] = {
-    "convolutional": dict.fromkeys(
-        ("binary", "xnor", "flipped", "antialiasing", "sway", "rotate", "stretch", "coordconv", "cbn"), "0"
-    ) | {"share_index": None},
-    "shortcut": {"alpha": "1", "beta": "1", "weights_type": "none"},
-    "route": {"groups": "1"},
-    "upsample": {"scale": "1"},
-    "maxpool": {"maxpool_depth": "0", "antialiasing": "0"},
-    "dropout": {"dropblock": "0"},
-    "softmax": {"groups": "1", "temperature": "1", "spatial": "0", "tree": None},
-    "yolo": {"new_coords": "0"},
-}  # fmt: skip
+# Each section's options; and those of any section that only Darknet's own training reads.
+_READ = {
+    "convolutional": "filters size stride stride_x stride_y pad padding dilation groups batch_normalize activation",
+    "shortcut": "from activation",
+    "route": "layers",
+    "upsample": "stride",
+    "maxpool": "size stride stride_x stride_y padding",
+    "avgpool": "",
+    "dropout": "probability",
+    "softmax": "",
+    "cost": "type scale ratio noobj thresh",
+    "yolo": "mask anchors classes scale_x_y",
+}
+_IDLE = "stopbackward onlyforward learning_rate smooth dont_update burnin_update train_only_bn assisted_excitation"
+# Any other option must have its neutral value: this one, or else 0. Those of [yolo] are for its loss, and pass.
+_NEUTRAL = dict.fromkeys(("groups", "alpha", "beta", "scale", "temperature"), "1") | {"weights_type": "none"}
 
 
 @define
@@ -74,15 +77,18 @@ class _Network:
     def __init__(self, net: _Section) -> None:
         self.size = net.whole("height"), net.whole("width")
         self.g = Builder(self.size, net.whole("channels", 3), epsilon=EPSILON)
+        self.preprocessing = evolve(PREPROCESSING, resize="letterbox" if net.whole("letter_box", 0) else "stretch")
         self.values: list[Value | None] = []  # None for a [yolo] layer, whose decoded output we do not compute
         self.heads: list[tuple[Value, tuple[tuple[float, float], ...], float]] = []
 
     def add(self, section: _Section) -> None:
-        if section.kind not in (*_NEUTRAL, "avgpool", "cost"):
-            raise ZooError(f"we do not read this section. We read {', '.join([*_NEUTRAL, 'avgpool'])}.")
-        for key, neutral in _NEUTRAL.get(section.kind, {}).items():
-            if key in section.options and re.sub(r"\.0*$", "", section.options[key]) != neutral:
-                raise ZooError(f"we do not read {key}={section.options[key]:.40}. Choose a model without it.")
+        if section.kind not in _READ:
+            raise ZooError(f"we do not read this section. We read {', '.join(_READ)}.")
+        known = [*_READ[section.kind].split(), *_IDLE.split()]
+        for key, value in section.options.items():
+            passes = key in known or (section.kind == "yolo" and key != "new_coords")
+            if not passes and re.sub(r"\.0*$", "", value) != _NEUTRAL.get(key, "0"):
+                raise ZooError(f"we do not read {key:.40}={value:.40}. Correct it, or choose a model without it.")
         with self.g.scope(f"layers.{len(self.values)}"):
             self.values.append(getattr(self, section.kind)(section))
 
@@ -171,6 +177,8 @@ class _Network:
             raise ZooError(f"its mask must count among its {len(anchors)} pairs of anchors, from 0. Correct it.")
         if self.at().channels != (needed := len(mask) * (5 + classes)):
             raise ZooError(f"{classes} classes need filters={needed} in the layer before it, not {self.at().channels}.")
+        if (before := self.g.node(self.at())) is None or not isinstance(before.op, ops.Conv):
+            raise ZooError("it must follow a [convolutional] layer that is linear and has no batch norm.")
         self.heads.append((self.at(), tuple(anchors[index] for index in mask), section.one("scale_x_y", float, 1.0)))
 
     def vector(self, x: Value) -> Value:
@@ -185,7 +193,7 @@ class _Network:
             outputs, task = (self.vector(self.at()),), Classification()
         else:
             outputs, task = (self.at(),), FeatureMaps()
-        return with_size(ModelSpec(self.g.finish(*outputs), task, PREPROCESSING, name=name), self.size)
+        return with_size(ModelSpec(self.g.finish(*outputs), task, self.preprocessing, name=name), self.size)
 
 
 def read(path: Path) -> ModelSpec:

@@ -7,20 +7,21 @@ import numpy as np
 from attrs import evolve, frozen
 from PIL import Image
 
-from zoo import assembly
 from zoo import backend as backends
 from zoo.data.images import Picture, UnreadableImage, expand_folders
-from zoo.data.prefetch import batched, prefetched
+from zoo.data.prefetch import batched, prefetched, spread
 from zoo.data.preprocessing import Frame, framed, preprocess
-from zoo.errors import ZooError, unknown
+from zoo.errors import ZooError
 from zoo.files import PathLike
 from zoo.graph.arrays import Array, in_layout, relayout
 from zoo.graph.optimize import for_inference
+from zoo.inference import engines, snapshot
 from zoo.schema import count, structure
-from zoo.spec import ModelSpec
 from zoo.tasks import lookup as tasks
 from zoo.tasks.protocol import Prediction, Selection
-from zoo.variation import Variation, with_size
+from zoo.variation import with_size
+
+MOST_TO_CALIBRATE = 128
 
 
 @frozen
@@ -35,8 +36,9 @@ class Result:
 class Predictor:
     """Runs a snapshot of a built model, or the pretrained model of a name, `name.tag` or saved file.
 
-    A built model brings its own backend and data_format; either can be overridden.
-    Raises ZooError for a name without pretrained weights.
+    A built model brings its own backend and data_format; either can be overridden. `precision` is float32, bfloat16,
+    float16, int8 or auto. `engine` is native or openvino, which needs no backend. int8 needs openvino, and pictures
+    to `calibrate` on. Raises ZooError for a name without pretrained weights, or a precision that cannot be had.
     """
 
     def __init__(
@@ -46,28 +48,25 @@ class Predictor:
         backend: str | None = None,
         data_format: str | None = None,
         precision: str = "float32",
+        engine: str = "native",
+        calibrate: Picture | Iterable[Picture] | None = None,
         input_size: int | tuple[int, int] | None = None,
         batch_size: int = 8,
     ) -> None:
-        if precision != "float32":
-            raise unknown("precision", precision, ["float32"])
         self._batch_size = count(batch_size, "batch_size")
-        if isinstance(model, str | os.PathLike | assembly.Assembly):
+        if snapshot.is_live(model):
+            data_format = data_format or backends.identify(model)[1].data_format
+            backend = backend or backends.owner_name(model)
+        elif engine == engines.NATIVE:
             backend = backends.choose(backend)
-            found = model if isinstance(model, assembly.Assembly) else assembly.pretrained(model, {})
-            spec, weights = found.spec, found.weights
-            framework = backends.load(backend)
-        else:
-            source, identity = backends.identify(model)
-            spec, weights = identity.spec, source.get_weights(model, identity.spec.graph)
-            framework = source if backend is None else backends.load(backend)
-            data_format = data_format or identity.data_format
-        self.spec = spec = _at_size(spec, input_size)
-        self.data_format = backends.data_format(framework, data_format)
-        self._engine_format = framework.DATA_FORMAT
+        found, runtime = snapshot.take(model, input_size), engines.runtime(engine, backend)
+        self.spec = spec = found.spec
+        self.precision = engines.precision(precision, runtime, engine)
+        self.data_format = backends.data_format(runtime, data_format)
+        self._engine_format = runtime.DATA_FORMAT
         self._sizes = {spec.input_size}
-        graph, weights = for_inference(spec.graph, weights)
-        self._runner = framework.compile(evolve(spec, graph=graph), weights)
+        graph, weights = for_inference(spec.graph, found.weights)
+        self._runner = runtime.compile(evolve(spec, graph=graph), weights, self.precision, self._calibration(calibrate))
 
     def run(self, batch: Array) -> Array | list[Array]:
         """The raw outputs for a preprocessed batch. Input and maps are in `data_format`."""
@@ -150,6 +149,18 @@ class Predictor:
             raise ZooError(f"the outputs of {self.spec.name} are not finite. Check its weights and preprocessing.")
         return [relayout(output, self._engine_format, "NHWC") for output in outputs]
 
+    def _calibration(self, pictures: Picture | Iterable[Picture] | None) -> list[Array]:
+        """Batches of one, spread evenly over the pictures, which a folder has sorted by class."""
+        if (pictures is None) == (self.precision == engines.CALIBRATED):
+            raise ZooError(
+                f"{engines.CALIBRATED} and calibrate go together. Give --calibrate a folder of typical images."
+            )
+        every = [] if pictures is None else list(_pictures(pictures))
+        if pictures is not None and not every:
+            raise ZooError("there are no images to calibrate on. Give some.")
+        inputs = prefetched(lambda each: preprocess(each, self.spec)[None], spread(every, MOST_TO_CALIBRATE), 8)
+        return [np.ascontiguousarray(relayout(each, "NHWC", self._engine_format)) for each in inputs]
+
     def _check(self, batch: Array) -> None:
         shape = relayout(batch, self.data_format, "NCHW").shape
         fits = batch.ndim == 4 and batch.size and shape[1] == self.spec.in_channels and batch.dtype.kind == "f"
@@ -170,13 +181,6 @@ def mean_of(frames: Iterable[Result], name: str | None) -> Result:
         pairs = zip(mean or frame.predictions, frame.predictions, strict=True)
         mean = [evolve(old, score=old.score + (new.score - old.score) / count) for old, new in pairs]
     return Result(name, tuple(mean), None if count else f"{name or 'the clip'} has no readable frame. Give some.")
-
-
-def _at_size(spec: ModelSpec, size: object) -> ModelSpec:
-    resized = structure({"input_size": size}, Variation, spec.name).apply(spec)
-    if resized.graph.params != spec.graph.params:
-        raise ZooError(f"the weights of {spec.name} fix its input at {spec.input_size}. Leave out input_size.")
-    return resized
 
 
 def _path(picture: object) -> str | None:

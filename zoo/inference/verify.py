@@ -8,12 +8,11 @@ from typing import Any, get_args
 import numpy as np
 from attrs import evolve, frozen
 
-from zoo import assembly
 from zoo import backend as backends
 from zoo.errors import ZooError
 from zoo.files import PathLike
-from zoo.graph.arrays import PARITY, Array, DataFormat, Weights, difference, relayout
-from zoo.graph.initializers import lively_weights
+from zoo.graph.arrays import PARITY, Array, DataFormat, difference, relayout
+from zoo.inference import snapshot
 from zoo.schema import count
 from zoo.spec import FeatureMaps, Identity, ModelSpec
 from zoo.variation import with_size
@@ -49,7 +48,8 @@ def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any
     A plain name gets random weights and statistics; `name.tag`, a file or a built model keeps its own.
     `options` are those of `build` that shape the model. A difference is reported in the result, not raised.
     """
-    spec, weights = _subject(model, options, count(seed, "seed", 0))
+    found = snapshot.or_lively(model, options, count(seed, "seed", 0))
+    spec, weights = found.spec, found.weights
     names = backends.installed() or [backends.choose(None)]
     if len(names) == 1:
         log.warning("only the %s backend is installed, so only its two layouts are compared.", names[0])
@@ -74,16 +74,3 @@ def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any
         comparisons.append(Comparison(name, layout, max(gaps), wrong))
     ok = all(comparison.first_different_layer is None for comparison in comparisons)
     return Verification(spec.name, ok, " ".join(first), tuple(comparisons))
-
-
-def _subject(model: PathLike | backends.Model, options: dict[str, Any], seed: int) -> tuple[ModelSpec, Weights]:
-    if backends.owner(model) is not None:
-        if options:
-            raise ZooError("a built model is verified as it is. Leave out the options, or give its name.")
-        backend, identity = backends.identify(model)
-        return identity.spec, backend.get_weights(model, identity.spec.graph)
-    if assembly.is_file(model) or assembly.split_name(model)[1]:
-        found = assembly.pretrained(model, options)
-        return found.spec, found.weights
-    spec = assembly.describe(model, options)
-    return spec, lively_weights(spec.graph, seed)

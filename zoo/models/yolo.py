@@ -1,7 +1,6 @@
 """YOLOv3 (Redmon and Farhadi, 2018). The layers come in the order of the official cfg files."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from attrs import evolve, field, frozen
 
@@ -13,7 +12,6 @@ from zoo.schema import within
 from zoo.spec import Detection, ModelSpec
 
 Anchors = tuple[tuple[tuple[float, float], ...], ...]
-Resize = Literal["stretch", "letterbox"]
 COCO_CLASSES = 80
 
 
@@ -23,7 +21,6 @@ class Cfg:
     anchors: Anchors  # a group for each output, coarsest first
     width: int = field(default=512, validator=within(8))  # of the coarsest neck; halves at each finer one
     spp: tuple[int, ...] = field(default=(), validator=within(1))  # the windows of spatial pyramid pooling
-    resize: Resize = "stretch"
 
 
 def head(g: Builder, x: Value, width: int, anchors: Sequence[object]) -> Value:
@@ -55,5 +52,5 @@ def describe(cfg: Cfg) -> ModelSpec:
         with g.scope(f"levels.{level}"):
             x = neck(g, merge(g, x, features[-1 - level], width), width, ()) if level else neck(g, x, width, cfg.spp)
             outputs.append(head(g, x, 2 * width, anchors))
-    preprocessing = evolve(cfg.backbone.preprocessing, resize=cfg.resize, crop_fraction=1.0)
+    preprocessing = evolve(cfg.backbone.preprocessing, resize="stretch", crop_fraction=1.0)
     return ModelSpec(g.finish(*outputs, features=features), Detection(cfg.anchors), preprocessing)

@@ -1,10 +1,10 @@
 """YOLOv3-tiny: a plain stack of convs and pools, and two outputs."""
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from zoo.graph.builder import Builder
 from zoo.models.darknet import EPSILON, PREPROCESSING, unit
-from zoo.models.yolo import Resize, head, merge
+from zoo.models.yolo import head, merge
 from zoo.schema import within
 from zoo.spec import Detection, ModelSpec
 
@@ -15,7 +15,6 @@ Group = tuple[tuple[float, float], ...]
 class Cfg:
     anchors: tuple[Group, Group]  # coarsest first
     width: int = field(default=16, validator=within(1))
-    resize: Resize = "stretch"
 
 
 def describe(cfg: Cfg) -> ModelSpec:
@@ -32,5 +31,5 @@ def describe(cfg: Cfg) -> ModelSpec:
         coarse = head(g, x, 32 * cfg.width, cfg.anchors[0])
     with g.scope("levels.1"):
         fine = head(g, merge(g, x, features[-2], 8 * cfg.width), 16 * cfg.width, cfg.anchors[1])
-    preprocessing = evolve(PREPROCESSING, resize=cfg.resize)
+    preprocessing = PREPROCESSING
     return ModelSpec(g.finish(coarse, fine, features=features), Detection(cfg.anchors), preprocessing)

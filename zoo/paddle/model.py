@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from zoo.graph.arrays import Array, Weights
+from zoo.graph.arrays import Array, Weights, narrowed
 from zoo.graph.graph import Graph, Node
 from zoo.paddle.ops import Site, lower
 from zoo.spec import Identity, ModelSpec
@@ -56,6 +56,8 @@ def sublayer(model: nn.Layer, name: str) -> nn.Layer:
 
 def build(identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32") -> nn.Layer:
     model = Network(identity)
+    if dtype == "float16" and paddle.device.get_device() == "cpu":  # which has no kernels for it
+        weights, dtype = narrowed(weights, dtype), "float32"
     if paddle.get_default_dtype() != dtype:
         model.to(dtype=dtype)
     set_weights(model, identity.spec.graph, weights)

@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,17 +10,36 @@ import numpy as np
 import paddle
 from paddle import inference, nn
 
-from zoo.backend import Runner
+from zoo.backend import Artifact, Runner
 from zoo.graph import ops
-from zoo.graph.arrays import Array, DataFormat, Weights
+from zoo.graph.arrays import Array, DataFormat, Weights, in_layout, narrowed
+from zoo.graph.graph import INPUT
+from zoo.paddle import arrays
 from zoo.paddle.model import build
-from zoo.process import cpu_count
+from zoo.process import cpu_count, cpu_has_bfloat16
 from zoo.spec import Identity, ModelSpec
 
+TITLE = "Paddle"
 DATA_FORMAT: DataFormat = "NCHW"
 
 # Tracing switches the whole process to static mode.
 _tracing = threading.Lock()
+
+
+def _on_gpu() -> bool:
+    return bool(paddle.device.get_device().startswith("gpu"))
+
+
+def inference_precisions() -> dict[str, str]:
+    half = "" if _on_gpu() else "the weights are rounded to float16, and the arithmetic is float32"
+    return {"float32": "", "float16": half} | ({"bfloat16": ""} if _on_gpu() or cpu_has_bfloat16() else {})
+
+
+def dtypes() -> dict[str, str]:
+    """On a CPU, only `paddle.inference` has bfloat16 kernels."""
+    return {name: note for name, note in inference_precisions().items() if _on_gpu() or name != "bfloat16"} | {
+        "float64": ""
+    }
 
 
 @contextmanager
@@ -44,33 +63,73 @@ def run(model: nn.Layer, batch: Array) -> list[Array]:
     return [output.numpy() for output in (outputs if isinstance(outputs, list | tuple) else [outputs])]
 
 
-def compile(spec: ModelSpec, weights: Weights) -> Runner:
-    size = spec.input_size if spec.graph.fixed_size else (None, None)
-    signature = [paddle.static.InputSpec([None, spec.in_channels, *size], "float32", "input")]
-    with _tracing, tempfile.TemporaryDirectory() as folder:
-        model, prefix = build(Identity(spec, DATA_FORMAT), weights), str(Path(folder, "model"))
+def devices(model: nn.Layer, batch: Array) -> list[str]:
+    with inference_mode(model), paddle.no_grad():
+        return [str(output.place) for output in model(paddle.to_tensor(batch))]
+
+
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+    with tempfile.TemporaryDirectory() as folder:
+        rounded = narrowed(weights, precision) if precision == "float16" else weights
+        write_program(Path(folder), Artifact(spec, rounded, DATA_FORMAT))
+        return open_program(Path(folder), spec, precision)
+
+
+class _Program(nn.Layer):
+    """It computes in NCHW, because oneDNN gets Paddle's NHWC wrong."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        super().__init__()
+        self.model, self._artifact = build(Identity(artifact.spec, DATA_FORMAT), artifact.weights), artifact
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
+        outputs = self._artifact.around(arrays, self._listed, DATA_FORMAT, x)
+        return outputs if self._artifact.spec.returns_list else outputs[0]
+
+    def _listed(self, x: paddle.Tensor) -> list[paddle.Tensor]:
+        return self.model(x) if self._artifact.spec.returns_list else [self.model(x)]
+
+
+paddle.jit.not_to_static(Artifact.around)
+
+
+def write_program(folder: Path, artifact: Artifact) -> None:
+    """model.json and model.pdiparams, as `paddle.jit.load` and `paddle.inference` read them."""
+    spec = artifact.spec
+    shape = in_layout(artifact.data_format, spec.in_channels, *artifact.size or (None, None))
+    signature = [paddle.static.InputSpec([None, *shape], "float32", INPUT)]
+    with _tracing:
+        model = _Program(artifact)
         with inference_mode(model):
-            paddle.jit.save(paddle.jit.to_static(model, signature, full_graph=True), prefix)
-        predictor = inference.create_predictor(_config(prefix, spec))
+            paddle.jit.save(paddle.jit.to_static(model, signature, full_graph=True), str(folder / "model"))
+
+
+def open_program(folder: Path, spec: ModelSpec, precision: str) -> Runner:
+    with _tracing:
+        predictor = inference.create_predictor(_config(folder, spec, precision))
     busy = threading.Lock()
 
     def runner(batch: Array) -> list[Array]:
         with busy:
-            predictor.get_input_handle("input").copy_from_cpu(np.ascontiguousarray(batch))
+            predictor.get_input_handle(INPUT).copy_from_cpu(np.ascontiguousarray(batch))
             predictor.run()
             return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     return runner
 
 
-def _config(prefix: str, spec: ModelSpec) -> inference.Config:
-    config = inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+def _config(folder: Path, spec: ModelSpec, precision: str) -> inference.Config:
+    config = inference.Config(str(folder / "model.json"), str(folder / "model.pdiparams"))
     config.disable_glog_info()
-    if paddle.device.get_device().startswith("gpu"):
-        config.enable_use_gpu(256, int(paddle.device.get_device().partition(":")[2]))
-    else:
-        config.enable_onednn()
-        if any(isinstance(node.op, ops.Activation) and node.op.function == "leaky_relu" for node in spec.graph.nodes):
-            config.delete_pass("conv_activation_onednn_fuse_pass")  # crashes the process on a leaky ReLU
-        config.set_cpu_math_library_num_threads(cpu_count())
+    if _on_gpu():
+        kinds = {"float32": "Float32", "float16": "Half", "bfloat16": "Bfloat16"}
+        card = int(paddle.device.get_device().partition(":")[2])
+        config.enable_use_gpu(256, card, getattr(inference.PrecisionType, kinds[precision]))
+        return config
+    config.enable_onednn()
+    if precision == "bfloat16":
+        config.enable_onednn_bfloat16()
+    if any(isinstance(node.op, ops.Activation) and node.op.function == "leaky_relu" for node in spec.graph.nodes):
+        config.delete_pass("conv_activation_onednn_fuse_pass")  # crashes the process on a leaky ReLU
+    config.set_cpu_math_library_num_threads(cpu_count())
     return config

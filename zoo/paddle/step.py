@@ -11,8 +11,7 @@ from paddle import Tensor
 from zoo.graph.arrays import Array, Weights
 from zoo.namespace import Loss
 from zoo.paddle import arrays, model
-from zoo.paddle.runtime import DATA_FORMAT
-from zoo.spec import Identity, ModelSpec
+from zoo.spec import Identity
 
 
 def precisions() -> tuple[str, ...]:
@@ -23,17 +22,23 @@ class Engine:
     xp = arrays
 
     def __init__(
-        self, spec: ModelSpec, weights: Weights, loss: Loss, frozen: Collection[str], precision: str, graph_mode: bool
+        self,
+        identity: Identity,
+        weights: Weights,
+        loss: Loss,
+        frozen: Collection[str],
+        precision: str,
+        graph_mode: bool,
     ) -> None:
         self._tracer = paddle.base.framework._dygraph_tracer()
         self._found = paddle.get_rng_state(), self._tracer._train_mode
-        layer = model.build(Identity(spec, DATA_FORMAT), weights, dtype=precision)
+        layer = model.build(identity, weights, dtype=precision)
         layer.train()
-        self.variables = model.variables(layer, spec.graph)
+        self.variables = model.variables(layer, identity.spec.graph)
         for name in frozen:
             model.sublayer(layer, name).training = False
             model.sublayer(layer, name)._use_global_stats = True  # holds a batch norm's statistics under to_static too
-            for role in spec.graph.layers[name]:
+            for role in identity.spec.graph.layers[name]:
                 self.variables[f"{name}.{role}"].stop_gradient = True
         self._trained = {name: tensor for name, tensor in self.variables.items() if not tensor.stop_gradient}
         self._forward = paddle.jit.to_static(layer, full_graph=True) if graph_mode else layer

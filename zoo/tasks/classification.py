@@ -1,6 +1,7 @@
 """Classification, as a `TaskModule`."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import evolve
@@ -51,6 +52,10 @@ def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) 
     probabilities = np.zeros(spec.num_classes, np.float32)
     probabilities[stored] = 1
     return probabilities
+
+
+def sample_target(spec: ModelSpec) -> Array:
+    return np.eye(1, spec.num_classes, dtype=np.float32).ravel()
 
 
 def mixed(own: Array, other: Array, share: float) -> Array:
@@ -105,6 +110,10 @@ class _Tally:
             per_class={names[index]: pairs[index, index] / total for index, total in totals.items()},
             confusion=confusion,
         )
+
+
+def agree(first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+    return first[0].index == second[0].index
 
 
 def scorer(spec: ModelSpec, dataset: Dataset, keep: Selection) -> _Tally:

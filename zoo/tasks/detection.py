@@ -1,6 +1,7 @@
 """Detection, as a `TaskModule`. A target is rows of x1, y1, x2, y2 in the input's pixels, the class, and a score."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import evolve
@@ -18,10 +19,18 @@ from zoo.spec import Identity, ModelSpec
 from zoo.tasks import classes, yolo_boxes
 from zoo.tasks.average_precision import average_precision
 from zoo.tasks.protocol import Prediction, Scores, Selection
-from zoo.tasks.yolo_loss import YoloLoss
+from zoo.tasks.yolo_loss import YoloLoss, check_settings
 
 NAME, METRIC, SCORES_EVERY_SPLIT = "detection", "map50", False
-OPTIONS: tuple[str, ...] = ("top_k", "score_threshold", "nms_threshold", "draw", "label_smoothing")
+OPTIONS: tuple[str, ...] = (
+    "top_k",
+    "score_threshold",
+    "nms_threshold",
+    "draw",
+    "decode",
+    "label_smoothing",
+    "ignore_threshold",
+)
 
 _SCORE_TO_SHOW, _SCORE_TO_RANK, _NMS, _MOST_BOXES = 0.25, 0.001, 0.45, 100
 _OBJECT_PRIOR = 0.01
@@ -38,6 +47,8 @@ def open_splits(data: PathLike, max_bad_records: int = 0) -> Splits:
 
 def adapted(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
     """A new head starts out expecting few objects. At even odds, the background would swamp the first steps."""
+    if not any(map(len, train.targets)):
+        raise ZooError(f"the training images of {train.origin} have no boxes. Add some.")
     spec, weights = classes.for_data(spec, weights, train, seed)
     for name in (name for name in spec.graph.head_params if name.endswith(".bias") and not weights[name].any()):
         bias = np.zeros_like(weights[name]).reshape(-1, 5 + spec.num_classes)
@@ -65,12 +76,18 @@ def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) 
     return (rows if len(rows) else np.zeros((1, 6))).astype(np.float32)
 
 
+def sample_target(spec: ModelSpec) -> Array:
+    return np.array([[0, 0, side / 2, side / 2, 0, 1] for side in spec.input_size], np.float32)
+
+
 def mixed(own: Array, other: Array, share: float) -> Array:
     parts = [np.column_stack([rows[:, :5], rows[:, 5] * weight]) for rows, weight in ((own, share), (other, 1 - share))]
     return np.concatenate(parts)
 
 
 def objective(identity: Identity, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
+    check_settings(ignore_threshold, smoothing)
+
     def loss(xp: Namespace, outputs: list[Tensor], targets: Tensor) -> Tensor:
         compute = YoloLoss(xp, identity, ignore_threshold, smoothing)
         return compute(outputs, targets[:, :, :4], targets[:, :, 4], targets[:, :, 5])
@@ -118,6 +135,14 @@ class _Boxes:
             per_class={name: float(row.mean()) for name, row in by_class.items()},
             per_class_50={name: float(row[0]) for name, row in by_class.items()},
         )
+
+
+def agree(first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+    """Whether the best boxes have one class and overlap by half, or neither has a box."""
+    if not (first and second):
+        return not first and not second
+    corners = np.array([first[0].box, second[0].box])
+    return first[0].index == second[0].index and len(yolo_boxes.select(corners, np.ones((2, 1)), 0, 0.5, 2)[0]) == 1
 
 
 def scorer(spec: ModelSpec, dataset: Dataset, keep: Selection) -> _Boxes:

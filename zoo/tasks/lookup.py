@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from zoo.errors import ZooError
 from zoo.files import PathLike
+from zoo.namespace import Ending
 from zoo.spec import Classification, Detection, ModelSpec, Regression
-from zoo.tasks import classification, detection, regression
+from zoo.tasks import classification, detection, regression, yolo_boxes
 from zoo.tasks.protocol import TaskModule
 
 _MODULES: dict[type, TaskModule] = {Classification: classification, Detection: detection, Regression: regression}
@@ -17,7 +18,7 @@ def of(spec: ModelSpec) -> TaskModule:
     return _MODULES[type(spec.task)]
 
 
-def named(name: str | None) -> TaskModule:
+def named(name: str) -> TaskModule:
     return next(module for module in _MODULES.values() if name == module.NAME)
 
 
@@ -29,6 +30,12 @@ def for_training(spec: ModelSpec, data: PathLike, asked: object) -> TaskModule:
     if asked not in (None, own.NAME):
         raise ZooError(f"{spec.name} is for {own.NAME}, and cannot be trained for {asked!r}. Leave out task.")
     return own
+
+
+def ending(spec: ModelSpec) -> Ending:
+    """What `decode` adds to an export."""
+    check_options(spec, {"decode": True})
+    return yolo_boxes.ending(spec)
 
 
 def check_options(spec: ModelSpec, options: Mapping[str, object]) -> None:

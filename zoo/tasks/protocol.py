@@ -1,9 +1,10 @@
 """What the loop, the Predictor and `evaluate` need of a task. The module of each task implements it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Protocol
 
-from attrs import asdict, field, frozen
+from attrs import field, fields_dict, frozen
 
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
@@ -50,11 +51,11 @@ class Scores:
 
     @property
     def overall(self) -> dict[str, float]:
-        return {key: value for key, value in asdict(self, recurse=False).items() if isinstance(value, float)}
+        return {key: value for key in fields_dict(Scores) if isinstance(value := getattr(self, key), float)}
 
     @property
     def itemized(self) -> dict[str, dict[str, float]]:
-        return {key: value for key, value in asdict(self, recurse=False).items() if key.startswith("per_") and value}
+        return {key: value for key in fields_dict(Scores) if key.startswith("per_") and (value := getattr(self, key))}
 
 
 class Scorer(Protocol):
@@ -82,6 +83,9 @@ class TaskModule(Protocol):
     def target(self, stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) -> Array:
         """What the loss takes for one augmented input. A batch is padded with zeros along the first axis."""
 
+    def sample_target(self, spec: ModelSpec) -> Array:
+        """Any target that the loss takes, for timing."""
+
     def mixed(self, own: Array, other: Array, share: float) -> Array:
         """The target of a mixup of two pictures."""
 
@@ -90,5 +94,8 @@ class TaskModule(Protocol):
 
     def decode(self, spec: ModelSpec, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
         """The answers for one picture."""
+
+    def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+        """Whether two answers for one picture are the same to a user."""
 
     def scorer(self, spec: ModelSpec, dataset: Dataset, keep: Selection) -> Scorer: ...

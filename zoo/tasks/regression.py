@@ -1,6 +1,8 @@
 """Regression, as a `TaskModule`."""
 
 import logging
+import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -30,7 +32,7 @@ NAME, METRIC, SCORES_EVERY_SPLIT = "regression", "mean_accuracy", True
 OPTIONS: tuple[str, ...] = ("average",)
 _SIGMOID = ops.Activation("sigmoid")
 
-mixed = classification.mixed
+mixed, sample_target = classification.mixed, classification.sample_target
 
 
 def suits(data: PathLike) -> bool:
@@ -107,6 +109,11 @@ class _Errors:
         return Scores(
             mean_accuracy=float(accuracies.mean()), per_output=dict(zip(self._names, accuracies.tolist(), strict=True))
         )
+
+
+def agree(first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+    """Whether each output is within 0.01, or 1% for one above 1."""
+    return all(math.isclose(a.score, b.score, rel_tol=0.01, abs_tol=0.01) for a, b in zip(first, second, strict=True))
 
 
 def scorer(spec: ModelSpec, dataset: Dataset, keep: Selection) -> _Errors:

@@ -6,6 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from zoo.graph.arrays import Array
+from zoo.namespace import NUMPY, Arithmetic, Ending, Tensor
 from zoo.spec import Detection, ModelSpec
 
 MAX_LOG_SIZE = 10.0  # keeps exp finite; a box of e**10 anchors covers any picture
@@ -38,13 +39,31 @@ def slots(task: Detection, strides: tuple[float, ...], sizes: tuple[tuple[int, i
 
 def decode(spec: ModelSpec, maps: list[Array]) -> tuple[Array, Array]:
     """One picture's maps, channels last, as corners in the input's pixels, and objectness times each class's score."""
-    from scipy.special import expit
+    sizes = tuple((each.shape[0], each.shape[1]) for each in maps)
+    corners, scores = _decoded(NUMPY, spec, sizes, [each[None].astype(np.float32) for each in maps])
+    return corners[0], scores[0]
 
-    where = slots(spec.task, strides(spec), tuple(each.shape[:2] for each in maps))
-    raw = np.concatenate([each.reshape(-1, 5 + spec.num_classes) for each in maps]).astype(np.float32)
-    centres = where.origin + expit(raw[:, :2]) * where.span
-    halves = where.anchor * np.exp(np.minimum(raw[:, 2:4], MAX_LOG_SIZE)) / 2
-    return np.hstack([centres - halves, centres + halves]).astype(np.float32), expit(raw[:, 4:5]) * expit(raw[:, 5:])
+
+def ending(spec: ModelSpec) -> Ending:
+    """The same for a batch, inside an export."""
+    sizes = tuple((spec.graph.shapes[name][1], spec.graph.shapes[name][2]) for name in spec.graph.outputs)
+    count = len(slots(spec.task, strides(spec), sizes).anchor)
+    return Ending(
+        {"boxes": (count, 4), "scores": (count, spec.num_classes)},
+        lambda xp, maps: _decoded(xp, spec, sizes, maps),
+    )
+
+
+def _decoded(xp: Arithmetic, spec: ModelSpec, sizes: tuple[tuple[int, int], ...], maps: list[Tensor]) -> list[Tensor]:
+    assert isinstance(spec.task, Detection)
+    where, width = slots(spec.task, strides(spec), sizes), 5 + spec.num_classes
+    counts = [rows * columns * len(anchors) for (rows, columns), anchors in zip(sizes, spec.task.anchors, strict=True)]
+    # The product keeps Paddle from fusing a transpose with the reshape, at which it fails.
+    raw = xp.concat([xp.reshape(x * 1.0, [-1, count, width]) for x, count in zip(maps, counts, strict=True)], 1)
+    origin, span, half = (xp.tensor(each[None], raw) for each in (where.origin, where.span, where.anchor / 2))
+    centres = xp.sigmoid(raw[:, :, :2]) * span + origin
+    halves = xp.exp(xp.minimum(raw[:, :, 2:4], MAX_LOG_SIZE)) * half
+    return [xp.concat([centres - halves, centres + halves], 2), xp.sigmoid(raw[:, :, 5:]) * xp.sigmoid(raw[:, :, 4:5])]
 
 
 def select(corners: Array, scores: Array, least: float, overlap: float, most: int) -> tuple[Array, Array]:

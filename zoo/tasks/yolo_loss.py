@@ -10,6 +10,11 @@ from zoo.tasks import yolo_boxes
 _TINY = 1e-6
 
 
+def check_settings(ignore_threshold: float, smoothing: float) -> None:
+    if not (0 <= ignore_threshold <= 1 and 0 <= smoothing <= 0.5):
+        raise ZooError("a detector's ignore_threshold must be between 0 and 1, and its smoothing between 0 and 0.5.")
+
+
 class YoloLoss:
     """YOLOv3's loss: the sum over each picture's predictions, and the mean over the batch.
 
@@ -22,8 +27,7 @@ class YoloLoss:
         spec = identity.spec
         if not isinstance(spec.task, Detection):
             raise ZooError(f"{spec.name} is not a detector, so it has no YOLO loss.")
-        if not (0 <= ignore_threshold <= 1 and 0 <= smoothing <= 0.5):
-            raise ZooError("ignore_threshold must be between 0 and 1, and smoothing between 0 and 0.5.")
+        check_settings(ignore_threshold, smoothing)
         self._xp, self._task, self._strides, self._classes = xp, spec.task, yolo_boxes.strides(spec), spec.num_classes
         self._channels_first = identity.data_format == "NCHW"
         self._ignore_threshold, self._smoothing = ignore_threshold, smoothing

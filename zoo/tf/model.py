@@ -22,9 +22,17 @@ _ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", 
 
 
 def build(
-    identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32", for_training: bool = False
+    identity: Identity,
+    weights: Weights,
+    seed: int = 0,
+    dtype: str = "float32",
+    for_training: bool = False,
+    exact_heads: bool = False,
 ) -> keras.Model:
-    """`dtype` is a Keras policy. `for_training` takes faster layers, for our own loop at the spec's input size."""
+    """`dtype` is a Keras policy. `for_training` takes faster layers, for our own loop at the spec's input size.
+
+    With `exact_heads`, the heads and all after them are float32, so that close scores do not round to a tie.
+    """
     spec, data_format = identity.spec, identity.data_format
     graph = spec.graph
     height, width = spec.input_size if graph.fixed_size else (None, None)
@@ -35,6 +43,7 @@ def build(
     )
     turned = data_format == "NCHW" and not runs_channels_first()
     inner: DataFormat = "NHWC" if turned else data_format
+    exact = set[str]()
 
     def turn(x: Any, name: str, axes: tuple[int, int, int]) -> Any:
         return keras.layers.Permute(axes, name=name, dtype=dtype)(x) if turned and len(x.shape) == 4 else x
@@ -42,7 +51,10 @@ def build(
     def apply(node: Node, inputs: list[Any]) -> Any:
         first = node.inputs[0]
         source = None if first == INPUT else graph[first].op
-        return lower(node.op, Site(node.name, graph.shapes[first], source, inner, dtype, seed, for_training), *inputs)
+        if exact_heads and (node.name in graph.heads or exact.intersection(node.inputs)):
+            exact.add(node.name)
+        policy = "float32" if node.name in exact else dtype
+        return lower(node.op, Site(node.name, graph.shapes[first], source, inner, policy, seed, for_training), *inputs)
 
     outputs = graph.run(turn(carrier.layer(dtype)(image), f"{INPUT}-nhwc", (2, 3, 1)), apply)
     outputs = [turn(output, f"output-{index}-nchw", (3, 1, 2)) for index, output in enumerate(outputs)]
@@ -99,4 +111,8 @@ def get_weights(model: keras.Model, graph: Graph) -> Weights:
 
 def set_weights(model: keras.Model, graph: Graph, weights: Weights) -> None:
     for name, variable in variables(model, graph).items():
-        variable.assign(np.array(to_native(weights[name], variable.shape), variable.dtype, order="C"))
+        with np.errstate(over="ignore"):
+            native = np.array(to_native(weights[name], variable.shape), variable.dtype, order="C")
+        if variable.dtype == "float16" and np.isinf(native).any():
+            raise ZooError(f"{name} holds numbers too large for float16. Choose float32 or bfloat16.")
+        variable.assign(native)

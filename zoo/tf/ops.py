@@ -16,7 +16,6 @@ from zoo.graph.ops import Shape
 from zoo.tf.layers import LRN, FusedBatchNorm
 
 Tensor = Any
-_LOWEST = float(np.finfo(np.float32).min)
 
 
 @frozen
@@ -41,6 +40,10 @@ class Site:
     @property
     def axis(self) -> int:
         return channel_axis(self.data_format)
+
+    @property
+    def lowest(self) -> float:
+        return -65504.0 if self.dtype == "float16" else -3e38
 
     @property
     def seed(self) -> int:
@@ -70,7 +73,7 @@ def _window(op: ops.Window, site: Site, x: Tensor, zeros_serve: bool = True) -> 
     if zeros_serve:
         return layers.ZeroPadding2D((sides[:2], sides[2:]), **site.spatial("pad"))(x), "valid"
     widths = [(0, 0), *in_layout(site.data_format, (0, 0), sides[:2], sides[2:])]
-    return _helper(site, "pad", keras.ops.pad(x, widths, constant_values=_LOWEST)), "valid"
+    return _helper(site, "pad", keras.ops.pad(x, widths, constant_values=site.lowest)), "valid"
 
 
 def _helper(site: Site, part: str, result: Tensor) -> Tensor:
@@ -128,7 +131,7 @@ def _lrn(op: ops.LRN, site: Site, x: Tensor) -> Tensor:
 def _activation(op: ops.Activation, site: Site, x: Tensor) -> Tensor:
     if op.function in ("leaky_relu", "mish") and isinstance(site.source, ops.Add):
         # oneDNN fuses conv, sum and activation, and then loses the slope or fails. This step stands in its way.
-        x = _helper(site, "unfused", keras.ops.maximum(x, _LOWEST))
+        x = _helper(site, "unfused", keras.ops.maximum(x, site.lowest))
     if op.function == "leaky_relu":
         return layers.LeakyReLU(op.slope, **site.named())(x)
     if op.function == "softmax":
@@ -138,7 +141,8 @@ def _activation(op: ops.Activation, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _l2_normalize(op: ops.L2Normalize, site: Site, x: Tensor) -> Tensor:
-    return layers.UnitNormalization(**site.named())(x)
+    # The sum of squares would overflow in float16.
+    return layers.UnitNormalization(**site.named() | ({"dtype": "float32"} if site.dtype == "float16" else {}))(x)
 
 
 @lower.register

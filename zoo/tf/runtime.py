@@ -1,5 +1,6 @@
 """Running a model on NumPy arrays: eagerly, or as a `tf.function` with the weights frozen to constants."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,18 +9,36 @@ import tensorflow as tf
 
 from zoo.backend import Runner
 from zoo.graph.arrays import Array, DataFormat, Weights
+from zoo.process import cpu_has_bfloat16
 from zoo.spec import Identity, ModelSpec
 from zoo.tf.model import build
 
+TITLE = "TensorFlow"
 DATA_FORMAT: DataFormat = "NHWC"
+
+
+def has_bfloat16() -> bool:
+    return cpu_has_bfloat16() or bool(tf.config.list_physical_devices("GPU"))
+
+
+def inference_precisions() -> dict[str, str]:
+    return dict.fromkeys(["float32", "float16", *["bfloat16"] * has_bfloat16()], "")
+
+
+def dtypes() -> dict[str, str]:
+    return inference_precisions() | {"float64": ""}
 
 
 def run(model: keras.Model, batch: Array) -> list[Array]:
     return _arrays(model(batch, training=False))
 
 
-def compile(spec: ModelSpec, weights: Weights) -> Runner:
-    model = build(Identity(spec, DATA_FORMAT), weights)
+def devices(model: keras.Model, batch: Array) -> list[str]:
+    return [output.device for output in tf.nest.flatten(model(batch, training=False))]
+
+
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+    model = build(Identity(spec, DATA_FORMAT), weights, dtype=precision, exact_heads=True)
 
     @lru_cache(maxsize=4)
     def traced(shape: tuple[int, ...]) -> Any:
@@ -29,7 +48,8 @@ def compile(spec: ModelSpec, weights: Weights) -> Runner:
                 groups = [
                     [v.numpy() for v in group] for group in (model.trainable_variables, model.non_trainable_variables)
                 ]
-            return model.stateless_call(*tf.nest.map_structure(tf.constant, groups), x, training=False)[0]
+            outputs = model.stateless_call(*tf.nest.map_structure(tf.constant, groups), x, training=False)[0]
+            return [tf.cast(each, tf.float32) for each in tf.nest.flatten(outputs)]
 
         return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((None, *shape)))
 

@@ -12,15 +12,13 @@ import tensorflow as tf
 
 from zoo.graph.arrays import Array, Weights
 from zoo.namespace import Loss
-from zoo.process import cpu_traits
-from zoo.spec import Identity, ModelSpec
+from zoo.spec import Identity
 from zoo.tf import arrays, model
-from zoo.tf.runtime import DATA_FORMAT
+from zoo.tf.runtime import has_bfloat16
 
 
 def precisions() -> tuple[str, ...]:
-    fast_bfloat16 = {"avx512_bf16", "amx_bf16"} & cpu_traits() or tf.config.list_physical_devices("GPU")
-    return ("float32", "float64", "bfloat16") if fast_bfloat16 else ("float32", "float64")
+    return ("float32", "float64", "bfloat16") if has_bfloat16() else ("float32", "float64")
 
 
 class Engine:
@@ -29,13 +27,19 @@ class Engine:
     to_canonical = staticmethod(model.to_canonical)
 
     def __init__(
-        self, spec: ModelSpec, weights: Weights, loss: Loss, frozen: Collection[str], precision: str, graph_mode: bool
+        self,
+        identity: Identity,
+        weights: Weights,
+        loss: Loss,
+        frozen: Collection[str],
+        precision: str,
+        graph_mode: bool,
     ) -> None:
         policy = "mixed_bfloat16" if precision == "bfloat16" else precision
-        self._model = model.build(Identity(spec, DATA_FORMAT), weights, dtype=policy, for_training=True)
+        self._model = model.build(identity, weights, dtype=policy, for_training=True)
         for name in frozen:
             self._model.get_layer(name).trainable = False  # which also holds a batch norm's statistics
-        named = model.variables(self._model, spec.graph)
+        named = model.variables(self._model, identity.spec.graph)
         self.variables = {name: variable.value for name, variable in named.items()}
         self._trained = {name: variable.value for name, variable in named.items() if variable.trainable}
         self._dropouts = [layer for layer in self._model.layers if isinstance(layer, keras.layers.Dropout)]

@@ -3,39 +3,72 @@
 import gc
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean, median
+from typing import Any
 
-import numpy as np
-from attrs import asdict, frozen
+from attrs import asdict, field, frozen
 
 from zoo import backend as backends
-from zoo.data.dataset import WHOLE, Dataset
-from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import Frame, framed
+from zoo.assembly import Assembly
+from zoo.data.dataset import WHOLE
+from zoo.data.images import Picture
+from zoo.data.prefetch import spread
 from zoo.data.splits import Splits
-from zoo.errors import ZooError
+from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, as_path
-from zoo.graph.arrays import Array
-from zoo.inference.predictor import Predictor
-from zoo.progress import bar
-from zoo.schema import count, structure
+from zoo.inference import engines, snapshot
+from zoo.inference.predictor import MOST_TO_CALIBRATE, Predictor
+from zoo.schema import structure, within
+from zoo.spec import ModelSpec
 from zoo.tasks import lookup as tasks
-from zoo.tasks.protocol import Scores, Selection
+from zoo.tasks.protocol import Scores, Selection, TaskModule
 from zoo.training import plots
+from zoo.training.scoring import Trace, score
 
 log = logging.getLogger(__name__)
+
+_EXACT = "float32"
 
 
 @frozen(kw_only=True)
 class Evaluation(Scores):
-    """A model's scores on one split. `metric` names the chief one."""
+    """A model's scores on one split. `metric` names the chief one.
+
+    Where a precision other than float32 is asked for, `agreement` is the share of pictures that get float32's answer,
+    `size_mb` the size of the weights in a file, and `images_per_second` the speed of the model alone.
+    """
 
     model: str
     data: str
     split: str
     count: int
     metric: str
+    precision: str
+    engine: str
+    agreement: float | None = None
+    size_mb: float | None = None
+    images_per_second: float | None = None
+
+    @property
+    def costs(self) -> dict[str, float]:
+        found = {key: getattr(self, key) for key in ("agreement", "size_mb", "images_per_second")}
+        return {key: value for key, value in found.items() if value is not None}
+
+
+@frozen(kw_only=True)
+class Settings:
+    """The arguments of `evaluate`, for several splits and precisions."""
+
+    backend: str | None
+    splits: tuple[str, ...]
+    precisions: tuple[str, ...]
+    engine: str | None
+    calibrate: Any
+    batch_size: int = field(validator=within(1))
+    input_size: int | tuple[int, int] | None
+    keep: Selection
+    max_bad_records: int = field(validator=within(0))
 
 
 def evaluate(
@@ -45,6 +78,9 @@ def evaluate(
     *,
     backend: str | None = None,
     split: str | None = None,
+    precision: str = "float32",
+    engine: str | None = None,
+    calibrate: Picture | Iterable[Picture] | None = None,
     batch_size: int = 32,
     input_size: int | tuple[int, int] | None = None,
     score_threshold: float | None = None,
@@ -54,72 +90,94 @@ def evaluate(
 ) -> Evaluation:
     """Score a name, saved file or built model on the data's test split, or else its val split, or on `split`.
 
+    Unless they are given, `engine` is native, but openvino for int8; and int8 calibrates on the train split.
     `confusion` is a picture to write. Raises ZooError for an unreadable image, or a class that the model lacks.
     """
-    keep = structure({"score_threshold": score_threshold, "nms_threshold": nms_threshold}, Selection, "evaluate")
-    splits = [] if split is None else [structure(split, str, "split")]
-    return next(
-        evaluations([model], [data], splits, backend, batch_size, input_size, keep, max_bad_records, [confusion])
-    )
+    given = {"backend": backend, "splits": [] if split is None else [split], "precisions": [precision]}
+    given_too = {"engine": engine, "calibrate": calibrate, "batch_size": batch_size, "input_size": input_size}
+    keep = {"score_threshold": score_threshold, "nms_threshold": nms_threshold}
+    settings = structure({**given, **given_too, "keep": keep, "max_bad_records": max_bad_records}, Settings, "evaluate")
+    return next(Examiner([data], settings).evaluations(model, confusion))
 
 
-def evaluations(
-    models: Sequence[PathLike | backends.Model],
-    datasets: Sequence[PathLike],
-    wanted: Sequence[str],
-    backend: str | None,
-    batch_size: int,
-    input_size: int | tuple[int, int] | None,
-    keep: Selection,
-    max_bad_records: int,
-    confusions: Sequence[PathLike | None],
-) -> Iterator[Evaluation]:
-    """Each model on each wanted split of each data set. The data is opened once."""
-    batch_size, max_bad_records = count(batch_size, "batch_size"), count(max_bad_records, "max_bad_records", 0)
-    for each in filter(None, confusions):
-        plots.check_name(each)
+class Examiner:
+    """Scores models on the same data, which it opens once."""
 
-    paths = [str(as_path(each, "data")) for each in datasets]
+    def __init__(self, datasets: Sequence[PathLike], settings: Settings) -> None:
+        self._paths, self._settings = [str(as_path(each, "data")) for each in datasets], settings
+        self._opened: dict[tuple[str, str], tuple[Splits, list[str]]] = {}
+        for precision in (each for each in settings.precisions if each not in engines.PRECISIONS):
+            raise unknown("precision", precision, engines.PRECISIONS)
+        if settings.calibrate is not None and engines.CALIBRATED not in settings.precisions:
+            raise ZooError(f"only {engines.CALIBRATED} is calibrated. Ask for that precision, or leave out calibrate.")
 
-    @cache
-    def opened(task_name: str, data: str) -> tuple[Splits, list[str]]:
-        task = tasks.named(task_name)
-        splits = task.open_splits(data, max_bad_records)
-        names = list(map(splits.named, wanted)) or list(splits)[: None if task.SCORES_EVERY_SPLIT else 1]
-        if names[0] in (WHOLE, "train"):
-            which = "the training" if names[0] == "train" else "all"
-            log.warning("scoring %s images of %s. Any that the model was trained on flatter it.", which, data)
-        return splits, names
-
-    for model, picture in zip(models, confusions, strict=True):
-        predictor = Predictor(model, backend=backend, input_size=input_size)
-        spec, task = predictor.spec, tasks.of(predictor.spec)
-        tasks.check_options(spec, asdict(keep) | {"confusion": picture})
-        title = os.fspath(model) if isinstance(model, str | os.PathLike) else spec.name
-        chosen = [(data, name) for data in paths for name in opened(task.NAME, data)[1]]
-        if picture and len(chosen) > 1:
-            raise ZooError("a confusion matrix is of one split. Name one, or leave it out.")
+    def evaluations(self, model: PathLike | backends.Model, confusion: PathLike | None) -> Iterator[Evaluation]:
+        """One for each split and precision."""
+        settings = self._settings
+        if confusion is not None:
+            plots.check_name(confusion)
+        found = snapshot.take(model, settings.input_size)
+        spec, task, backend = found.spec, tasks.of(found.spec), settings.backend or backends.owner_name(model)
+        tasks.check_options(spec, asdict(settings.keep) | {"confusion": confusion})
+        chosen = [(data, name) for data in self._paths for name in self._open(task, data)[1]]
+        if confusion and len(chosen) * len(settings.precisions) > 1:
+            raise ZooError("a confusion matrix is of one split and precision. Name one, or leave it out.")
+        # All are made first, so that a precision that cannot be had is refused before any long wait.
+        predictors = {
+            each: self._predictor(found, backend, each) for each in dict.fromkeys((_EXACT, *settings.precisions))
+        }
+        compares, title = len(predictors) > 1, spec.name if snapshot.is_live(model) else os.fspath(model)
         for data, name in chosen:
-            dataset = task.aligned(opened(task.NAME, data)[0][name], spec)
-            scores = score(predictor, dataset, batch_size, keep)
-            if picture and scores.confusion:
-                plots.confusion(picture, scores.confusion)
-            found = asdict(scores, recurse=False)
-            yield Evaluation(**found, model=title, data=data, split=name, count=len(dataset), metric=task.METRIC)
-        del predictor
-        gc.collect()  # its traced graph holds a copy of the weights, in a cycle
+            dataset, exact = task.aligned(self._open(task, data)[0][name], spec), None
+            for wanted, predictor in predictors.items():
+                trace = Trace() if compares else None
+                scores = score(predictor, dataset, settings.batch_size, settings.keep, trace)
+                exact = exact or trace
+                if wanted not in settings.precisions:
+                    continue
+                if confusion and scores.confusion:
+                    plots.confusion(confusion, scores.confusion)
+                figures: dict[str, Any] = asdict(scores, recurse=False) | {
+                    "precision": predictor.precision,
+                    "engine": self._engine(wanted),
+                }
+                if trace and exact:
+                    figures["agreement"] = fmean(map(task.agree, trace.answers, exact.answers))
+                    figures["size_mb"] = _size(spec, predictor.precision) / 1e6
+                    figures["images_per_second"] = median(trace.speeds)
+                yield Evaluation(**figures, model=title, data=data, split=name, count=len(dataset), metric=task.METRIC)
+        predictors.clear()
+        gc.collect()  # a traced graph holds a copy of the weights, in a cycle
+
+    def _open(self, task: TaskModule, data: str) -> tuple[Splits, list[str]]:
+        if (task.NAME, data) not in self._opened:
+            splits = task.open_splits(data, self._settings.max_bad_records)
+            names = (
+                list(map(splits.named, self._settings.splits)) or list(splits)[: None if task.SCORES_EVERY_SPLIT else 1]
+            )
+            if names[0] in (WHOLE, "train"):
+                which = "the training" if names[0] == "train" else "all"
+                log.warning("scoring %s images of %s. Any that the model was trained on flatter it.", which, data)
+            self._opened[task.NAME, data] = splits, names
+        return self._opened[task.NAME, data]
+
+    def _engine(self, precision: str) -> str:
+        return self._settings.engine or (engines.OPENVINO if precision == engines.CALIBRATED else engines.NATIVE)
+
+    def _predictor(self, found: Assembly, backend: str | None, precision: str) -> Predictor:
+        calibrate = self._settings.calibrate if precision == engines.CALIBRATED else None
+        splits = self._open(tasks.of(found.spec), self._paths[0])[0]
+        if precision == engines.CALIBRATED and calibrate is None and "train" in splits:
+            log.info("calibrating on the train split of %s.", self._paths[0])
+            calibrate = list(map(splits["train"].picture, spread(range(len(splits["train"])), MOST_TO_CALIBRATE)))
+        return Predictor(
+            found, backend=backend, precision=precision, engine=self._engine(precision), calibrate=calibrate
+        )
 
 
-def score(predictor: Predictor, dataset: Dataset, batch_size: int, keep: Selection) -> Scores:
-    """The data set is aligned with the model."""
-
-    def load(indices: list[int]) -> tuple[Array, list[Frame], Array]:
-        images, frames = zip(*(framed(dataset.picture(index), predictor.spec) for index in indices), strict=True)
-        return np.stack(images), list(frames), dataset.targets[indices]
-
-    scorer = tasks.of(predictor.spec).scorer(predictor.spec, dataset, keep)
-    with bar("scoring", len(dataset), unit="image") as shown:
-        for images, frames, targets in prefetched(load, batched(range(len(dataset)), batch_size), 2):
-            scorer.add(predictor._outputs(images), frames, targets)
-            shown.update(len(frames))
-    return scorer.result()
+def _size(spec: ModelSpec, precision: str) -> int:
+    """In bytes. int8 keeps its vectors, and a scale for each filter, in float32."""
+    params = spec.graph.params.values()
+    if precision == engines.CALIBRATED:
+        return sum(param.size * (len(param.shape) > 1) + 4 * param.shape[0] for param in params)
+    return sum(param.size for param in params) * (4 if precision == _EXACT else 2)

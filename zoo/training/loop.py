@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
+from attrs import evolve
 
 from zoo.assembly import Assembly
 from zoo.backend import Backend, Team
@@ -19,10 +20,10 @@ from zoo.progress import bar
 from zoo.spec import Identity
 from zoo.tasks.protocol import Selection
 from zoo.training.batches import Batches
-from zoo.training.evaluation import score
 from zoo.training.folder import RunFolder
 from zoo.training.learner import Learner
 from zoo.training.preparation import Plan, frozen_layers
+from zoo.training.scoring import score
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,9 @@ class Loop:
         recipe, identity = self._recipe, Identity(self._state.spec, self._backend.DATA_FORMAT)
         spec, loss = recipe.task_module.objective(identity, recipe.label_smoothing, recipe.ignore_threshold)
         frozen, precision = frozen_layers(recipe, spec), precision_for(self._backend, recipe.precision)
-        engine = self._backend.Engine(spec, self._state.weights, loss, frozen, precision, recipe.mode == "graph")
+        engine = self._backend.Engine(
+            evolve(identity, spec=spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
+        )
         with closing(engine):
             return self._steps(Learner(engine, self._team, self._state), interrupted)
 

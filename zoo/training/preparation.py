@@ -12,11 +12,11 @@ from zoo.errors import ZooError, abridge
 from zoo.graph.arrays import Weights
 from zoo.namespace import Named
 from zoo.optimization.decay import check_patterns, decay_rates, matches
-from zoo.spec import ModelSpec
+from zoo.spec import Identity, ModelSpec
 from zoo.tasks import lookup as tasks
 from zoo.tasks.protocol import Selection
 from zoo.training.batches import input_sizes
-from zoo.training.recipe import Recipe
+from zoo.training.recipe import IGNORE_THRESHOLD, Recipe
 from zoo.training.state import Progress, State
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,9 @@ def start(recipe: Recipe, workers: int) -> Plan:
 def resume(state: State, stated: dict[str, Any], workers: int) -> Plan:
     progress, before = state.progress, schema.unstructure(state.progress.recipe)
     cfg = before["cfg"] | stated.get("cfg", {})
-    stated = {key: value for key, value in stated.items() if key not in ("min_steps", "preset")}  # both are resolved
+    if stated.get("min_steps"):
+        log.warning("min_steps counts only at the start of a run. To train for longer, give --epochs.")
+    stated = stated | {"min_steps": 0}
     recipe = schema.structure(before | stated | {"cfg": cfg}, Recipe, "the recipe")
     train, val = _datasets(recipe, _splits(recipe), progress.skipped, state.spec)
     if _fingerprint(train, val) != progress.data:
@@ -122,8 +124,14 @@ def _model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
         found = assembly.opened(recipe.model, options, recipe.seed)
     weights = {name: array.astype(np.float32, copy=False) for name, array in found.weights.items()}
     spec, weights = recipe.task_module.adapted(found.spec, weights, train, recipe.seed)
-    tasks.check_options(spec, {"label_smoothing": recipe.label_smoothing or None})
-    input_sizes(recipe, spec)  # which checks them
+    changed = {
+        "label_smoothing": recipe.label_smoothing != 0,
+        "ignore_threshold": recipe.ignore_threshold != IGNORE_THRESHOLD,
+    }
+    tasks.check_options(spec, changed)
+    # Each checks its own settings, before anything is written.
+    input_sizes(recipe, spec)
+    recipe.task_module.objective(Identity(spec, "NHWC"), recipe.label_smoothing, recipe.ignore_threshold)
     return spec, weights
 
 

@@ -21,6 +21,7 @@ from zoo.text import read_yaml
 from zoo.variation import Variation
 
 VERSION = 1
+IGNORE_THRESHOLD = 0.7
 Steps = int | float  # a number below 1 is that share of the run
 
 
@@ -33,7 +34,7 @@ class Recipe:
     pretrained: bool = False
     weights: str | None = None
     cfg: dict[str, Any] = field(factory=dict)
-    task: Literal["classification", "detection", "regression"] | None = None
+    task: Literal["classification", "detection", "regression"] = "classification"
     preset: str | None = None
     freeze: tuple[str, ...] = ()
 
@@ -71,7 +72,7 @@ class Recipe:
     head_penalty: float = field(default=0.0, validator=within(0))
     clip_norm: float | None = None
     label_smoothing: float = field(default=0.1, validator=within(0, 1))
-    ignore_threshold: float = field(default=0.7, validator=within(0, 1))
+    ignore_threshold: float = field(default=IGNORE_THRESHOLD, validator=within(0, 1))
     average: float | None = field(default=None, validator=within(0, 1))
 
     schedule: Literal["constant", "piecewise", "cosine"] = "cosine"
@@ -202,7 +203,9 @@ _FOR_OPTIMIZER: dict[str, dict[str, Any]] = {
 
 
 def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    for key in ("data", "model", "weights"):
+    if isinstance(fields.get("cfg"), dict):
+        fields["cfg"] = _anchored(dict(fields["cfg"]), folder)
+    for key in ("data", "model", "weights", "backbone"):
         value = fields.get(key)
         if isinstance(value, str | os.PathLike) and value not in registry.names():
             path = os.path.abspath(folder / os.path.expanduser(value))

@@ -1,13 +1,19 @@
 """What every format reader returns."""
 
+import logging
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from attrs import field, frozen
 
-from zoo.graph.arrays import Array
+from zoo.errors import abridge, unknown
+from zoo.graph.arrays import Array, Weights, narrowed
 from zoo.spec import ModelSpec, Preprocessing
+
+log = logging.getLogger(__name__)
+
+_STORED_TYPES = ("float32", "float16", "bfloat16")
 
 
 @frozen
@@ -49,3 +55,15 @@ class Checkpoint:
 def is_real(array: Array) -> bool:
     """Whether it holds floating-point numbers, bfloat16 included."""
     return bool(np.issubdtype(array.dtype, np.floating) or array.dtype.name == "bfloat16")
+
+
+def stored_as(weights: Weights, dtype: object) -> Weights:
+    """The weights in the type that the user asked a file to have; None leaves them as they are."""
+    if dtype is None:
+        return weights
+    if dtype not in _STORED_TYPES:
+        raise unknown("dtype", dtype, _STORED_TYPES)
+    result = narrowed(weights, str(dtype))
+    if wide := [name for name, array in result.items() if array.dtype.name != dtype]:
+        log.warning("these stay float32, since they would overflow %s: %s.", dtype, abridge(wide))
+    return result

@@ -1,6 +1,8 @@
 """COCO JSON: a file, or a folder with such files in annotations/, in the folders of splits, or at its top."""
 
+import itertools
 import json
+import logging
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from zoo.errors import ZooError, abridge
 from zoo.text import read_text
 from zoo.weights.formats import damage
 
+log = logging.getLogger(__name__)
+
 _MAX_BYTES, _SNIFF = 2**31, 2**16
 _NOT_BOXES = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 
@@ -25,8 +29,8 @@ def read(path: Path) -> Found:
     for folder in (path, *subfolders(path)):
         for file in filter(_is_coco, sorted(folder.iterdir())):
             splits.setdefault(split_in(file.relative_to(path).parts[::-1]), []).append(file)
-    if len(splits) > 1:
-        splits.pop(WHOLE, None)  # the file that the others were split from
+    if "train" in splits and WHOLE in splits:  # likely the file that the others were split from
+        log.warning("%s names no split, so it is left out.", abridge(splits.pop(WHOLE)))
     for files in splits.values():
         if len(files) > 1:
             raise ZooError(f"{path} has several COCO files for one split: {abridge(files)}. Name one, or keep one.")
@@ -38,7 +42,8 @@ def _is_coco(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         start = stream.read(_SNIFF).replace(b"\0", b"")
-    return any(key in start for key in (b'"images"', b'"annotations"', b'"categories"'))
+    keys = b'"images"', b'"annotations"', *[b'"categories"'] * (file.stat().st_size > _SNIFF)
+    return any(key in start for key in keys)
 
 
 def _dataset(file: Path) -> Dataset:
@@ -63,7 +68,16 @@ def _dataset(file: Path) -> Dataset:
             Annotation(f"{file}, {path.name}", path, found[key], _size(each))
             for (key, each), path in zip(images.items(), paths, strict=True)
         ]
-    return boxes.dataset(str(file), annotations, len(annotations), names.values())
+        used = {box.label for each in found.values() for box in each}
+        groups = {
+            each.get("supercategory") for each in categories.values() if each.get("supercategory") != each["name"]
+        }  # Roboflow lists one as a class
+    return boxes.dataset(
+        str(file),
+        annotations,
+        len(annotations),
+        [name for name in names.values() if name in used or name not in groups],
+    )
 
 
 def _id(value: object) -> str:
@@ -84,7 +98,7 @@ def _size(image: dict[str, Any]) -> tuple[float, float] | None:
 
 def _paths(file: Path, names: list[str]) -> list[Path]:
     """The file does not say where its images are, so the usual places are tried, those of its own split first."""
-    root, split = file.absolute().parent, split_in([file.name])
+    root, split = file.absolute().parent, split_in([file.name, file.absolute().parent.name])
     near = [place for top in (root, root.parent) for place in (top, *subfolders(top))]
     near += [
         place
@@ -92,10 +106,11 @@ def _paths(file: Path, names: list[str]) -> list[Path]:
         if each.name == "images" or split_in([each.name]) == split != WHOLE
         for place in subfolders(each)
     ]
-    near.sort(key=lambda place: split == WHOLE or split_in(place.parts[:-3:-1]) != split)
-    for spellings in (names, [name.replace("\\", "/").rpartition("/")[2] for name in names]):
+    own = [place for place in near if split_in(place.parts[:-3:-1]) == split != WHOLE]
+    bare = [name.replace("\\", "/").rpartition("/")[2] for name in names]
+    for places, spellings in itertools.product(filter(None, (own, near)), (names, bare)):
         sample = spellings[:: max(1, len(names) // 20)]
-        hits = [sum(Path(locate(place, name)).is_file() for name in sample) for place in near]
+        hits = [sum(Path(locate(place, name)).is_file() for name in sample) for place in places]
         if max(hits):
-            return [Path(locate(near[hits.index(max(hits))], name)) for name in spellings]
+            return [Path(locate(places[hits.index(max(hits))], name)) for name in spellings]
     raise ZooError(f"cannot find the images of {file}, such as {names[0]!r:.80}. Put them beside it, or in images/.")

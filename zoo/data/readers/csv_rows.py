@@ -40,8 +40,16 @@ class Table:
     def other_columns(self) -> list[int]:
         """Those that hold something, but not the path, the split or the row's number."""
         filled = {column for _, cells in self.rows for column, cell in enumerate(cells) if cell}
-        filled -= {column for column, title in enumerate(self.titles) if title in _ROW_NUMBER_TITLES}
+        filled -= {
+            column
+            for column, title in enumerate(self.titles)
+            if title in _ROW_NUMBER_TITLES and self._names_rows(column)
+        }
         return sorted(filled - {self.image, self.column(_SPLIT_TITLES)})
+
+    def _names_rows(self, column: int) -> bool:
+        cells = ["".join(cells[column : column + 1]) for _, cells in self.rows]
+        return len(set(cells)) == len(cells) and not any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in cells)
 
     def examples(self, columns: list[int]) -> Iterator[tuple[str, str, str, list[str]]]:
         """For each row: its place for messages, its split, its image, and its cells in these columns."""
@@ -119,7 +127,8 @@ def _rows(path: Path) -> tuple[list[str], list[Row], int]:
     for line, cells in rows[:first]:
         if any(map(is_image, cells)):
             raise ZooError(f"{path}, line {line} has an image but no label beside it. Add one, or remove the line.")
-    header = next((cells for _, cells in reversed(rows[:first]) if sum(map(bool, cells)) > 1), [])
+    above = [cells for _, cells in reversed(rows[:first]) if sum(map(bool, cells)) > 1]
+    header = next((cells for cells in above if any(cells[image : image + 1])), above[0] if above else [])  # not units
     body = [
         row
         for row in rows[first:]

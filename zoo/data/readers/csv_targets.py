@@ -23,12 +23,13 @@ def read(path: Path) -> dict[str, Dataset]:
 
 
 def is_plain(path: Path) -> bool:
-    """Whether these cannot be classes: the column of labels, or else all the others, hold numbers and some fraction."""
+    """Whether the column of labels, or else any other, is mostly numbers, some with a fraction: no classes."""
     for table in csv_rows.tables(path):
-        titled, others = table.column(csv_labels.LABEL_TITLES), table.other_columns()
-        columns = others if titled is None else [titled]
-        cells = [cell for column in columns for cell in _cells(table, column)]
-        return all(map(_NUMBER.fullmatch, cells)) and any(float(cell.replace(",", ".")) % 1 for cell in cells)
+        titled = table.column(csv_labels.LABEL_TITLES)
+        for cells in (_cells(table, column) for column in (table.other_columns() if titled is None else [titled])):
+            numbers = [float(plain) for plain in map(_plain, cells) if _NUMBER.fullmatch(plain)]
+            if 2 * len(numbers) > len(cells) and any(number % 1 for number in numbers):
+                return True
     return False
 
 
@@ -66,8 +67,12 @@ def _splits(table: csv_rows.Table) -> dict[str, Dataset]:
     }
 
 
+def _plain(cell: str) -> str:
+    return cell.replace("\u2212", "-").replace(",", ".")
+
+
 def _number(cell: str, name: str, where: str) -> float:
-    plain = cell.replace("\u2212", "-").replace(",", ".")
+    plain = _plain(cell)
     if not _NUMBER.fullmatch(plain) or abs(float(plain)) > _LARGEST:
         raise ZooError(f"{where}: {name} is {cell!r:.40}. Write a plain number such as 0.25, or remove the line.")
     return float(plain)

@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.data.dataset import Dataset
 from zoo.errors import ZooError
-from zoo.weights.formats import damage
+from zoo.weights.formats import damage, matlab
 
 _SPLITS = {"train": "trnid", "val": "valid", "test": "tstid"}
 
@@ -14,13 +14,11 @@ _SPLITS = {"train": "trnid", "val": "valid", "test": "tstid"}
 def read(path: Path) -> dict[str, Dataset]:
     if not (path / "imagelabels.mat").is_file():
         return {}
-    from scipy.io import loadmat
-
     if not (path / "jpg").is_dir() or not (path / "setid.mat").is_file():
         raise ZooError(f"{path} lacks setid.mat or jpg/. Put setid.mat there, and unpack 102flowers.tgz there.")
     with damage.reading(path, "Oxford Flowers-102"):
-        targets = loadmat(path / "imagelabels.mat")["labels"].ravel().astype(np.int64) - 1
-        ids = loadmat(path / "setid.mat")
+        targets = matlab.load(path / "imagelabels.mat", "labels")["labels"].ravel().astype(np.int64) - 1
+        ids = matlab.load(path / "setid.mat", *_SPLITS.values())
         paths = [str(path / f"jpg/image_{number:05}.jpg") for number in range(1, len(targets) + 1)]
         whole = Dataset(str(path), paths, targets, tuple(str(number) for number in range(1, 103)))
         if not 0 <= targets.min() <= targets.max() < 102:

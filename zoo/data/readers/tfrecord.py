@@ -1,13 +1,12 @@
 """A TFRecord file, or a folder of them, with the features `train/image` and `train/label`, or those of another split.
 
-An image is raw uint8 224x224x3, and a label raw float32. One pass checks every record and keeps its offset and label.
+An image is raw uint8 224x224x3, and a label 5 raw float32. One pass checks each record and keeps its place and label.
 """
 
 import logging
 import re
 from array import array
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data import records
-from zoo.data.dataset import SPLITS, Dataset, Found
+from zoo.data.dataset import SPLITS, WHOLE, Dataset, Found, split_in
 from zoo.data.labels import numbered
 from zoo.errors import ZooError, reason
 from zoo.graph.arrays import Array
@@ -24,8 +23,8 @@ from zoo.progress import bar
 
 log = logging.getLogger(__name__)
 
-_SHAPE = (224, 224, 3)
-_NAME = re.compile(r"[^.].*\.(tfrecords?|tfrec|records?)([-.].*)?", re.I)
+_SHAPE, _OUTPUTS = (224, 224, 3), 5
+_NAME = re.compile(r"[^.].*\.(tfrecords?|tfrec|records?)([-.]\d+(-of-\d+)?)?(\.gz)?", re.I)
 _RECORDS_TO_TELL_A_SPLIT = 1000
 
 
@@ -56,7 +55,11 @@ def files(path: Path) -> list[Path]:
 def read(path: Path, max_bad_records: int) -> Found:
     by_split: dict[str, list[Path]] = {}
     for file in files(path):
-        by_split.setdefault(_split(file), []).append(file)
+        if file != path and not file.stat().st_size:
+            log.warning("%s is empty, so it is left out.", file)
+            continue
+        named, inner = split_in([file.name]), _split(file)  # people write one split's feature names into every file
+        by_split.setdefault(inner if named == WHOLE else named, []).append(file)
     return {split: partial(_dataset, str(path), split, each, max_bad_records) for split, each in by_split.items()}
 
 
@@ -69,7 +72,7 @@ def _split(file: Path) -> str:
             cause = str(error)
     raise ZooError(
         f"{file} holds no sound example: {cause}. Give an uncompressed TFRecord file whose train/image or val/image "
-        "is raw uint8 224x224x3, and whose train/label or val/label is raw float32."
+        "is raw uint8 224x224x3, and whose train/label or val/label is 5 raw float32."
     )
 
 
@@ -84,25 +87,25 @@ def _example(record: bytes | records.Damage) -> tuple[str, Array, Array]:
     image, label = features[f"{prefix}/image"], features[f"{prefix}/label"]
     if len(image) != np.prod(_SHAPE):
         raise ValueError(f"its image has {len(image)} bytes")
-    with suppress(ValueError):
-        if label and np.isfinite(values := np.frombuffer(label, "<f4")).all():
-            return SPLITS[prefix], np.frombuffer(image, np.uint8).reshape(_SHAPE), values
-    raise ValueError("its label is not a row of finite numbers")
+    if len(label) != 4 * _OUTPUTS:
+        raise ValueError(f"its label has {len(label)} bytes, not {4 * _OUTPUTS}")
+    if not (np.abs(values := np.frombuffer(label, "<f4")) < 1e18).all():
+        raise ValueError("its label is not finite")
+    return SPLITS[prefix], np.frombuffer(image, np.uint8).reshape(_SHAPE), values
 
 
 def _dataset(origin: str, split: str, paths: list[Path], max_bad_records: int) -> Dataset:
-    places, labels, width, bad = array("q"), array("f"), 0, 0
+    places, labels, bad = array("q"), array("f"), 0
     with bar(f"checking {split}", sum(path.stat().st_size for path in paths), unit="B", unit_scale=True) as shown:
         for number, path in enumerate(paths):
+            inner = _split(path)
             for offset, record in records.scan(path):
                 size = record.size if isinstance(record, records.Damage) else records.framed_size(record)
                 shown.update(size)
                 try:
                     own_split, _, label = _example(record)
-                    if own_split != split:
-                        raise ZooError(f"{path} mixes {split} and {own_split} records. Give each split its own file.")
-                    if len(label) != (width := width or len(label)):
-                        raise ValueError(f"its label has {len(label)} numbers, and the others {width}")
+                    if own_split != inner:
+                        raise ZooError(f"{path} mixes {inner} and {own_split} records. Give each split its own file.")
                 except ValueError as error:
                     bad += (lost := max(1, round(size / np.prod(_SHAPE))))
                     more = f", with about {lost - 1} after it" if lost > 1 else ""
@@ -116,4 +119,4 @@ def _dataset(origin: str, split: str, paths: list[Path], max_bad_records: int) -
                 places.extend((number, offset))
                 labels.extend(label)
     pictures = _Pictures(paths, np.array(places).reshape(-1, 2))
-    return Dataset(origin, pictures, np.array(labels).reshape(-1, width), numbered(width))
+    return Dataset(origin, pictures, np.array(labels).reshape(-1, _OUTPUTS), numbered(_OUTPUTS))

@@ -1,14 +1,17 @@
 """Pascal VOC XML: in Annotations/ beside JPEGImages/, or beside each image. ImageSets or folders give the splits."""
 
+import codecs
 import logging
-from functools import partial
+import re
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
 from zoo.data.dataset import SPLITS, Dataset, Found, split_in
-from zoo.data.images import is_image_name, subfolders, walk, walk_images
+from zoo.data.images import is_image_name, walk, walk_images
 from zoo.errors import ZooError, abridge, reason
 from zoo.text import read_text
 
@@ -16,25 +19,28 @@ log = logging.getLogger(__name__)
 
 Pair = tuple[Path, Path | None]  # an image and its XML file
 _CONTAINERS = ("annotations", "jpegimages", "images", "labels")
+_MASKS = re.compile("segmentation|mask", re.I)
 
 
 def read(path: Path) -> Found:
     if not path.is_dir():
         return {}
     files = {_key(file, path): file for file in walk(path, lambda name: name.lower().endswith(".xml"))}
-    images = {_key(image, path): image for image in walk_images(path)} if files else {}
-    if not files.keys() & images.keys():
+    images = [(_key(image, path), image) for image in walk_images(path)] if files else []
+    if not (places := {image.parent for key, image in images if key in files}):
         return {}
-    if orphans := [file.name for key, file in files.items() if key not in images]:
+    if orphans := sorted(files[key].name for key in files.keys() - dict(images).keys()):
         log.warning("%s: no image has the name of %s, so they are left out.", path, abridge(orphans, 3))
-    places = {images[key].parent for key in files if key in images}  # masks lie in other folders
-    pairs = {key: (image, files.get(key)) for key, image in images.items() if image.parent in places}
+    lists_in = cache(lambda folders: _lists(path.joinpath(*folders)))
+    by_root: dict[tuple[str, ...], dict[str, list[Pair]]] = {}
+    for key, image in images:
+        if image.parent in places or not _MASKS.search(str(image.parent.relative_to(path))):
+            depth = next((depth for depth in range(len(key)) if lists_in(key[:depth])), len(key) - 1)
+            by_root.setdefault(key[:depth], {}).setdefault("/".join(key[depth:]), []).append((image, files.get(key)))
     splits: dict[str, list[Pair]] = {}
-    for folder in dict.fromkeys(key[:-1] for key in pairs):
-        inside = {key[-1]: pair for key, pair in pairs.items() if key[:-1] == folder}
-        for split, listed in (
-            _listed(path.joinpath(*folder), inside) or {split_in(folder): [*inside.values()]}
-        ).items():
+    for root, pairs in by_root.items():
+        whole = [pair for each in pairs.values() for pair in each]
+        for split, listed in (_listed(lists_in(root), pairs) or {split_in(root): whole}).items():
             splits.setdefault(split, []).extend(listed)
     return {split: partial(_dataset, str(path), listed) for split, listed in splits.items()}
 
@@ -44,23 +50,29 @@ def _key(file: Path, root: Path) -> tuple[str, ...]:
     return *(part for part in file.relative_to(root).parts[:-1] if part.lower() not in _CONTAINERS), file.stem
 
 
-def _listed(root: Path, pairs: dict[str, Pair]) -> dict[str, list[Pair]]:
-    sets = [each for each in subfolders(root) if each.name.lower() == "imagesets"] if root.is_dir() else []
+def _lists(root: Path) -> dict[str, Path]:
+    """The file that lists each split."""
+    if not (root / "ImageSets").is_dir():
+        return {}
     lists = {
-        file.stem.lower(): file for each in sets for place in ("", "Main") for file in each.glob(f"./{place}/*.txt")
+        file.stem.lower(): file for pattern in ("*.txt", "Main/*.txt") for file in root.glob(f"ImageSets/{pattern}")
     }
     chosen = {SPLITS[name]: file for name, file in sorted(lists.items()) if name in SPLITS}
     if "trainval" in lists and "train" not in chosen:
-        chosen = {split: file for split, file in chosen.items() if split != "val"} | {"train": lists["trainval"]}
+        return {split: file for split, file in chosen.items() if split != "val"} | {"train": lists["trainval"]}
+    return ({"train": lists["default"]} if chosen and "default" in lists else {}) | chosen  # CVAT's name
+
+
+def _listed(lists: dict[str, Path], pairs: dict[str, list[Pair]]) -> dict[str, list[Pair]]:
     found = {}
-    for split, file in chosen.items():
-        lines = [line.strip() for line in read_text(file, 2**28).splitlines() if line.strip()]
+    for split, file in lists.items():
+        lines = [line.strip().replace("\\", "/") for line in read_text(file, 2**28).splitlines() if line.strip()]
         names = [Path(line).stem if is_image_name(line) and line not in pairs else line for line in lines]
         if absent := [name for name in names if name not in pairs]:
             raise ZooError(
                 f"{file} lists images that are missing: {abridge(absent, 3)}. Add them, or remove the lines."
             )
-        found[split] = [pairs[name] for name in dict.fromkeys(names)]
+        found[split] = [pair for name in dict.fromkeys(names) for pair in pairs[name]]
     return {split: listed for split, listed in found.items() if listed}
 
 
@@ -91,7 +103,7 @@ def _annotation(image: Path, file: Path) -> Annotation:
 
 
 def _parse(file: Path) -> ElementTree.Element:
-    text = read_text(file)
+    text = read_text(file, encoding=_declared_encoding(file))
     if "<!ENTITY" in text:
         raise ZooError(f"{file} declares XML entities, which we do not expand. Remove its DOCTYPE.")
     try:
@@ -103,6 +115,13 @@ def _parse(file: Path) -> ElementTree.Element:
     if root.tag != "annotation":
         raise ZooError(f"{file} is not Pascal VOC: its root is <{root.tag:.40}>, not <annotation>. Move it away.")
     return root
+
+
+def _declared_encoding(file: Path) -> str | None:
+    with file.open("rb") as stream, suppress(LookupError):
+        if declared := re.match(rb"<\?xml[^>]*encoding=.(?!(?i:utf))([\w-]+)", stream.read(200)):
+            return codecs.lookup(declared[1].decode()).name
+    return None
 
 
 def _number(element: ElementTree.Element, name: str, file: Path) -> float:

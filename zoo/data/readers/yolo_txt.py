@@ -6,7 +6,8 @@ train.txt, or else in the names of the folders.
 
 import logging
 import os
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,13 @@ def read(path: Path) -> Found:
     splits = splits or {SPLITS[each.stem]: _listed(each) for each in sorted(root.glob("*.txt")) if each.stem in SPLITS}
     for image in () if splits else images:
         splits.setdefault(split_in(image.relative_to(root).parts[:-1]), []).append(image)
-    labelled = [found.parent for found in map(_label_file, images[:100]) if found]
-    names = _names(file, settings) or _names_in([root, *above, *labelled[:1], root / "labels"])
-    return {split: partial(_dataset, str(path), each, names) for split, each in splits.items() if each}
+    names = _names(file, settings)
+    if names and settings.get("nc", len(names)) != len(names):
+        raise ZooError(f"{file} has nc {settings['nc']!r:.20} and {len(names)} names. Make them agree.")
+    # labelImg keeps a list in each folder, and the order of each is its own.
+    names_for = cache(lambda folder: names or _names_in([folder, root, *above, root / "labels"]))
+    poses = "kpt_shape" in settings
+    return {split: partial(_dataset, str(path), each, names_for, poses) for split, each in splits.items() if each}
 
 
 def _is_part(folder: Path) -> bool:
@@ -54,7 +59,8 @@ def _is_part(folder: Path) -> bool:
 def _label_file(image: Path) -> Path | None:
     parts = image.with_suffix(".txt").parts
     places = [Path(*parts[:i], "labels", *parts[i + 1 :]) for i in range(len(parts))[::-1] if parts[i] == "images"]
-    return next(filter(os.path.isfile, [*places, Path(*parts)]), None)
+    spellings = (place.with_suffix(suffix) for suffix in (".txt", ".TXT") for place in (*places, Path(*parts)))
+    return next(filter(os.path.isfile, spellings), None)
 
 
 def _settings(folders: list[Path]) -> tuple[Path | None, Any]:
@@ -103,31 +109,38 @@ def _names(file: Path | None, settings: dict[str, Any]) -> tuple[str, ...]:
 
 def _names_in(folders: list[Path]) -> tuple[str, ...]:
     files = (
-        each for folder in folders for name in ("classes.txt", "[!.]*.names") for each in sorted(folder.glob(name))
+        each
+        for folder in folders
+        for name in ("classes.txt", "[!.]*.names", "_darknet.labels")
+        for each in sorted(folder.glob(name))
     )
     return next((tuple(read_labels(file)) for file in files), ())
 
 
-def _dataset(origin: str, images: list[Path], names: tuple[str, ...]) -> Dataset:
+def _dataset(origin: str, images: list[Path], names_for: Callable[[Path], tuple[str, ...]], poses: bool) -> Dataset:
     files = list(map(_label_file, images))
     if bare := [image.name for image, file in zip(images, files, strict=True) if file is None]:
         log.warning("%s: images without a label file count as background: %s.", origin, abridge(bare, 3))
     annotations = [
-        Annotation(str(file or image), image, _boxes(file, names) if file else [])
+        Annotation(str(file or image), image, _boxes(file, names_for(file.parent), poses) if file else [])
         for image, file in zip(images, files, strict=True)
     ]
-    names = names or numbered(1 + max((int(box.label) for each in annotations for box in each.boxes), default=-1))
-    return boxes.dataset(origin, annotations, len(images), names)
+    lists = list(map(names_for, dict.fromkeys(file.parent for file in files if file)))
+    if any(lists) and not all(lists):
+        raise ZooError(f"only some label folders of {origin} have class names. Put one classes.txt at its top.")
+    names = [name for each in lists for name in each]
+    numbers = (int(box.label) for each in annotations for box in each.boxes)
+    return boxes.dataset(origin, annotations, len(images), names or numbered(1 + max(numbers, default=-1)))
 
 
-def _boxes(file: Path, names: tuple[str, ...]) -> list[Box]:
+def _boxes(file: Path, names: tuple[str, ...], poses: bool) -> list[Box]:
     found, classes = [], len(names) or _MAX_CLASSES
     for number, line in enumerate(read_text(file).rstrip("\x1a").splitlines(), 1):
         if not (cells := line.partition("#")[0].split()):
             continue
         where = f"{file}, line {number}"
         try:
-            index, *values = (float(cell.replace(",", ".")) for cell in cells)
+            index, *values = (float(cell.replace(",", ".")) for cell in cells[: 5 if poses else None])
             if len(values) >= 6 and len(values) % 2 == 0:  # a polygon
                 corners = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
             else:
@@ -137,7 +150,7 @@ def _boxes(file: Path, names: tuple[str, ...]) -> list[Box]:
             raise ZooError(f"{where} is not `class x y width height`. Correct or remove it.") from None
         if not index.is_integer() or not 0 <= index < classes:
             raise ZooError(f"{where} has the class {index:g}, and they run from 0 to {classes - 1}. Correct it.")
-        if min(values) > 2:
+        if sum(value > 2 for value in values) > 1:
             raise ZooError(
                 f"{where} is in pixels. Divide x and width by the picture's width, and the others by its height."
             )

@@ -12,7 +12,7 @@ from zoo.errors import ZooError, abridge
 from zoo.files import existing_file
 from zoo.text import read_text
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import damage, darknet, keras, matconvnet, npz, paddle_v2, pickled, safetensors, torch
+from zoo.weights.formats import damage, darknet, keras, matconvnet, matlab, npz, paddle_v2, pickled, safetensors, torch
 
 
 @frozen
@@ -67,7 +67,7 @@ def _by_content(path: Path, start: bytes) -> _Reader | None:
         if any(name.endswith("/data.pkl") for name in names):
             return _TORCH_ZIP
         return _KERAS if keras.CONFIG in names else _NPZ if all(name.endswith(".npy") for name in names) else None
-    if start.startswith(matconvnet.MAGIC):
+    if start.startswith(matlab.MAGIC):
         return _MAT
     if start.startswith(keras.HDF5_MAGIC):
         return _HDF5

@@ -5,22 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import ZooError
 from zoo.graph.arrays import Weights
 from zoo.spec import Preprocessing
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
-
-MAGIC = b"MATLAB "
+from zoo.weights.formats import matlab
 
 
 def read(path: Path) -> Checkpoint:
-    from scipy.io import loadmat
-
-    with path.open("rb") as file:
-        if file.read(10) == MAGIC + b"7.3":
-            raise ZooError(f"{path} is in MATLAB's version 7.3 format. Save it again with -v7.")
-        file.seek(0)
-        content = loadmat(file, struct_as_record=False, variable_names=["net", "layers", "meta", "normalization"])
+    content = matlab.load(path, "net", "layers", "meta", "normalization")
     net = vars(_only(content["net"])) if "net" in content else content
     tensors: Weights = {}
     left_out = {}

@@ -1,0 +1,62 @@
+"""OpenVINO as a `zoo.backend.Runtime`. It runs on the CPU, and quantizes with nncf."""
+
+import io
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from functools import cache
+from typing import Any
+
+import numpy as np
+import openvino
+
+from zoo.backend import Artifact, Runner, optional
+from zoo.graph.arrays import Array, DataFormat, Weights
+from zoo.onnx.model import build
+from zoo.process import cpu_count
+from zoo.spec import ModelSpec
+
+TITLE = "OpenVINO"
+DATA_FORMAT: DataFormat = "NHWC"
+
+_HINTS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16", "int8": "f32"}  # it would pick bf16 by itself
+_CAPABILITIES = {"float32": "FP32", "bfloat16": "BF16", "float16": "FP16", "int8": "INT8"}
+_FIXED_SHAPES = 3  # a fixed shape runs faster; any more share one model with free sizes
+
+
+@cache
+def _core() -> Any:
+    return openvino.Core()
+
+
+def inference_precisions() -> dict[str, str]:
+    present = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return {name: "" for name, capability in _CAPABILITIES.items() if capability in present}
+
+
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+    model = _core().read_model(build(Artifact(spec, weights, DATA_FORMAT)).SerializeToString())
+    if precision == "int8":
+        model = _quantized(model, calibration)
+    settings = {"INFERENCE_PRECISION_HINT": _HINTS[precision], "INFERENCE_NUM_THREADS": cpu_count()}
+    requests, busy = dict[tuple[int, ...] | None, Any](), threading.Lock()
+
+    def runner(batch: Array) -> list[Array]:
+        with busy:
+            shape = batch.shape if batch.shape in requests or len(requests) < _FIXED_SHAPES else None
+            if shape not in requests:
+                shaped = model.clone()
+                if shape:
+                    shaped.reshape(list(shape))
+                requests[shape] = _core().compile_model(shaped, "CPU", settings).create_infer_request()
+            return list(requests[shape].infer([np.ascontiguousarray(batch)], share_inputs=True).values())
+
+    return runner
+
+
+def _quantized(model: Any, calibration: Sequence[Array]) -> Any:
+    nncf = optional("nncf", "openvino", "int8")
+    nncf.set_log_level(logging.ERROR)
+    with redirect_stdout(io.StringIO()):  # its progress bars
+        return nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration))

@@ -1,0 +1,111 @@
+"""Writing SavedModel, Keras and LiteRT files, and running them."""
+
+import io
+import re
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from zoo.backend import Artifact, Format, Runner
+from zoo.errors import ZooError, abridge, reason
+from zoo.graph.arrays import Array, DataFormat, in_layout
+from zoo.graph.graph import INPUT
+from zoo.process import muffled
+from zoo.spec import Identity
+from zoo.tf.model import build
+from zoo.tf.runtime import DATA_FORMAT
+
+# The same functions as in `arrays`, but ones that a Functional model can hold.
+_SYMBOLIC: Any = SimpleNamespace(
+    tensor=lambda value, like=None: np.asarray(value, np.float32),
+    concat=keras.ops.concatenate,
+    **{name: getattr(keras.ops, name) for name in ("sigmoid", "exp", "minimum", "reshape", "transpose")},
+)
+
+
+def _model(artifact: Artifact, dtype: str, inner: DataFormat) -> keras.Model:
+    """It computes in the layout `inner`."""
+    model, outer = build(Identity(artifact.spec, inner), artifact.weights, dtype=dtype), artifact.data_format
+    if inner == outer and not artifact.ending:
+        return model
+    image = keras.Input(_shape(artifact), name=INPUT)
+
+    def run(x: Any) -> list[Any]:
+        return [keras.ops.cast(each, "float32") for each in tf.nest.flatten(model(x))]
+
+    return keras.Model(image, artifact.around(_SYMBOLIC, run, inner, image))
+
+
+def _shape(artifact: Artifact) -> tuple[int | None, ...]:
+    return in_layout(artifact.data_format, artifact.spec.in_channels, *artifact.size or (None, None))
+
+
+def _write_keras(path: Path, artifact: Artifact) -> None:
+    _model(artifact, artifact.precision, artifact.data_format).save(path)
+
+
+def _open_keras(path: Path, artifact: Artifact) -> Runner:
+    model = keras.models.load_model(path)
+    return lambda batch: [np.asarray(each, np.float32) for each in tf.nest.flatten(model(batch, training=False))]
+
+
+def _write_saved_model(path: Path, artifact: Artifact, dtype: str | None = None) -> None:
+    model = _model(artifact, dtype or artifact.precision, DATA_FORMAT)  # not every CPU has kernels for NCHW
+
+    def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = tf.nest.flatten(model(image, training=False))
+        return {name: tf.cast(each, tf.float32) for name, each in zip(artifact.outputs, outputs, strict=True)}
+
+    module = tf.Module()
+    module.tensors = [variable.value for variable in model.variables]
+    module.serve = tf.function(serve, [tf.TensorSpec((None, *_shape(artifact)), name=INPUT)], autograph=False)
+    tf.saved_model.save(module, str(path), signatures=module.serve)
+
+
+def _open_saved_model(path: Path, artifact: Artifact) -> Runner:
+    loaded = tf.saved_model.load(str(path))
+
+    def runner(batch: Array) -> list[Array]:
+        outputs = loaded.signatures["serving_default"](**{INPUT: tf.constant(batch)})
+        return [outputs[name].numpy() for name in artifact.outputs]
+
+    return runner
+
+
+def _write_litert(path: Path, artifact: Artifact) -> None:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), muffled(quietly=ZooError):
+        _write_saved_model(Path(folder), artifact, "float32")
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+        if artifact.precision == "float16":
+            converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
+        try:
+            content = converter.convert()
+        except Exception as error:  # its ConverterError is not public
+            lacking = dict.fromkeys(re.findall(r"'tf\.(\w+)' op is neither", str(error)))
+            cause = f"it lacks the op {abridge(lacking)}" if lacking else reason(error)
+            raise ZooError(f"LiteRT cannot hold {artifact.spec.name}: {cause}. Choose another format.") from error
+    path.write_bytes(content)
+
+
+def _open_litert(path: Path, artifact: Artifact) -> Runner:
+    def runner(batch: Array) -> list[Array]:
+        with muffled():
+            outputs = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()(**{INPUT: batch})
+        return [outputs[name] for name in artifact.outputs]
+
+    return runner
+
+
+_NATIVE = dict.fromkeys(("float32", "float16", "bfloat16"), "")
+_LITE = {"float32": "", "float16": "the weights are stored in it, and on a CPU the arithmetic is float32"}
+FORMATS = {
+    "savedmodel": Format(_write_saved_model, _open_saved_model, "NHWC", _NATIVE),
+    "keras": Format(_write_keras, _open_keras, "NHWC", _NATIVE, trainable=True),
+    "litert": Format(_write_litert, _open_litert, "NHWC", _LITE, free_size=False),
+}
