@@ -101,7 +101,7 @@ def test_a_folder_is_replaced_only_if_it_is_an_export(saved, tmp_path):
         ("m", {"format": "onxx"}, "Did you mean 'onnx'"),
         ("m.bin", {"format": "keras"}, r"ends in \.keras"),
         ("m.onnx", {"decode": True}, "decode does nothing"),
-        ("m", {"format": "paddle", "precision": "float16"}, "Choose float32"),
+        ("m", {"format": "paddle", "precision": "float16"}, "cannot compute in float16"),
     ],
 )
 def test_a_mistake_is_named(saved, target, options, message, tmp_path):

@@ -1,0 +1,49 @@
+"""Every model against its eager self, in each engine and format. A crash of the process fails the run."""
+
+import gc
+
+import pytest
+
+import zoo
+from tests import support
+from tests.exporting.test_export import TARGETS
+from tests.models.test_registry_wide import SMALL
+from zoo.exporting.export import TOLERANCES
+from zoo.graph.arrays import difference
+from zoo.inference import snapshot
+from zoo.process import cpu_has_bfloat16
+
+PRECISIONS = ["float32", "bfloat16"][: 1 + cpu_has_bfloat16()]
+
+
+def lighter(name):
+    """Every layer is kept. A smaller input shrinks VGG's 100 million dense weights, and YOLO's work."""
+    return (
+        {"input_size": 64} if name.startswith("vgg") else {"input_size": (96, 160)} if name.startswith("yolo") else {}
+    )
+
+
+CASES = [pytest.param(name, SMALL[name], id=f"{name}-small") for name in ("alexnet", "yolov3_tiny")]
+CASES += [pytest.param(name, lighter(name), id=name, marks=pytest.mark.exhaustive) for name in zoo.list_models()]
+
+
+@pytest.mark.parametrize(("name", "options"), CASES)
+def test_engines_and_formats(name, options, tmp_path):
+    found = snapshot.or_lively(name, options)
+    batch, gaps = support.noise(found.spec), {}
+    expected = support.outputs(zoo.build(name, "paddle", weights=found.weights, **options), batch)
+    for precision in PRECISIONS:
+        for how in ({"backend": "tf"}, {"backend": "paddle"}, {"engine": "openvino"}):
+            actual = zoo.Predictor(found, precision=precision, data_format="NCHW", **how).run(batch)
+            gaps[(precision, *how.values())] = max(
+                map(difference, actual if found.spec.returns_list else [actual], expected)
+            )
+        for kind, target in TARGETS.items():
+            if (kind, precision) != ("litert", "bfloat16"):
+                done = zoo.export(found, tmp_path / target, kind, precision=precision, backend="paddle")
+                gaps[precision, f"{kind} export"] = done.difference
+        gc.collect()
+    print({precision: f"{max(gap for key, gap in gaps.items() if precision in key):.1e}" for precision in PRECISIONS})
+    assert not {key: gap for key, gap in gaps.items() if not gap <= TOLERANCES[key[0]]}
+    for each in tmp_path.rglob("*"):
+        each.unlink() if each.is_file() else None
