@@ -111,8 +111,8 @@ def test_a_failed_validation_keeps_the_training(recipe, tmp_path, monkeypatch):
     assert states.load(tmp_path / "checkpoint.safetensors").progress.step == 4
 
 
-def test_alexnets_recipe():
-    recipe = complete({"model": "alexnet", "data": "anywhere"})
+def test_alexnets_recipe(colours):
+    recipe = complete({"model": "alexnet", "data": str(colours)})
     assert (recipe.momentum, recipe.learning_rate, recipe.average) == (0.9, 0.001, 0.9)
     assert recipe.weight_decay == {"*": 0.0005, zoo.describe("alexnet").graph.heads[0]: 0}
 

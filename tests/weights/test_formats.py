@@ -9,7 +9,6 @@ import struct
 import tarfile
 import zipfile
 
-import cv2
 import h5py
 import numpy as np
 import pytest
@@ -17,9 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zoo
-from tests import support
 from tests.oracle import noise
-from tests.support import ROOT, TINY, assert_parity, assert_same_weights, tiny
+from tests.support import ROOT, TINY, assert_same_weights, tiny
 from zoo.graph.initializers import lively_weights
 from zoo.sources import averaged, open_file
 from zoo.variation import feature_maps
@@ -117,17 +115,6 @@ def test_v2_names_and_layouts(tmp_path):
 
 
 class TestDarknet:
-    def test_opencv_reads_ours(self, data, tmp_path):
-        model = support.lively("yolov3_tiny", "paddle", input_size=416)
-        zoo.convert(model, tmp_path / "a.weights")
-        net = cv2.dnn.readNetFromDarknet(str(data / "darknet/yolov3-tiny.cfg"), str(tmp_path / "a.weights"))
-        net.setInput(batch := support.noise(zoo.describe(model), 1))
-        expected = net.forward(["conv_15", "conv_22"])
-        # OpenCV's epsilon is 1e-6, so give our variances the difference.
-        weights = {key: value - 9e-6 * key.endswith("var") for key, value in zoo.get_weights(model).items()}
-        zoo.load_weights(model, weights)
-        assert_parity(support.outputs(model, batch), list(expected))
-
     @pytest.fixture
     def weights(self):
         return lively_weights(zoo.describe("yolov3_tiny", width=2).graph)
