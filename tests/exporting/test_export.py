@@ -94,6 +94,25 @@ def test_a_folder_is_replaced_only_if_it_is_an_export(saved, tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["m"]
 
 
+def test_no_file_of_the_users_is_replaced(saved, tmp_path):
+    zoo.convert(saved, tmp_path / "m.keras")
+    (tmp_path / "m.onnx.json").write_text("{}")
+    zoo.export(saved, tmp_path / "m", "savedmodel")
+    (tmp_path / "m/variables/mine.txt").touch()
+    for target, kind, message in (
+        ("m.keras", None, "model itself"),
+        ("m.onnx", None, "not from an export"),
+        ("m", "savedmodel", "other files"),
+    ):
+        with pytest.raises(zoo.ZooError, match=message):
+            zoo.export(tmp_path / "m.keras", tmp_path / target, kind)
+
+
+def test_onnx_needs_no_framework(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.backend.installed", list)
+    assert zoo.export(saved, tmp_path / "m.onnx").compared_with == "onnx"
+
+
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [

@@ -46,7 +46,7 @@ ON_MAPS = [
 ]
 
 
-def every_op(size, flatten, functions=FUNCTIONS):
+def every_op(size, flatten):
     """One model with each op as an output, so that it is built once."""
     g = zoo.Builder(size, 6)
     values = [g.apply(op, g.input) for op in ON_MAPS]
@@ -56,7 +56,7 @@ def every_op(size, flatten, functions=FUNCTIONS):
     values += [g.concat(g.input, g.relu(g.input)), g.concat(vector, g.relu(vector)), g.apply(ops.L2Normalize(), vector)]
     values += [g.batch_norm("norm1d", vector), g.activation(vector, "softmax")]
     # Engines fuse an activation into the layer before it.
-    for function in functions:
+    for function in FUNCTIONS:
         x = g.batch_norm(f"{function}_norm", g.conv(f"{function}_conv", g.input, 8, 1))
         summed = g.add(g.conv(f"{function}_branch", g.input, 6, 1, bias=True), g.input)
         for before in (g.input, x, summed, g.dense(f"{function}_dense", vector, 4), g.concat(g.input, g.input)):
@@ -82,9 +82,8 @@ def test_each_op_equals_numpy(backend, layout):
     assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
 
 
-@pytest.mark.parametrize("leaky", [False, True])  # it changes the passes that Paddle runs
-def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend, leaky):
-    spec, weights = every_op((8, 11), False, [each for each in FUNCTIONS if (each == "leaky_relu") == leaky])
+def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
+    spec, weights = every_op((8, 11), False)
     model = backends.load(backend).build(Identity(spec, "NCHW"), weights)
     predictor = zoo.Predictor(model)
     for batch in (batch_of((8, 11)), batch_of((13, 6))):
@@ -92,12 +91,11 @@ def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend, leaky):
     assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
 
 
-@pytest.mark.parametrize("leaky", [False, True])
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_each_op_is_near_numpy_in_16_bits(backend, precision, leaky):
+def test_each_op_is_near_numpy_in_16_bits(backend, precision):
     if precision not in backends.load(backend).inference_precisions():
         pytest.skip(f"this CPU has no {precision}")
-    spec, weights = every_op((8, 11), False, [each for each in FUNCTIONS if (each == "leaky_relu") == leaky])
+    spec, weights = every_op((8, 11), False)
     predictor = zoo.Predictor(Assembly(spec, weights, []), backend=backend, data_format="NCHW", precision=precision)
     batch = batch_of((8, 11))
     # An op such as softsign passes on the rounding of an input that is far larger than its output.

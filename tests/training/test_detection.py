@@ -41,11 +41,11 @@ def test_a_small_detector_learns_and_scores_the_same_on_paddle(squares, tmp_path
     ("name", "fields"),
     [
         ("yolov3_tiny", SMALL | {"scales": [1, 1.5]}),
-        pytest.param("yolov3", {"input_size": 96, "scales": []}, marks=pytest.mark.exhaustive),
+        pytest.param("yolov3", {"input_size": 96, "scales": [], "learning_rate": 1e-4}, marks=pytest.mark.exhaustive),
     ],
 )
 def test_the_classic_recipe_takes_the_same_steps_everywhere(squares, name, fields, tmp_path):
-    fields = fields | {"batch_size": 2, "epochs": 1, "warmup_steps": 2, "boundaries": [4], "mixup_off_steps": 2}
+    fields = fields | {"batch_size": 4, "epochs": 2, "warmup_steps": 2, "boundaries": [4], "mixup_off_steps": 2}
     first, *others = (
         zoo.train(name, data=squares, out=tmp_path, overwrite=True, backend=backend, mode=mode, **fields).losses
         for backend in ("tf", "paddle")
@@ -54,6 +54,9 @@ def test_the_classic_recipe_takes_the_same_steps_everywhere(squares, name, field
     assert len(set(first)) == 6
     for losses in others:
         np.testing.assert_allclose(losses, first, rtol=1e-3, atol=1e-5)
+    fields |= {"momentum": 0, "mode": "eager"}
+    planted = zoo.train(name, data=squares, out=tmp_path, overwrite=True, backend="paddle", **fields).losses
+    assert not np.allclose(planted, first, rtol=1e-3, atol=1e-5)
 
 
 def test_the_classic_recipe(squares):

@@ -1,4 +1,5 @@
 import json
+import logging
 import subprocess
 import sys
 from typing import Any
@@ -11,6 +12,8 @@ from zoo.cli import options
 from zoo.cli.output import print_json, print_table
 from zoo.errors import ZooError
 from zoo.training.bench import MODES, bench
+
+log = logging.getLogger(__name__)
 
 
 @click.command("bench")
@@ -42,15 +45,17 @@ def command(
     if len(asked) > 1:
         raise ZooError("--mode, --forward-only and --forward-backward-only exclude each other. Give one.")
     chosen = list(dict.fromkeys(name for each in names for name in each.split(",")))
-    if len(chosen) > 1:
+    if len(chosen) > 1 and how["engine"] == "native":
         rows = [row for name in list(map(backends.choose, chosen)) for row in _apart(model, name, asked, fields, how)]
     else:
-        infers_only = how["engine"] != "native" or how["precision"] == "float16"
-        modes = asked or ["forward"] + ["train"] * (not infers_only)
-        rows = [
-            asdict(options.call(bench, model, next(iter(chosen), None), mode=each, fields=fields, **how))
-            for each in modes
-        ]
+        name = next(iter(chosen), None)
+        modes = asked or ["forward", "train"]
+        if not asked and not (
+            how["engine"] == "native" and how["precision"] in ("auto", *backends.load(name).precisions())
+        ):
+            log.warning("only forward is timed, since training cannot use this engine or precision.")
+            modes = ["forward"]
+        rows = [asdict(options.call(bench, model, name, mode=each, fields=fields, **how)) for each in modes]
     if as_json:
         print_json(rows)
         return
@@ -77,6 +82,10 @@ def _apart(model: str, backend: str, modes: list[Any], fields: dict[str, Any], h
     ]
     line = [sys.executable, "-m", "zoo", "bench", f"--backend={backend}", "--json", *arguments, "--", model]
     done = subprocess.run(line, stdout=subprocess.PIPE, check=False)
+    if done.returncode < 0:
+        raise ZooError(
+            f"timing {backend} was ended by signal {-done.returncode}. If memory ran out, lower --batch-size."
+        )
     if done.returncode:
         raise click.exceptions.Exit(done.returncode)
     return json.loads(done.stdout)

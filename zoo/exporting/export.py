@@ -1,6 +1,8 @@
 """`zoo.export`."""
 
 import logging
+import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +80,10 @@ def export(
     name = _format_name(path, format)
     kind, folder = _KINDS[name], _KINDS[name].suffix is None
     staging.check_free(path, folder)
+    if isinstance(model, str | os.PathLike) and os.path.realpath(as_path(model)) == os.path.realpath(path):
+        raise ZooError(f"{path} is the model itself. Choose another target.")
+    if precision == "auto":
+        raise ZooError("an export may run on any machine, so its precision cannot be auto. Name one.")
     writer = backends.export_formats(kind.package)[name]
     precision = engines.settle(precision, writer.precisions, f"{name} export")
     found = snapshot.take(model, input_size)
@@ -114,17 +120,18 @@ def _format_name(path: Path, given: str | None) -> str:
 
 
 def _referee(backend: str | None, package: str) -> str:
-    """The backend that runs the model itself. With no framework, another engine runs its unoptimized graph."""
+    """The backend that runs the model itself. With no framework, ONNX Runtime runs its unoptimized graph."""
     present = backends.installed()
-    return (
-        backends.choose(backend) if backend else package if package in present else next(reversed(present), "openvino")
-    )
+    return backends.choose(backend) if backend else package if package in present else next(reversed(present), "onnx")
 
 
 def _reference(found: Assembly, referee: str) -> Runner:
     """Channels last, in and out."""
     if referee not in backends.FRAMEWORKS:
-        return engines.runtime(referee, None).compile(found.spec, found.weights)
+        plain, artifact = backends.export_formats(referee)[referee], Artifact(found.spec, found.weights, "NHWC")
+        with tempfile.TemporaryDirectory() as folder:
+            plain.write(Path(folder, "plain.onnx"), artifact)
+            return plain.open(Path(folder, "plain.onnx"), artifact)
     backend = backends.load(referee)
     native = backend.build(Identity(found.spec, "NHWC"), found.weights)
     return lambda batch: backend.run(native, batch)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,20 +19,25 @@ def notes_path(target: Path, folder: bool) -> Path:
 
 def check_free(target: Path, folder: bool) -> None:
     """A folder is replaced only if it is empty, or an earlier export and nothing else."""
+    notes = notes_path(target, folder)
     try:
-        if not os.path.exists(target):
-            return
-        if target.is_dir() != folder:
+        if os.path.exists(target) and target.is_dir() != folder:
             raise ZooError(f"{target} exists, and is not a {'folder' if folder else 'file'}. Choose another target.")
-        if folder and {each.name for each in target.iterdir()} - _written(target):
+        if folder and set(_contents(target)) - _written(notes):
             raise ZooError(f"{target} holds other files than an earlier export. Choose a new or empty folder.")
+        if os.path.exists(notes) and not _written(notes):
+            raise ZooError(f"{notes} exists, and is not from an export. Move it, or choose another target.")
     except OSError as error:
         raise ZooError(f"cannot write {target}: {reason(error)}. Choose a writable place.") from error
 
 
-def _written(folder: Path) -> set[str]:
+def _contents(folder: Path) -> list[str]:
+    return sorted(each.relative_to(folder).as_posix() for each in folder.rglob("*"))
+
+
+def _written(notes: Path) -> set[str]:
     try:
-        return {NOTES, *json.loads((folder / NOTES).read_bytes())["files"]}
+        return {NOTES, *json.loads(notes.read_bytes())["files"]}
     except (OSError, ValueError, KeyError, TypeError):
         return set()
 
@@ -45,13 +49,17 @@ def staged(target: Path, folder: bool, notes: dict[str, object]) -> Iterator[Pat
     try:
         place.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=place.parent) as scratch:
-            made = Path(scratch, f"model{'' if folder else target.suffix}")
+            made, old = Path(scratch, f"model{'' if folder else target.suffix}"), Path(scratch, "old")
             yield made
-            files = sorted(each.name for each in made.iterdir()) if folder else [target.name]
+            files = _contents(made) if folder else [target.name]
             with atomic(notes_path(made if folder else target, folder)) as partial:
                 partial.write_text(json.dumps(notes | {"files": files}, indent=1), encoding="utf-8")
-            if folder and place.exists():
-                shutil.move(place, Path(scratch, "old"))
-            made.replace(place)
+            try:
+                if folder and place.exists():
+                    place.rename(old)
+                made.replace(place)
+            finally:
+                if old.exists() and not place.exists():
+                    old.rename(place)
     except OSError as error:
         raise ZooError(f"cannot write {target}: {reason(error)}. Choose a writable place with enough room.") from error

@@ -32,7 +32,7 @@ def settle(wanted: str, offered: Mapping[str, str], where: str, elsewhere: str =
     if wanted == "auto":
         return "bfloat16" if offered.get("bfloat16") == "" else "float32"
     if wanted not in offered:
-        raise ZooError(f"{where} cannot compute in {wanted}. Choose {', '.join(offered)} or auto.{elsewhere}")
+        raise ZooError(f"{where} cannot compute in {wanted}. Choose {' or '.join(offered)}.{elsewhere}")
     if offered[wanted]:
         log.warning("%s in %s: %s.", where, wanted, offered[wanted])
     return wanted

@@ -146,15 +146,18 @@ class Predictor:
         """Channels last, in and out."""
         outputs = self._runner(relayout(batch, "NHWC", self._engine_format))
         if not all(np.isfinite(output).all() for output in outputs):
-            raise ZooError(f"the outputs of {self.spec.name} are not finite. Check its weights and preprocessing.")
+            remedy = (
+                "Choose float32 or bfloat16" if self.precision == "float16" else "Check its weights and preprocessing"
+            )
+            raise ZooError(f"the outputs of {self.spec.name} are not finite in {self.precision}. {remedy}.")
         return [relayout(output, self._engine_format, "NHWC") for output in outputs]
 
     def _calibration(self, pictures: Picture | Iterable[Picture] | None) -> list[Array]:
         """Batches of one, spread evenly over the pictures, which a folder has sorted by class."""
-        if (pictures is None) == (self.precision == engines.CALIBRATED):
-            raise ZooError(
-                f"{engines.CALIBRATED} and calibrate go together. Give --calibrate a folder of typical images."
-            )
+        if pictures is None and self.precision == engines.CALIBRATED:
+            raise ZooError(f"{engines.CALIBRATED} must be calibrated. Give --calibrate a folder of typical images.")
+        if pictures is not None and self.precision != engines.CALIBRATED:
+            raise ZooError(f"only {engines.CALIBRATED} is calibrated. Ask for that precision, or leave out calibrate.")
         every = [] if pictures is None else list(_pictures(pictures))
         if pictures is not None and not every:
             raise ZooError("there are no images to calibrate on. Give some.")

@@ -3,11 +3,12 @@
 from attrs import field, frozen
 
 from zoo.graph.builder import Builder, Value
-from zoo.graph.ops import Init
+from zoo.graph.ops import ONES, Init
 from zoo.schema import not_empty, within
 from zoo.spec import ModelSpec, Preprocessing
 
 EPSILON = 1e-6  # of Darknet's batch norm, as OpenCV runs it
+_QUIET = Init("constant", 0.01)  # a residual branch starts near nothing, but off the kink of its activation
 PREPROCESSING = Preprocessing("stretch", 1.0, mean=(0.0,), std=(1.0,), antialias=False)
 
 
@@ -19,10 +20,14 @@ class Cfg:
     epsilon: float = 1e-5
 
 
-def unit(g: Builder, name: str, x: Value, width: int, kernel: int, stride: int = 1, *, slope: float = 0.1) -> Value:
+def unit(
+    g: Builder, name: str, x: Value, width: int, kernel: int, stride: int = 1, *, slope: float = 0.1, init: Init = ONES
+) -> Value:
     """Darknet's convolutional layer: conv, batch norm, leaky ReLU."""
     with g.scope(name):
-        return g.activation(g.batch_norm("bn", g.conv("conv", x, width, kernel, stride)), "leaky_relu", slope)
+        return g.activation(
+            g.batch_norm("bn", g.conv("conv", x, width, kernel, stride), init=init), "leaky_relu", slope
+        )
 
 
 def describe(cfg: Cfg) -> ModelSpec:
@@ -34,6 +39,6 @@ def describe(cfg: Cfg) -> ModelSpec:
         for block in range(depth):
             with g.scope(f"stages.{stage}.blocks.{block}"):
                 y = unit(g, "conv1", x, width // 2, 1, slope=cfg.slope)
-                x = g.add(unit(g, "conv2", y, width, 3, slope=cfg.slope), x)
+                x = g.add(unit(g, "conv2", y, width, 3, slope=cfg.slope, init=_QUIET), x)
     logits = g.dense("head.fc", g.global_pool(x), 1000, init=Init("normal", 0.01))
     return ModelSpec(g.finish(logits), preprocessing=Preprocessing(crop_fraction=1.0, mean=(0.0,), std=(1.0,)))

@@ -52,6 +52,15 @@ class LRN(OpLayer):
         return x * (paddle.add_n(shifts) * self.op.alpha + self.op.bias) ** -self.op.beta
 
 
+class LeakyMaximum(OpLayer):
+    """Under oneDNN, a stock leaky ReLU after a conv crashes the process."""
+
+    op: ops.Activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (paddle.maximum if self.op.slope <= 1 else paddle.minimum)(x, x * self.op.slope)
+
+
 class L2Normalize(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
         return x * paddle.rsqrt(paddle.clip((x * x).sum(1, keepdim=True), min=1e-24))

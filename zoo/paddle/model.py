@@ -19,12 +19,13 @@ class Scope(nn.Layer):
 class Network(nn.Layer):
     """Runs a Graph. Each node is a sublayer under its dotted name, so `model.fc` and `state_dict()` read as usual."""
 
-    def __init__(self, identity: Identity) -> None:
+    def __init__(self, identity: Identity, for_program: bool = False) -> None:
         super().__init__()
         self._identity = identity
         graph = identity.spec.graph
         layers = {
-            node.name: lower(node.op, Site(graph.shapes[node.inputs[0]], identity.data_format)) for node in graph.nodes
+            node.name: lower(node.op, Site(graph.shapes[node.inputs[0]], identity.data_format, for_program))
+            for node in graph.nodes
         }
         for name in layers:
             parent, parts = self, name.split(".")
@@ -54,8 +55,10 @@ def sublayer(model: nn.Layer, name: str) -> nn.Layer:
     return model
 
 
-def build(identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32") -> nn.Layer:
-    model = Network(identity)
+def build(
+    identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32", for_program: bool = False
+) -> nn.Layer:
+    model = Network(identity, for_program)
     if dtype == "float16" and paddle.device.get_device() == "cpu":  # which has no kernels for it
         weights, dtype = narrowed(weights, dtype), "float32"
     if paddle.get_default_dtype() != dtype:

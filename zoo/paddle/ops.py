@@ -19,6 +19,7 @@ class Site:
 
     shape: Shape
     data_format: DataFormat
+    for_program: bool = False  # whether `paddle.inference` will run it
 
 
 @singledispatch
@@ -78,7 +79,7 @@ _ACTIVATIONS = {
 @lower.register
 def _activation(op: ops.Activation, site: Site) -> nn.Layer:
     if op.function == "leaky_relu":
-        return nn.LeakyReLU(op.slope)
+        return layers.LeakyMaximum(op, site.data_format) if site.for_program else nn.LeakyReLU(op.slope)
     if op.function == "softmax":
         return nn.Softmax(channel_axis(site.data_format))
     return _ACTIVATIONS[op.function]()

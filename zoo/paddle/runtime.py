@@ -11,7 +11,6 @@ import paddle
 from paddle import inference, nn
 
 from zoo.backend import Artifact, Runner
-from zoo.graph import ops
 from zoo.graph.arrays import Array, DataFormat, Weights, in_layout, narrowed
 from zoo.graph.graph import INPUT
 from zoo.paddle import arrays
@@ -72,7 +71,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
     with tempfile.TemporaryDirectory() as folder:
         rounded = narrowed(weights, precision) if precision == "float16" else weights
         write_program(Path(folder), Artifact(spec, rounded, DATA_FORMAT))
-        return open_program(Path(folder), spec, precision)
+        return open_program(Path(folder), precision)
 
 
 class _Program(nn.Layer):
@@ -80,7 +79,10 @@ class _Program(nn.Layer):
 
     def __init__(self, artifact: Artifact) -> None:
         super().__init__()
-        self.model, self._artifact = build(Identity(artifact.spec, DATA_FORMAT), artifact.weights), artifact
+        self.model, self._artifact = (
+            build(Identity(artifact.spec, DATA_FORMAT), artifact.weights, for_program=True),
+            artifact,
+        )
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
         outputs = self._artifact.around(arrays, self._listed, DATA_FORMAT, x)
@@ -104,9 +106,9 @@ def write_program(folder: Path, artifact: Artifact) -> None:
             paddle.jit.save(paddle.jit.to_static(model, signature, full_graph=True), str(folder / "model"))
 
 
-def open_program(folder: Path, spec: ModelSpec, precision: str) -> Runner:
+def open_program(folder: Path, precision: str) -> Runner:
     with _tracing:
-        predictor = inference.create_predictor(_config(folder, spec, precision))
+        predictor = inference.create_predictor(_config(folder, precision))
     busy = threading.Lock()
 
     def runner(batch: Array) -> list[Array]:
@@ -118,7 +120,7 @@ def open_program(folder: Path, spec: ModelSpec, precision: str) -> Runner:
     return runner
 
 
-def _config(folder: Path, spec: ModelSpec, precision: str) -> inference.Config:
+def _config(folder: Path, precision: str) -> inference.Config:
     config = inference.Config(str(folder / "model.json"), str(folder / "model.pdiparams"))
     config.disable_glog_info()
     if _on_gpu():
@@ -129,7 +131,5 @@ def _config(folder: Path, spec: ModelSpec, precision: str) -> inference.Config:
     config.enable_onednn()
     if precision == "bfloat16":
         config.enable_onednn_bfloat16()
-    if any(isinstance(node.op, ops.Activation) and node.op.function == "leaky_relu" for node in spec.graph.nodes):
-        config.delete_pass("conv_activation_onednn_fuse_pass")  # crashes the process on a leaky ReLU
     config.set_cpu_math_library_num_threads(cpu_count())
     return config

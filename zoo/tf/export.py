@@ -31,7 +31,10 @@ _SYMBOLIC: Any = SimpleNamespace(
 
 def _model(artifact: Artifact, dtype: str, inner: DataFormat) -> keras.Model:
     """It computes in the layout `inner`."""
-    model, outer = build(Identity(artifact.spec, inner), artifact.weights, dtype=dtype), artifact.data_format
+    model, outer = (
+        build(Identity(artifact.spec, inner), artifact.weights, dtype=dtype, exact_heads=True),
+        artifact.data_format,
+    )
     if inner == outer and not artifact.ending:
         return model
     image = keras.Input(_shape(artifact), name=INPUT)

@@ -31,7 +31,7 @@ def build(
 ) -> keras.Model:
     """`dtype` is a Keras policy. `for_training` takes faster layers, for our own loop at the spec's input size.
 
-    With `exact_heads`, the heads and all after them are float32, so that close scores do not round to a tie.
+    With `exact_heads`, the input, the heads and all after them are float32, so that close scores do not round to a tie.
     """
     spec, data_format = identity.spec, identity.data_format
     graph = spec.graph
@@ -39,7 +39,7 @@ def build(
     image = keras.Input(
         in_layout(data_format, spec.in_channels, height, width),
         name=INPUT,
-        dtype=keras.DTypePolicy(dtype).variable_dtype,
+        dtype="float32" if exact_heads else keras.DTypePolicy(dtype).variable_dtype,
     )
     turned = data_format == "NCHW" and not runs_channels_first()
     inner: DataFormat = "NHWC" if turned else data_format

@@ -36,7 +36,7 @@ class Evaluation(Scores):
     """A model's scores on one split. `metric` names the chief one.
 
     Where a precision other than float32 is asked for, `agreement` is the share of pictures that get float32's answer,
-    `size_mb` the size of the weights in a file, and `images_per_second` the speed of the model alone.
+    `size_mb` the size of the weights, counted from their number, and `images_per_second` the speed of the model alone.
     """
 
     model: str
@@ -162,7 +162,8 @@ class Examiner:
         return self._opened[task.NAME, data]
 
     def _engine(self, precision: str) -> str:
-        return self._settings.engine or (engines.OPENVINO if precision == engines.CALIBRATED else engines.NATIVE)
+        calibrated = precision == engines.CALIBRATED or self._settings.precisions == (engines.CALIBRATED,)
+        return self._settings.engine or (engines.OPENVINO if calibrated else engines.NATIVE)
 
     def _predictor(self, found: Assembly, backend: str | None, precision: str) -> Predictor:
         calibrate = self._settings.calibrate if precision == engines.CALIBRATED else None

@@ -35,7 +35,9 @@ def precision_for(backend: Backend, wanted: str) -> str:
     if wanted == "auto":
         return "bfloat16" if "bfloat16" in offered else "float32"
     if wanted not in offered:
-        raise ZooError(f"this backend cannot train in {wanted} on this machine. Choose {', '.join(offered)} or auto.")
+        raise ZooError(
+            f"{backend.TITLE} cannot train in {wanted} on this machine. Choose {', '.join(offered)} or auto."
+        )
     return wanted
 
 

@@ -37,10 +37,13 @@ def score(
     with bar("scoring", len(dataset), unit="image") as shown:
         # Reading ahead would take cores from the model while it is timed.
         for images, frames, targets in map(load, batches) if trace else prefetched(load, batches, 2):
+            if trace and not trace.speeds:
+                predictor._outputs(images)  # the first call compiles
             start = time.perf_counter()
             outputs = predictor._outputs(images)
             if trace:
-                trace.speeds.append(len(frames) / (time.perf_counter() - start))
+                if len(frames) == min(batch_size, len(dataset)):  # a short last batch would be compiled anew
+                    trace.speeds.append(len(frames) / (time.perf_counter() - start))
                 best = evolve(keep, top_k=1)
                 trace.answers += [
                     task.decode(spec, own, frame, best) for frame, *own in zip(frames, *outputs, strict=True)
