@@ -11,6 +11,7 @@ from zoo.files import PathLike, as_path, atomic
 from zoo.graph.arrays import Weights
 from zoo.schema import count, structure
 from zoo.spec import Identity, ModelSpec
+from zoo.starting import starting
 from zoo.weights.checkpoint import stored_as
 from zoo.weights.formats import detect, safetensors
 
@@ -62,7 +63,7 @@ def build(
     backend = backends.choose(backend)
     layout = backends.data_format(backends.load(backend), data_format)
     dtype = _dtype(backends.load(backend), dtype)
-    found = assembly.starting(name, weights, pretrained, options, seed)
+    found = starting(name, weights, pretrained, options, seed)
     return entry.builders[backend](Identity(found.spec, layout), found.weights, seed, dtype)
 
 

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field, fields_dict, frozen
 
 from zoo import registry, sources
 from zoo.errors import ZooError
 from zoo.files import PathLike
 from zoo.graph.arrays import Weights
-from zoo.graph.initializers import initial_weights
 from zoo.importers import keras_model
 from zoo.spec import ModelSpec, Preprocessing
 from zoo.variation import Variation, split_options
@@ -88,56 +87,15 @@ def pretrained(model: PathLike, options: Options) -> Assembly:
     return from_name(entry, sources.open_source(tag or sources.default_tag(entry.name), entry.name), options)
 
 
-def starting(
-    model: PathLike, weights: sources.Source | None, pretrained: bool, options: Options, seed: int
-) -> Assembly:
-    """A named model with the weights that are asked for, or else initial ones.
-
-    A model on a backbone for which no whole weights are published takes the backbone's.
-    """
-    (entry, tag), spec = split_name(model), describe(model, options)
-    if tag is not None and weights is not None:
-        raise ZooError(f"{model} names its weights already. Leave out weights, or the tag.")
-    source, key = tag if weights is None else weights, entry.backbone_field or ""
-    backbone = {**entry.row, **options}.get(key)
-    published = catalog.releases(entry.name) and backbone == entry.row.get(key)
-    if source is None and backbone and (_names_weights(backbone) or (pretrained and not published)):
-        return _on_backbone(entry, backbone, options, seed)
-    if source is None and not pretrained:
-        return Assembly(spec, initial_weights(spec.graph, seed), [])
-    source = sources.default_tag(entry.name) if source is None else source
-    return from_name(entry, sources.open_source(source, entry.name), options, seed)
-
-
-def _names_weights(backbone: object) -> bool:
+def names_weights(backbone: object) -> bool:
+    """Whether it is a file or `name.tag`."""
     return isinstance(backbone, str | os.PathLike) and (is_file(backbone) or split_name(backbone)[1] is not None)
 
 
 def _with_backbone_described(entry: registry.Entry, options: Options) -> Options:
     """The registry knows names, but not files and tags."""
     key = entry.backbone_field or ""
-    return {**options, key: describe(options[key], {})} if _names_weights(options.get(key)) else options
-
-
-def _on_backbone(entry: registry.Entry, backbone: Any, options: Options, seed: int) -> Assembly:
-    key, fields = entry.backbone_field or "", dict(backbone) if isinstance(backbone, Mapping) else {"name": backbone}
-    name = fields.pop("name")
-    trunk = pretrained(name, fields)
-    spec = entry.describe(**{**options, key: trunk.spec})
-    taken = {f"{key}.{each}": array for each, array in trunk.weights.items() if f"{key}.{each}" in spec.graph.params}
-    for stem in (f"{layer}.weight" for layer in spec.graph.stem if spec.in_channels != trunk.spec.in_channels):
-        taken[stem] = fitting.adapt_stem(taken[stem], spec.in_channels)
-    log.warning(
-        "%s: only the backbone is pretrained, from %s. The layers after it are new, and need training.",
-        entry.name,
-        _title(name),
-    )
-    new = initial_weights(spec.graph, seed, [each for each in spec.graph.params if each not in taken])
-    return Assembly(spec, {each: (taken if each in taken else new)[each] for each in spec.graph.params}, [])
-
-
-def _title(model: PathLike) -> str:
-    return str(model) if _names_weights(model) else f"{model}.{sources.default_tag(str(model))}"
+    return {**options, key: describe(options[key], {})} if names_weights(options.get(key)) else options
 
 
 def opened(source: sources.Source, options: Options, seed: int = 0) -> Assembly:
@@ -189,6 +147,8 @@ def _from_name(entry: registry.Entry, checkpoint: Checkpoint, options: Options, 
     if not found.by_name and checkpoint.spec is None and (undecided := entry.undecided(options)):
         raise _choice(checkpoint, entry, *undecided)
     result = _fit(checkpoint, found, spec, whole, asked, seed)
+    if spec.num_classes and options.keys() & {*fields_dict(type(spec.task))}:  # the user's anchors beat the source's
+        result = evolve(result, spec=evolve(result.spec, task=spec.task))
     if checkpoint.spec is None and checkpoint.path and entry.module and not _preprocessing(checkpoint):
         log.info(
             "%s does not say how its input is prepared, so it gets the usual way of %s.", checkpoint.origin, spec.name

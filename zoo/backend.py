@@ -2,22 +2,22 @@
 
 import importlib
 import importlib.util
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, cast
 
 from attrs import frozen
 
+from zoo.artifact import Format, Runner
 from zoo.errors import ZooError, reason, suggest, unknown
-from zoo.graph.arrays import Array, DataFormat, Weights, in_layout
+from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.graph.graph import Graph
-from zoo.namespace import Arithmetic, Ending, Loss, Namespace, Tensor
+from zoo.namespace import Loss, Namespace, Tensor
 from zoo.spec import Identity, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
 
 Model = Any
-Runner = Callable[[Array], list[Array]]
 
 
 class Engine(Protocol):
@@ -109,62 +109,6 @@ class Backend(Runtime, Protocol):
 
     def devices(self, model: Model, batch: Array) -> list[str]:
         """Where each output is computed."""
-
-
-@frozen(eq=False)
-class Artifact:
-    """What an export holds."""
-
-    spec: ModelSpec
-    weights: Weights
-    data_format: DataFormat
-    precision: str = "float32"
-    ending: Ending | None = None
-    free_size: bool = True  # where the model allows it
-
-    @property
-    def size(self) -> tuple[int, int] | None:
-        """The input's height and width, unless they are free."""
-        return None if self.free_size and not (self.ending or self.spec.graph.fixed_size) else self.spec.input_size
-
-    def around(
-        self, xp: Arithmetic, model: Callable[[Tensor], list[Tensor]], inner: DataFormat, x: Tensor
-    ) -> list[Tensor]:
-        """The export's outputs, from a model that computes in the layout `inner`."""
-        axes, graph = {"NCHW": [0, 3, 1, 2], "NHWC": [0, 2, 3, 1]}, self.spec.graph
-        outer: DataFormat = "NHWC" if self.ending else self.data_format
-        outputs = model(x if inner == self.data_format else xp.transpose(x, axes[inner]))
-        outputs = [
-            xp.transpose(each, axes[outer]) if inner != outer and len(graph.shapes[name]) == 3 else each
-            for name, each in zip(graph.outputs, outputs, strict=True)
-        ]
-        return self.ending.compute(xp, outputs) if self.ending else outputs
-
-    @property
-    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
-        """Names, and shapes less the batch."""
-        if self.ending:
-            return self.ending.outputs
-        shapes = [self.spec.graph.shapes[name] for name in self.spec.graph.outputs]
-        names = [f"output_{index}" for index in range(len(shapes))] if self.spec.returns_list else ["output"]
-        return {
-            name: in_layout(self.data_format, shape[0], *shape[1:] if self.size else (None, None))
-            if shape[1:]
-            else shape
-            for name, shape in zip(names, shapes, strict=True)
-        }
-
-
-@frozen
-class Format:
-    """An export format. The `export` module of a package has its own, in FORMATS."""
-
-    write: Callable[[Path, Artifact], None]
-    open: Callable[[Path, Artifact], Runner]
-    DATA_FORMAT: DataFormat
-    precisions: dict[str, str]  # each with what a user must know of it, if anything
-    trainable: bool = False  # if not, it gets the graph that is optimized for inference
-    free_size: bool = True
 
 
 class TensorFlowFiles(Protocol):

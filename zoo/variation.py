@@ -89,6 +89,12 @@ def feature_maps(spec: ModelSpec) -> ModelSpec:
     return evolve(spec, graph=graph, task=FeatureMaps(), labels=(), label_ids=())
 
 
+def every_layer(spec: ModelSpec) -> ModelSpec:
+    """The model with each of its layers as an output."""
+    layers = tuple(node.name for node in spec.graph.nodes)
+    return ModelSpec(evolve(spec.graph, outputs=layers), FeatureMaps(), spec.preprocessing)
+
+
 def _embedding(spec: ModelSpec) -> ModelSpec:
     if isinstance(spec.task, Detection) or len(spec.graph.heads) > 1:
         raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")

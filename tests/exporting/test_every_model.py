@@ -1,6 +1,7 @@
 """Every model against its eager self, in each engine and format. A crash of the process fails the run."""
 
 import gc
+import shutil
 
 import pytest
 
@@ -45,5 +46,4 @@ def test_engines_and_formats(name, options, tmp_path):
         gc.collect()
     print({precision: f"{max(gap for key, gap in gaps.items() if precision in key):.1e}" for precision in PRECISIONS})
     assert not {key: gap for key, gap in gaps.items() if not gap <= TOLERANCES[key[0]]}
-    for each in tmp_path.rglob("*"):
-        each.unlink() if each.is_file() else None
+    shutil.rmtree(tmp_path)

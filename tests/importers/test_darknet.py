@@ -152,3 +152,14 @@ def test_a_cfg_alone_never_predicts(data, cli):
     code, _, err = cli("predict", data / "darknet/tiny.cfg", data / "photos/dog.jpg", "--backend", "paddle")
     assert (code, "zoo convert x.weights" in err) == (2, True)
     assert zoo.describe(data / "darknet/darknet53.cfg").num_params == 41_609_928
+
+
+def test_a_catalog_tag_gives_its_labels_and_letterbox_and_the_users_anchors_win(data, tmp_path):
+    zoo.convert(lively_weights(zoo.describe("yolov3_tiny").graph), tmp_path / "m.weights", "yolov3_tiny")
+    zoo.convert(tmp_path / "m.weights", saved := tmp_path / "m.safetensors", "yolov3_tiny.coco")
+    spec = zoo.describe(saved)
+    categories = json.loads((data / "coco/annotations/instances_val2017.json").read_text())["categories"]
+    assert (spec.preprocessing.resize, list(spec.labels)) == ("letterbox", [each["name"] for each in categories])
+    anchors = (((1, 2),) * 3,) * 2
+    zoo.convert(saved, saved, "yolov3_tiny", anchors=anchors)
+    assert zoo.describe(saved).task.anchors == anchors

@@ -10,8 +10,8 @@ from attrs import evolve, frozen
 
 from zoo import backend as backends
 from zoo import schema
+from zoo.artifact import Artifact, Format, Runner
 from zoo.assembly import Assembly
-from zoo.backend import Artifact, Format, Runner
 from zoo.data.preprocessing import normalize
 from zoo.errors import CheckFailed, ZooError, unknown
 from zoo.exporting import staging

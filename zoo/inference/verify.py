@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, get_args
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 
 from zoo import backend as backends
 from zoo.errors import ZooError
@@ -14,8 +14,8 @@ from zoo.files import PathLike
 from zoo.graph.arrays import PARITY, Array, DataFormat, difference, relayout
 from zoo.inference import snapshot
 from zoo.schema import count
-from zoo.spec import FeatureMaps, Identity, ModelSpec
-from zoo.variation import with_size
+from zoo.spec import Identity
+from zoo.variation import every_layer, with_size
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +57,8 @@ def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any
         with suppress(ZooError):
             spec = with_size(spec, (spec.input_size[0] // 64 * 32, spec.input_size[1] // 64 * 32))
             log.info("to bound its memory, %s is verified at %dx%d.", spec.name, *spec.input_size)
-    layers = tuple(node.name for node in spec.graph.nodes)
-    traced = ModelSpec(evolve(spec.graph, outputs=layers), FeatureMaps(), spec.preprocessing)
+    traced = every_layer(spec)
+    layers = traced.graph.outputs
     batch = np.random.default_rng(seed).standard_normal((2, *spec.graph.input_shape), np.float32)
 
     def run(name: str, layout: DataFormat) -> list[Array]:

@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 from attrs import evolve
 
-from zoo.backend import Artifact, Format, Runner
+from zoo.artifact import Artifact, Format, Runner
 from zoo.graph.arrays import narrowed
 from zoo.graph.graph import INPUT
 from zoo.onnx.model import build

@@ -2,7 +2,7 @@
 
 from onnx import ModelProto, TensorProto, helper
 
-from zoo.backend import Artifact
+from zoo.artifact import Artifact
 from zoo.errors import ZooError
 from zoo.graph.arrays import in_layout
 from zoo.graph.graph import INPUT, Node

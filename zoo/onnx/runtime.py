@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import openvino
 
-from zoo.backend import Artifact, Runner, optional
+from zoo.artifact import Artifact, Runner
+from zoo.backend import optional
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.onnx.model import build
 from zoo.process import cpu_count

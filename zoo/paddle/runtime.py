@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 from paddle import inference, nn
 
-from zoo.backend import Artifact, Runner
+from zoo.artifact import Artifact, Runner
 from zoo.graph.arrays import Array, DataFormat, Weights, in_layout, narrowed
 from zoo.graph.graph import INPUT
 from zoo.paddle import arrays

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.backend import Artifact, Format, Runner
+from zoo.artifact import Artifact, Format, Runner
 from zoo.errors import ZooError, abridge, reason
 from zoo.graph.arrays import Array, DataFormat, in_layout
 from zoo.graph.graph import INPUT

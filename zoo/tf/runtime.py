@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from zoo.backend import Runner
+from zoo.artifact import Runner
 from zoo.graph.arrays import Array, DataFormat, Weights
 from zoo.process import cpu_has_bfloat16
 from zoo.spec import Identity, ModelSpec

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 from PIL import Image
 
 from zoo import backend as backends
@@ -24,12 +24,13 @@ from zoo.inference import engines, snapshot
 from zoo.inference.predictor import Predictor
 from zoo.progress import bar
 from zoo.schema import count
-from zoo.spec import FeatureMaps, Identity, ModelSpec
+from zoo.spec import Identity, ModelSpec
 from zoo.tasks import lookup as tasks
 from zoo.training.learner import Learner
 from zoo.training.loop import precision_for
 from zoo.training.recipe import Recipe
 from zoo.training.state import Progress, State
+from zoo.variation import every_layer
 
 log = logging.getLogger(__name__)
 
@@ -175,11 +176,8 @@ def _answering(predictor: Predictor, files: list[Any]) -> Step:
 
 
 def _log_placement(backend: backends.Backend, found: Assembly, layout: DataFormat) -> None:
-    graph = found.spec.graph
-    layers = tuple(node.name for node in graph.nodes)
-    traced = ModelSpec(evolve(graph, outputs=layers), FeatureMaps(), found.spec.preprocessing)
-    batch = np.zeros((2, *in_layout(layout, *graph.input_shape)), np.float32)
-    for layer, device in zip(
-        layers, backend.devices(backend.build(Identity(traced, layout), found.weights), batch), strict=True
-    ):
+    traced = every_layer(found.spec)
+    batch = np.zeros((2, *in_layout(layout, *traced.graph.input_shape)), np.float32)
+    devices = backend.devices(backend.build(Identity(traced, layout), found.weights), batch)
+    for layer, device in zip(traced.graph.outputs, devices, strict=True):
         log.info("%s: %s", layer, device)

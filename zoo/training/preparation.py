@@ -13,6 +13,7 @@ from zoo.graph.arrays import Weights
 from zoo.namespace import Named
 from zoo.optimization.decay import check_patterns, decay_rates, matches
 from zoo.spec import Identity, ModelSpec
+from zoo.starting import starting
 from zoo.tasks import lookup as tasks
 from zoo.tasks.protocol import Selection
 from zoo.training.batches import input_sizes
@@ -117,7 +118,7 @@ def _model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
         raise ZooError(f"num_classes is {recipe.cfg['num_classes']}, but {train.origin} has {count}. Leave it out.")
     options = recipe.cfg | {"num_classes": count}
     if not assembly.is_file(recipe.model):
-        found = assembly.starting(recipe.model, recipe.weights, recipe.pretrained, options, recipe.seed)
+        found = starting(recipe.model, recipe.weights, recipe.pretrained, options, recipe.seed)
     elif recipe.weights:
         raise ZooError(f"{recipe.model} holds its weights already. Leave out weights, or give a model's name.")
     else:
