@@ -65,7 +65,7 @@ def test_the_terminal_stays_clean(backend, tmp_path, monkeypatch):
         (["show", "resnet50", "--set", "stages=[1,"], "Correct the YAML"),
         (["show", "gone.safetensors"], "cannot read gone.safetensors"),
         (["predict", "resnet18", "a.jpg"], "name a backend"),
-        (["predict", "resnet18", "docs", "--backend", "paddle", "--json"], "holds no images"),
+        (["predict", "resnet18", ".ci", "--backend", "paddle", "--json"], "holds no images"),
         (["verify", "resnet18", "--jsno"], "--json"),
     ],
 )

@@ -58,6 +58,11 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
 
 def _quantized(model: Any, calibration: Sequence[Array]) -> Any:
     nncf = optional("nncf", "openvino", "int8")
-    nncf.set_log_level(logging.ERROR)
-    with redirect_stdout(io.StringIO()):  # its progress bars
-        return nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration))
+    logger = logging.getLogger("nncf")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with redirect_stdout(io.StringIO()):  # its progress bars
+            return nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration))
+    finally:
+        logger.setLevel(level)
