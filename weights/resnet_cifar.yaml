@@ -10,6 +10,14 @@ resnet_cifar20:
     sha256: 12fca82f0bebc4135bf1f32f6e3710e61d5108578464b84fd6d7f5c1b04036c8
     top1: 91.73
 resnet_cifar32:
+  cifar10:  # ours: the last weights of `zoo train resnet_cifar32`
+    source: resnet_cifar32.safetensors
+    sha256: 0007ec6708e42ff4ebd14268151fcf129d208036dab7f765971c254afa5be44a
+    license: as twinzoo
+    labels: cifar10
+    preprocessing: {crop_fraction: 1.0}
+    checked: file
+    top1: 92.60
   akamaster:
     <<: *akamaster
     source: https://raw.githubusercontent.com/akamaster/pytorch_resnet_cifar10/d5489e8995e81e91ce6b1d69dcc98ad579b0b153/pretrained_models/resnet32-d509ac18.th

@@ -63,3 +63,16 @@ def test_every_release_describes_a_model_with_its_labels():
             spec = zoo.describe(f"{model}.{tag}")
             assert len(spec.labels) == spec.num_classes
             assert release.checked == "mapping" or len(release.sha256) == 64
+
+
+def test_our_own_weights_need_no_network(monkeypatch):
+    monkeypatch.setattr("zoo.weights.download.fetch", None)
+    release = catalog.releases("resnet_cifar32")["cifar10"]
+    assert hashlib.sha256(release.fetch().read_bytes()).hexdigest() == release.sha256
+    assert zoo.describe(zoo.build("resnet_cifar32", "paddle", pretrained=True)) == zoo.describe(release.fetch())
+
+
+@pytest.mark.exhaustive
+def test_our_own_weights_score_as_listed(backend, cifar10):
+    listed = catalog.releases("resnet_cifar32")["cifar10"].top1
+    assert 100 * zoo.evaluate("resnet_cifar32", cifar10, backend=backend).top1 == pytest.approx(listed, abs=0.02)
