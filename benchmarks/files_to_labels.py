@@ -7,7 +7,7 @@ import time
 from collections import deque
 
 import zoo
-from zoo import process
+from zoo.base import process
 from zoo.data.images import expand_folders
 
 if __name__ == "__main__":

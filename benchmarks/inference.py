@@ -19,7 +19,7 @@ from pathlib import Path
 from attrs import field, frozen
 from matplotlib.figure import Figure
 
-from zoo.process import cpu_count, cpu_has_bfloat16
+from zoo.base.process import cpu_count, cpu_has_bfloat16
 
 DOCS = Path(__file__).parents[1] / "docs"
 SIZES = (1, 8)

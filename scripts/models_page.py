@@ -5,7 +5,8 @@ from pathlib import Path
 
 from attrs import NOTHING
 
-from zoo import registry, schema
+from zoo import registry
+from zoo.base import schema
 from zoo.weights import catalog
 
 PAGE = Path(__file__).parents[1] / "docs/models.md"

@@ -14,10 +14,11 @@ from typing import Any
 
 import yaml
 
-from zoo import registry, schema
+from zoo import registry
+from zoo.base import schema
+from zoo.files.text import read_yaml
+from zoo.graph.spec import Preprocessing
 from zoo.importers import timm_config
-from zoo.spec import Preprocessing
-from zoo.text import read_yaml
 
 TARGET = Path(__file__).parents[1] / "weights/timm.yaml"
 OPEN_LICENCES = ("apache-2.0", "bsd-3-clause", "mit")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import backend as backends
-from zoo.graph.arrays import relayout
+from zoo.backends import lookup as backends
+from zoo.base.arrays import relayout
 from zoo.graph.initializers import lively_weights
 
 ROOT = Path(__file__).parents[1]

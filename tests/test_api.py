@@ -10,7 +10,7 @@ import zoo
 from tests import support
 from tests.oracle import noise
 from tests.support import TINY, assert_parity, assert_same_weights, outputs, tiny
-from zoo import backend as backends
+from zoo.backends import lookup as backends
 from zoo.weights.fitting import adapt_stem
 
 

@@ -20,10 +20,10 @@ from scripts import models_page
 from tests import support
 from tests.support import ROOT
 from tests.test_fuzz import CFG, VOC
-from zoo import schema
+from zoo.base import schema
+from zoo.files.text import parse_yaml
 from zoo.graph.initializers import initial_weights
-from zoo.text import parse_yaml
-from zoo.weights.maps import Maps
+from zoo.weights.matching.overrides import Maps
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 DIAGRAMS = {"architecture.md"}

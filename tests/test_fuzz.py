@@ -16,12 +16,13 @@ from PIL import Image
 
 import zoo
 from tests import support
-from zoo.data import records
 from zoo.data.images import read_image
-from zoo.data.readers import tfrecord
-from zoo.importers import keras_model, timm_config
-from zoo.sources import open_source
-from zoo.tasks import classification, detection, regression
+from zoo.data.readers import tfrecord, tfrecord_container
+from zoo.importers import timm_config
+from zoo.importers.keras import model as keras_model
+from zoo.loading.sources import open_source
+from zoo.tasks import classification, regression
+from zoo.tasks.detection import task as detection
 from zoo.training import recipe
 from zoo.weights.checkpoint import Checkpoint
 
@@ -94,7 +95,7 @@ def one_record(file):
 
 def as_example(file):
     with suppress(ValueError):
-        return records.byte_features(file.read_bytes())
+        return tfrecord_container.byte_features(file.read_bytes())
     return None
 
 

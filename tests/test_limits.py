@@ -5,7 +5,7 @@ import pytest
 import zoo
 from tests import support
 from tests.oversized import CASES
-from zoo.text import parse_yaml
+from zoo.files.text import parse_yaml
 
 
 @pytest.mark.parametrize("title", CASES)

@@ -7,7 +7,7 @@ import pytest
 
 import zoo
 from tests import support
-from zoo import process
+from zoo.base import process
 
 NAMES = ("OMP_NUM_THREADS", "MKL_DEBUG_CPU_TYPE", "TF_ENABLE_ONEDNN_OPTS")
 

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 import zoo
 from tests.support import assert_same_weights, outputs
-from zoo.graph.arrays import difference
-from zoo.importers import keras_carrier
+from zoo.base.arrays import difference
+from zoo.importers.keras import carrier as keras_carrier
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda folder: folder.name)

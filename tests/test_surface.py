@@ -11,17 +11,17 @@ from tests.support import ROOT
 from zoo import registry
 from zoo.cli.main import cli
 from zoo.conversion.convert import Conversion
+from zoo.evaluation.evaluate import Evaluation
 from zoo.exporting.export import Export
 from zoo.graph.builder import Value
 from zoo.inference.predictor import Result
 from zoo.inference.verify import Comparison, Verification
 from zoo.tasks.protocol import Prediction
 from zoo.training.bench import Timing
-from zoo.training.evaluation import Evaluation
 from zoo.training.recipe import Recipe
 from zoo.training.run import Run
 from zoo.weights import catalog
-from zoo.weights.matching import Row
+from zoo.weights.matching.match import Row
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 RECORDS = Comparison, Conversion, Evaluation, Export, Prediction, Recipe, Result, Row, Run, Timing, Value, Verification

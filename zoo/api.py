@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from zoo import assembly, references, registry, sources
-from zoo import backend as backends
-from zoo.backend import Model
+from zoo import registry
+from zoo.backends import lookup as backends
+from zoo.backends.lookup import Model
+from zoo.backends.precision import granted
+from zoo.base.arrays import Weights
+from zoo.base.errors import ZooError
+from zoo.base.schema import count, structure
 from zoo.entry import Entry
-from zoo.errors import ZooError
-from zoo.files import PathLike, as_path, atomic
-from zoo.graph.arrays import Weights
-from zoo.precision import granted
-from zoo.schema import count, structure
-from zoo.spec import Identity, ModelSpec
-from zoo.starting import starting
+from zoo.files.paths import PathLike, as_path, atomic
+from zoo.graph.spec import Identity, ModelSpec
+from zoo.loading import reference as references
+from zoo.loading import resolve as assembly
+from zoo.loading import sources
+from zoo.loading.starting import starting
 from zoo.weights.checkpoint import stored_as
 from zoo.weights.formats import detect, safetensors
 

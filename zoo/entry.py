@@ -7,10 +7,11 @@ from typing import Any, Literal, get_args, get_origin
 
 from attrs import evolve, field, fields_dict, frozen
 
-from zoo import backend, models
-from zoo.errors import ZooError
+from zoo import models
+from zoo.backends import lookup as backend
+from zoo.base.errors import ZooError
 from zoo.graph.graph import Graph
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
 
 Row = Mapping[str, Any]
 Family = Callable[[str, Row], ModelSpec]

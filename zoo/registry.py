@@ -11,15 +11,16 @@ from typing import Any
 
 from attrs import evolve, fields_dict
 
-from zoo import backend, models
+from zoo import models
+from zoo.backends import lookup as backend
+from zoo.base.errors import ZooError, unknown
+from zoo.base.schema import structure
 from zoo.entry import Entry, Row, family_module
-from zoo.errors import ZooError, unknown
-from zoo.files import as_path
+from zoo.files.paths import as_path
+from zoo.files.text import read_yaml
+from zoo.graph.adapt import Variation, feature_maps, split_options
+from zoo.graph.spec import ModelSpec, check_version
 from zoo.importers import darknet_cfg
-from zoo.schema import structure
-from zoo.spec import ModelSpec, check_version
-from zoo.text import read_yaml
-from zoo.variation import Variation, feature_maps, split_options
 from zoo.weights import catalog
 
 _YAML_VERSION = 1

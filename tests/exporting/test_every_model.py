@@ -9,10 +9,10 @@ import zoo
 from tests import support
 from tests.exporting.test_export import TARGETS
 from tests.models.test_registry_wide import SMALL
+from zoo.base.arrays import difference
+from zoo.base.process import cpu_has_bfloat16
 from zoo.exporting.export import TOLERANCES
-from zoo.graph.arrays import difference
-from zoo.inference import snapshot
-from zoo.process import cpu_has_bfloat16
+from zoo.loading import snapshot
 
 PRECISIONS = ["float32", "bfloat16"][: 1 + cpu_has_bfloat16()]
 

@@ -9,7 +9,7 @@ import pytest
 import zoo
 from tests import support
 from tests.support import assert_parity
-from zoo.tasks import yolo_boxes
+from zoo.tasks.detection import yolo_boxes
 
 TARGETS = {"savedmodel": "m", "keras": "m.keras", "litert": "m.tflite", "paddle": "m", "onnx": "m.onnx"}
 # Each runs the export at `path` on `x` with its framework's own calls.
@@ -82,7 +82,7 @@ def test_16_bits(saved, name, precision, tmp_path):
 
 def test_a_wrong_export_leaves_the_target_alone(saved, cli, tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("older")
-    monkeypatch.setitem(zoo.backend.optional("zoo.onnx.ops", "", "")._ACTIVATIONS, "relu", "Elu")
+    monkeypatch.setitem(zoo.backends.lookup.optional("zoo.onnx.ops", "", "")._ACTIVATIONS, "relu", "Elu")
     code, _, err = cli("export", saved, tmp_path / "m.onnx")
     assert (code, "differs from the model" in err) == (1, True)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("m.onnx", "older")]
@@ -112,7 +112,7 @@ def test_no_file_of_the_users_is_replaced(saved, tmp_path):
 
 
 def test_onnx_needs_no_framework(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo.backend.installed", list)
+    monkeypatch.setattr("zoo.backends.lookup.installed", list)
     assert zoo.export(saved, tmp_path / "m.onnx").compared_with == "onnx"
 
 

@@ -6,13 +6,13 @@ import pytest
 import zoo
 from tests.graph import reference
 from tests.support import outputs
-from zoo import backend as backends
-from zoo.assembly import Assembly
+from zoo.backends import lookup as backends
+from zoo.base.arrays import difference
 from zoo.graph import ops
-from zoo.graph.arrays import difference
 from zoo.graph.initializers import lively_weights
 from zoo.graph.optimize import for_inference
-from zoo.spec import FeatureMaps, Identity
+from zoo.graph.spec import FeatureMaps, Identity
+from zoo.loading.resolve import Assembly
 
 FUNCTIONS = get_args(ops.Function)
 ON_MAPS = [

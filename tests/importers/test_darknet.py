@@ -11,7 +11,7 @@ import zoo
 from tests.support import assert_parity, outputs
 from zoo.data.preprocessing import preprocess
 from zoo.graph.initializers import lively_weights
-from zoo.tasks import yolo_boxes
+from zoo.tasks.detection import yolo_boxes
 
 
 def opencv(cfg, weights, batch):

@@ -12,9 +12,9 @@ import zoo
 from tests import support
 from tests.oracle import noise
 from tests.support import assert_parity, outputs
-from zoo import backend as backends
+from zoo.backends import lookup as backends
 from zoo.graph import ops
-from zoo.importers import keras_layers
+from zoo.importers.keras import layers as keras_layers
 from zoo.tf.model import runs_channels_first
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import zoo
 from tests import support
-from zoo.graph.arrays import difference
+from zoo.base.arrays import difference
 
 
 def test_a_float16_file_is_half_the_size_and_runs(backend, cli, tmp_path, caplog):
@@ -34,7 +34,7 @@ def test_a_tensor_that_would_overflow_stays_float32(tmp_path, caplog):
 
 def test_what_cannot_be_computed_is_refused_with_the_alternatives(backend, monkeypatch):
     model = support.tiny(backend)
-    monkeypatch.setattr("zoo.process.cpu_traits", set)
+    monkeypatch.setattr("zoo.base.process.cpu_traits", set)
     assert zoo.Predictor(model, precision="auto").precision == "float32"
     for options, message in [
         ({"precision": "bfloat16"}, "cannot compute in bfloat16. Choose float32 or float16"),

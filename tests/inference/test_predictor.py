@@ -7,7 +7,7 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.support import assert_parity, tiny
-from zoo.graph.arrays import relayout
+from zoo.base.arrays import relayout
 
 
 @pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k"])

@@ -7,7 +7,7 @@ import pytest
 import zoo
 from tests import support
 from tests.support import assert_parity, outputs, tiny
-from zoo.graph.arrays import relayout
+from zoo.base.arrays import relayout
 
 
 def test_fit_lowers_the_loss(layout):

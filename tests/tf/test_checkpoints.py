@@ -6,7 +6,7 @@ import tensorflow as tf
 import zoo
 from tests.oracle import noise
 from tests.support import TINY, assert_parity, assert_same_weights, outputs, tiny
-from zoo.sources import averaged, open_file
+from zoo.loading.sources import averaged, open_file
 
 v1 = tf.compat.v1
 

@@ -5,7 +5,7 @@ import pytest
 import zoo
 from tests import support
 from tests.support import assert_parity, tiny
-from zoo.graph.arrays import relayout
+from zoo.base.arrays import relayout
 
 
 def test_fit_lowers_the_loss(layout):

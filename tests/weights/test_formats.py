@@ -19,9 +19,9 @@ from hypothesis import strategies as st
 import zoo
 from tests.oracle import noise
 from tests.support import ROOT, TINY, assert_same_weights, python, tiny
+from zoo.graph.adapt import feature_maps
 from zoo.graph.initializers import lively_weights
-from zoo.sources import averaged, open_file
-from zoo.variation import feature_maps
+from zoo.loading.sources import averaged, open_file
 
 WRITABLE = [".safetensors", ".keras", ".pdparams", ".tar", ".tar.gz", ".weights", ".npz"]
 MODELS = {

@@ -8,7 +8,7 @@ from tests import support
 from tests.oracle import noise
 from tests.support import TINY, assert_parity, assert_same_weights, outputs
 from zoo.graph.initializers import lively_weights
-from zoo.sources import open_file
+from zoo.loading.sources import open_file
 
 RESNET = {"stages": [2, 11], "width": 4, "stride_on": "3x3"}
 LEAVES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}

@@ -7,10 +7,10 @@ from typing import Any
 import click
 from attrs import asdict
 
-from zoo import backend as backends
+from zoo.backends import lookup as backends
+from zoo.base.errors import ZooError
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table
-from zoo.errors import ZooError
 from zoo.inference import engines
 from zoo.training.bench import MODES, bench
 

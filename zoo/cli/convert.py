@@ -4,12 +4,12 @@ from typing import Any
 import click
 from attrs import asdict
 
-from zoo import schema
+from zoo.base import schema
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.conversion.convert import convert
-from zoo.text import read_yaml
-from zoo.weights.maps import Maps
+from zoo.files.text import read_yaml
+from zoo.weights.matching.overrides import Maps
 
 
 def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any:

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from zoo import references
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.files import as_path
+from zoo.evaluation import score_sheet
+from zoo.evaluation.evaluate import Evaluation, Examiner, Settings
+from zoo.files.paths import as_path
+from zoo.loading import reference as references
 from zoo.tasks.protocol import MAX_BAD_RECORDS, Selection
-from zoo.training import score_sheet
-from zoo.training.evaluation import Evaluation, Examiner, Settings
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@ import logging
 import click
 
 from zoo import api, registry
+from zoo.base.errors import suggest
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table
-from zoo.errors import suggest
 from zoo.weights import catalog
 
 

@@ -10,12 +10,13 @@ from contextlib import contextmanager
 import click
 
 import zoo
-from zoo import backend, process
+from zoo.backends import lookup as backend
+from zoo.base import process
+from zoo.base.errors import CheckFailed, ZooError
 from zoo.cli import bench, convert, export, predict, show, train, verify
 from zoo.cli import eval as eval_command
 from zoo.cli import list as list_command
 from zoo.cli.output import complain, printable
-from zoo.errors import CheckFailed, ZooError
 
 _NEVER_ONE_IMAGE_EAGERLY = ("predict", "eval", "train", "bench")
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "2", "GRPC_VERBOSITY": "ERROR", "HF_HUB_VERBOSITY": "error"}

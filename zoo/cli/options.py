@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from zoo.errors import ZooError
-from zoo.text import parse_yaml
+from zoo.base.errors import ZooError
+from zoo.files.text import parse_yaml
 
 T = TypeVar("T")
 

@@ -6,9 +6,9 @@ from typing import Any
 import click
 from attrs import asdict
 
+from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
-from zoo.errors import abridge
 from zoo.inference.drawing import Album
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.tasks import lookup as tasks

@@ -2,10 +2,13 @@ from typing import Any
 
 import click
 
-from zoo import assembly, references, schema, sources
+from zoo.base import schema
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
+from zoo.loading import reference as references
+from zoo.loading import resolve as assembly
+from zoo.loading import sources
 from zoo.weights import catalog
 
 

@@ -3,9 +3,9 @@ from typing import Any
 import click
 from attrs import asdict
 
+from zoo.base.errors import CheckFailed
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.errors import CheckFailed
 from zoo.inference.verify import verify
 
 

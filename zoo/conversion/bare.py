@@ -4,14 +4,15 @@ import math
 
 from attrs import evolve
 
-from zoo.errors import ZooError, abridge
-from zoo.weights import layers, namings
+from zoo.base.errors import ZooError, abridge
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats import darknet, paddle_v2, pickled
-from zoo.weights.layers import Layer
-from zoo.weights.maps import Maps
-from zoo.weights.matching import Row, hwc_to_chw, left_out_rows
-from zoo.weights.order import counted
+from zoo.weights.matching import by_name as namings
+from zoo.weights.matching import grouping as layers
+from zoo.weights.matching.grouping import Layer
+from zoo.weights.matching.match import Row, hwc_to_chw, left_out_rows
+from zoo.weights.matching.order import counted
+from zoo.weights.matching.overrides import Maps
 
 
 def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[Layer], list[Row]]:

@@ -8,21 +8,27 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from zoo import assembly, references, registry, schema, sources
-from zoo.assembly import Assembly
-from zoo.conversion import proof, targets
+from zoo import registry
+from zoo.base import schema
+from zoo.base.errors import ZooError
+from zoo.conversion import parity, targets
 from zoo.conversion.bare import bare_layers, tensor_name
-from zoo.errors import ZooError
-from zoo.files import PathLike, as_path, atomic
-from zoo.importers import keras_model
-from zoo.spec import ModelSpec, Preprocessing
-from zoo.text import read_labels
-from zoo.variation import split_options
-from zoo.weights import architecture, catalog, layers
+from zoo.files.paths import PathLike, as_path, atomic
+from zoo.files.text import read_labels
+from zoo.graph import compare
+from zoo.graph.adapt import split_options
+from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.importers.keras import model as keras_model
+from zoo.loading import reference as references
+from zoo.loading import resolve as assembly
+from zoo.loading import sources
+from zoo.loading.resolve import Assembly
+from zoo.weights import catalog
 from zoo.weights.checkpoint import Checkpoint, stored_as
 from zoo.weights.formats import paddle_v2
-from zoo.weights.maps import NO_MAPS, Maps
-from zoo.weights.matching import Row
+from zoo.weights.matching import grouping as layers
+from zoo.weights.matching.match import Row
+from zoo.weights.matching.overrides import NO_MAPS, Maps
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +134,7 @@ def _prove(source: object, checkpoint: Checkpoint, result: Assembly) -> float | 
     if (original.graph.input_shape, original.num_classes) != (result.spec.graph.input_shape, result.spec.num_classes):
         log.warning("the result was not compared with %s, since it has another input or head.", checkpoint.origin)
         return None
-    return proof.compare(source, checkpoint, result)
+    return parity.compare(source, checkpoint, result)
 
 
 def _annotated(
@@ -172,7 +178,7 @@ def _warn_of_lost_fields(path: Path, spec: ModelSpec) -> None:
     """Names and shapes would let these weights into the usual model of that name, which computes something else."""
     if registry.own_name(spec.name):
         usual = registry.find(spec.name).describe()
-        if difference := architecture.difference(spec.graph, usual.graph):
+        if difference := compare.difference(spec.graph, usual.graph):
             log.warning(
                 "%s holds weights alone, and they are not for the usual %s (%s). Give the same cfg fields when you "
                 "load it, or keep a .safetensors file, which holds the model too.",

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from attrs import frozen
 
-from zoo import backend as backends
-from zoo.errors import ZooError
-from zoo.graph.arrays import Weights
-from zoo.spec import ModelSpec
+from zoo.backends import lookup as backends
+from zoo.base.arrays import Weights
+from zoo.base.errors import ZooError
+from zoo.graph.spec import ModelSpec
 from zoo.weights.formats import darknet, npz, paddle_v2, pickled, safetensors
-from zoo.weights.layers import Layer
+from zoo.weights.matching.grouping import Layer
 
 
 @frozen

@@ -8,12 +8,12 @@ from attrs import evolve, field, frozen
 from PIL import Image
 from PIL.ImageEnhance import Brightness, Color, Contrast
 
+from zoo.base.arrays import Array
+from zoo.base.schema import within
 from zoo.data.images import Picture
 from zoo.data.preprocessing import Frame, frame, load, normalize, on_grey, resample, resize
-from zoo.graph.arrays import Array
 from zoo.graph.ops import Pair
-from zoo.schema import within
-from zoo.spec import ModelSpec, Preprocessing
+from zoo.graph.spec import ModelSpec, Preprocessing
 
 DRAWS, COLOUR_DRAWS = 5, 4  # uniform numbers that one picture needs
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from attrs import field, frozen
 
+from zoo.base.arrays import Array
+from zoo.base.errors import abridge
+from zoo.base.progress import progress
 from zoo.data.dataset import Dataset, sorted_classes
 from zoo.data.images import UnreadableImage, stored_size
 from zoo.data.labels import tidied
-from zoo.errors import abridge
-from zoo.graph.arrays import Array
-from zoo.progress import progress
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from attrs import evolve, field, frozen
 
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
+from zoo.base.progress import progress
 from zoo.data.images import Picture, UnreadableImage, read_image
 from zoo.data.prefetch import prefetched
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array
-from zoo.progress import progress
-from zoo.text import read_text
+from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from zoo import limits
-from zoo.errors import ZooError, reason
-from zoo.files import PathLike, as_path
-from zoo.graph.arrays import Array
+from zoo.base import limits
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError, reason
+from zoo.files.paths import PathLike, as_path
 
 Picture = PathLike | Image.Image | Array
 

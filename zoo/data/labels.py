@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
 
 # Darknet's list of the COCO classes keeps Pascal VOC's words for these.
 _COCO_WORDS = {

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from zoo.process import cpu_count
+from zoo.base.process import cpu_count
 
 T = TypeVar("T")
 R = TypeVar("R")

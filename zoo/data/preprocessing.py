@@ -6,11 +6,11 @@ import numpy as np
 from attrs import frozen
 from PIL import Image
 
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
 from zoo.data.images import Picture, UnreadableImage, read_image
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array
 from zoo.graph.ops import Pair
-from zoo.spec import ModelSpec, Preprocessing
+from zoo.graph.spec import ModelSpec, Preprocessing
 
 # A picture thinner than this is cropped as it is resized; resizing all of it first would take unbounded memory.
 _MAX_ASPECT = 32

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from zoo.base.errors import ZooError, reason, unknown
 from zoo.data.dataset import SPLITS, WHOLE, Dataset, Found
-from zoo.errors import ZooError, reason, unknown
-from zoo.files import PathLike, as_path
+from zoo.files.paths import PathLike, as_path
 
 Reader = Callable[[Path], Found]
 

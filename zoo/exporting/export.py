@@ -7,20 +7,21 @@ from pathlib import Path
 import numpy as np
 from attrs import evolve, frozen
 
-from zoo import backend as backends
-from zoo import schema
-from zoo.artifact import Artifact, Format, Runner
-from zoo.assembly import Assembly
+from zoo.backends import lookup as backends
+from zoo.backends.export_format import Artifact, Format, Runner
+from zoo.base import schema
+from zoo.base.arrays import PARITY, difference, in_layout, relayout
+from zoo.base.errors import CheckFailed, ZooError, unknown
+from zoo.base.tensor_ops import NUMPY
 from zoo.data.preprocessing import normalize
-from zoo.errors import CheckFailed, ZooError, unknown
 from zoo.exporting import staging
-from zoo.files import PathLike, as_path, scratch
+from zoo.files.paths import PathLike, as_path, scratch
 from zoo.graph import ops
-from zoo.graph.arrays import PARITY, difference, in_layout, relayout
 from zoo.graph.optimize import for_inference
-from zoo.inference import engines, snapshot
-from zoo.namespace import NUMPY
-from zoo.spec import Identity
+from zoo.graph.spec import Identity
+from zoo.inference import engines
+from zoo.loading import snapshot
+from zoo.loading.resolve import Assembly
 from zoo.tasks import lookup as tasks
 
 log = logging.getLogger(__name__)

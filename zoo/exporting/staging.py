@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from zoo.errors import ZooError, reason
-from zoo.files import atomic, scratch
+from zoo.base.errors import ZooError, reason
+from zoo.files.paths import atomic, scratch
 
 NOTES = "twinzoo.json"
 

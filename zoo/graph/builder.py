@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from zoo import schema
+from zoo.base import schema
 from zoo.graph import marks, ops
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.graph.ops import Init, Op, Padding, Pair, Shape

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from attrs import evolve, field, frozen
 
-from zoo import limits
-from zoo.errors import ZooError
+from zoo.base import limits
+from zoo.base.errors import ZooError
+from zoo.base.schema import not_empty, within
 from zoo.graph import ops
 from zoo.graph.ops import Op, Param, Shape, ShapeError
-from zoo.schema import not_empty, within
 
 INPUT = "input"
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from zoo.base.arrays import Array, Weights
 from zoo.graph import ops
-from zoo.graph.arrays import Array, Weights
 from zoo.graph.graph import Graph
 from zoo.graph.ops import Param
 

@@ -10,9 +10,9 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from zoo import limits
-from zoo.errors import ZooError
-from zoo.schema import tag_subclasses, within
+from zoo.base import limits
+from zoo.base.errors import ZooError
+from zoo.base.schema import tag_subclasses, within
 
 Shape = tuple[int, ...]
 Pair = tuple[int, int]

@@ -3,8 +3,8 @@
 import numpy as np
 from attrs import evolve
 
+from zoo.base.arrays import Weights
 from zoo.graph import ops
-from zoo.graph.arrays import Weights
 from zoo.graph.graph import Graph, Node
 
 

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from attrs import define, evolve, field
 
-from zoo.errors import ZooError, abridge
+from zoo.base.errors import ZooError, abridge
+from zoo.files.text import read_text
 from zoo.graph import ops
+from zoo.graph.adapt import with_size
 from zoo.graph.builder import Builder, Value
+from zoo.graph.spec import Classification, Detection, FeatureMaps, ModelSpec, Task
 from zoo.models.darknet import EPSILON, PREPROCESSING
-from zoo.spec import Classification, Detection, FeatureMaps, ModelSpec, Task
-from zoo.text import read_text
-from zoo.variation import with_size
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from attrs import evolve, fields_dict, frozen
 
-from zoo.errors import ZooError, abridge
-from zoo.schema import structure
-from zoo.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec, Preprocessing, Resize
-from zoo.text import read_text
+from zoo.base.errors import ZooError, abridge
+from zoo.base.schema import structure
+from zoo.files.text import read_text
+from zoo.files.untrusted import reading
+from zoo.graph.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec, Preprocessing, Resize
 from zoo.weights import catalog
-from zoo.weights.formats.damage import reading
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
+from zoo.base.errors import ZooError
 from zoo.data.images import Picture
 from zoo.data.preprocessing import load
-from zoo.errors import ZooError
-from zoo.files import PathLike, as_path, atomic
+from zoo.files.paths import PathLike, as_path, atomic
 from zoo.tasks.protocol import Prediction
 
 Box = tuple[float, ...]

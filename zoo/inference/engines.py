@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import cast
 
-from zoo import backend as backends
-from zoo.backend import Runtime
-from zoo.errors import ZooError, unknown
-from zoo.precision import Offer, granted, resolved
+from zoo.backends import lookup as backends
+from zoo.backends.lookup import Runtime
+from zoo.backends.precision import Offer, granted, resolved
+from zoo.base.errors import ZooError, unknown
 
 NATIVE, OPENVINO = ENGINES = ("native", "openvino")
 PRECISIONS = ("float32", "bfloat16", "float16", "int8", "auto")

@@ -8,19 +8,20 @@ import numpy as np
 from attrs import evolve, frozen
 from PIL import Image
 
-from zoo import backend as backends
+from zoo.backends import lookup as backends
+from zoo.base.arrays import Array, in_layout, relayout
+from zoo.base.errors import ZooError
+from zoo.base.schema import count, structure
 from zoo.data.images import Picture, UnreadableImage, expand_folders
 from zoo.data.prefetch import batched, prefetched, spread
 from zoo.data.preprocessing import Frame, framed, preprocess
-from zoo.errors import ZooError
-from zoo.files import PathLike
-from zoo.graph.arrays import Array, in_layout, relayout
+from zoo.files.paths import PathLike
+from zoo.graph.adapt import with_size
 from zoo.graph.optimize import for_inference
-from zoo.inference import engines, snapshot
-from zoo.schema import count, structure
+from zoo.inference import engines
+from zoo.loading import snapshot
 from zoo.tasks import lookup as tasks
 from zoo.tasks.protocol import Prediction, Selection
-from zoo.variation import with_size
 
 log = logging.getLogger(__name__)
 

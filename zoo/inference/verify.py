@@ -8,14 +8,14 @@ from typing import Any, get_args
 import numpy as np
 from attrs import frozen
 
-from zoo import backend as backends
-from zoo.errors import ZooError
-from zoo.files import PathLike
-from zoo.graph.arrays import PARITY, Array, DataFormat, difference, relayout
-from zoo.inference import snapshot
-from zoo.schema import count
-from zoo.spec import Identity
-from zoo.variation import every_layer, with_size
+from zoo.backends import lookup as backends
+from zoo.base.arrays import PARITY, Array, DataFormat, difference, relayout
+from zoo.base.errors import ZooError
+from zoo.base.schema import count
+from zoo.files.paths import PathLike
+from zoo.graph.adapt import every_layer, with_size
+from zoo.graph.spec import Identity
+from zoo.loading import snapshot
 
 log = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from attrs import field, frozen
 
+from zoo.base.schema import within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
-from zoo.schema import within
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
 
 LRN = ops.LRN(radius=5, bias=1.0, alpha=0.001 / 9, beta=0.75)
 

@@ -2,11 +2,11 @@
 
 from attrs import field, frozen
 
+from zoo.base.schema import not_empty, within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
+from zoo.graph.spec import ModelSpec
 from zoo.models.vit import INIT, mlp
-from zoo.schema import not_empty, within
-from zoo.spec import ModelSpec
 
 
 @frozen

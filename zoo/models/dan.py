@@ -4,12 +4,12 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from zoo.errors import ZooError, unknown
+from zoo.base.errors import ZooError, unknown
+from zoo.base.schema import not_empty
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
+from zoo.graph.spec import ModelSpec, Preprocessing, Regression
 from zoo.models import vgg
-from zoo.schema import not_empty
-from zoo.spec import ModelSpec, Preprocessing, Regression
 
 TRAITS = ("extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness")
 VGG_FACE = Preprocessing(resize="stretch", crop_fraction=1.0, scale=1.0, mean=(129.1863, 104.7624, 93.5940), std=(1.0,))

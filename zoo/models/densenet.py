@@ -2,9 +2,9 @@
 
 from attrs import field, frozen
 
+from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
-from zoo.schema import not_empty, within
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
 
 
 @frozen

@@ -6,11 +6,11 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from zoo import limits
+from zoo.base import limits
+from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.ops import Init
-from zoo.schema import not_empty, within
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
 
 Function = Literal["relu", "relu6", "silu", "gelu", "hard_swish", "sigmoid", "hard_sigmoid"]
 

@@ -4,12 +4,12 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from zoo.errors import ZooError
+from zoo.base.errors import ZooError
+from zoo.base.schema import within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
+from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.models import resnet
-from zoo.schema import within
-from zoo.spec import ModelSpec, Preprocessing
 
 
 @frozen

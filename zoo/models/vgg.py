@@ -5,11 +5,11 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from zoo.errors import ZooError
+from zoo.base.errors import ZooError
+from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.ops import Init
-from zoo.schema import not_empty, within
-from zoo.spec import ModelSpec, Preprocessing
+from zoo.graph.spec import ModelSpec, Preprocessing
 
 DENSE_INIT = Init("normal", 0.01)
 

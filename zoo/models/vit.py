@@ -2,11 +2,11 @@
 
 from attrs import field, frozen
 
-from zoo.errors import ZooError
+from zoo.base.errors import ZooError
+from zoo.base.schema import within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
-from zoo.schema import within
-from zoo.spec import ModelSpec, Preprocessing
+from zoo.graph.spec import ModelSpec, Preprocessing
 
 INIT = ops.Init("normal", 0.02)
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from attrs import evolve, field, frozen
 
-from zoo.errors import ZooError
+from zoo.base.errors import ZooError
+from zoo.base.schema import within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.ops import Init
+from zoo.graph.spec import Detection, ModelSpec
 from zoo.models.darknet import EPSILON, unit
-from zoo.schema import within
-from zoo.spec import Detection, ModelSpec
 
 Anchors = tuple[tuple[tuple[float, float], ...], ...]
 COCO_CLASSES = 80

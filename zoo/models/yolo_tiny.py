@@ -2,11 +2,11 @@
 
 from attrs import field, frozen
 
+from zoo.base.schema import within
 from zoo.graph.builder import Builder
+from zoo.graph.spec import Detection, ModelSpec
 from zoo.models.darknet import EPSILON, PREPROCESSING, unit
 from zoo.models.yolo import head, merge
-from zoo.schema import within
-from zoo.spec import Detection, ModelSpec
 
 Group = tuple[tuple[float, float], ...]
 

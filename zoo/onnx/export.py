@@ -6,8 +6,8 @@ import onnx
 import onnxruntime
 from attrs import evolve
 
-from zoo.artifact import Artifact, Format, Runner
-from zoo.graph.arrays import narrowed
+from zoo.backends.export_format import Artifact, Format, Runner
+from zoo.base.arrays import narrowed
 from zoo.graph.graph import INPUT
 from zoo.onnx.model import build
 

@@ -2,9 +2,9 @@
 
 from onnx import ModelProto, TensorProto, helper
 
-from zoo.artifact import Artifact
-from zoo.errors import ZooError
-from zoo.graph.arrays import in_layout
+from zoo.backends.export_format import Artifact
+from zoo.base.arrays import in_layout
+from zoo.base.errors import ZooError
 from zoo.graph.graph import INPUT, Node
 from zoo.onnx.nodes import Nodes, Value
 from zoo.onnx.ops import Site, lower

@@ -1,4 +1,4 @@
-"""Collecting ONNX nodes. With `Value`'s operators, this is also a `zoo.namespace.Arithmetic`."""
+"""Collecting ONNX nodes. With `Value`'s operators, this is also a `zoo.base.tensor_ops.Arithmetic`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from zoo.graph.arrays import Array
+from zoo.base.arrays import Array
 
 
 @frozen

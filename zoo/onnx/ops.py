@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from zoo.base.arrays import Array
 from zoo.graph import ops
-from zoo.graph.arrays import Array
 from zoo.graph.ops import Shape
 from zoo.onnx.nodes import Nodes, Value
 

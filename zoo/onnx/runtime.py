@@ -1,4 +1,4 @@
-"""OpenVINO as a `zoo.backend.Runtime`. It runs on the CPU, and quantizes with nncf."""
+"""OpenVINO as a `zoo.backends.lookup.Runtime`. It runs on the CPU, and quantizes with nncf."""
 
 import io
 import logging
@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import openvino
 
-from zoo.artifact import Artifact, Runner
-from zoo.backend import optional
+from zoo.backends.export_format import Artifact, Runner
+from zoo.backends.lookup import optional
+from zoo.base.arrays import Array, DataFormat, Weights
+from zoo.base.process import cpu_count
 from zoo.graph import ops
-from zoo.graph.arrays import Array, DataFormat, Weights
+from zoo.graph.spec import ModelSpec
 from zoo.onnx.model import build
-from zoo.process import cpu_count
-from zoo.spec import ModelSpec
 
 TITLE = "OpenVINO"
 DATA_FORMAT: DataFormat = "NHWC"

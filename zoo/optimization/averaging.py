@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import ZooError
-from zoo.namespace import Namespace, Tensor
-from zoo.schema import count
+from zoo.base.errors import ZooError
+from zoo.base.schema import count
+from zoo.base.tensor_ops import Namespace, Tensor
 
 
 def follow(xp: Namespace, pairs: list[tuple[Tensor, Tensor]], decay: float, updates: Tensor) -> None:

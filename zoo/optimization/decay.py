@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from zoo.errors import ZooError, suggest
-from zoo.namespace import Named, Namespace, Tensor
-from zoo.schema import structure
+from zoo.base.errors import ZooError, suggest
+from zoo.base.schema import structure
+from zoo.base.tensor_ops import Named, Namespace, Tensor
 
 Decay = float | dict[str, float]
 

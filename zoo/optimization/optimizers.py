@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from zoo.base.schema import structure
 from zoo.optimization.updates import Rule
-from zoo.schema import structure
 
 
 class _Front:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from attrs import evolve, field, frozen
 
-from zoo.errors import ZooError
-from zoo.schema import structure, within
+from zoo.base.errors import ZooError
+from zoo.base.schema import structure, within
 
 S = TypeVar("S", bound="Native")
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from zoo.errors import ZooError
-from zoo.namespace import Namespace, Tensor
-from zoo.schema import within
+from zoo.base.errors import ZooError
+from zoo.base.schema import within
+from zoo.base.tensor_ops import Namespace, Tensor
 
 
 @frozen

@@ -1,4 +1,4 @@
-"""This package as a `zoo.backend.Backend`."""
+"""This package as a `zoo.backends.lookup.Backend`."""
 
 from zoo.paddle.foreign import read_live
 from zoo.paddle.model import build, get_weights, identity, relabel, set_weights

@@ -1,4 +1,4 @@
-"""Paddle as a `zoo.namespace.Namespace`."""
+"""Paddle as a `zoo.base.tensor_ops.Namespace`."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import paddle
 from paddle import Tensor
 from paddle.nn import functional
 
-from zoo.graph.arrays import Array
-from zoo.namespace import Named
+from zoo.base.arrays import Array
+from zoo.base.tensor_ops import Named
 from zoo.paddle.layers import BARE
 
 

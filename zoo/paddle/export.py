@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from zoo.artifact import Artifact, Format, Runner
+from zoo.backends.export_format import Artifact, Format, Runner
 from zoo.paddle.runtime import inference_precisions, open_program, write_program
 
 

@@ -2,7 +2,7 @@
 
 import paddle
 
-from zoo.errors import ZooError
+from zoo.base.errors import ZooError
 from zoo.weights.checkpoint import PADDLE, Checkpoint
 
 

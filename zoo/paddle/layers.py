@@ -6,9 +6,9 @@ import operator
 import paddle
 from paddle import Tensor, nn
 
-from zoo.errors import ZooError
+from zoo.base.arrays import DataFormat, channel_axis, in_layout
+from zoo.base.errors import ZooError
 from zoo.graph import ops
-from zoo.graph.arrays import DataFormat, channel_axis, in_layout
 
 BARE = "twinzoo_bare"  # begins Paddle's own name for such a parameter
 

@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
-from zoo import backend
+from zoo.backends import lookup as backend
 from zoo.optimization import averaging, decay
 from zoo.paddle import arrays
-from zoo.tasks import losses, yolo_loss
+from zoo.tasks import losses
+from zoo.tasks.detection import yolo_loss
 
 cross_entropy = partial(losses.cross_entropy, arrays)
 mean_squared_error = partial(losses.mean_squared_error, arrays)

@@ -4,10 +4,10 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from zoo.graph.arrays import Array, Weights, narrowed
+from zoo.base.arrays import Array, Weights, narrowed
 from zoo.graph.graph import Graph, Node
+from zoo.graph.spec import Identity, ModelSpec
 from zoo.paddle.ops import Site, lower
-from zoo.spec import Identity, ModelSpec
 
 _ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
 

@@ -7,8 +7,8 @@ import paddle
 from attrs import frozen
 from paddle import nn
 
+from zoo.base.arrays import DataFormat, channel_axis
 from zoo.graph import ops
-from zoo.graph.arrays import DataFormat, channel_axis
 from zoo.graph.ops import Shape
 from zoo.paddle import layers
 

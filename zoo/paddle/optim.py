@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from zoo.errors import ZooError
+from zoo.base.errors import ZooError
 from zoo.optimization import optimizers, schedules
 from zoo.optimization.decay import decay_rates
 from zoo.optimization.updates import Rule

@@ -10,14 +10,14 @@ import numpy as np
 import paddle
 from paddle import inference, nn
 
-from zoo.artifact import Artifact, Runner
-from zoo.files import scratch
-from zoo.graph.arrays import Array, DataFormat, Weights, in_layout, narrowed
+from zoo.backends.export_format import Artifact, Runner
+from zoo.base.arrays import Array, DataFormat, Weights, in_layout, narrowed
+from zoo.base.process import cpu_count, cpu_has_bfloat16
+from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
+from zoo.graph.spec import Identity, ModelSpec
 from zoo.paddle import arrays
 from zoo.paddle.model import build
-from zoo.process import cpu_count, cpu_has_bfloat16
-from zoo.spec import Identity, ModelSpec
 
 TITLE = "Paddle"
 DATA_FORMAT: DataFormat = "NCHW"

@@ -1,4 +1,4 @@
-"""Gradients on Paddle, as a `zoo.backend.Engine`."""
+"""Gradients on Paddle, as a `zoo.backends.lookup.Engine`."""
 
 import os
 from collections.abc import Callable, Collection
@@ -8,10 +8,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from zoo.graph.arrays import Array, Weights
-from zoo.namespace import Loss
+from zoo.base.arrays import Array, Weights
+from zoo.base.tensor_ops import Loss
+from zoo.graph.spec import Identity
 from zoo.paddle import arrays, model
-from zoo.spec import Identity
 
 
 def precisions() -> tuple[str, ...]:

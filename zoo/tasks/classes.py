@@ -5,12 +5,12 @@ import logging
 import numpy as np
 from attrs import evolve
 
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import ZooError, abridge, suggest
 from zoo.data import labels
 from zoo.data.dataset import Dataset
-from zoo.errors import ZooError, abridge, suggest
-from zoo.graph.arrays import Array, Weights
 from zoo.graph.initializers import initial_weights
-from zoo.spec import ModelSpec
+from zoo.graph.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 

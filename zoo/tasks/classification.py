@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve
 
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import ZooError
+from zoo.base.tensor_ops import Loss, Namespace, Tensor
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.data.readers import cifar, csv_labels, flowers102, folders
 from zoo.data.splits import Splits
-from zoo.errors import ZooError
-from zoo.files import PathLike
+from zoo.files.paths import PathLike
 from zoo.graph import ops
-from zoo.graph.arrays import Array, Weights
-from zoo.namespace import Loss, Namespace, Tensor
-from zoo.spec import Identity, ModelSpec
+from zoo.graph.spec import Identity, ModelSpec
 from zoo.tasks import classes
 from zoo.tasks.losses import cross_entropy
 from zoo.tasks.protocol import Prediction, Scores, Selection

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
-from zoo.errors import ZooError
-from zoo.files import PathLike
-from zoo.namespace import Ending
-from zoo.spec import Classification, Detection, ModelSpec, Regression
-from zoo.tasks import classification, detection, regression, yolo_boxes
+from zoo.base.errors import ZooError
+from zoo.base.tensor_ops import Ending
+from zoo.files.paths import PathLike
+from zoo.graph.spec import Classification, Detection, ModelSpec, Regression
+from zoo.tasks import classification, regression
+from zoo.tasks.detection import task as detection
+from zoo.tasks.detection import yolo_boxes
 from zoo.tasks.protocol import TaskModule
 
 _MODULES: dict[type, TaskModule] = {Classification: classification, Detection: detection, Regression: regression}

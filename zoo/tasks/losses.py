@@ -1,7 +1,7 @@
 """Losses, as means over the batch. The outputs come first, as in Paddle; Keras's `compile` passes them second."""
 
-from zoo.errors import ZooError
-from zoo.namespace import Namespace, Tensor
+from zoo.base.errors import ZooError
+from zoo.base.tensor_ops import Namespace, Tensor
 
 
 def cross_entropy(xp: Namespace, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:

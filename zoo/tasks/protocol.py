@@ -6,14 +6,14 @@ from typing import Protocol
 
 from attrs import field, fields_dict, frozen
 
+from zoo.base.arrays import Array, Weights
+from zoo.base.schema import within
+from zoo.base.tensor_ops import Loss
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.data.splits import Splits
-from zoo.files import PathLike
-from zoo.graph.arrays import Array, Weights
-from zoo.namespace import Loss
-from zoo.schema import within
-from zoo.spec import Identity, ModelSpec
+from zoo.files.paths import PathLike
+from zoo.graph.spec import Identity, ModelSpec
 
 MAX_BAD_RECORDS = 5  # unless the user says otherwise
 

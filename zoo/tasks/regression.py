@@ -8,20 +8,20 @@ from functools import partial
 import numpy as np
 from attrs import evolve
 
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import ZooError, abridge
+from zoo.base.tensor_ops import Loss
 from zoo.data import labels
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.data.readers import csv_targets, tfrecord
 from zoo.data.splits import Splits, reading
-from zoo.errors import ZooError, abridge
-from zoo.files import PathLike, as_path
+from zoo.files.paths import PathLike, as_path
 from zoo.graph import ops
-from zoo.graph.arrays import Array, Weights
 from zoo.graph.graph import Node
 from zoo.graph.initializers import initial_weights
+from zoo.graph.spec import Identity, ModelSpec, Regression
 from zoo.models.dan import TRAITS
-from zoo.namespace import Loss
-from zoo.spec import Identity, ModelSpec, Regression
 from zoo.tasks import classes, classification
 from zoo.tasks.losses import mean_squared_error
 from zoo.tasks.protocol import Prediction, Scores, Selection

@@ -1,4 +1,4 @@
-"""This package as a `zoo.backend.Backend`."""
+"""This package as a `zoo.backends.lookup.Backend`."""
 
 from zoo.tf.carrier import read as identity
 from zoo.tf.carrier import relabel

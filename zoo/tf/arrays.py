@@ -1,4 +1,4 @@
-"""TensorFlow as a `zoo.namespace.Namespace`."""
+"""TensorFlow as a `zoo.base.tensor_ops.Namespace`."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.graph.arrays import Array
-from zoo.namespace import Named
+from zoo.base.arrays import Array
+from zoo.base.tensor_ops import Named
 
 _ROLES = {
     "kernel": "weight",

@@ -1,9 +1,9 @@
-"""The layer through which a live Keras model carries its ModelSpec; see `zoo.importers.keras_carrier`."""
+"""The layer through which a live Keras model carries its ModelSpec; see `zoo.importers.keras.carrier`."""
 
 import keras
 
-from zoo.importers.keras_carrier import NAME, decode, encode
-from zoo.spec import Identity, ModelSpec
+from zoo.graph.spec import Identity, ModelSpec
+from zoo.importers.keras.carrier import NAME, decode, encode
 
 
 def carrying(x: keras.KerasTensor, dtype: str) -> keras.KerasTensor:

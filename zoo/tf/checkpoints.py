@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.files.untrusted import reading
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
-from zoo.weights.formats.damage import reading
-from zoo.weights.order import counted, natural_key
+from zoo.weights.matching.order import counted, natural_key
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"

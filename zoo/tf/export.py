@@ -11,13 +11,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifact import Artifact, Format, Runner
-from zoo.errors import ZooError, abridge, reason
-from zoo.files import scratch
-from zoo.graph.arrays import Array, DataFormat, in_layout
+from zoo.backends.export_format import Artifact, Format, Runner
+from zoo.base.arrays import Array, DataFormat, in_layout
+from zoo.base.errors import ZooError, abridge, reason
+from zoo.base.process import muffled
+from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
-from zoo.process import muffled
-from zoo.spec import Identity
+from zoo.graph.spec import Identity
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT
 

@@ -1,4 +1,4 @@
-"""What only TensorFlow can do with files, as a `zoo.backend.TensorFlowFiles`."""
+"""What only TensorFlow can do with files, as a `zoo.backends.lookup.TensorFlowFiles`."""
 
 import json
 import shutil
@@ -11,9 +11,9 @@ import h5py
 import keras
 import numpy as np
 
-from zoo.graph.arrays import Array, Weights
-from zoo.importers.keras_config import inert
-from zoo.spec import Identity, ModelSpec
+from zoo.base.arrays import Array, Weights
+from zoo.graph.spec import Identity, ModelSpec
+from zoo.importers.keras.config import inert
 from zoo.tf.checkpoints import read_checkpoint
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT

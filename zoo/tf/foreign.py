@@ -7,8 +7,8 @@ from contextlib import suppress
 import keras
 import numpy as np
 
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
 from zoo.weights.formats.keras import FORMAT, roles, snake_case
 

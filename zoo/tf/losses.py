@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Any
 
-from zoo import backend
+from zoo.backends import lookup as backend
 from zoo.optimization import averaging, decay
-from zoo.tasks import losses, yolo_loss
+from zoo.tasks import losses
+from zoo.tasks.detection import yolo_loss
 from zoo.tf import arrays
 
 cross_entropy = partial(losses.cross_entropy, arrays)

@@ -12,10 +12,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array, DataFormat, Weights, in_layout
+from zoo.base.arrays import Array, DataFormat, Weights, in_layout
+from zoo.base.errors import ZooError
 from zoo.graph.graph import INPUT, Graph, Node
-from zoo.spec import Identity
+from zoo.graph.spec import Identity
 from zoo.tf import carrier
 from zoo.tf.fusion import lower_fused
 from zoo.tf.ops import Site, lower

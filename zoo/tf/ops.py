@@ -10,8 +10,8 @@ import numpy as np
 from attrs import frozen
 from keras import layers
 
+from zoo.base.arrays import DataFormat, channel_axis, in_layout
 from zoo.graph import ops
-from zoo.graph.arrays import DataFormat, channel_axis, in_layout
 from zoo.graph.ops import Shape
 from zoo.tf.layers import LRN, FusedBatchNorm, PatchConv
 

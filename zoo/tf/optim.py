@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from zoo import schema
+from zoo.base import schema
 from zoo.optimization import optimizers, schedules
 from zoo.optimization.decay import decay_rates
 from zoo.optimization.updates import Rule

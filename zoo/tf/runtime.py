@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from zoo.artifact import Runner
-from zoo.graph.arrays import Array, DataFormat, Weights
-from zoo.process import cpu_has_bfloat16
-from zoo.spec import Identity, ModelSpec
+from zoo.backends.export_format import Runner
+from zoo.base.arrays import Array, DataFormat, Weights
+from zoo.base.process import cpu_has_bfloat16
+from zoo.graph.spec import Identity, ModelSpec
 from zoo.tf.model import build
 
 TITLE = "TensorFlow"

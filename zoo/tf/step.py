@@ -1,4 +1,4 @@
-"""Gradients on TensorFlow, as a `zoo.backend.Engine`."""
+"""Gradients on TensorFlow, as a `zoo.backends.lookup.Engine`."""
 
 import json
 import os
@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.graph.arrays import Array, Weights
-from zoo.namespace import Loss
-from zoo.spec import Identity
+from zoo.base.arrays import Array, Weights
+from zoo.base.tensor_ops import Loss
+from zoo.graph.spec import Identity
 from zoo.tf import arrays, model
 from zoo.tf.runtime import has_bfloat16
 

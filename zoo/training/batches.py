@@ -6,13 +6,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 from attrs import frozen
 
+from zoo.base.arrays import Array, DataFormat, relayout
+from zoo.base.errors import ZooError
 from zoo.data.augmentation import COLOUR_DRAWS, DRAWS
 from zoo.data.dataset import Dataset
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array, DataFormat, relayout
-from zoo.spec import ModelSpec
+from zoo.graph.adapt import with_size
+from zoo.graph.spec import ModelSpec
 from zoo.training.recipe import Recipe
-from zoo.variation import with_size
 
 
 @lru_cache(maxsize=2)

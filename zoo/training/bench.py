@@ -14,23 +14,24 @@ import numpy as np
 from attrs import frozen
 from PIL import Image
 
-from zoo import backend as backends
-from zoo import process
-from zoo.assembly import Assembly
-from zoo.errors import ZooError, unknown
-from zoo.files import PathLike
-from zoo.graph.arrays import Array, DataFormat, in_layout
-from zoo.inference import engines, snapshot
+from zoo.backends import lookup as backends
+from zoo.base import process
+from zoo.base.arrays import Array, DataFormat, in_layout
+from zoo.base.errors import ZooError, unknown
+from zoo.base.progress import bar
+from zoo.base.schema import count
+from zoo.files.paths import PathLike
+from zoo.graph.adapt import every_layer
+from zoo.graph.spec import Identity, ModelSpec
+from zoo.inference import engines
 from zoo.inference.predictor import Predictor
-from zoo.progress import bar
-from zoo.schema import count
-from zoo.spec import Identity, ModelSpec
+from zoo.loading import snapshot
+from zoo.loading.resolve import Assembly
 from zoo.tasks import lookup as tasks
 from zoo.training.learner import Learner
 from zoo.training.loop import precision_for
 from zoo.training.recipe import Recipe
 from zoo.training.state import Progress, State
-from zoo.variation import every_layer
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from attrs import frozen
 
+from zoo.base.arrays import in_float32
+from zoo.base.errors import ZooError, reason
 from zoo.data.images import RUN_CHECKPOINT
-from zoo.errors import ZooError, reason
-from zoo.files import atomic
-from zoo.graph.arrays import in_float32
-from zoo.training import plots
+from zoo.files import plots
+from zoo.files.paths import atomic
 from zoo.training import state as states
 from zoo.training.state import State
 from zoo.weights.formats import safetensors

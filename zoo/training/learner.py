@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from zoo.backend import Engine, Team
-from zoo.graph.arrays import Array, Weights
-from zoo.namespace import Tensor
+from zoo.backends.lookup import Engine, Team
+from zoo.base.arrays import Array, Weights
+from zoo.base.tensor_ops import Tensor
 from zoo.optimization import averaging
 from zoo.optimization.decay import penalty
 from zoo.training.preparation import decay_by_tensor

@@ -10,22 +10,22 @@ from contextlib import closing
 import numpy as np
 from attrs import evolve
 
-from zoo.assembly import Assembly
-from zoo.backend import Backend, Team
+from zoo.backends.lookup import Backend, Team
+from zoo.backends.precision import granted, resolved
+from zoo.base.errors import CheckFailed
+from zoo.base.progress import bar
 from zoo.data.prefetch import prefetched
-from zoo.errors import CheckFailed
+from zoo.graph.spec import Identity
 from zoo.inference.predictor import Predictor
+from zoo.inference.scoring import score
+from zoo.loading.reference import is_file
+from zoo.loading.resolve import Assembly
 from zoo.optimization.averaging import SmoothedMean
-from zoo.precision import granted, resolved
-from zoo.progress import bar
-from zoo.references import is_file
-from zoo.spec import Identity
 from zoo.tasks.protocol import Selection
 from zoo.training.batches import Batches
 from zoo.training.folder import RunFolder
 from zoo.training.learner import Learner
 from zoo.training.preparation import Plan, frozen_layers
-from zoo.training.scoring import score
 
 log = logging.getLogger(__name__)
 

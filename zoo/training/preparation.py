@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from zoo import assembly, references, schema
+from zoo.base import schema
+from zoo.base.arrays import Weights, in_float32
+from zoo.base.errors import ZooError, abridge
+from zoo.base.tensor_ops import Named
 from zoo.data.dataset import WHOLE, Dataset, split_off, unreadable
-from zoo.errors import ZooError, abridge
-from zoo.graph.arrays import Weights, in_float32
-from zoo.namespace import Named
+from zoo.graph.spec import Identity, ModelSpec
+from zoo.loading import reference as references
+from zoo.loading import resolve as assembly
+from zoo.loading.starting import starting
 from zoo.optimization.decay import check_patterns, decay_rates, matches
-from zoo.spec import Identity, ModelSpec
-from zoo.starting import starting
 from zoo.tasks import lookup as tasks
 from zoo.tasks.protocol import Selection
 from zoo.training.batches import input_sizes

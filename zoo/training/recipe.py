@@ -9,18 +9,21 @@ from typing import Any, Literal
 import yaml
 from attrs import field, fields_dict, frozen
 
-from zoo import assembly, references, registry, schema
+from zoo import registry
+from zoo.base import schema
+from zoo.base.errors import ZooError, unknown
+from zoo.base.schema import within
 from zoo.data.augmentation import Augmentation
-from zoo.errors import ZooError, unknown
-from zoo.files import PathLike
+from zoo.files.paths import PathLike
+from zoo.files.text import read_yaml
+from zoo.graph.adapt import Variation, with_classes
+from zoo.graph.spec import Embedding, ModelSpec, check_version
+from zoo.loading import reference as references
+from zoo.loading import resolve as assembly
 from zoo.optimization.schedules import Curve, decayed
 from zoo.optimization.updates import Rule
-from zoo.schema import within
-from zoo.spec import Embedding, ModelSpec, check_version
 from zoo.tasks import lookup as tasks
 from zoo.tasks.protocol import MAX_BAD_RECORDS, TaskModule
-from zoo.text import read_yaml
-from zoo.variation import Variation, with_classes
 
 VERSION = 1
 IGNORE_THRESHOLD = 0.7

@@ -9,10 +9,10 @@ from typing import Any
 
 from attrs import field, frozen
 
-from zoo import backend as backends
-from zoo.errors import ZooError, abridge
-from zoo.files import PathLike, as_path
-from zoo.schema import count
+from zoo.backends import lookup as backends
+from zoo.base.errors import ZooError, abridge
+from zoo.base.schema import count
+from zoo.files.paths import PathLike, as_path
 from zoo.training import preparation
 from zoo.training import recipe as recipes
 from zoo.training import state as states

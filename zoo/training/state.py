@@ -4,11 +4,11 @@ from pathlib import Path
 
 from attrs import define, field
 
-from zoo import schema
-from zoo.errors import ZooError
-from zoo.files import atomic
-from zoo.graph.arrays import Weights
-from zoo.spec import ModelSpec
+from zoo.base import schema
+from zoo.base.arrays import Weights
+from zoo.base.errors import ZooError
+from zoo.files.paths import atomic
+from zoo.graph.spec import ModelSpec
 from zoo.training.recipe import Recipe
 from zoo.weights.formats import detect, safetensors
 

@@ -8,9 +8,9 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from zoo.backend import Team
-from zoo.errors import CheckFailed
-from zoo.process import cpu_count
+from zoo.backends.lookup import Team
+from zoo.base.errors import CheckFailed
+from zoo.base.process import cpu_count
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
 PARENT = "ZOO_PARENT"  # tells a worker which process started it, and holds the folder's lock

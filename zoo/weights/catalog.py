@@ -7,9 +7,9 @@ from typing import Any, Literal
 import twinzoo_weights
 from attrs import evolve, field, frozen
 
-from zoo.schema import structure
-from zoo.spec import ModelSpec, Preprocessing
-from zoo.text import read_text, read_yaml
+from zoo.base.schema import structure
+from zoo.files.text import read_text, read_yaml
+from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.weights import download
 
 FOLDER = Path(twinzoo_weights.__file__).parent

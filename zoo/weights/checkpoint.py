@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from attrs import field, frozen
 
-from zoo.errors import abridge, unknown
-from zoo.graph.arrays import Array, Weights, narrowed
-from zoo.spec import ModelSpec, Preprocessing
-from zoo.weights.namings import Naming, recognise
+from zoo.base.arrays import Array, Weights, narrowed
+from zoo.base.errors import abridge, unknown
+from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.weights.matching.by_name import Naming, recognise
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from zoo.errors import ZooError, reason
-from zoo.files import atomic
-from zoo.progress import bar
+from zoo.base.errors import ZooError, reason
+from zoo.base.progress import bar
+from zoo.files.paths import atomic
 
 HUB_PREFIX = "hf:"
 _HUB_ADDRESS = re.compile(r"hf:(?P<repo>[\w.-]+/[\w.-]+)(/(?P<file>[^@]+))?(@(?P<revision>.+))?")

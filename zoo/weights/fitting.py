@@ -6,14 +6,14 @@ import math
 import numpy as np
 from PIL import Image
 
-from zoo.errors import Misfit, ZooError, abridge
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import Misfit, ZooError, abridge
 from zoo.graph import ops
-from zoo.graph.arrays import Array, Weights
+from zoo.graph.adapt import Variation
 from zoo.graph.graph import Graph
 from zoo.graph.initializers import initial_weights
-from zoo.spec import ModelSpec
-from zoo.variation import Variation
-from zoo.weights.matching import Match
+from zoo.graph.spec import ModelSpec
+from zoo.weights.matching.match import Match
 
 log = logging.getLogger(__name__)
 

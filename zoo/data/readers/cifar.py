@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array
-from zoo.weights.formats import damage, unpickler
+from zoo.files import unpickler, untrusted
 
 _PIXELS = 3 * 32 * 32
 _MAX_FILE = 2**28
@@ -27,7 +27,7 @@ _NAMES = {
 
 
 def read(path: Path) -> dict[str, Dataset]:
-    with damage.reading(path, "CIFAR as it is distributed"):
+    with untrusted.reading(path, "CIFAR as it is distributed"):
         files = _files(path)
         marker = next((name for name in (*_BINARY, *_PYTHON) if name in files), None)
         if marker is None:
@@ -40,7 +40,7 @@ def read(path: Path) -> dict[str, Dataset]:
             }
         else:
             splits, key = _PYTHON[marker]
-            classes = unpickler.load(damage.bounded(files[marker]()), str(path))[f"{key}_names"]
+            classes = unpickler.load(untrusted.bounded(files[marker]()), str(path))[f"{key}_names"]
             parts = {split: [_pickled(files[name](), key, path) for name in names] for split, names in splits.items()}
         return {split: _dataset(path, batches, tuple(map(str, classes))) for split, batches in parts.items()}
 
@@ -70,7 +70,7 @@ def _binary(data: bytes, width: int) -> tuple[Array, Array]:
 
 
 def _pickled(data: bytes, key: str, path: Path) -> tuple[Array, Array]:
-    batch = unpickler.load(damage.bounded(data), str(path))
+    batch = unpickler.load(untrusted.bounded(data), str(path))
     return batch["data"].array(), np.array(batch[f"{key}s"])
 
 

@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
 from zoo.data.dataset import WHOLE, Dataset, Found, split_in
 from zoo.data.images import subfolders
 from zoo.data.readers.csv_rows import locate
-from zoo.errors import ZooError, abridge
-from zoo.text import read_text
-from zoo.weights.formats import damage
+from zoo.files import untrusted
+from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def _is_coco(file: Path) -> bool:
 
 
 def _dataset(file: Path) -> Dataset:
-    with damage.reading(file, "COCO JSON with images, annotations and categories"):
+    with untrusted.reading(file, "COCO JSON with images, annotations and categories"):
         content = json.loads(read_text(file, _MAX_BYTES))
         images, categories = (_by_id(content[key], key, file) for key in ("images", "categories"))
         if not images:

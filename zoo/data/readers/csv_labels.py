@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset, of_names
 from zoo.data.labels import tidied
 from zoo.data.readers import csv_rows
-from zoo.errors import ZooError
 
 LABEL_TITLES = ("label", "labels", "class", "class name", "classname", "category", "target")
 

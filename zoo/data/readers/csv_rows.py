@@ -11,10 +11,10 @@ from pathlib import Path
 
 from attrs import frozen
 
+from zoo.base.errors import ZooError, abridge, reason
 from zoo.data.dataset import SPLITS, WHOLE, Dataset
 from zoo.data.images import is_image_name
-from zoo.errors import ZooError, abridge, reason
-from zoo.text import read_text
+from zoo.files.text import read_text
 
 _EXTENSIONS = (".csv", ".tsv")
 _SPLIT_TITLES = ("split", "set", "subset")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset
 from zoo.data.labels import numbered
 from zoo.data.readers import csv_labels, csv_rows
-from zoo.errors import ZooError, abridge
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset
-from zoo.errors import ZooError
-from zoo.weights.formats import damage, matlab
+from zoo.files import matlab, untrusted
 
 _SPLITS = {"train": "trnid", "val": "valid", "test": "tstid"}
 
@@ -16,7 +16,7 @@ def read(path: Path) -> dict[str, Dataset]:
         return {}
     if not (path / "jpg").is_dir() or not (path / "setid.mat").is_file():
         raise ZooError(f"{path} lacks setid.mat or jpg/. Put setid.mat there, and unpack 102flowers.tgz there.")
-    with damage.reading(path, "Oxford Flowers-102"):
+    with untrusted.reading(path, "Oxford Flowers-102"):
         targets = matlab.load(path / "imagelabels.mat", "labels")["labels"].ravel().astype(np.int64) - 1
         ids = matlab.load(path / "setid.mat", *_SPLITS.values())
         paths = [str(path / f"jpg/image_{number:05}.jpg") for number in range(1, len(targets) + 1)]

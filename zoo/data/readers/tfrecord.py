@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data import records
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError, reason
+from zoo.base.progress import bar
 from zoo.data.dataset import SPLITS, WHOLE, Dataset, Found, split_in
 from zoo.data.labels import numbered
-from zoo.errors import ZooError, reason
-from zoo.graph.arrays import Array
-from zoo.progress import bar
+from zoo.data.readers import tfrecord_container
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +41,14 @@ class _Pictures(Sequence[Array]):
         number, offset = self._places[index].tolist()
         try:
             with self._files[number].open("rb") as file:
-                return _example(records.read(file, offset))[1]
+                return _example(tfrecord_container.read(file, offset))[1]
         except (OSError, ValueError) as error:
             raise ZooError(f"{self._files[number]} changed while it was in use: {reason(error)}. Restore it.") from None
 
 
 def files(path: Path) -> list[Path]:
     if path.is_file():
-        return [path] if _NAME.fullmatch(path.name) or records.is_container(path) else []
+        return [path] if _NAME.fullmatch(path.name) or tfrecord_container.is_container(path) else []
     return [each for each in sorted(path.iterdir()) if _NAME.fullmatch(each.name) and each.is_file()]
 
 
@@ -65,7 +65,7 @@ def read(path: Path, max_bad_records: int) -> Found:
 
 def _split(file: Path) -> str:
     cause = "it is empty"
-    for _, record in islice(records.scan(file), _RECORDS_TO_TELL_A_SPLIT):
+    for _, record in islice(tfrecord_container.scan(file), _RECORDS_TO_TELL_A_SPLIT):
         try:
             return _example(record)[0]
         except ValueError as error:
@@ -76,11 +76,11 @@ def _split(file: Path) -> str:
     )
 
 
-def _example(record: bytes | records.Damage) -> tuple[str, Array, Array]:
+def _example(record: bytes | tfrecord_container.Damage) -> tuple[str, Array, Array]:
     """Its split, picture and label. Raises ValueError with the cause."""
-    if isinstance(record, records.Damage):
+    if isinstance(record, tfrecord_container.Damage):
         raise ValueError(record.cause)
-    features = records.byte_features(record)
+    features = tfrecord_container.byte_features(record)
     prefix = next((name for name in SPLITS if {f"{name}/image", f"{name}/label"} <= features.keys()), None)
     if prefix is None:
         raise ValueError("it lacks an image or a label as bytes")
@@ -99,8 +99,12 @@ def _dataset(origin: str, split: str, paths: list[Path], max_bad_records: int) -
     with bar(f"checking {split}", sum(path.stat().st_size for path in paths), unit="B", unit_scale=True) as shown:
         for number, path in enumerate(paths):
             inner = _split(path)
-            for offset, record in records.scan(path):
-                size = record.size if isinstance(record, records.Damage) else records.framed_size(record)
+            for offset, record in tfrecord_container.scan(path):
+                size = (
+                    record.size
+                    if isinstance(record, tfrecord_container.Damage)
+                    else tfrecord_container.framed_size(record)
+                )
                 shown.update(size)
                 try:
                     own_split, _, label = _example(record)

@@ -8,12 +8,12 @@ from functools import cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from zoo.base.errors import ZooError, abridge, reason
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
 from zoo.data.dataset import SPLITS, Dataset, Found, listed_lines, split_in
 from zoo.data.images import is_image_name, walk, walk_images
-from zoo.errors import ZooError, abridge, reason
-from zoo.text import read_text
+from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.errors import ZooError
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import ZooError
+from zoo.files import untrusted
 from zoo.graph import ops
-from zoo.graph.arrays import Array, Weights
+from zoo.graph.adapt import with_channels, with_classes
 from zoo.graph.graph import Graph
-from zoo.spec import ModelSpec
-from zoo.variation import with_channels, with_classes
+from zoo.graph.spec import ModelSpec
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
-from zoo.weights.formats import damage
 
 FORMAT = "Darknet"
 _VERSION = struct.Struct("<3i")
@@ -28,7 +28,7 @@ def has_header(start: bytes) -> bool:
 
 
 def read(path: Path) -> Checkpoint:
-    with damage.open_bounded(path) as stream:
+    with untrusted.open_bounded(path) as stream:
         header = stream.read(_VERSION.size)
         major, minor, _ = _VERSION.unpack(header)
         if not has_header(header + bytes(4)):

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from attrs import frozen
 
-from zoo.errors import ZooError, abridge
-from zoo.files import existing_file
-from zoo.text import read_text
+from zoo.base.errors import ZooError, abridge
+from zoo.files import matlab, untrusted
+from zoo.files.paths import existing_file
+from zoo.files.text import read_text
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import damage, darknet, keras, matconvnet, matlab, npz, paddle_v2, pickled, safetensors, torch
+from zoo.weights.formats import darknet, keras, matconvnet, npz, paddle_v2, pickled, safetensors, torch
 
 
 @frozen
@@ -49,14 +50,14 @@ def read(path: Path) -> Checkpoint:
         raise ZooError(f"{path} is empty. Save or fetch it again.")
     if start.startswith(b"version https://git-lfs"):
         raise ZooError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`.")
-    with damage.reading(path, "a zip archive"):
+    with untrusted.reading(path, "a zip archive"):
         reader = _by_content(path, start) or _BY_EXTENSION.get(path.suffix.lower())
     if reader is None:
         raise ZooError(f"{path} is in no format that we read. They are: {' '.join(EXTENSIONS)}.")
-    with damage.reading(path, reader.kind):
+    with untrusted.reading(path, reader.kind):
         checkpoint = reader.read(path)
     # Many tensors of a pickle can be views of the same few bytes.
-    damage.check_expansion(path, sum(array.nbytes for array in checkpoint.tensors.values()))
+    untrusted.check_expansion(path, sum(array.nbytes for array in checkpoint.tensors.values()))
     if not checkpoint.tensors and checkpoint.spec is None:
         raise ZooError(f"{path} holds no weights. Check the path.")
     return checkpoint

@@ -15,11 +15,11 @@ from typing import IO, Any
 import numpy as np
 from attrs import evolve
 
-from zoo import limits
-from zoo.graph.arrays import Array, Weights, number_type
+from zoo.base import limits
+from zoo.base.arrays import Array, Weights, number_type
+from zoo.files import untrusted
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
-from zoo.weights.formats import damage
-from zoo.weights.order import counted, natural_key
+from zoo.weights.matching.order import counted, natural_key
 
 FORMAT = "Keras"
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -29,9 +29,9 @@ _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # the second is Kera
 
 
 def read_archive(path: Path) -> Checkpoint:
-    with damage.open_zip(path) as archive:
-        config = json.loads(damage.read_member(archive, CONFIG))
-        data = damage.read_member(archive, WEIGHTS)
+    with untrusted.open_zip(path) as archive:
+        config = json.loads(untrusted.read_member(archive, CONFIG))
+        data = untrusted.read_member(archive, WEIGHTS)
     return _read(io.BytesIO(data), len(data), path, config)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo.graph.arrays import Weights
-from zoo.spec import Preprocessing
+from zoo.base.arrays import Weights
+from zoo.files import matlab
+from zoo.graph.spec import Preprocessing
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
-from zoo.weights.formats import matlab
 
 
 def read(path: Path) -> Checkpoint:

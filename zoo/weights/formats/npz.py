@@ -7,16 +7,18 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from zoo.graph.arrays import Array
+from zoo.base.arrays import Array
+from zoo.files import untrusted
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import damage
-from zoo.weights.layers import Layer
-from zoo.weights.order import is_deliberate
+from zoo.weights.matching.grouping import Layer
+from zoo.weights.matching.order import is_deliberate
 
 
 def read(path: Path) -> Checkpoint:
-    with damage.open_zip(path) as archive:
-        tensors = {name.removesuffix(".npy"): _parse(damage.read_member(archive, name)) for name in archive.namelist()}
+    with untrusted.open_zip(path) as archive:
+        tensors = {
+            name.removesuffix(".npy"): _parse(untrusted.read_member(archive, name)) for name in archive.namelist()
+        }
     return Checkpoint(str(path), "npz", tensors, ordered=is_deliberate(list(tensors)))
 
 

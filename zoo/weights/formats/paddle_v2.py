@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 from attrs import evolve
 
-from zoo import limits
-from zoo.errors import ZooError
-from zoo.graph.arrays import Array
+from zoo.base import limits
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
+from zoo.files import untrusted
 from zoo.weights.checkpoint import PADDLE, Checkpoint
-from zoo.weights.formats import damage
-from zoo.weights.layers import Layer
+from zoo.weights.matching.grouping import Layer
 
 FORMAT = "Paddle v2 tar"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -61,7 +61,7 @@ def _members(path: Path) -> dict[str, bytes]:
                     continue
                 name = member.name.removeprefix("./")
                 if packed:
-                    damage.check_expansion(path, member.offset_data + member.size)
+                    untrusted.check_expansion(path, member.offset_data + member.size)
                 if (
                     not member.isreg()
                     or member.issparse()
@@ -139,7 +139,7 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-def _read_varint(stream: damage.Bounded) -> int:
+def _read_varint(stream: untrusted.Bounded) -> int:
     number = 0
     for shift in range(0, 70, 7):
         (byte,) = stream.read(1)
@@ -149,18 +149,18 @@ def _read_varint(stream: damage.Bounded) -> int:
     raise ValueError("a number in a ParameterConfig never ends")
 
 
-def _numbers(stream: damage.Bounded) -> Iterator[tuple[int, int]]:
+def _numbers(stream: untrusted.Bounded) -> Iterator[tuple[int, int]]:
     """The whole numbers of a protobuf message, each with its field."""
     while stream.left:
         field, wire = divmod(_read_varint(stream), 8)
         if wire == 0:
             yield field, _read_varint(stream)
             continue
-        data = damage.bounded(stream.read(_read_varint(stream) if wire == 2 else {1: 8, 5: 4}.get(wire, -1)))
+        data = untrusted.bounded(stream.read(_read_varint(stream) if wire == 2 else {1: 8, 5: 4}.get(wire, -1)))
         while field == _DIMS and data.left:  # packed
             yield field, _read_varint(data)
 
 
 def _parse_config(config: bytes) -> tuple[int | None, list[int]]:
-    numbers = list(_numbers(damage.bounded(config)))
+    numbers = list(_numbers(untrusted.bounded(config)))
     return dict(numbers).get(_SIZE), [number for field, number in numbers if field == _DIMS]

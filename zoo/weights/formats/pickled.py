@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from zoo.graph.arrays import Array
+from zoo.base.arrays import Array
+from zoo.files import unpickler, untrusted
 from zoo.weights.checkpoint import PADDLE, Checkpoint
-from zoo.weights.formats import damage, state_dict, unpickler
-from zoo.weights.layers import Layer
+from zoo.weights.formats import state_dict
+from zoo.weights.matching.grouping import Layer
 
 PADDLE_FORMAT = "Paddle"
 _NAME_TABLE = "StructuredToParameterName@@"
@@ -18,7 +19,7 @@ PADDLE_SUFFIXES = {"running_mean": "_mean", "running_var": "_variance"}
 
 
 def read(path: Path) -> Checkpoint:
-    with damage.open_bounded(path) as stream:
+    with untrusted.open_bounded(path) as stream:
         content = unpickler.load(stream, str(path))
     empty = Checkpoint(str(path), "pickle", {})
     if isinstance(content, dict):

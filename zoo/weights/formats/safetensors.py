@@ -12,10 +12,10 @@ from attrs import evolve
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from zoo import limits, schema
-from zoo.errors import reason
-from zoo.graph.arrays import Weights, number_type
-from zoo.spec import FORMAT_VERSION, ModelSpec, check_version
+from zoo.base import limits, schema
+from zoo.base.arrays import Weights, number_type
+from zoo.base.errors import reason
+from zoo.graph.spec import FORMAT_VERSION, ModelSpec, check_version
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
 
 KEY = "twinzoo"

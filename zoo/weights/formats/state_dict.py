@@ -2,11 +2,11 @@
 
 from attrs import evolve
 
-from zoo.errors import ZooError, abridge
-from zoo.graph.arrays import Weights
+from zoo.base.arrays import Weights
+from zoo.base.errors import ZooError, abridge
+from zoo.files.unpickler import Tensor
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats.unpickler import Tensor
-from zoo.weights.order import is_deliberate
+from zoo.weights.matching.order import is_deliberate
 
 _PLAIN = ("state_dict", "model_state_dict", "model", "model_state", "net", "network", "params", "weights")
 _AVERAGED = ("state_dict_ema", "model_ema", "ema_state_dict", "params_ema", "ema")

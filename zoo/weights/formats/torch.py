@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from attrs import define, frozen
 
-from zoo.graph.arrays import Array, number_type
+from zoo.base.arrays import Array, number_type
+from zoo.files import unpickler, untrusted
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
-from zoo.weights.formats import damage, state_dict, unpickler
+from zoo.weights.formats import state_dict
 
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _DTYPES = {
@@ -67,7 +68,7 @@ _STAND_INS = {f"torch.{kind}Storage": _StorageType(dtype) for kind, dtype in _DT
 }
 
 
-def _load(stream: damage.Bounded, path: Path) -> tuple[object, dict[str, _Storage]]:
+def _load(stream: untrusted.Bounded, path: Path) -> tuple[object, dict[str, _Storage]]:
     """The pickle, and the storages that it needs, still empty."""
     storages: dict[str, _Storage] = {}
 
@@ -85,21 +86,21 @@ def _unpack(content: object, path: Path) -> Checkpoint:
 
 
 def read_zip(path: Path) -> Checkpoint:
-    with damage.open_zip(path) as archive:
+    with untrusted.open_zip(path) as archive:
         names = archive.namelist()
         root = min((name for name in names if name.endswith("/data.pkl")), key=len).removesuffix("data.pkl")
-        if f"{root}byteorder" in names and damage.read_member(archive, f"{root}byteorder") != b"little":
+        if f"{root}byteorder" in names and untrusted.read_member(archive, f"{root}byteorder") != b"little":
             raise ValueError("it is big-endian")
-        stream = damage.bounded(damage.read_member(archive, f"{root}data.pkl"))
+        stream = untrusted.bounded(untrusted.read_member(archive, f"{root}data.pkl"))
         content, storages = _load(stream, path)
         stream.finish()
         for key, storage in storages.items():
-            storage.fill(damage.read_member(archive, f"{root}data/{key}"))
+            storage.fill(untrusted.read_member(archive, f"{root}data/{key}"))
     return _unpack(content, path)
 
 
 def read_legacy(path: Path) -> Checkpoint:
-    with damage.open_bounded(path) as stream:
+    with untrusted.open_bounded(path) as stream:
         _magic, _protocol, system = (unpickler.load(stream, str(path)) for _ in range(3))
         if not system["little_endian"]:
             raise ValueError("it is big-endian")

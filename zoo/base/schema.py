@@ -1,0 +1,179 @@
+"""Plain data from YAML, JSON or keyword arguments, checked strictly into attrs classes."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import attrs
+import cattrs
+from cattrs.errors import ClassValidationError, ForbiddenExtraKeysError, IterableValidationError
+
+from zoo.base.errors import ZooError, suggest
+
+T = TypeVar("T")
+Validator = Callable[[object, Any, Any], None]
+
+_converter = cattrs.Converter(forbid_extra_keys=True)
+
+
+def structure(data: object, cls: type[T], where: str) -> T:
+    """Check `data` into `cls`. Raises a ZooError that starts with `where` and names the field at fault."""
+    try:
+        return _converter.structure(data, cls)
+    except Exception as error:
+        raise ZooError(f"{where}: {_explain(error, '')}") from None
+
+
+def count(value: object, argument: str, least: int = 1) -> int:
+    """An argument that must be a whole number, at least `least`."""
+    number = structure(value, int, argument)
+    if number < least:
+        raise ZooError(f"{argument} must be at least {least}, not {number}.")
+    return number
+
+
+def unstructure(value: object) -> Any:
+    return _converter.unstructure(value)
+
+
+def tag_subclasses(base: type, key: str, abstract: tuple[type, ...] = ()) -> None:
+    """Store each subclass of `base` with its class name under `key`."""
+
+    def kinds(cls: type) -> dict[str, type]:
+        # attrs replaces each class with a slotted copy, and the original can linger among the subclasses.
+        children: list[type] = cls.__subclasses__()
+        found = {child.__name__: child for child in children if "__slots__" in vars(child)}
+        return found | {name: kind for child in found.values() for name, kind in kinds(child).items()}
+
+    known = {name: kind for name, kind in kinds(base).items() if kind not in abstract}
+
+    def read(data: Any, _: type) -> object:
+        fields = dict(_mapping(data))
+        name = fields.pop(key, None)
+        if not isinstance(name, str) or name not in known:
+            raise ValueError(f"unknown {key} {name!r}. {suggest(name, known)}")
+        return _converter.structure(fields, known[name])
+
+    _converter.register_structure_hook_func(lambda cls: cls is base, read)
+    _converter.register_unstructure_hook_func(
+        lambda cls: cls is base, lambda value: {key: type(value).__name__, **unstructure(value)}
+    )
+
+
+def within(low: float, high: float = math.inf) -> Validator:
+    """An attrs validator for a number, or for each number of a tuple. Both ends are allowed."""
+
+    def check(_: object, field: Any, value: Any) -> None:
+        for item in value if isinstance(value, tuple) else [value]:
+            if isinstance(item, numbers.Real) and (item < low or not item <= high):
+                bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+                raise ZooError(f"{field.name} must be {bounds}, not {item}.")
+
+    return check
+
+
+def not_empty(_: object, field: Any, value: Any) -> None:
+    if not value:
+        raise ZooError(f"{field.name} must not be empty.")
+
+
+def _explain(error: BaseException, path: str) -> str:
+    if isinstance(error, ClassValidationError | IterableValidationError):
+        noted, plain = error.group_exceptions()
+        misspelt = [inner for inner in plain if isinstance(inner, ForbiddenExtraKeysError)]
+        if misspelt or not noted:
+            return _explain((misspelt or plain)[0], path)
+        inner, note = noted[0]
+        step = f".{note.name}" if hasattr(note, "name") else f"[{note.index!r}]"
+        return _explain(inner, path + step)
+    if isinstance(error, ForbiddenExtraKeysError):
+        name = min(error.extra_fields, key=str)
+        text = f"unknown field {name!r:.80}. {suggest(name, attrs.fields_dict(error.cl))}"
+    elif isinstance(error, KeyError):
+        text = "this field is required."
+    else:
+        text = str(error)
+    return f"{path.lstrip('.')}: {text}" if path else text
+
+
+def _expected(what: str, value: object) -> ValueError:
+    return ValueError(f"expected {what}, got {value!r:.60}.")
+
+
+def _mapping(value: object) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping):
+        raise _expected("a mapping of names to values", value)
+    return value
+
+
+def _scalar(value: Any, cls: type) -> object:
+    # cattrs would coerce: bool("false") is true, and int(2.5) is 2.
+    kind, what = {
+        int: (numbers.Integral, "a whole number"),
+        float: (numbers.Real, "a number"),
+        bool: (bool, "true or false"),
+        str: (str, "text"),
+    }[cls]
+    if not isinstance(value, kind) or (isinstance(value, bool) and cls is not bool):
+        raise _expected(what, value)
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise ValueError("this number is far too large.")
+    result = cls(value)
+    if cls is float and not math.isfinite(result):
+        raise _expected("a finite number", value)
+    return result
+
+
+def _literal(value: object, cls: type) -> object:
+    if value not in get_args(cls):
+        raise ValueError(f"{value!r:.60} is not allowed. {suggest(value, map(str, get_args(cls)))}")
+    return value
+
+
+def _union(value: object, cls: type) -> object:
+    if value is None and NoneType in get_args(cls):
+        return None
+    errors = []
+    for option in get_args(cls):
+        if option is not NoneType:
+            try:
+                return _converter.structure(value, option)
+            except Exception as error:
+                errors.append(error)
+    raise errors[-1 if isinstance(value, Mapping) else 0]  # a union lists its mapping last
+
+
+def _tuple(value: object, cls: type) -> object:
+    items = get_args(cls)
+    if not isinstance(value, list | tuple):
+        raise _expected("a list", value)
+    if items[-1] is Ellipsis:
+        return tuple(_converter.structure(value, list[items[0]]))  # type: ignore[valid-type]
+    if len(value) != len(items):
+        raise _expected(f"a list of {len(items)}", value)
+    return tuple(map(_converter.structure, value, items))
+
+
+def _record(cls: type) -> Callable[[object, type], object]:
+    read: Callable[[Any, Any], object] = cattrs.gen.make_dict_structure_fn(cls, _converter)
+    return lambda value, _: value if isinstance(value, cls) else read(_mapping(value), cls)
+
+
+def _dictionary(cls: type) -> Callable[[object, type], object]:
+    read: Callable[[Any, Any], object] = cattrs.gen.make_mapping_structure_fn(cls, _converter)
+    return lambda value, _: read(_mapping(value), cls)
+
+
+def _generic(*origins: object) -> Callable[[Any], bool]:
+    return lambda cls: get_origin(cls) in origins
+
+
+for _cls in (int, float, bool, str):
+    _converter.register_structure_hook(_cls, _scalar)
+_converter.register_structure_hook_factory(attrs.has, _record)
+_converter.register_structure_hook_factory(_generic(dict), _dictionary)
+_converter.register_structure_hook_func(_generic(Literal), _literal)
+_converter.register_structure_hook_func(_generic(Union, UnionType), _union)
+_converter.register_structure_hook_func(_generic(tuple), _tuple)

@@ -1,0 +1,99 @@
+"""The few tensor functions over which losses and update rules are written once. Each backend supplies them."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import numpy as np
+from attrs import frozen
+
+from zoo.base.arrays import Array
+
+Tensor = Any
+
+
+@frozen(eq=False)
+class Named:
+    """A model's variable under its canonical name."""
+
+    name: str
+    variable: Tensor
+    trainable: bool
+    kernel: bool  # as against a bias, or a tensor of a norm
+
+
+class Arithmetic(Protocol):
+    """The part that an export format supplies too."""
+
+    def tensor(self, value: object, like: Tensor | None = None) -> Tensor:
+        """With the dtype of `like`, if given. A tensor keeps its gradient."""
+
+    def exp(self, x: Tensor) -> Tensor: ...
+
+    def sigmoid(self, x: Tensor) -> Tensor: ...
+
+    def minimum(self, x: Tensor, other: object) -> Tensor: ...
+
+    def reshape(self, x: Tensor, shape: list[int]) -> Tensor: ...
+
+    def concat(self, parts: list[Tensor], axis: int) -> Tensor: ...
+
+    def transpose(self, x: Tensor, axes: list[int]) -> Tensor: ...
+
+
+class Namespace(Arithmetic, Protocol):
+    def numpy(self, x: Tensor) -> Array: ...
+
+    def variable(self, value: object) -> Tensor:
+        """A copy that can be assigned to, and that takes no gradient."""
+
+    def assign(self, variable: Tensor, value: Tensor) -> None: ...
+
+    def variables(self, model: Any) -> list[Named]:
+        """Those of a model, ours or not, or of a list of variables."""
+
+    def sum(self, x: Tensor, axis: int | None = None) -> Tensor: ...
+
+    def mean(self, x: Tensor) -> Tensor: ...
+
+    def sqrt(self, x: Tensor) -> Tensor: ...
+
+    def log(self, x: Tensor) -> Tensor: ...
+
+    def floor(self, x: Tensor) -> Tensor: ...
+
+    def softplus(self, x: Tensor) -> Tensor: ...
+
+    def maximum(self, x: Tensor, other: object) -> Tensor: ...
+
+    def max(self, x: Tensor, axis: int) -> Tensor: ...
+
+    def argmax(self, x: Tensor, axis: int) -> Tensor: ...
+
+    def cumsum(self, x: Tensor, axis: int) -> Tensor: ...
+
+    def stop_gradient(self, x: Tensor) -> Tensor: ...
+
+    def pick(self, rows: Tensor, indices: Tensor) -> Tensor:
+        """From (batch, rows, columns), the rows that (batch, count) whole numbers name."""
+
+    def log_softmax(self, x: Tensor) -> Tensor: ...
+
+    def one_hot(self, indices: Tensor, count: int) -> Tensor: ...
+
+
+Loss = Callable[[Namespace, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
+NUMPY: Any = SimpleNamespace(  # an Arithmetic
+    tensor=lambda value, like=None: np.asarray(value, np.float32),
+    sigmoid=lambda x: 1 / (1 + np.exp(np.minimum(-x, 80))),
+    concat=np.concatenate,
+    **{name: getattr(np, name) for name in ("exp", "minimum", "reshape", "transpose")},
+)
+
+
+@frozen
+class Ending:
+    """What an export adds after the model: its outputs' names and shapes, and their function of NHWC maps."""
+
+    outputs: dict[str, tuple[int, ...]]
+    compute: Callable[[Arithmetic, list[Tensor]], list[Tensor]]

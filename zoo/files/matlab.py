@@ -1,0 +1,52 @@
+"""MATLAB files. SciPy's reader can crash on a damaged one, so it runs in a process of its own."""
+
+import pickle
+import struct
+import subprocess
+import sys
+import zlib
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from zoo.base.errors import ZooError
+from zoo.files import untrusted
+
+MAGIC = b"MATLAB "
+_COMPRESSED, _BLOCK = 15, 2**14
+_READER = """
+import sys
+sys.path[:] = sys.argv[3:]
+import pickle, scipy.io
+with open(sys.argv[1], "rb") as file:
+    content = scipy.io.loadmat(file, struct_as_record=False, variable_names=sys.argv[2].split())
+pickle.dump(content, sys.stdout.buffer)
+"""
+
+
+def load(path: Path, *variables: str) -> dict[str, Any]:
+    """Raises ValueError for a damaged file."""
+    with path.open("rb") as file:
+        if file.read(10) == MAGIC + b"7.3":
+            raise ZooError(f"{path} is in MATLAB's version 7.3 format. Save it again with -v7.")
+    for unpacked in accumulate(_inflated(path)):
+        untrusted.check_expansion(path, unpacked)
+    command = [sys.executable, "-c", _READER, str(path), " ".join(variables), *filter(None, sys.path)]
+    done = subprocess.run(command, capture_output=True, check=False)
+    if done.returncode:
+        raise ValueError((done.stderr.decode(errors="replace").splitlines() or ["its reader crashed"])[-1])
+    content: dict[str, Any] = pickle.loads(done.stdout)  # our reader's own pickle, of arrays and structs
+    return content
+
+
+def _inflated(path: Path) -> Iterator[int]:
+    """The sizes that the compressed variables unpack to, a block at a time."""
+    with path.open("rb") as file:
+        tag = struct.Struct(">II" if file.read(128).endswith(b"MI") else "<II")
+        while len(header := file.read(tag.size)) == tag.size:
+            kind, size = tag.unpack(header)
+            end, stream = file.tell() + size, zlib.decompressobj()
+            while kind == _COMPRESSED and not stream.eof and (block := file.read(min(_BLOCK, end - file.tell()))):
+                yield len(stream.decompress(block))
+            file.seek(end)

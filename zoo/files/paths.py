@@ -1,0 +1,64 @@
+"""Opening the user's files with clear errors, and writing them whole or not at all."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from zoo.base.errors import ZooError, reason
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: object, argument: str = "path") -> Path:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        raise ZooError(f"{argument} must be a path, not {path!r:.60}.")
+    return Path(os.path.expanduser(path))
+
+
+def existing_file(path: PathLike) -> Path:
+    """The path, once it is known to be a file that can be read."""
+    file = as_path(path)
+    try:
+        file.open("rb").close()
+    except OSError as error:
+        raise ZooError(f"cannot read {file}: {reason(error)}. Check the path.") from error
+    return file
+
+
+@contextmanager
+def atomic(path: PathLike, remedy: str = "Choose a writable place with enough room.") -> Iterator[Path]:
+    """Yield a temporary path with the same extension, which takes the target's place if the block succeeds."""
+    target = Path(os.path.realpath(as_path(path)))
+    partial = target.parent / f".partial-{secrets.token_hex(6)}{target.suffix}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
+        # Some writers replace the file with a private one of their own.
+        mode = (target if target.is_file() else partial).stat().st_mode
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.chmod(mode)
+        partial.replace(target)
+    except OSError as error:
+        raise ZooError(f"cannot write {path}: {reason(error)}. {remedy}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder for a framework's writers, which report a full disk as any kind of error, or not at all."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as folder:
+        try:
+            yield Path(folder)
+        except Exception as error:
+            if "No space left" in str(error) or shutil.disk_usage(folder).free < 2**16:
+                remedy = "Free some, or choose another target." if parent else "Free some, or set TMPDIR."
+                raise ZooError(f"there is no space left in {Path(folder).parent}. {remedy}") from error
+            raise

@@ -1,0 +1,85 @@
+"""Pictures of a run's curves and of scores. They leave matplotlib's global state alone."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo.base.errors import ZooError
+from zoo.files.paths import PathLike, as_path, atomic
+
+_FORMATS = (".png", ".jpg", ".svg", ".pdf")
+_MOST_CLASSES = 100
+
+
+def check_name(path: PathLike) -> None:
+    if as_path(path).suffix.lower() not in _FORMATS:
+        raise ZooError(f"cannot tell which picture to write from the name {path}. End it in {' or '.join(_FORMATS)}.")
+
+
+def curves(path: PathLike, history: Sequence[Mapping[str, float]]) -> None:
+    scores = {key: f"validation {key}" for key in history[0] if key not in ("epoch", "step", "seconds")}
+    titles = scores | {"loss": "training loss", "learning_rate": "learning rate"}
+    keys = list(titles)
+    figure = _figure(4 * len(keys), 3)
+    for key, axes in zip(keys, figure.subplots(1, len(keys)), strict=True):
+        axes.plot([row["step"] for row in history], [row[key] for row in history], marker=".")
+        axes.set(title=titles[key], xlabel="step")
+        axes.grid(alpha=0.3)
+    _save(figure, path)
+
+
+def confusion(path: PathLike, pairs: Counter[tuple[str, str]]) -> None:
+    """Rows are the true classes, each shaded by its own shares. Beyond 100 classes, the most confused are shown."""
+    names = dict.fromkeys([*(true for true, _ in pairs), *(guess for _, guess in pairs)])
+    mistakes = Counter(dict.fromkeys(names, 0))
+    for (target, guess), number in pairs.items():
+        mistakes.update(dict.fromkeys((target, guess), number * (target != guess)))
+    shown = sorted((name for name, _ in mistakes.most_common(_MOST_CLASSES)), key=list(names).index)
+    counts = np.array([[pairs[target, guess] for guess in shown] for target in shown])
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    side = 4 + len(shown) * 0.16
+    figure = _figure(side, side)
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    texts = list(map(_short, shown))
+    axes.set_xticks(range(len(shown)), texts, rotation=90, parse_math=False)
+    axes.set_yticks(range(len(shown)), texts, parse_math=False)
+    axes.set(xlabel="predicted", ylabel="true")
+    if len(shown) < len(names):
+        axes.set_title(f"the {len(shown)} most confused of {len(names)} classes")
+    for row, column in zip(*np.nonzero(counts if len(shown) <= 20 else counts * 0), strict=True):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8)
+    _save(figure, path)
+
+
+def comparison(path: PathLike, metric: str, by_split: Mapping[str, list[tuple[str, float]]]) -> None:
+    """A line for each split, over the models in their order."""
+    models = list(dict.fromkeys(model for points in by_split.values() for model, _ in points))
+    figure = _figure(min(4 + 0.3 * len(models), 30), 4)
+    axes = figure.subplots()
+    for split, points in by_split.items():
+        axes.plot([models.index(model) for model, _ in points], [score for _, score in points], "o-", label=split)
+    axes.set_xticks(range(len(models)), [_short(model[::-1])[::-1] for model in models], rotation=90, parse_math=False)
+    axes.set_title(metric)
+    axes.grid(alpha=0.3)
+    for text in axes.legend().get_texts():
+        text.set_parse_math(False)
+    _save(figure, path)
+
+
+def _short(text: str) -> str:
+    return "".join(filter(str.isprintable, text))[:24]
+
+
+def _figure(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), dpi=110, layout="constrained")
+
+
+def _save(figure: Any, path: PathLike) -> None:
+    with atomic(path) as partial:
+        figure.savefig(partial)

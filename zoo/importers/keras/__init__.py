@@ -1,0 +1,1 @@
+"""Whole Keras models, as a Graph with weights."""

@@ -1,0 +1,44 @@
+"""How a Keras model carries its ModelSpec through `save` and `load_model`, with stock layers alone.
+
+Keras stores no attribute of a model, and a layer class of ours would tie every saved file to this package. It does
+store names. So the first layer is a Sequential around one Identity, whose name is the compressed spec. It computes
+nothing, and `summary()` shows only the Sequential's short name.
+
+A model that a user cuts or extends inherits that layer, so the name also holds an outline of the model that we built.
+"""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterable
+from functools import lru_cache
+
+from zoo.base import schema
+from zoo.base.errors import ZooError
+from zoo.graph.spec import FORMAT_VERSION, Identity, check_version
+from zoo.weights.formats.keras import CARRIER
+
+NAME = CARRIER
+_MAX_BYTES = 2**26
+
+
+def encode(identity: Identity, layers: Iterable[str], outputs: Iterable[str]) -> str:
+    outline = [sorted(layers), list(outputs)]
+    record = {"version": FORMAT_VERSION, "outline": outline, "identity": schema.unstructure(identity)}
+    return base64.b32encode(zlib.compress(json.dumps(record).encode())).decode().replace("=", "-")
+
+
+def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> Identity | None:
+    """None if the model no longer has the layers and outputs that it was built with."""
+    outline, identity = _parse(name)
+    return identity if outline == [sorted(layers), list(outputs)] else None
+
+
+@lru_cache(maxsize=8)
+def _parse(name: str) -> tuple[object, Identity]:
+    try:
+        record = json.loads(zlib.decompressobj().decompress(base64.b32decode(name.replace("-", "=")), _MAX_BYTES))
+        check_version(record["version"], "this Keras model")
+        return record["outline"], schema.structure(record["identity"], Identity, "this Keras model's ModelSpec")
+    except (ValueError, KeyError, TypeError, zlib.error) as error:
+        raise ZooError("this Keras model's ModelSpec is damaged. Save the model again from its source.") from error

@@ -1,0 +1,1 @@
+"""From what the user named to a ModelSpec with weights. No framework is needed."""

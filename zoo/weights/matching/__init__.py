@@ -1,0 +1,1 @@
+"""Telling which tensor of a checkpoint is which parameter of a Graph."""
