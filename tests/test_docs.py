@@ -23,7 +23,7 @@ from tests.test_fuzz import CFG, VOC
 from zoo.base import schema
 from zoo.files.text import parse_yaml
 from zoo.graph.initializers import initial_weights
-from zoo.weights.matching.overrides import Maps
+from zoo.weights.matching.overrides import Overrides
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 DIAGRAMS = {"architecture.md"}
@@ -135,7 +135,7 @@ def test_the_code_blocks_run(page, tmp_path, monkeypatch, cli, colours):
             (tmp_path / "mine.yaml").write_text(code)
             assert zoo.describe("mine.yaml").num_params
         elif language == "yaml":
-            assert schema.structure(parse_yaml(code, page.name), Maps, page.name).order
+            assert schema.structure(parse_yaml(code, page.name), Overrides, page.name).order
         else:
             assert page.name in DIAGRAMS
     shutil.rmtree(tmp_path)

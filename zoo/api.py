@@ -11,7 +11,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
 from zoo.entry import Entry
 from zoo.files.paths import PathLike, as_path, atomic
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading import reference as references
 from zoo.loading import resolve as assembly
 from zoo.loading import sources
@@ -66,7 +66,7 @@ def build(
     layout = backends.data_format(backends.load(backend), data_format)
     dtype = _dtype(backends.load(backend), dtype)
     found = starting(name, weights, pretrained, options, seed)
-    return entry.builders[backend](Identity(found.spec, layout), found.weights, seed, dtype)
+    return entry.builders[backend](BuiltSpec(found.spec, layout), found.weights, seed, dtype)
 
 
 def load(
@@ -91,8 +91,8 @@ def load(
     backend, seed = backends.choose(backend), count(seed, "seed", 0)
     found = assembly.opened(path, options | {"features_only": features_only}, seed)
     framework = backends.load(backend)
-    identity = Identity(found.spec, backends.data_format(framework, data_format))
-    return framework.build(identity, found.weights, seed, _dtype(framework, dtype))
+    built = BuiltSpec(found.spec, backends.data_format(framework, data_format))
+    return framework.build(built, found.weights, seed, _dtype(framework, dtype))
 
 
 def save(model: Model, path: PathLike, *, dtype: str | None = None) -> None:
@@ -100,17 +100,17 @@ def save(model: Model, path: PathLike, *, dtype: str | None = None) -> None:
 
     `dtype` is that of the file; float16 and bfloat16 halve it. The default is the model's own.
     """
-    backend, identity = backends.identify(model)
+    backend, built = backends.identify(model)
     if as_path(path).suffix.lower() in set(detect.EXTENSIONS) - {".safetensors"}:
         raise ZooError(f"save writes safetensors, not what the name {path} suggests. For that, use zoo.convert.")
     with atomic(path) as partial:
-        safetensors.write(partial, identity.spec, stored_as(backend.get_weights(model, identity.spec.graph), dtype))
+        safetensors.write(partial, built.spec, stored_as(backend.get_weights(model, built.spec.graph), dtype))
 
 
 def get_weights(model: Model) -> Weights:
     """A copy of every tensor, batch-norm statistics included, under canonical names and in canonical layouts."""
-    backend, identity = backends.identify(model)
-    return backend.get_weights(model, identity.spec.graph)
+    backend, built = backends.identify(model)
+    return backend.get_weights(model, built.spec.graph)
 
 
 def load_weights(model: Model, source: sources.Source) -> None:
@@ -118,10 +118,10 @@ def load_weights(model: Model, source: sources.Source) -> None:
 
     Raises ZooError, and leaves the model as it was, if any tensor is missing, extra or misshapen.
     """
-    backend, identity = backends.identify(model)
-    checkpoint = sources.open_source(source, identity.spec.name)
-    whole = identity.spec if identity.spec.num_classes else checkpoint.spec or identity.spec
-    found = assembly.into(checkpoint, identity.spec, whole, None)
+    backend, built = backends.identify(model)
+    checkpoint = sources.open_source(source, built.spec.name)
+    whole = built.spec if built.spec.num_classes else checkpoint.spec or built.spec
+    found = assembly.into(checkpoint, built.spec, whole, None)
     backend.set_weights(model, found.spec.graph, found.weights)
     backend.relabel(model, found.spec)
 

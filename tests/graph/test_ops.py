@@ -11,7 +11,7 @@ from zoo.base.arrays import difference
 from zoo.graph import ops
 from zoo.graph.initializers import lively_weights
 from zoo.graph.optimize import for_inference
-from zoo.graph.spec import FeatureMaps, Identity
+from zoo.graph.spec import BuiltSpec, FeatureMaps
 from zoo.loading.resolve import Assembly
 
 FUNCTIONS = get_args(ops.Function)
@@ -90,14 +90,14 @@ def batch_of(size):
 
 def test_each_op_equals_numpy(backend, layout):
     spec, weights = every_op((8, 11), flatten=True)
-    model = backends.load(backend).build(Identity(spec, layout), weights)
+    model = backends.load(backend).build(BuiltSpec(spec, layout), weights)
     batch = batch_of((8, 11))
     assert not wrong_ops(spec.graph, weights, batch, outputs(model, batch))
 
 
 def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
     spec, weights = every_op((8, 11), False)
-    model = backends.load(backend).build(Identity(spec, "NCHW"), weights)
+    model = backends.load(backend).build(BuiltSpec(spec, "NCHW"), weights)
     predictor = zoo.Predictor(model)
     for batch in (batch_of((8, 11)), batch_of((13, 6))):
         assert not wrong_ops(spec.graph, weights, batch, predictor.run(batch))
@@ -147,7 +147,7 @@ def test_ops_that_fix_the_size_equal_numpy_on_the_tuned_path(how):
 def test_stochastic_depth_drops_whole_examples_and_scales_the_others(backend, layout):
     g = zoo.Builder(3)
     spec = zoo.ModelSpec(g.finish(g.drop_path(g.input, 0.25)), FeatureMaps())
-    model, ones = backends.load(backend).build(Identity(spec, layout), {}), np.ones((2000, 3, 3, 3), np.float32)
+    model, ones = backends.load(backend).build(BuiltSpec(spec, layout), {}), np.ones((2000, 3, 3, 3), np.float32)
     if backend == "paddle":
         model.train()
     result = model(ones, training=True) if backend == "tf" else model(zoo.paddle.arrays.tensor(ones))[0]

@@ -6,7 +6,7 @@ Run it from the repository's root, in an environment of its own that has torch, 
 """
 
 import sys
-from argparse import Namespace
+from argparse import TensorOps
 from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
 
@@ -77,7 +77,7 @@ def save_samples():
     )  # fmt: skip
     content = {
         "epoch": 3,
-        "args": Namespace(lr=0.1, out=Path("run"), dtype=torch.float16),
+        "args": TensorOps(lr=0.1, out=Path("run"), dtype=torch.float16),
         "scheduler": {"milestones": Counter([30, 60]), "seen": defaultdict(list, a=[1]), "ids": {1}},
         "best": np.float64(0.5),
         "state_dict": state,

@@ -12,19 +12,19 @@ from attrs import frozen
 from zoo.backends.export_format import Format, Runner
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError, reason, suggest, unknown
-from zoo.base.tensor_ops import Loss, Namespace, Tensor
+from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.graph.graph import Graph
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
 
 Model = Any
 
 
-class Engine(Protocol):
+class Trainer(Protocol):
     """A model in training. `variables` are native, under canonical names."""
 
     @property
-    def xp(self) -> Namespace: ...
+    def xp(self) -> TensorOps: ...
 
     @property
     def variables(self) -> dict[str, Tensor]: ...
@@ -42,7 +42,7 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-class Team(Protocol):
+class WorkerGroup(Protocol):
     """The data-parallel workers that the framework's own environment variables describe; often just this one."""
 
     size: int
@@ -76,11 +76,11 @@ class Backend(Runtime, Protocol):
     """Implemented by the `adapter` module of each framework's package. Arrays and weights are NumPy, and canonical."""
 
     @property
-    def Engine(self) -> Callable[[Identity, Weights, Loss, Collection[str], str, bool], Engine]:
+    def Trainer(self) -> Callable[[BuiltSpec, Weights, Loss, Collection[str], str, bool], Trainer]:
         """Takes the model, the loss, the frozen layers, the precision, and whether to run in graph mode."""
 
     @property
-    def Team(self) -> Callable[[], Team]: ...
+    def WorkerGroup(self) -> Callable[[], WorkerGroup]: ...
 
     def precisions(self) -> tuple[str, ...]:
         """Those that it can train in on this machine."""
@@ -88,10 +88,10 @@ class Backend(Runtime, Protocol):
     def dtypes(self) -> dict[str, str]:
         """Those that `build` takes on this machine, each with what a user must know of it, if anything."""
 
-    def build(self, identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32") -> Model:
+    def build(self, built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32") -> Model:
         """A native model. The seed is for its dropout, where the framework keeps that state in the model."""
 
-    def identity(self, model: Model) -> Identity | None:
+    def built_spec(self, model: Model) -> BuiltSpec | None:
         """None for a model that is not ours, or that was changed after it was built."""
 
     def relabel(self, model: Model, spec: ModelSpec) -> None:
@@ -213,14 +213,14 @@ def owner(model: object) -> Backend | None:
     return load(name) if (name := owner_name(model)) else None
 
 
-def identify(model: object) -> tuple[Backend, Identity]:
+def identify(model: object) -> tuple[Backend, BuiltSpec]:
     backend = owner(model)
     if backend is None:
         raise ZooError(f"expected a model from zoo.build or zoo.load, got {type(model).__name__}.")
-    identity = backend.identity(model)
-    if identity is None:
+    built = backend.built_spec(model)
+    if built is None:
         raise ZooError(
             f"this {type(model).__name__} carries no ModelSpec: it is hand-written, or its layers were changed after "
             "it was built. Make it with zoo.build or zoo.load; their num_classes and features_only change the head."
         )
-    return backend, identity
+    return backend, built

@@ -13,7 +13,7 @@ Tensor = Any
 
 
 @frozen(eq=False)
-class Named:
+class NamedVariable:
     """A model's variable under its canonical name."""
 
     name: str
@@ -41,7 +41,7 @@ class Arithmetic(Protocol):
     def transpose(self, x: Tensor, axes: list[int]) -> Tensor: ...
 
 
-class Namespace(Arithmetic, Protocol):
+class TensorOps(Arithmetic, Protocol):
     def numpy(self, x: Tensor) -> Array: ...
 
     def variable(self, value: object) -> Tensor:
@@ -49,7 +49,7 @@ class Namespace(Arithmetic, Protocol):
 
     def assign(self, variable: Tensor, value: Tensor) -> None: ...
 
-    def variables(self, model: Any) -> list[Named]:
+    def variables(self, model: Any) -> list[NamedVariable]:
         """Those of a model, ours or not, or of a list of variables."""
 
     def sum(self, x: Tensor, axis: int | None = None) -> Tensor: ...
@@ -82,7 +82,7 @@ class Namespace(Arithmetic, Protocol):
     def one_hot(self, indices: Tensor, count: int) -> Tensor: ...
 
 
-Loss = Callable[[Namespace, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
+Loss = Callable[[TensorOps, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
 NUMPY: Any = SimpleNamespace(  # an Arithmetic
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     sigmoid=lambda x: 1 / (1 + np.exp(np.minimum(-x, 80))),
@@ -92,7 +92,7 @@ NUMPY: Any = SimpleNamespace(  # an Arithmetic
 
 
 @frozen
-class Ending:
+class Postprocess:
     """What an export adds after the model: its outputs' names and shapes, and their function of NHWC maps."""
 
     outputs: dict[str, tuple[int, ...]]

@@ -9,7 +9,7 @@ from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.conversion.convert import convert
 from zoo.files.text import read_yaml
-from zoo.weights.matching.overrides import Maps
+from zoo.weights.matching.overrides import Overrides
 
 
 def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any:
@@ -60,7 +60,7 @@ def command(
 
     TARGET ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz.
     """
-    maps = schema.unstructure(schema.structure(read_yaml(map_file), Maps, map_file)) if map_file else {}
+    maps = schema.unstructure(schema.structure(read_yaml(map_file), Overrides, map_file)) if map_file else {}
     given = {key: value for key, value in preprocessing.items() if value is not None}
     arguments = {"model": model, "ema": ema, "labels": labels, "preprocessing": given or None, "dry_run": dry_run}
     done = options.call(convert, source, target, fields=fields, dtype=dtype, **arguments, **maps)

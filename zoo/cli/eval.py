@@ -7,7 +7,7 @@ import click
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.evaluation import score_sheet
-from zoo.evaluation.evaluate import Evaluation, Examiner, Settings
+from zoo.evaluation.evaluate import Evaluation, Evaluator, Settings
 from zoo.files.paths import as_path
 from zoo.loading import reference as references
 from zoo.tasks.protocol import MAX_BAD_RECORDS, Selection
@@ -60,13 +60,13 @@ def command(
         score_sheet.check_free(as_path(out))
     for model in models[1:]:  # a misspelt one should not wait for the others
         references.check_exists(model)
-    examiner, results, began = Examiner(data, settings), list[Evaluation](), time.monotonic()
+    evaluator, results, began = Evaluator(data, settings), list[Evaluation](), time.monotonic()
     for number, model in enumerate(models, 1):
         picture = as_path(confusion) if confusion else None
         if picture and len(models) > 1:
             picture = picture.with_stem(f"{picture.stem}-{number}")
         first = len(results)
-        for result in examiner.evaluations(model, picture):
+        for result in evaluator.evaluations(model, picture):
             results.append(result)
             if out:
                 score_sheet.write(as_path(out), results)

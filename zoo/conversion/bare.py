@@ -12,10 +12,10 @@ from zoo.weights.matching import grouping as layers
 from zoo.weights.matching.grouping import Layer
 from zoo.weights.matching.match import Row, hwc_to_chw, left_out_rows
 from zoo.weights.matching.order import counted
-from zoo.weights.matching.overrides import Maps
+from zoo.weights.matching.overrides import Overrides
 
 
-def bare_layers(checkpoint: Checkpoint, maps: Maps, format: str) -> tuple[list[Layer], list[Row]]:
+def bare_layers(checkpoint: Checkpoint, maps: Overrides, format: str) -> tuple[list[Layer], list[Row]]:
     """The layers in canonical layout, under the names that the target gives them."""
     shapeless = checkpoint.format in (darknet.FORMAT, paddle_v2.FORMAT)
     if shapeless and not checkpoint.format == format == paddle_v2.FORMAT:

@@ -28,7 +28,7 @@ from zoo.weights.checkpoint import Checkpoint, stored_as
 from zoo.weights.formats import paddle_v2
 from zoo.weights.matching import grouping as layers
 from zoo.weights.matching.match import Row
-from zoo.weights.matching.overrides import NO_MAPS, Maps
+from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def convert(
     given = {"param_name_map": param_name_map, "layer_name_map": layer_name_map, "layer_type_map": layer_type_map}
     given_too = {"order": order, "layout": layout}
     maps = schema.structure(
-        {key: value for key, value in {**given, **given_too}.items() if value is not None}, Maps, "the map"
+        {key: value for key, value in {**given, **given_too}.items() if value is not None}, Overrides, "the map"
     )
     if (labels is not None or preprocessing) and not writer.holds_model:
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
@@ -92,7 +92,7 @@ def convert(
     checkpoint = sources.averaged(checkpoint) if schema.structure(ema, bool, "ema") else checkpoint
     describes_itself = checkpoint.spec is not None or checkpoint.keras_config is not None
     result, gap = None, None
-    if model is None and writer.from_layers and not options and (maps != NO_MAPS or not describes_itself):
+    if model is None and writer.from_layers and not options and (maps != NO_OVERRIDES or not describes_itself):
         bare, rows = bare_layers(checkpoint, maps, writer.format)
     else:
         result = _assemble(checkpoint, model, options, maps)
@@ -112,9 +112,9 @@ def convert(
     )
 
 
-def _assemble(checkpoint: Checkpoint, model: PathLike | None, options: dict[str, Any], maps: Maps) -> Assembly:
+def _assemble(checkpoint: Checkpoint, model: PathLike | None, options: dict[str, Any], maps: Overrides) -> Assembly:
     if model is None:
-        if maps != NO_MAPS:
+        if maps != NO_OVERRIDES:
             raise ZooError("a map pairs the source with a model. Name one with --model, or leave out the map.")
         return assembly.from_file(checkpoint, options)
     if references.is_file(model):

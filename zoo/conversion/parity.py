@@ -10,7 +10,7 @@ from zoo.base.arrays import PARITY, DataFormat, difference, relayout
 from zoo.base.errors import CheckFailed, reason
 from zoo.data.preprocessing import normalize
 from zoo.graph import ops
-from zoo.graph.spec import FeatureMaps, Identity
+from zoo.graph.spec import BuiltSpec, FeatureMaps
 from zoo.importers.keras.model import is_channels_last
 from zoo.loading.resolve import Assembly
 from zoo.weights.checkpoint import Checkpoint
@@ -52,7 +52,7 @@ def compare(source: object, checkpoint: Checkpoint, result: Assembly) -> float |
     traced = evolve(spec, graph=graph.ending_at(names), task=FeatureMaps(), labels=(), label_ids=())
     largest = 0.0
     for backend in map(backends.load, backends.installed()):
-        outputs = backend.run(backend.build(Identity(traced, layout), result.weights), relayout(batch, "NHWC", layout))
+        outputs = backend.run(backend.build(BuiltSpec(traced, layout), result.weights), relayout(batch, "NHWC", layout))
         for actual, wanted in zip(outputs, expected, strict=True):
             largest = max(
                 largest,

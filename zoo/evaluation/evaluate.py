@@ -99,12 +99,12 @@ def evaluate(
     keep = {"score_threshold": score_threshold, "nms_threshold": nms_threshold}
     settings = structure({**given, **given_too, "keep": keep, "max_bad_records": max_bad_records}, Settings, "evaluate")
     try:
-        return next(Examiner([data], settings).evaluations(model, confusion))
+        return next(Evaluator([data], settings).evaluations(model, confusion))
     finally:
         gc.collect()  # the generator is left before its own collection
 
 
-class Examiner:
+class Evaluator:
     """Scores models on the same data, which it opens once."""
 
     def __init__(self, datasets: Sequence[PathLike], settings: Settings) -> None:

@@ -18,7 +18,7 @@ from zoo.exporting import staging
 from zoo.files.paths import PathLike, as_path, scratch
 from zoo.graph import ops
 from zoo.graph.optimize import for_inference
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.inference import engines
 from zoo.loading import snapshot
 from zoo.loading.resolve import Assembly
@@ -135,7 +135,7 @@ def _reference(found: Assembly, referee: str) -> Runner:
             plain.write(Path(folder, "plain.onnx"), artifact)
             return plain.open(Path(folder, "plain.onnx"), artifact)
     backend = backends.load(referee)
-    native = backend.build(Identity(found.spec, "NHWC"), found.weights)
+    native = backend.build(BuiltSpec(found.spec, "NHWC"), found.weights)
     return lambda batch: backend.run(native, batch)
 
 
@@ -148,7 +148,7 @@ def _difference(writer: Format, made: Path, artifact: Artifact, reference: Runne
     pixels = np.mean([noise[:, rows // cell, columns // cell] for cell in (1, 4, 32)], 0)
     batch = normalize(pixels, spec.preprocessing)
     batch = relayout(batch, "NHWC", layout)
-    expected, run = artifact.around(NUMPY, reference, "NHWC", batch), writer.open(made, artifact)
+    expected, run = artifact.wrap_model(NUMPY, reference, "NHWC", batch), writer.open(made, artifact)
     parts = [run(np.ascontiguousarray(part)) for part in (batch[:2], batch[2:])]
     return max(map(difference, map(np.concatenate, zip(*parts, strict=True)), expected))
 

@@ -190,7 +190,7 @@ class ModelSpec:
 
 
 @frozen
-class Identity:
+class BuiltSpec:
     """What a built model carries."""
 
     spec: ModelSpec

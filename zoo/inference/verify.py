@@ -14,7 +14,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import count
 from zoo.files.paths import PathLike
 from zoo.graph.adapt import every_layer, with_size
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.loading import snapshot
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def verify(model: PathLike | backends.Model, /, *, seed: int = 0, **options: Any
 
     def run(name: str, layout: DataFormat) -> list[Array]:
         backend = backends.load(name)
-        native = backend.build(Identity(traced, layout), weights)
+        native = backend.build(BuiltSpec(traced, layout), weights)
         return [relayout(output, layout, "NCHW") for output in backend.run(native, relayout(batch, "NCHW", layout))]
 
     first, *others = [(name, layout) for name in names for layout in reversed(get_args(DataFormat))]

@@ -22,7 +22,7 @@ from zoo.weights import catalog, fitting
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.matching import by_name as namings
 from zoo.weights.matching.match import Match, Row, match
-from zoo.weights.matching.overrides import NO_MAPS, Maps
+from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 
 Options = Mapping[str, Any]
 
@@ -73,7 +73,9 @@ def opened(source: sources.Source, options: Options, seed: int = 0) -> Assembly:
     return found
 
 
-def from_name(entry: Entry, checkpoint: Checkpoint, options: Options, seed: int = 0, maps: Maps = NO_MAPS) -> Assembly:
+def from_name(
+    entry: Entry, checkpoint: Checkpoint, options: Options, seed: int = 0, maps: Overrides = NO_OVERRIDES
+) -> Assembly:
     """The named model with the checkpoint's weights. Fields that the source fixes give way to the user's."""
     options = _with_backbone_described(entry, {**entry.stated, **options})
     try:
@@ -99,7 +101,7 @@ def _choice(checkpoint: Checkpoint, entry: Entry, key: str, values: list[str]) -
     )
 
 
-def _from_name(entry: Entry, checkpoint: Checkpoint, options: Options, seed: int, maps: Maps) -> Assembly:
+def _from_name(entry: Entry, checkpoint: Checkpoint, options: Options, seed: int, maps: Overrides) -> Assembly:
     asked, naming = _variation(options, entry.name), checkpoint.naming
     fixed = entry.own_fields(naming.cfg if naming else {})
     if checkpoint.spec is not None:
@@ -143,7 +145,7 @@ def into(
     whole: ModelSpec,
     asked: Variation | None,
     seed: int = 0,
-    maps: Maps = NO_MAPS,
+    maps: Overrides = NO_OVERRIDES,
 ) -> Assembly:
     """The checkpoint's weights for a model that is already described. `whole` is `spec` before any head was cut off.
 

@@ -23,8 +23,8 @@ def is_live(model: object) -> bool:
 def take(model: PathLike | backends.Model, input_size: object = None) -> Assembly:
     """A name takes its pretrained weights."""
     if is_live(model):
-        backend, identity = backends.identify(model)
-        found = Assembly(identity.spec, backend.get_weights(model, identity.spec.graph), [])
+        backend, built = backends.identify(model)
+        found = Assembly(built.spec, backend.get_weights(model, built.spec.graph), [])
     else:
         found = model if isinstance(model, Assembly) else assembly.pretrained(model, {})
     spec = structure({"input_size": input_size}, Variation, found.spec.name).apply(found.spec)

@@ -107,11 +107,11 @@ def _with_carried_spec(checkpoint: Checkpoint) -> Checkpoint:
     if checkpoint.keras_config is None:
         return checkpoint
     with untrusted.reading(checkpoint.origin, "a Keras model"):
-        identity = keras_config.carried(checkpoint.keras_config)
+        built = keras_config.carried(checkpoint.keras_config)
     return (
         checkpoint
-        if identity is None
-        else evolve(checkpoint, spec=identity.spec, layout=evolve(checkpoint.layout, flatten="CHW"))
+        if built is None
+        else evolve(checkpoint, spec=built.spec, layout=evolve(checkpoint.layout, flatten="CHW"))
     )
 
 
@@ -119,11 +119,11 @@ def _from_live(model: backends.Model) -> Checkpoint:
     backend = backends.owner(model)
     if backend is None:
         raise ZooError(f"weights must be a tag, a path, hf:owner/repo, a dict of arrays or a model, not {model!r:.60}.")
-    identity = backend.identity(model)
-    if identity is None:
+    built = backend.built_spec(model)
+    if built is None:
         return backend.read_live(model)
-    weights = backend.get_weights(model, identity.spec.graph)
-    return Checkpoint(f"the model {identity.spec.name}", "twinzoo", weights, CANONICAL, True, identity.spec)
+    weights = backend.get_weights(model, built.spec.graph)
+    return Checkpoint(f"the model {built.spec.name}", "twinzoo", weights, CANONICAL, True, built.spec)
 
 
 def _from_dict(source: Mapping[str, Array]) -> Checkpoint:

@@ -26,7 +26,7 @@ def build(artifact: Artifact) -> ModelProto:
         tensors = [weights[name] for name in graph.tensors(node.name).values()]
         return lower(node.op, Site(nodes, graph.shapes[node.inputs[0]], tensors), *inputs)
 
-    values = artifact.around(nodes, lambda x: graph.run(x, apply), "NCHW", Value(nodes, INPUT))
+    values = artifact.wrap_model(nodes, lambda x: graph.run(x, apply), "NCHW", Value(nodes, INPUT))
     for name, value in zip(artifact.outputs, values, strict=True):
         nodes.add("Identity", value, output=name)
     size = artifact.size or ("height", "width")

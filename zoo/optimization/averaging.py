@@ -9,10 +9,10 @@ import numpy as np
 
 from zoo.base.errors import ZooError
 from zoo.base.schema import count
-from zoo.base.tensor_ops import Namespace, Tensor
+from zoo.base.tensor_ops import Tensor, TensorOps
 
 
-def follow(xp: Namespace, pairs: list[tuple[Tensor, Tensor]], decay: float, updates: Tensor) -> None:
+def follow(xp: TensorOps, pairs: list[tuple[Tensor, Tensor]], decay: float, updates: Tensor) -> None:
     """Move each average towards its variable. The decay starts lower, so that the start is soon forgotten."""
     share = 1 - xp.minimum((1 + updates) / (10 + updates), decay)
     for average, variable in pairs:
@@ -22,7 +22,7 @@ def follow(xp: Namespace, pairs: list[tuple[Tensor, Tensor]], decay: float, upda
 class MovingAverage:
     """Follows a model's weights and statistics, with a decay of min(decay, (1 + n) / (10 + n)) at update n."""
 
-    xp: Namespace
+    xp: TensorOps
 
     def __init__(self, model: Any, decay: float = 0.999) -> None:
         if not 0 <= decay <= 1:

@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.base.errors import ZooError, suggest
 from zoo.base.schema import structure
-from zoo.base.tensor_ops import Named, Namespace, Tensor
+from zoo.base.tensor_ops import NamedVariable, Tensor, TensorOps
 
 Decay = float | dict[str, float]
 
@@ -25,7 +25,7 @@ def check_patterns(patterns: list[str], names: list[str], argument: str) -> None
             raise ZooError(f"{argument}: {pattern!r} matches nothing in the model. {suggest(pattern, scopes)}")
 
 
-def decay_rates(weight_decay: float | Mapping[str, float], variables: list[Named]) -> list[float]:
+def decay_rates(weight_decay: float | Mapping[str, float], variables: list[NamedVariable]) -> list[float]:
     """A rate for each variable: that of the last pattern that matches it.
 
     A tensor that is no kernel counts only for a pattern that ends in `bias`, `weight` or its own last name.
@@ -36,7 +36,7 @@ def decay_rates(weight_decay: float | Mapping[str, float], variables: list[Named
         raise ZooError(f"weight_decay must be at least 0, not {min(patterns.values())}.")
     check_patterns(list(patterns), [each.name for each in variables], "weight_decay")
 
-    def rate(each: Named) -> float:
+    def rate(each: NamedVariable) -> float:
         ends = "bias", "weight", each.name.rpartition(".")[2]
         fitting = [p for p in patterns if matches(each.name, p) and (each.kernel or p.endswith(ends))]
         return patterns[fitting[-1]] if fitting and each.trainable else 0.0
@@ -50,7 +50,7 @@ class LossCollection:
     `weight_decay` is a number for every kernel, or a mapping from name patterns to numbers.
     """
 
-    xp: Namespace
+    xp: TensorOps
 
     def __init__(self, model: Any, weight_decay: float | Mapping[str, float] = 0.0) -> None:
         variables = self.xp.variables(model)
@@ -72,5 +72,5 @@ class LossCollection:
         return sum(self.terms().values())
 
 
-def penalty(xp: Namespace, decayed: list[tuple[Tensor, float]]) -> Tensor:
+def penalty(xp: TensorOps, decayed: list[tuple[Tensor, float]]) -> Tensor:
     return sum(xp.sum(variable * variable) * (rate / 2) for variable, rate in decayed)

@@ -6,7 +6,7 @@ from attrs import field, frozen
 
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
-from zoo.base.tensor_ops import Namespace, Tensor
+from zoo.base.tensor_ops import Tensor, TensorOps
 
 
 @frozen
@@ -30,7 +30,7 @@ class Rule:
         """The state that it keeps for each weight."""
         return ("first_moment", "second_moment") if self.kind == "adam" else ("velocity",) if self.momentum else ()
 
-    def clipped(self, xp: Namespace, gradients: list[Tensor]) -> list[Tensor]:
+    def clipped(self, xp: TensorOps, gradients: list[Tensor]) -> list[Tensor]:
         """The gradients, scaled down together to a norm of at most `clip_norm`."""
         if self.clip_norm is None:
             return gradients
@@ -40,7 +40,7 @@ class Rule:
 
     def update(
         self,
-        xp: Namespace,
+        xp: TensorOps,
         weight: Tensor,
         gradient: Tensor,
         slots: list[Tensor],

@@ -1,4 +1,4 @@
-"""Paddle as a `zoo.base.tensor_ops.Namespace`."""
+"""Paddle as a `zoo.base.tensor_ops.TensorOps`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from paddle import Tensor
 from paddle.nn import functional
 
 from zoo.base.arrays import Array
-from zoo.base.tensor_ops import Named
+from zoo.base.tensor_ops import NamedVariable
 from zoo.paddle.layers import BARE
 
 
@@ -30,11 +30,11 @@ def assign(variable: Tensor, value: Tensor) -> None:
         variable.copy_(tensor(value, variable), False)
 
 
-def variables(model: Any) -> list[Named]:
+def variables(model: Any) -> list[NamedVariable]:
     model = model.network if isinstance(model, paddle.Model) else model
     pairs = model.named_parameters() if isinstance(model, paddle.nn.Layer) else ((each.name, each) for each in model)
     return [
-        Named(
+        NamedVariable(
             name.replace("._mean", ".running_mean").replace("._variance", ".running_var"),
             each,
             not each.stop_gradient,

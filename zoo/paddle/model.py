@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 
 from zoo.base.arrays import Array, Weights, narrowed
 from zoo.graph.graph import Graph, Node
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.paddle.ops import Site, lower
 
 _ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
@@ -19,12 +19,12 @@ class Scope(nn.Layer):
 class Network(nn.Layer):
     """Runs a Graph. Each node is a sublayer under its dotted name, so `model.fc` and `state_dict()` read as usual."""
 
-    def __init__(self, identity: Identity, for_program: bool = False) -> None:
+    def __init__(self, built: BuiltSpec, for_program: bool = False) -> None:
         super().__init__()
-        self._identity = identity
-        graph = identity.spec.graph
+        self._built = built
+        graph = built.spec.graph
         layers = {
-            node.name: lower(node.op, Site(graph.shapes[node.inputs[0]], identity.data_format, for_program))
+            node.name: lower(node.op, Site(graph.shapes[node.inputs[0]], built.data_format, for_program))
             for node in graph.nodes
         }
         for name in layers:
@@ -35,7 +35,7 @@ class Network(nn.Layer):
                 parent = parent._sub_layers[part]
 
     def forward(self, x: Tensor) -> Tensor | list[Tensor]:
-        spec = self._identity.spec
+        spec = self._built.spec
         outputs = spec.graph.run(x, self._apply_node)
         return outputs if spec.returns_list else outputs[0]
 
@@ -56,21 +56,21 @@ def sublayer(model: nn.Layer, name: str) -> nn.Layer:
 
 
 def build(
-    identity: Identity, weights: Weights, seed: int = 0, dtype: str = "float32", for_program: bool = False
+    built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32", for_program: bool = False
 ) -> nn.Layer:
-    model = Network(identity, for_program)
+    model = Network(built, for_program)
     if dtype == "float16" and paddle.device.get_device() == "cpu":  # which has no kernels for it
         weights, dtype = narrowed(weights, dtype), "float32"
     if paddle.get_default_dtype() != dtype:
         model.to(dtype=dtype)
-    set_weights(model, identity.spec.graph, weights)
+    set_weights(model, built.spec.graph, weights)
     return model
 
 
-def identity(model: object) -> Identity | None:
+def built_spec(model: object) -> BuiltSpec | None:
     if not isinstance(model, Network):
         return None
-    graph = model._identity.spec.graph
+    graph = model._built.spec.graph
     try:
         found = variables(model, graph)
     except (KeyError, AttributeError):
@@ -79,11 +79,11 @@ def identity(model: object) -> Identity | None:
         name: param.shape[::-1] if len(param.shape) == 2 else param.shape for name, param in graph.params.items()
     }
     shapes = {name: tuple(tensor.shape) for name, tensor in found.items() if tensor is not None}
-    return model._identity if shapes == expected and len(model.parameters()) == len(found) else None
+    return model._built if shapes == expected and len(model.parameters()) == len(found) else None
 
 
 def relabel(model: Network, spec: ModelSpec) -> None:
-    model._identity = Identity(spec, model._identity.data_format)
+    model._built = BuiltSpec(spec, model._built.data_format)
 
 
 def variables(model: nn.Layer, graph: Graph) -> dict[str, Tensor]:

@@ -15,7 +15,7 @@ from zoo.base.arrays import Array, DataFormat, Weights, in_layout, narrowed
 from zoo.base.process import cpu_count, cpu_has_bfloat16
 from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.paddle import arrays
 from zoo.paddle.model import build
 
@@ -100,19 +100,19 @@ class _Program(nn.Layer):
     def __init__(self, artifact: Artifact) -> None:
         super().__init__()
         self.model, self._artifact = (
-            build(Identity(artifact.spec, DATA_FORMAT), artifact.weights, for_program=True),
+            build(BuiltSpec(artifact.spec, DATA_FORMAT), artifact.weights, for_program=True),
             artifact,
         )
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
-        outputs = self._artifact.around(arrays, self._listed, DATA_FORMAT, x)
+        outputs = self._artifact.wrap_model(arrays, self._listed, DATA_FORMAT, x)
         return outputs if self._artifact.spec.returns_list else outputs[0]
 
     def _listed(self, x: paddle.Tensor) -> list[paddle.Tensor]:
         return self.model(x) if self._artifact.spec.returns_list else [self.model(x)]
 
 
-paddle.jit.not_to_static(Artifact.around)
+paddle.jit.not_to_static(Artifact.wrap_model)
 
 
 def write_program(folder: Path, artifact: Artifact) -> None:

@@ -1,4 +1,4 @@
-"""Gradients on Paddle, as a `zoo.backends.lookup.Engine`."""
+"""Gradients on Paddle, as a `zoo.backends.lookup.Trainer`."""
 
 import os
 from collections.abc import Callable, Collection
@@ -10,7 +10,7 @@ from paddle import Tensor
 
 from zoo.base.arrays import Array, Weights
 from zoo.base.tensor_ops import Loss
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.paddle import arrays, model
 
 
@@ -18,12 +18,12 @@ def precisions() -> tuple[str, ...]:
     return "float32", "float64"  # it has no bfloat16 kernels for training on a CPU
 
 
-class Engine:
+class Trainer:
     xp = arrays
 
     def __init__(
         self,
-        identity: Identity,
+        built: BuiltSpec,
         weights: Weights,
         loss: Loss,
         frozen: Collection[str],
@@ -32,13 +32,13 @@ class Engine:
     ) -> None:
         self._tracer = paddle.base.framework._dygraph_tracer()
         self._found = paddle.get_rng_state(), self._tracer._train_mode
-        layer = model.build(identity, weights, dtype=precision)
+        layer = model.build(built, weights, dtype=precision)
         layer.train()
-        self.variables = model.variables(layer, identity.spec.graph)
+        self.variables = model.variables(layer, built.spec.graph)
         for name in frozen:
             model.sublayer(layer, name).training = False
             model.sublayer(layer, name)._use_global_stats = True  # holds a batch norm's statistics under to_static too
-            for tensor in identity.spec.graph.tensors(name).values():
+            for tensor in built.spec.graph.tensors(name).values():
                 self.variables[tensor].stop_gradient = True
         self._trained = {name: tensor for name, tensor in self.variables.items() if not tensor.stop_gradient}
         self._forward = paddle.jit.to_static(layer, full_graph=True) if graph_mode else layer
@@ -68,7 +68,7 @@ class Engine:
         self._tracer._train_mode = self._found[1]
 
 
-class Team:
+class WorkerGroup:
     """The workers that `paddle.distributed.launch` describes in the environment."""
 
     def __init__(self) -> None:

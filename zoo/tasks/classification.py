@@ -8,14 +8,14 @@ from attrs import evolve
 
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Loss, Namespace, Tensor
+from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.data.readers import cifar, csv_labels, flowers102, folders
 from zoo.data.splits import Splits
 from zoo.files.paths import PathLike
 from zoo.graph import ops
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.tasks import classes
 from zoo.tasks.losses import cross_entropy
 from zoo.tasks.protocol import Prediction, Scores, Selection
@@ -62,13 +62,13 @@ def mixed(own: Array, other: Array, share: float) -> Array:
     return own * share + other * (1 - share)
 
 
-def objective(identity: Identity, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
+def objective(built: BuiltSpec, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
     """An imported model may end in a softmax, which the loss applies itself."""
 
-    def loss(xp: Namespace, outputs: list[Tensor], targets: Tensor) -> Tensor:
+    def loss(xp: TensorOps, outputs: list[Tensor], targets: Tensor) -> Tensor:
         return cross_entropy(xp, xp.reshape(outputs[0], [-1, targets.shape[1]]), targets, smoothing)
 
-    spec = identity.spec
+    spec = built.spec
     last = spec.graph[spec.graph.outputs[0]]
     return evolve(spec, graph=spec.graph.ending_at(last.inputs)) if last.op == ops.Activation("softmax") else spec, loss
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Ending
+from zoo.base.tensor_ops import Postprocess
 from zoo.files.paths import PathLike
 from zoo.graph.spec import Classification, Detection, ModelSpec, Regression
 from zoo.tasks import classification, regression
@@ -34,7 +34,7 @@ def for_training(spec: ModelSpec, data: PathLike, asked: object) -> TaskModule:
     return own
 
 
-def ending(spec: ModelSpec) -> Ending:
+def ending(spec: ModelSpec) -> Postprocess:
     """What `decode` adds to an export."""
     check_options(spec, {"decode": True})
     return yolo_boxes.ending(spec)

@@ -1,10 +1,10 @@
 """Losses, as means over the batch. The outputs come first, as in Paddle; Keras's `compile` passes them second."""
 
 from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Namespace, Tensor
+from zoo.base.tensor_ops import Tensor, TensorOps
 
 
-def cross_entropy(xp: Namespace, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
+def cross_entropy(xp: TensorOps, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
     """Softmax cross-entropy. `targets` are indices, (batch,) or (batch, 1), or probabilities, (batch, classes)."""
     if not 0 <= smoothing <= 1:
         raise ZooError(f"smoothing must be between 0 and 1, not {smoothing}.")
@@ -20,16 +20,16 @@ def cross_entropy(xp: Namespace, logits: Tensor, targets: Tensor, smoothing: flo
     return -xp.mean(xp.sum(targets * xp.log_softmax(logits), -1))
 
 
-def mean_squared_error(xp: Namespace, outputs: Tensor, targets: Tensor) -> Tensor:
+def mean_squared_error(xp: TensorOps, outputs: Tensor, targets: Tensor) -> Tensor:
     errors = _errors(xp, outputs, targets)
     return xp.mean(errors * errors)
 
 
-def mean_absolute_error(xp: Namespace, outputs: Tensor, targets: Tensor) -> Tensor:
+def mean_absolute_error(xp: TensorOps, outputs: Tensor, targets: Tensor) -> Tensor:
     return xp.mean(abs(_errors(xp, outputs, targets)))
 
 
-def _errors(xp: Namespace, outputs: Tensor, targets: Tensor) -> Tensor:
+def _errors(xp: TensorOps, outputs: Tensor, targets: Tensor) -> Tensor:
     outputs = xp.tensor(outputs)
     targets = xp.tensor(targets, outputs)
     shapes = [[size for size in tuple(each.shape)[1:] if size != 1] for each in (targets, outputs)]

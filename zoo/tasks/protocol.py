@@ -13,7 +13,7 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.data.splits import Splits
 from zoo.files.paths import PathLike
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 
 MAX_BAD_RECORDS = 5  # unless the user says otherwise
 
@@ -91,7 +91,7 @@ class TaskModule(Protocol):
     def mixed(self, own: Array, other: Array, share: float) -> Array:
         """The target of a mixup of two pictures."""
 
-    def objective(self, identity: Identity, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
+    def objective(self, built: BuiltSpec, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
         """The model as it is trained, and the loss of its outputs."""
 
     def decode(self, spec: ModelSpec, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:

@@ -20,7 +20,7 @@ from zoo.files.paths import PathLike, as_path
 from zoo.graph import ops
 from zoo.graph.graph import Node
 from zoo.graph.initializers import initial_weights
-from zoo.graph.spec import Identity, ModelSpec, Regression
+from zoo.graph.spec import BuiltSpec, ModelSpec, Regression
 from zoo.models.dan import TRAITS
 from zoo.tasks import classes, classification
 from zoo.tasks.losses import mean_squared_error
@@ -88,8 +88,8 @@ def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) 
     return stored
 
 
-def objective(identity: Identity, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
-    return identity.spec, lambda xp, outputs, targets: mean_squared_error(xp, outputs[0], targets)
+def objective(built: BuiltSpec, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
+    return built.spec, lambda xp, outputs, targets: mean_squared_error(xp, outputs[0], targets)
 
 
 def decode(spec: ModelSpec, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:

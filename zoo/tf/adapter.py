@@ -1,23 +1,23 @@
 """This package as a `zoo.backends.lookup.Backend`."""
 
-from zoo.tf.carrier import read as identity
+from zoo.tf.carrier import read as built_spec
 from zoo.tf.carrier import relabel
 from zoo.tf.foreign import read_live
 from zoo.tf.model import build, get_weights, set_weights
 from zoo.tf.runtime import DATA_FORMAT, TITLE, compile, devices, dtypes, inference_precisions, run
-from zoo.tf.step import Engine, Team, precisions
+from zoo.tf.step import Trainer, WorkerGroup, precisions
 
 __all__ = [
     "DATA_FORMAT",
     "TITLE",
-    "Engine",
-    "Team",
+    "Trainer",
+    "WorkerGroup",
     "build",
+    "built_spec",
     "compile",
     "devices",
     "dtypes",
     "get_weights",
-    "identity",
     "inference_precisions",
     "precisions",
     "read_live",

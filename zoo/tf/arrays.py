@@ -1,4 +1,4 @@
-"""TensorFlow as a `zoo.base.tensor_ops.Namespace`."""
+"""TensorFlow as a `zoo.base.tensor_ops.TensorOps`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.base.arrays import Array
-from zoo.base.tensor_ops import Named
+from zoo.base.tensor_ops import NamedVariable
 
 _ROLES = {
     "kernel": "weight",
@@ -36,7 +36,7 @@ def assign(variable: tf.Variable, value: tf.Tensor) -> None:
     variable.assign(value)
 
 
-def variables(model: Any) -> list[Named]:
+def variables(model: Any) -> list[NamedVariable]:
     found = []
     for each in model.weights if isinstance(model, keras.Layer) else model:
         *scopes, leaf = getattr(each, "path", each.name).removesuffix(":0").split("/")
@@ -44,7 +44,7 @@ def variables(model: Any) -> list[Named]:
             name = ".".join([*scopes, _ROLES.get(leaf, leaf)])
             bare = len(each.shape) == 1 or (len(each.shape) == 3 and each.shape[0] == 1)
             kernel = not bare if leaf == "kernel" else leaf not in (*_ROLES, "bias")
-            found.append(Named(name, each, each.trainable, kernel))
+            found.append(NamedVariable(name, each, each.trainable, kernel))
     return found
 
 

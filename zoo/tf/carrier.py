@@ -2,7 +2,7 @@
 
 import keras
 
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.importers.keras.carrier import NAME, decode, encode
 
 
@@ -14,11 +14,11 @@ def carrying(x: keras.KerasTensor, dtype: str) -> keras.KerasTensor:
     return holder(x)
 
 
-def write(model: keras.Model, identity: Identity) -> None:
-    model.get_layer(NAME).layers[0].name = encode(identity, (layer.name for layer in model.layers), model.output_names)
+def write(model: keras.Model, built: BuiltSpec) -> None:
+    model.get_layer(NAME).layers[0].name = encode(built, (layer.name for layer in model.layers), model.output_names)
 
 
-def read(model: object) -> Identity | None:
+def read(model: object) -> BuiltSpec | None:
     names = [layer.name for layer in model.layers] if isinstance(model, keras.Model) else []
     if not isinstance(model, keras.Model) or NAME not in names:
         return None
@@ -26,6 +26,6 @@ def read(model: object) -> Identity | None:
 
 
 def relabel(model: keras.Model, spec: ModelSpec) -> None:
-    identity = read(model)
-    assert identity is not None
-    write(model, Identity(spec, identity.data_format))
+    built = read(model)
+    assert built is not None
+    write(model, BuiltSpec(spec, built.data_format))

@@ -17,7 +17,7 @@ from zoo.base.errors import ZooError, abridge, reason
 from zoo.base.process import muffled
 from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT
 
@@ -32,17 +32,17 @@ _SYMBOLIC: Any = SimpleNamespace(
 def _model(artifact: Artifact, dtype: str, inner: DataFormat) -> keras.Model:
     """It computes in the layout `inner`."""
     model, outer = (
-        build(Identity(artifact.spec, inner), artifact.weights, dtype=dtype, exact_heads=True),
+        build(BuiltSpec(artifact.spec, inner), artifact.weights, dtype=dtype, exact_heads=True),
         artifact.data_format,
     )
-    if inner == outer and not artifact.ending:
+    if inner == outer and not artifact.postprocess:
         return model
     image = keras.Input(_shape(artifact), name=INPUT)
 
     def run(x: Any) -> list[Any]:
         return [keras.ops.cast(each, "float32") for each in tf.nest.flatten(model(x))]
 
-    return keras.Model(image, artifact.around(_SYMBOLIC, run, inner, image))
+    return keras.Model(image, artifact.wrap_model(_SYMBOLIC, run, inner, image))
 
 
 def _shape(artifact: Artifact) -> tuple[int | None, ...]:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from zoo.base.arrays import Array, Weights
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.importers.keras.config import inert
 from zoo.tf.checkpoints import read_checkpoint
 from zoo.tf.model import build
@@ -23,7 +23,7 @@ __all__ = ["read_checkpoint", "run_keras", "write_keras"]
 
 
 def write_keras(path: Path, spec: ModelSpec, weights: Weights) -> None:
-    build(Identity(spec, DATA_FORMAT), weights).save(path)
+    build(BuiltSpec(spec, DATA_FORMAT), weights).save(path)
 
 
 def run_keras(source: Path | keras.Model, config: dict[str, Any], batch: Array) -> list[tuple[Array, Array | None]]:

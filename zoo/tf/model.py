@@ -15,7 +15,7 @@ import tensorflow as tf
 from zoo.base.arrays import Array, DataFormat, Weights, in_layout
 from zoo.base.errors import ZooError
 from zoo.graph.graph import INPUT, Graph, Node
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.tf import carrier
 from zoo.tf.fusion import lower_fused
 from zoo.tf.ops import Site, lower
@@ -29,7 +29,7 @@ _deeper = threading.Lock()
 
 
 def build(
-    identity: Identity,
+    built: BuiltSpec,
     weights: Weights,
     seed: int = 0,
     dtype: str = "float32",
@@ -42,7 +42,7 @@ def build(
 
     With `exact_heads`, the input, the heads and all after them are float32, so that close scores do not round to a tie.
     """
-    spec, data_format = identity.spec, identity.data_format
+    spec, data_format = built.spec, built.data_format
     graph = spec.graph
     height, width = spec.input_size if graph.fixed_size else (None, None)
     image = keras.Input(
@@ -70,7 +70,7 @@ def build(
     outputs = [turn(output, f"output-{index}-nchw", (3, 1, 2)) for index, output in enumerate(outputs)]
     with _room_to_recurse(_KERAS_LAYERS_A_NODE * len(graph.nodes)):
         model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_plain(spec.name))
-    carrier.write(model, identity)
+    carrier.write(model, built)
     set_weights(model, graph, weights)
     return model
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from zoo.backends.export_format import Runner
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.tf.model import build
 
 TITLE = "TensorFlow"
@@ -41,7 +41,7 @@ def devices(model: keras.Model, batch: Array) -> list[str]:
 
 
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
-    model = build(Identity(spec, DATA_FORMAT), weights, dtype=precision, exact_heads=True, fused=True)
+    model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, exact_heads=True, fused=True)
 
     @lru_cache(maxsize=4)
     def traced(shape: tuple[int, ...]) -> Any:

@@ -1,4 +1,4 @@
-"""Gradients on TensorFlow, as a `zoo.backends.lookup.Engine`."""
+"""Gradients on TensorFlow, as a `zoo.backends.lookup.Trainer`."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from zoo.base.arrays import Array, Weights
 from zoo.base.tensor_ops import Loss
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.tf import arrays, model
 from zoo.tf.runtime import has_bfloat16
 
@@ -21,14 +21,14 @@ def precisions() -> tuple[str, ...]:
     return ("float32", "float64", "bfloat16") if has_bfloat16() else ("float32", "float64")
 
 
-class Engine:
+class Trainer:
     xp = arrays
     to_native = staticmethod(model.to_native)
     to_canonical = staticmethod(model.to_canonical)
 
     def __init__(
         self,
-        identity: Identity,
+        built: BuiltSpec,
         weights: Weights,
         loss: Loss,
         frozen: Collection[str],
@@ -36,10 +36,10 @@ class Engine:
         graph_mode: bool,
     ) -> None:
         policy = "mixed_bfloat16" if precision == "bfloat16" else precision
-        self._model = model.build(identity, weights, dtype=policy, for_training=True)
+        self._model = model.build(built, weights, dtype=policy, for_training=True)
         for name in frozen:
             self._model.get_layer(name).trainable = False  # which also holds a batch norm's statistics
-        named = model.variables(self._model, identity.spec.graph)
+        named = model.variables(self._model, built.spec.graph)
         self.variables = {name: variable.value for name, variable in named.items()}
         self._trained = {name: variable.value for name, variable in named.items() if variable.trainable}
         self._dropouts = [layer for layer in self._model.layers if isinstance(layer, keras.layers.Dropout)]
@@ -71,7 +71,7 @@ class Engine:
         return loss, tape.gradient(loss, self._trained)
 
 
-class Team:
+class WorkerGroup:
     """The workers that TF_CONFIG lists, under `tf.distribute`."""
 
     def __init__(self) -> None:

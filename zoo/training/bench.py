@@ -22,7 +22,7 @@ from zoo.base.progress import bar
 from zoo.base.schema import count
 from zoo.files.paths import PathLike
 from zoo.graph.adapt import every_layer
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.inference import engines
 from zoo.inference.predictor import Predictor
 from zoo.loading import snapshot
@@ -144,10 +144,10 @@ def _learning(
     stack: ExitStack,
 ) -> Step:
     task = tasks.of(found.spec)
-    spec, loss = task.objective(Identity(found.spec, layout), 0.0, _STEP.ignore_threshold)
+    spec, loss = task.objective(BuiltSpec(found.spec, layout), 0.0, _STEP.ignore_threshold)
     targets = np.stack([task.sample_target(found.spec)] * len(batch))
     engine = stack.enter_context(
-        closing(backend.Engine(Identity(spec, layout), found.weights, loss, (), precision, True))
+        closing(backend.Trainer(BuiltSpec(spec, layout), found.weights, loss, (), precision, True))
     )
     if not whole:
 
@@ -156,7 +156,9 @@ def _learning(
             return [engine.xp.numpy(each) for each in (value, *gradients.values())]
 
         return differentiate
-    learner = Learner(engine, backend.Team(), State(found.spec, Progress(_STEP, 0, len(batch), {}), found.weights))
+    learner = Learner(
+        engine, backend.WorkerGroup(), State(found.spec, Progress(_STEP, 0, len(batch), {}), found.weights)
+    )
     steps = itertools.count()
     return lambda: learner.step([(batch, targets, 1)], _RATE, next(steps))
 
@@ -180,6 +182,6 @@ def _answering(predictor: Predictor, files: list[Any]) -> Step:
 def _log_placement(backend: backends.Backend, found: Assembly, layout: DataFormat) -> None:
     traced = every_layer(found.spec)
     batch = np.zeros((2, *in_layout(layout, *traced.graph.input_shape)), np.float32)
-    devices = backend.devices(backend.build(Identity(traced, layout), found.weights), batch)
+    devices = backend.devices(backend.build(BuiltSpec(traced, layout), found.weights), batch)
     for layer, device in zip(traced.graph.outputs, devices, strict=True):
         log.info("%s: %s", layer, device)

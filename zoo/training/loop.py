@@ -10,12 +10,12 @@ from contextlib import closing
 import numpy as np
 from attrs import evolve
 
-from zoo.backends.lookup import Backend, Team
+from zoo.backends.lookup import Backend, WorkerGroup
 from zoo.backends.precision import granted, resolved
 from zoo.base.errors import CheckFailed
 from zoo.base.progress import bar
 from zoo.data.prefetch import prefetched
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.inference.predictor import Predictor
 from zoo.inference.scoring import score
 from zoo.loading.reference import is_file
@@ -44,11 +44,20 @@ def _listed(scores: dict[str, float]) -> str:
 class Loop:
     """Every worker takes the steps. The first also validates and writes."""
 
-    def __init__(self, plan: Plan, backend: Backend, backend_name: str, team: Team, folder: RunFolder) -> None:
+    def __init__(
+        self, plan: Plan, backend: Backend, backend_name: str, worker_group: WorkerGroup, folder: RunFolder
+    ) -> None:
         self._plan, self._state, self._progress = plan, plan.state, plan.state.progress
-        self._backend, self._backend_name, self._team, self._folder = backend, backend_name, team, folder
+        self._backend, self._backend_name, self._worker_group, self._folder = (
+            backend,
+            backend_name,
+            worker_group,
+            folder,
+        )
         self._recipe = self._progress.recipe
-        self._batches = Batches(plan.train, plan.state.spec, self._recipe, backend.DATA_FORMAT, team.size, team.rank)
+        self._batches = Batches(
+            plan.train, plan.state.spec, self._recipe, backend.DATA_FORMAT, worker_group.size, worker_group.rank
+        )
         self._period = self._batches.steps_an_epoch * self._recipe.validate_every
         self._curve = self._recipe.curve(self._batches.steps)
         self._end = min(self._batches.steps, self._recipe.max_steps or self._batches.steps)
@@ -61,22 +70,22 @@ class Loop:
         if self._progress.step >= self._end or self._on_target():
             log.info("this run has reached its end, at step %d.", self._progress.step)
             return []
-        continues = self._progress.step == self._team.rank == 0 and is_file(self._recipe.model)
+        continues = self._progress.step == self._worker_group.rank == 0 and is_file(self._recipe.model)
         if continues and (scores := self._validate()):
             log.info("before training%s", _listed(scores))
-        recipe, identity = self._recipe, Identity(self._state.spec, self._backend.DATA_FORMAT)
-        spec, loss = recipe.task_module.objective(identity, recipe.label_smoothing, recipe.ignore_threshold)
+        recipe, built = self._recipe, BuiltSpec(self._state.spec, self._backend.DATA_FORMAT)
+        spec, loss = recipe.task_module.objective(built, recipe.label_smoothing, recipe.ignore_threshold)
         frozen, precision = frozen_layers(recipe, spec), precision_for(self._backend, recipe.precision)
-        engine = self._backend.Engine(
-            evolve(identity, spec=spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
+        trainer = self._backend.Trainer(
+            evolve(built, spec=spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
         )
-        with closing(engine):
-            return self._steps(Learner(engine, self._team, self._state), interrupted)
+        with closing(trainer):
+            return self._steps(Learner(trainer, self._worker_group, self._state), interrupted)
 
     def _steps(self, learner: Learner, interrupted: Callable[[], bool]) -> list[float]:
         progress, losses, recent = self._progress, [], SmoothedMean()
         steps = range(progress.step, self._end)
-        with bar("training", self._end, self._team.rank > 0, initial=progress.step, unit="step") as shown:
+        with bar("training", self._end, self._worker_group.rank > 0, initial=progress.step, unit="step") as shown:
             for step, batches in zip(steps, prefetched(self._batches.of_step, steps, 2), strict=True):
                 losses.append(loss := learner.step(batches, self._curve.rate(step), step))
                 self._check(math.isfinite(loss), f"the loss is {loss} at step {step + 1}")
@@ -85,13 +94,17 @@ class Loop:
                 recent.update(loss)
                 shown.set_postfix_str(f"loss {recent.value:.3f}", refresh=False)
                 shown.update()
-                if shown.disable and not self._team.rank and time.monotonic() - self._noted > _SECONDS_BETWEEN_NOTES:
+                if (
+                    shown.disable
+                    and not self._worker_group.rank
+                    and time.monotonic() - self._noted > _SECONDS_BETWEEN_NOTES
+                ):
                     self._noted = time.monotonic()  # a log file gets no bar
                     log.info("step %d/%d: loss %.3f", progress.step, self._end, recent.value)
                 stop = self.interrupted = learner.agree(interrupted())
                 closes_epoch = progress.step % self._period == 0 or progress.step == self._end
                 due = time.monotonic() - self._saved >= 60 * self._recipe.checkpoint_minutes
-                if self._team.rank == 0 and (closes_epoch or stop or due):
+                if self._worker_group.rank == 0 and (closes_epoch or stop or due):
                     shown.clear()
                     self._save(learner, closes_epoch, stop)
                 if stop or (closes_epoch and learner.agree(self._on_target())):

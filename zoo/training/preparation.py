@@ -9,9 +9,9 @@ from attrs import evolve, frozen
 from zoo.base import schema
 from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, abridge
-from zoo.base.tensor_ops import Named
+from zoo.base.tensor_ops import NamedVariable
 from zoo.data.dataset import WHOLE, Dataset, split_off, unreadable
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading import reference as references
 from zoo.loading import resolve as assembly
 from zoo.loading.starting import starting
@@ -96,7 +96,9 @@ def decay_by_tensor(recipe: Recipe, spec: ModelSpec) -> dict[str, float]:
     """The tensors that learn, each with its weight decay."""
     frozen = frozen_layers(recipe, spec)
     named = [
-        Named(spec.graph.tensor(layer, role), None, param.trainable and layer not in frozen, len(param.shape) in (2, 4))
+        NamedVariable(
+            spec.graph.tensor(layer, role), None, param.trainable and layer not in frozen, len(param.shape) in (2, 4)
+        )
         for layer, params in spec.graph.layers.items()
         for role, param in params.items()
     ]
@@ -134,7 +136,7 @@ def _model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
     tasks.check_options(spec, changed)
     # Each checks its own settings, before anything is written.
     input_sizes(recipe, spec)
-    recipe.task_module.objective(Identity(spec, "NHWC"), recipe.label_smoothing, recipe.ignore_threshold)
+    recipe.task_module.objective(BuiltSpec(spec, "NHWC"), recipe.label_smoothing, recipe.ignore_threshold)
     return spec, weights
 
 

@@ -67,27 +67,27 @@ def train(
         raise ZooError(f"{existing[0]} exists. Give --resume to go on, --overwrite to start again, or another --out.")
     fresh = None if resuming else recipes.complete(stated)
     framework = backends.load(name)
-    team = framework.Team()
-    if team.size > 1 and workers > 1:
+    worker_group = framework.WorkerGroup()
+    if worker_group.size > 1 and workers > 1:
         raise ZooError("the environment describes a cluster already. Leave out workers.")
-    if team.size > 1:
-        team.join()
-    leads = team.rank == 0 and local.PARENT not in os.environ
+    if worker_group.size > 1:
+        worker_group.join()
+    leads = worker_group.rank == 0 and local.PARENT not in os.environ
     with folder.locked() if leads else nullcontext():
         if fresh is None:
-            plan = preparation.resume(states.load(folder.checkpoint), stated, workers * team.size)
+            plan = preparation.resume(states.load(folder.checkpoint), stated, workers * worker_group.size)
         else:
-            plan = preparation.start(fresh, workers * team.size)
+            plan = preparation.start(fresh, workers * worker_group.size)
         precision_for(framework, plan.state.progress.recipe.precision)
         if leads:
             folder.begin(plan.state)
             _announce(plan, name)
         losses, progress = [], plan.state.progress
         if workers > 1:
-            local.launch(team, workers, folder.path, name)
+            local.launch(worker_group, workers, folder.path, name)
             progress = states.load(folder.checkpoint).progress
         else:
-            loop = Loop(plan, framework, name, team, folder)
+            loop = Loop(plan, framework, name, worker_group, folder)
             with deferred_signals() as signals:
                 losses = loop.run(lambda: bool(signals) or local.orphaned())
             if loop.interrupted:

@@ -15,30 +15,30 @@ from functools import lru_cache
 
 from zoo.base import schema
 from zoo.base.errors import ZooError
-from zoo.graph.spec import FORMAT_VERSION, Identity, check_version
+from zoo.graph.spec import FORMAT_VERSION, BuiltSpec, check_version
 from zoo.weights.formats.keras import CARRIER
 
 NAME = CARRIER
 _MAX_BYTES = 2**26
 
 
-def encode(identity: Identity, layers: Iterable[str], outputs: Iterable[str]) -> str:
+def encode(built: BuiltSpec, layers: Iterable[str], outputs: Iterable[str]) -> str:
     outline = [sorted(layers), list(outputs)]
-    record = {"version": FORMAT_VERSION, "outline": outline, "identity": schema.unstructure(identity)}
+    record = {"version": FORMAT_VERSION, "outline": outline, "identity": schema.unstructure(built)}
     return base64.b32encode(zlib.compress(json.dumps(record).encode())).decode().replace("=", "-")
 
 
-def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> Identity | None:
+def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> BuiltSpec | None:
     """None if the model no longer has the layers and outputs that it was built with."""
-    outline, identity = _parse(name)
-    return identity if outline == [sorted(layers), list(outputs)] else None
+    outline, built = _parse(name)
+    return built if outline == [sorted(layers), list(outputs)] else None
 
 
 @lru_cache(maxsize=8)
-def _parse(name: str) -> tuple[object, Identity]:
+def _parse(name: str) -> tuple[object, BuiltSpec]:
     try:
         record = json.loads(zlib.decompressobj().decompress(base64.b32decode(name.replace("-", "=")), _MAX_BYTES))
         check_version(record["version"], "this Keras model")
-        return record["outline"], schema.structure(record["identity"], Identity, "this Keras model's ModelSpec")
+        return record["outline"], schema.structure(record["identity"], BuiltSpec, "this Keras model's ModelSpec")
     except (ValueError, KeyError, TypeError, zlib.error) as error:
         raise ZooError("this Keras model's ModelSpec is damaged. Save the model again from its source.") from error

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from zoo.graph.spec import Identity
+from zoo.graph.spec import BuiltSpec
 from zoo.importers.keras import carrier as keras_carrier
 
 Entry = dict[str, Any]  # a layer or a model: its class_name, its config and, in a Functional model, its calls
@@ -77,7 +77,7 @@ def activation(value: Any) -> Any:
     return value
 
 
-def carried(model: Entry) -> Identity | None:
+def carried(model: Entry) -> BuiltSpec | None:
     """What a model of ours carries, unless it was changed after we built it."""
     entries = {name(entry): entry for entry in layers(model) if not is_operation(entry)}
     if keras_carrier.NAME not in entries or "output_layers" not in model["config"]:

@@ -8,14 +8,14 @@ from attrs import evolve
 
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Loss, Namespace, Tensor
+from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import boxes
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.data.readers import coco, voc, yolo_txt
 from zoo.data.splits import Splits
 from zoo.files.paths import PathLike
-from zoo.graph.spec import Identity, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.tasks import classes
 from zoo.tasks.detection import yolo_boxes
 from zoo.tasks.detection.average_precision import average_precision
@@ -86,14 +86,14 @@ def mixed(own: Array, other: Array, share: float) -> Array:
     return np.concatenate(parts)
 
 
-def objective(identity: Identity, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
+def objective(built: BuiltSpec, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
     check_settings(ignore_threshold, smoothing)
 
-    def loss(xp: Namespace, outputs: list[Tensor], targets: Tensor) -> Tensor:
-        compute = YoloLoss(xp, identity, ignore_threshold, smoothing)
+    def loss(xp: TensorOps, outputs: list[Tensor], targets: Tensor) -> Tensor:
+        compute = YoloLoss(xp, built, ignore_threshold, smoothing)
         return compute(outputs, targets[:, :, :4], targets[:, :, 4], targets[:, :, 5])
 
-    return identity.spec, loss
+    return built.spec, loss
 
 
 def decode(spec: ModelSpec, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from zoo.base.arrays import Array
-from zoo.base.tensor_ops import NUMPY, Arithmetic, Ending, Tensor
+from zoo.base.tensor_ops import NUMPY, Arithmetic, Postprocess, Tensor
 from zoo.graph.spec import Detection, ModelSpec
 
 MAX_LOG_SIZE = 10.0  # keeps exp finite; a box of e**10 anchors covers any picture
@@ -44,11 +44,11 @@ def decode(spec: ModelSpec, maps: list[Array]) -> tuple[Array, Array]:
     return corners[0], scores[0]
 
 
-def ending(spec: ModelSpec) -> Ending:
+def ending(spec: ModelSpec) -> Postprocess:
     """The same for a batch, inside an export."""
     sizes = tuple((spec.graph.shapes[name][1], spec.graph.shapes[name][2]) for name in spec.graph.outputs)
     count = len(slots(spec.task, strides(spec), sizes).anchor)
-    return Ending(
+    return Postprocess(
         {"boxes": (count, 4), "scores": (count, spec.num_classes)},
         lambda xp, maps: _decoded(xp, spec, sizes, maps),
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Namespace, Tensor
-from zoo.graph.spec import Detection, Identity
+from zoo.base.tensor_ops import Tensor, TensorOps
+from zoo.graph.spec import BuiltSpec, Detection
 from zoo.tasks.detection import yolo_boxes
 
 _TINY = 1e-6
@@ -23,13 +23,13 @@ class YoloLoss:
     the class targets are 1 - smoothing and smoothing.
     """
 
-    def __init__(self, xp: Namespace, identity: Identity, ignore_threshold: float, smoothing: float) -> None:
-        spec = identity.spec
+    def __init__(self, xp: TensorOps, built: BuiltSpec, ignore_threshold: float, smoothing: float) -> None:
+        spec = built.spec
         if not isinstance(spec.task, Detection):
             raise ZooError(f"{spec.name} is not a detector, so it has no YOLO loss.")
         check_settings(ignore_threshold, smoothing)
         self._xp, self._task, self._strides, self._classes = xp, spec.task, yolo_boxes.strides(spec), spec.num_classes
-        self._channels_first = identity.data_format == "NCHW"
+        self._channels_first = built.data_format == "NCHW"
         self._ignore_threshold, self._smoothing = ignore_threshold, smoothing
 
     def __call__(self, outputs: list[Tensor], boxes: Tensor, labels: Tensor, scores: Tensor | None = None) -> Tensor:

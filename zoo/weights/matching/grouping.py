@@ -13,7 +13,7 @@ from zoo.graph import ops
 from zoo.graph.graph import Graph
 from zoo.weights.checkpoint import PADDLE, Checkpoint, Layout, is_real
 from zoo.weights.matching.order import natural_key
-from zoo.weights.matching.overrides import Maps
+from zoo.weights.matching.overrides import Overrides
 
 Kind = Literal["conv", "dense", "batch_norm", "bare"]
 Order = Literal["source", "map"] | None  # who says that the layers are in the order of their making
@@ -74,7 +74,7 @@ def of_model(graph: Graph, weights: Weights) -> list[Layer]:
     ]
 
 
-def group(checkpoint: Checkpoint, maps: Maps, graph: Graph | None = None) -> Grouping:
+def group(checkpoint: Checkpoint, maps: Overrides, graph: Graph | None = None) -> Grouping:
     """The graph, if there is one, only helps to tell the layout."""
     tensors, left_out = checkpoint.tensors, dict(checkpoint.left_out)
     _check_keys("tensor", maps.param_name_map, [*tensors, *(_split(name)[1] for name in tensors)])
@@ -151,7 +151,7 @@ def _by_position(tensors: Weights) -> dict[str, tuple[str, str]]:
     return places
 
 
-def _layers(scope: str, names: dict[str, str], tensors: Weights, layout: Layout, maps: Maps) -> Iterator[Layer]:
+def _layers(scope: str, names: dict[str, str], tensors: Weights, layout: Layout, maps: Overrides) -> Iterator[Layer]:
     """A scope may hold a depthwise conv, a conv or dense layer, and a batch norm."""
 
     def make(name: str, kind: Kind, sources: dict[str, str], kernel: Array | None = None) -> Layer:

@@ -18,7 +18,7 @@ from zoo.weights.matching import by_name as namings
 from zoo.weights.matching import grouping as layers
 from zoo.weights.matching.by_structure import Pairs, align
 from zoo.weights.matching.grouping import Grouping, Layer
-from zoo.weights.matching.overrides import NO_MAPS, Maps
+from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ class Match:
     imported: bool = False  # whether the model was made from the source itself
 
 
-def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Maps) -> Match:
+def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Overrides) -> Match:
     """`whole` is `spec` before any head was cut off. Shapes are left for `fitting` to judge."""
     if checkpoint.format == darknet.FORMAT:
-        if maps != NO_MAPS:
+        if maps != NO_OVERRIDES:
             raise ZooError(f"{checkpoint.origin} is a Darknet file, which has no names to map. Leave out the map.")
         weights, backbone_only = darknet.cut(checkpoint, whole)
         rows = [Row("(next in the file)", name, array.shape) for name, array in weights.items()]
@@ -95,7 +95,7 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Maps)
     return Match(weights, rows, bool(named), checkpoint.trunk_only)
 
 
-def _renamed(layer: Layer, maps: Maps) -> bool:
+def _renamed(layer: Layer, maps: Overrides) -> bool:
     return any(source in maps.param_name_map for source in layer.sources.values())
 
 

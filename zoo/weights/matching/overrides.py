@@ -10,7 +10,7 @@ LayerType = Literal["conv", "depthwise", "dense", "fc", "batch_norm", "bn"]
 
 
 @frozen
-class Maps:
+class Overrides:
     """Keys are the source's names. A value of None leaves the tensor or layer out."""
 
     # A tensor's name, or the last part of it, to a role (weight, bias, running_mean, ...) or a tensor of the model.
@@ -21,4 +21,4 @@ class Maps:
     layout: Layout = field(factory=Layout)
 
 
-NO_MAPS = Maps()
+NO_OVERRIDES = Overrides()
