@@ -72,9 +72,9 @@ def lay_out(root, files):
 def test_layouts_as_tools_export_them(files, path, split, tmp_path):
     splits = open_splits(lay_out(tmp_path, files) / path)
     assert list(splits) == [split]
-    ((*corners, label, _),) = splits[split].targets[0]
+    ((*corners, label, _),) = splits[split][0].target
     assert (len(splits[split]), corners, splits[split].classes[int(label)]) == (1, pytest.approx(CAT), "cat")
-    assert Image.open(splits[split].picture(0)).size == (100, 50)
+    assert Image.open(splits[split][0].picture).size == (100, 50)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_bad_annotation_is_named(files, message, tmp_path):
 def test_unsound_boxes_are_mended_and_bare_images_are_background(tmp_path, caplog):
     text = voc((5, 5, 5, 9), (40, 40, 20, 20), (200, 1, 300, 9), ("nan", 1, 5, 5), (51, -20, 130, 25))
     dataset = open_splits(lay_out(tmp_path, {"a.jpg": None, "a.xml": text, "b.jpg": None}))["all"]
-    assert [each[:, :4].tolist() for each in dataset.targets] == [[[0.5, 0, 1, 0.5]], []]
+    assert [each[:, :4].tolist() for each in dataset.targets()] == [[[0.5, 0, 1, 0.5]], []]
     assert all(part in caplog.text for part in ("a.xml: dropped 4", "a.xml: clipped 1", "background: b.jpg"))
 
 
@@ -115,7 +115,7 @@ def test_boxes_of_a_picture_that_was_labelled_on_its_side(orientation, tmp_path)
     exif[274] = orientation
     stored.paste(255, (10, 5, 50, 30))
     stored.save(tmp_path / "a.png", exif=exif)
-    (box,) = open_splits(lay_out(tmp_path, {"a.xml": voc((11, 6, 50, 30))}))["all"].targets[0]
+    (box,) = open_splits(lay_out(tmp_path, {"a.xml": voc((11, 6, 50, 30))}))["all"][0].target
     assert box[:4] * (50, 100, 50, 100) == pytest.approx(read_image(tmp_path / "a.png").getbbox())
 
 
@@ -124,18 +124,18 @@ def test_splits_keep_their_own_pictures_and_class_lists(tmp_path):
     content["images"].append({"id": 8, "file_name": "b.jpg"})
     files = dict.fromkeys(["images/train/a.jpg", "images/train/b.jpg", "images/val/a.jpg"])
     val = open_splits(lay_out(tmp_path / "coco", files | {"annotations/val.json": json.dumps(content)}))["val"]
-    assert val.picture(0).endswith("val/a.jpg")
+    assert val[0].picture.endswith("val/a.jpg")
     files = {"train/a.jpg": None, "train/a.txt": LINE, "train/classes.txt": "dog\ncat"}
     files |= {"val/a.jpg": None, "val/a.txt": LINE, "val/classes.txt": "cat\ndog"}
     splits = open_splits(lay_out(tmp_path / "yolo", files))
-    assert [each.classes[int(each.targets[0][0, 4])] for each in splits.values()] == ["dog", "cat"]
+    assert [each.classes[int(each[0].target[0, 4])] for each in splits.values()] == ["dog", "cat"]
 
 
 def test_voc_keeps_a_folder_of_negatives_and_a_declared_encoding(tmp_path):
     lay_out(tmp_path, {"a.jpg": None, "empty/b.jpg": None})
     (tmp_path / "a.xml").write_text('<?xml version="1.0" encoding="GBK"?>' + voc().replace("cat", "猫"), "gbk")
     dataset = open_splits(tmp_path)["all"]
-    assert (dataset.classes, list(map(len, dataset.targets))) == (("猫",), [1, 0])
+    assert (dataset.classes, list(map(len, dataset.targets()))) == (("猫",), [1, 0])
 
 
 def test_bccd(data, caplog):

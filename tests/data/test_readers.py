@@ -6,12 +6,13 @@ import pytest
 from scipy.io import savemat
 
 import zoo
-from zoo.data.dataset import of_names, split_off
+from zoo.data.dataset import hold_out
+from zoo.data.labels import of_names
 from zoo.tasks.classification import open_splits
 
 
 def listing(dataset):
-    return [(dataset.picture(i).rpartition("/")[2], dataset.classes[dataset.targets[i]]) for i in range(len(dataset))]
+    return [(dataset[i].picture.rpartition("/")[2], dataset.classes[dataset[i].target]) for i in range(len(dataset))]
 
 
 @pytest.mark.parametrize(
@@ -84,8 +85,8 @@ def test_cifar_as_distributed(hundred, binary, tmp_path):
         archive.add(folder, folder.name)
     for path in (folder, folder.parent, tmp_path / "cifar.tar.gz"):
         test, train = open_splits(path).values()
-        assert (len(train), test.classes, test.targets.tolist()) == (1 if hundred else 5, ("ant", "bee"), [1])
-        assert test.picture(0)[[0, 31], [0, 31]].tolist() == [[1, 2, 3], [1, 2, 9]]
+        assert (len(train), test.classes, list(test.targets())) == (1 if hundred else 5, ("ant", "bee"), [1])
+        assert test[0].picture[[0, 31], [0, 31]].tolist() == [[1, 2, 3], [1, 2, 9]]
 
 
 def test_flowers_102_counts_from_one(tmp_path):
@@ -98,6 +99,10 @@ def test_flowers_102_counts_from_one(tmp_path):
 
 
 def test_validation_takes_a_share_of_each_class_but_never_its_last():
-    train, val = split_off(of_names("", [str(n) for n in range(23)], ["a"] * 20 + ["b"] * 2 + ["c"]), 0.2)
-    assert (np.bincount(train.targets).tolist(), np.bincount(val.targets).tolist()) == ([16, 1, 1], [4, 1])
-    assert not set(train.rows) & set(val.rows)
+    dataset = of_names("", [str(n) for n in range(23)], ["a"] * 20 + ["b"] * 2 + ["c"])
+    train, val = hold_out(dataset, 0.2, np.array(list(dataset.targets())))
+    assert (np.bincount(list(train.targets())).tolist(), np.bincount(list(val.targets())).tolist()) == (
+        [16, 1, 1],
+        [4, 1],
+    )
+    assert not set(train.indices) & set(val.indices)

@@ -17,9 +17,9 @@ def records(tmp_path_factory):
 def test_records_are_read_without_tensorflow(records):
     path, images, labels = records
     dataset = open_splits(path.parent, 0)["val"]
-    assert np.array_equal(dataset.targets, labels)
-    assert np.array_equal([dataset.picture(index) for index in range(9)], images)
-    code = f"import sys; from zoo.tasks.regression import open_splits as o; o({str(path)!r}, 0)['val'].picture(0)"
+    assert np.array_equal(list(dataset.targets()), labels)
+    assert np.array_equal([dataset[index].picture for index in range(9)], images)
+    code = f"import sys; from zoo.tasks.regression import open_splits as o; o({str(path)!r}, 0)['val'][0].picture"
     assert support.python("-c", code + "; print('tensorflow' in sys.modules)").stdout == "False\n"
 
 
@@ -37,7 +37,7 @@ def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, 
     path, _, labels = records
     size = path.stat().st_size // 9
     (tmp_path / "a.tfrecord").write_bytes(damage(path.read_bytes(), size))
-    assert np.array_equal(open_splits(tmp_path, len(lost))["val"].targets, np.delete(labels, lost, 0))
+    assert np.array_equal(list(open_splits(tmp_path, len(lost))["val"].targets()), np.delete(labels, lost, 0))
     assert f"a.tfrecord: the record at byte {lost[0] * size} is skipped" in caplog.text
     assert cause in caplog.text
     with pytest.raises(zoo.ZooError, match="--max-bad-records"):
@@ -56,7 +56,7 @@ def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, 
 def test_tables_of_numbers(text, names, tmp_path):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     dataset = open_splits(tmp_path / "a.csv", 0)["all"]
-    assert (dataset.classes, dataset.targets[0].tolist()) == (names, [0.5, -2])
+    assert (dataset.classes, dataset[0].target.tolist()) == (names, [0.5, -2])
 
 
 @pytest.mark.parametrize(

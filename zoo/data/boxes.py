@@ -10,9 +10,9 @@ from attrs import field, frozen
 from zoo.base.arrays import Array
 from zoo.base.errors import abridge
 from zoo.base.progress import progress
-from zoo.data.dataset import Dataset, sorted_classes
+from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.images import UnreadableImage, stored_size
-from zoo.data.labels import tidied
+from zoo.data.labels import sorted_classes, tidied
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def dataset(
         log.warning("%s: %s.", source, fault)
     if rest := dict.fromkeys(Path(source).name for source, _ in notes[_MOST_NOTES:]):
         log.warning("boxes are also mended in %s.", abridge(rest, 100))
-    return Dataset(origin, paths, targets, names)
+    return Dataset(origin, ListedExamples(paths, targets), names)
 
 
 def _sound(annotation: Annotation) -> tuple[Array, list[Box], list[str]]:

@@ -2,7 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
+import numpy as np
+
+from zoo.base.errors import ZooError
+from zoo.data.dataset import Dataset, ListedExamples
 from zoo.graph.spec import ModelSpec
 
 # Darknet's list of the COCO classes keeps Pascal VOC's words for these.
@@ -43,3 +48,20 @@ def by_name(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
         for name in classes
     ]
     return [min(indices) if len(indices) == 1 else None for indices in found]
+
+
+def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:
+    classes = sorted_classes(origin, names)
+    index = {name: place for place, name in enumerate(classes)}
+    return Dataset(origin, ListedExamples(paths, np.array([index[name] for name in names], np.int64)), classes)
+
+
+def sorted_classes(origin: str, names: Iterable[str]) -> tuple[str, ...]:
+    """In plain sorted order, as in Keras and torchvision."""
+    classes = tuple(sorted(set(names)))
+    spellings: dict[str, str] = {}
+    for name in classes:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
+        if other != name and len(name) > 1:  # single letters can be classes in both cases
+            raise ZooError(f"{origin} has both {other!r} and {name!r}. Spell one class one way, and two more apart.")
+    return classes

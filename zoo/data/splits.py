@@ -1,14 +1,48 @@
 """Opening a data set with the first reader that knows it, and choosing among its splits."""
 
+import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from zoo.base.errors import ZooError, reason, unknown
-from zoo.data.dataset import SPLITS, WHOLE, Dataset, Found
+from zoo.data.dataset import Dataset
 from zoo.files.paths import PathLike, as_path
+from zoo.files.text import read_text
 
+log = logging.getLogger(__name__)
+
+_MAX_LIST_BYTES = 2**28
+WHOLE = "all"  # the one split of a data set that has no others
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+Found = Mapping[str, Dataset | Callable[[], Dataset]]  # a reader's splits; a costly one is read when it is needed
 Reader = Callable[[Path], Found]
+
+
+def split_in(names: Iterable[str]) -> str:
+    """The split that the first telling word of these names stands for, as in `val2017` or `instances_train`."""
+    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
+    known = SPLITS | {"trainval": "train"}
+    return next((known[word] for word in words if word in known), WHOLE)
+
+
+def listed_lines(file: Path) -> list[str]:
+    """The lines of a file that lists a split's images."""
+    lines = list(filter(None, map(str.strip, read_text(file, _MAX_LIST_BYTES).splitlines())))
+    if not lines:
+        log.warning("%s is empty, so it gives no split.", file)
+    return lines
 
 
 class Splits(Mapping[str, Dataset]):

@@ -12,10 +12,9 @@ from attrs import asdict, field, frozen
 from zoo.backends import lookup as backends
 from zoo.base.errors import ZooError, unknown
 from zoo.base.schema import structure, within
-from zoo.data.dataset import WHOLE
 from zoo.data.images import Picture
 from zoo.data.prefetch import spread
-from zoo.data.splits import Splits
+from zoo.data.splits import WHOLE, Splits
 from zoo.files import plots
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
@@ -174,7 +173,9 @@ class Evaluator:
         splits = self._open(tasks.of(found.spec), self._paths[0])[0]
         if precision == engines.CALIBRATED and calibrate is None and "train" in splits:
             log.info("calibrating on the train split of %s.", self._paths[0])
-            calibrate = list(map(splits["train"].picture, spread(range(len(splits["train"])), MOST_TO_CALIBRATE)))
+            calibrate = list(
+                map(lambda i: splits["train"][i].picture, spread(range(len(splits["train"])), MOST_TO_CALIBRATE))
+            )
         return Predictor(
             found, backend=backend, precision=precision, engine=self._engine(precision), calibrate=calibrate
         )

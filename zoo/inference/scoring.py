@@ -1,6 +1,7 @@
 """One pass of a Predictor over a labelled data set."""
 
 import time
+from typing import Any
 
 import numpy as np
 from attrs import Factory, define, evolve
@@ -29,9 +30,13 @@ def score(
     """The data set is aligned with the model."""
     spec, task = predictor.spec, tasks.of(predictor.spec)
 
-    def load(indices: list[int]) -> tuple[Array, list[Frame], Array]:
-        images, frames = zip(*(framed(dataset.picture(index), spec) for index in indices), strict=True)
-        return np.stack(images), list(frames), dataset.targets[indices]
+    def load(indices: list[int]) -> tuple[Array, list[Frame], Any]:
+        images, frames = zip(*(framed(dataset[index].picture, spec) for index in indices), strict=True)
+        return (
+            np.stack(images),
+            list(frames),
+            (np.array if task.NAME != "detection" else list)([dataset[index].target for index in indices]),
+        )
 
     scorer, batches = task.scorer(spec, dataset, keep), batched(range(len(dataset)), batch_size)
     with bar("scoring", len(dataset), unit="image") as shown:

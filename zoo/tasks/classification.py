@@ -45,7 +45,7 @@ def aligned(dataset: Dataset, spec: ModelSpec) -> Dataset:
     if spec.num_classes < 2:
         raise ZooError(f"{spec.name} has one output. Only a classifier of two or more classes can be scored.")
     table, names = classes.renumbered(dataset, spec, np.arange(len(dataset.classes)))
-    return evolve(dataset, targets=table[dataset.targets], classes=names)
+    return dataset.with_targets(table.__getitem__, names)
 
 
 def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) -> Array:

@@ -52,7 +52,7 @@ def open_splits(data: PathLike, max_bad_records: int) -> Splits:
 
 def adapted(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
     """A new head ends in a sigmoid if all targets lie from 0 to 1, and else in their mean and deviation."""
-    graph, targets = spec.graph, train.targets
+    graph, targets = spec.graph, np.stack(list(train.targets()))
     last, unit = graph[graph.outputs[0]], targets.min() >= 0 and targets.max() <= 1
     nameless = train.classes == labels.numbered(spec.num_classes)
     same = isinstance(spec.task, Regression) and spec.labels and (nameless or classes.has_the_same(spec, train))
@@ -81,7 +81,7 @@ def aligned(dataset: Dataset, spec: ModelSpec) -> Dataset:
             f"{dataset.origin} has the columns {abridge(dataset.classes)}, and {spec.name} needs one for each of "
             f"{abridge(absent)}. Give the columns those titles."
         )
-    return evolve(dataset, targets=dataset.targets[:, [found.index(i) for i in range(len(names))]], classes=names)
+    return dataset.with_targets(lambda row: row[[found.index(i) for i in range(len(names))]], names)
 
 
 def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) -> Array:

@@ -81,8 +81,8 @@ class Batches:
 
         @lru_cache(maxsize=2)
         def example(index: int) -> tuple[Array, Array]:
-            image, frame = augmentation.apply(self.dataset.picture(chosen[index]), self.spec, size, draws[index])
-            return image, task.target(self.dataset.targets[chosen[index]], self.spec, frame, size)
+            image, frame = augmentation.apply(self.dataset[chosen[index]].picture, self.spec, size, draws[index])
+            return image, task.target(self.dataset[chosen[index]].target, self.spec, frame, size)
 
         def mixed(index: int) -> tuple[Array, Array]:
             if shares is None:

@@ -10,7 +10,8 @@ from zoo.base import schema
 from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, abridge
 from zoo.base.tensor_ops import NamedVariable
-from zoo.data.dataset import WHOLE, Dataset, split_off, unreadable
+from zoo.data.dataset import Dataset, find_unreadable, hold_out
+from zoo.data.splits import WHOLE
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading import reference as references
 from zoo.loading import resolve as assembly
@@ -43,7 +44,7 @@ def start(recipe: Recipe, workers: int) -> Plan:
     splits = _splits(recipe)
     spec, weights = _model(recipe, splits["train"])
     decay_by_tensor(recipe, spec)  # which checks the patterns
-    faults = {name: unreadable(dataset) for name, dataset in splits.items()}
+    faults = {name: find_unreadable(dataset) for name, dataset in splits.items()}
     for fault in (messages := [fault for found in faults.values() for fault in found.values()]):
         log.warning("%s", fault)
     if messages and not recipe.skip_bad_images:
@@ -152,7 +153,9 @@ def _datasets(
     if val is None and recipe.val_fraction and len(train) < _FEWEST_TO_SPLIT:
         log.warning("%d images are too few to hold some out, so there is no validation.", len(train))
     elif val is None and recipe.val_fraction:
-        train, val = split_off(train, recipe.val_fraction)
+        train, val = hold_out(
+            train, recipe.val_fraction, np.array([each if each.dtype.kind == "i" else 0 for each in train.targets()])
+        )
     if val:
         task.scorer(spec, val, Selection())  # which checks that it can be scored
     return train, val or None

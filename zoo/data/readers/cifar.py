@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
-from zoo.data.dataset import Dataset
+from zoo.data.dataset import Dataset, ListedExamples
 from zoo.files import unpickler, untrusted
 
 _PIXELS = 3 * 32 * 32
@@ -79,4 +79,4 @@ def _dataset(path: Path, batches: list[tuple[Array, Array]], classes: tuple[str,
     targets = np.concatenate([labels for _, labels in batches]).astype(np.int64)
     if len(targets) != len(pictures) or not 0 <= targets.min() <= targets.max() < len(classes):
         raise ValueError("its labels do not fit its pictures and classes")
-    return Dataset(str(path), pictures, targets, classes)
+    return Dataset(str(path), ListedExamples(pictures, targets), classes)

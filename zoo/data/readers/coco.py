@@ -10,9 +10,10 @@ from typing import Any
 from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
-from zoo.data.dataset import WHOLE, Dataset, Found, split_in
+from zoo.data.dataset import Dataset
 from zoo.data.images import subfolders
 from zoo.data.readers.csv_rows import locate
+from zoo.data.splits import WHOLE, Found, split_in
 from zoo.files import untrusted
 from zoo.files.text import read_text
 

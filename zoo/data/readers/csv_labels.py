@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from zoo.base.errors import ZooError
-from zoo.data.dataset import Dataset, of_names
-from zoo.data.labels import tidied
+from zoo.data.dataset import Dataset
+from zoo.data.labels import of_names, tidied
 from zoo.data.readers import csv_rows
 
 LABEL_TITLES = ("label", "labels", "class", "class name", "classname", "category", "target")

@@ -12,8 +12,9 @@ from pathlib import Path
 from attrs import frozen
 
 from zoo.base.errors import ZooError, abridge, reason
-from zoo.data.dataset import SPLITS, WHOLE, Dataset
+from zoo.data.dataset import Dataset
 from zoo.data.images import is_image_name
+from zoo.data.splits import SPLITS, WHOLE
 from zoo.files.text import read_text
 
 _EXTENSIONS = (".csv", ".tsv")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.base.errors import ZooError, abridge
-from zoo.data.dataset import Dataset
+from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.labels import numbered
 from zoo.data.readers import csv_labels, csv_rows
 
@@ -66,7 +66,8 @@ def _splits(table: csv_rows.Table) -> dict[str, Dataset]:
         paths.append(image)
         rows.append([_number(cell, name, where) for cell, name in zip(cells, names, strict=True)])
     return {
-        split: Dataset(str(path), paths, np.array(rows, np.float32), names) for split, (paths, rows) in found.items()
+        split: Dataset(str(path), ListedExamples(paths, np.array(rows, np.float32)), names)
+        for split, (paths, rows) in found.items()
     }
 
 

@@ -4,9 +4,10 @@ import logging
 from pathlib import Path
 
 from zoo.base.errors import ZooError, abridge
-from zoo.data.dataset import SPLITS, WHOLE, Dataset, of_names
+from zoo.data.dataset import Dataset
 from zoo.data.images import is_image_name, subfolders, walk_images
-from zoo.data.labels import tidied
+from zoo.data.labels import of_names, tidied
+from zoo.data.splits import SPLITS, WHOLE
 
 log = logging.getLogger(__name__)
 

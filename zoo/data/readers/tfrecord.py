@@ -17,9 +17,10 @@ import numpy as np
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
 from zoo.base.progress import bar
-from zoo.data.dataset import SPLITS, WHOLE, Dataset, Found, split_in
+from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.labels import numbered
 from zoo.data.readers import tfrecord_container
+from zoo.data.splits import SPLITS, WHOLE, Found, split_in
 
 log = logging.getLogger(__name__)
 
@@ -123,4 +124,4 @@ def _dataset(origin: str, split: str, paths: list[Path], max_bad_records: int) -
                 places.extend((number, offset))
                 labels.extend(label)
     pictures = _Pictures(paths, np.array(places).reshape(-1, 2))
-    return Dataset(origin, pictures, np.array(labels).reshape(-1, _OUTPUTS), numbered(_OUTPUTS))
+    return Dataset(origin, ListedExamples(pictures, np.array(labels).reshape(-1, _OUTPUTS)), numbered(_OUTPUTS))

@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
-from zoo.data.dataset import SPLITS, Dataset, Found, listed_lines, split_in
+from zoo.data.dataset import Dataset
 from zoo.data.images import is_image_name, walk, walk_images
+from zoo.data.splits import SPLITS, Found, listed_lines, split_in
 from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)

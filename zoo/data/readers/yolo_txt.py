@@ -15,10 +15,11 @@ from zoo.base import schema
 from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
-from zoo.data.dataset import SPLITS, Dataset, Found, listed_lines, split_in
+from zoo.data.dataset import Dataset
 from zoo.data.images import walk_images
 from zoo.data.labels import numbered
 from zoo.data.readers.csv_rows import is_image, locate
+from zoo.data.splits import SPLITS, Found, listed_lines, split_in
 from zoo.files.text import read_labels, read_text, read_yaml
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from attrs import evolve
 
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError
@@ -48,7 +47,7 @@ def open_splits(data: PathLike, max_bad_records: int = 0) -> Splits:
 
 def adapted(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
     """A new head starts out expecting few objects. At even odds, the background would swamp the first steps."""
-    if not any(map(len, train.targets)):
+    if not any(map(len, train.targets())):
         raise ZooError(f"the training images of {train.origin} have no boxes. Add some.")
     spec, weights = classes.for_data(spec, weights, train, seed)
     for name in (name for name in spec.graph.head_params if name.endswith(".bias") and not weights[name].any()):
@@ -59,13 +58,11 @@ def adapted(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tup
 
 
 def aligned(dataset: Dataset, spec: ModelSpec) -> Dataset:
-    rows = np.concatenate(list(dataset.targets))
+    rows = np.concatenate(list(dataset.targets()))
     table, names = classes.renumbered(dataset, spec, np.unique(rows[:, boxes.CLASS]).astype(np.int64))
-    targets = np.empty(len(dataset), object)
-    for index, stored in enumerate(dataset.targets):
-        targets[index] = stored.copy()
-        targets[index][:, boxes.CLASS] = table[stored[:, boxes.CLASS].astype(np.int64)]
-    return evolve(dataset, targets=targets, classes=names)
+    return dataset.with_targets(
+        lambda rows: np.column_stack([rows[:, :4], table[rows[:, 4].astype(int)], rows[:, 5]]).astype(np.float32), names
+    )
 
 
 def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) -> Array:
@@ -147,6 +144,6 @@ def agree(first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
 
 
 def scorer(spec: ModelSpec, dataset: Dataset, keep: Selection) -> _Boxes:
-    if not any((stored[:, boxes.KIND] == boxes.PLAIN).any() for stored in dataset.targets):
+    if not any((stored[:, boxes.KIND] == boxes.PLAIN).any() for stored in dataset.targets()):
         raise ZooError(f"the images to score in {dataset.origin} have no boxes. Give a split that has some.")
     return _Boxes(spec, dataset.classes, keep)
