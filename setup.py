@@ -19,7 +19,7 @@ DEV = [
     "mypy",
     "types-PyYAML",
     "types-tqdm",
-    "import-linter",
+    "import-linter>=2.6",
     "opencv-python-headless<5",
 ]
 
@@ -33,9 +33,10 @@ setup(
     packages=[*find_packages(include=["zoo", "zoo.*"]), "twinzoo_weights", "twinzoo_weights.labels"],
     package_dir={"twinzoo_weights": "weights"},
     package_data={
-        "zoo": ["py.typed"],
+        "zoo": ["py.typed", "__init__.pyi"],
         "zoo.models": ["*.yaml"],
-        "zoo.training": ["*.yaml"],
+        "zoo.tasks": ["*.yaml"],
+        "zoo.tasks.detection": ["*.yaml"],
         "twinzoo_weights": ["*.yaml", "*.safetensors"],
         "twinzoo_weights.labels": ["*.txt"],
     },
@@ -47,6 +48,7 @@ setup(
         "google-crc32c>=1.6",
         "h5py>=3.11",
         "huggingface_hub>=0.34",
+        "lazy_loader>=0.4",
         "matplotlib>=3.8.4",
         "ml_dtypes>=0.5.1",
         "numpy>=2",  # TensorFlow 2.22 crashes on 1.26

@@ -14,7 +14,7 @@ from tests.oversized import CASES
 CAPPED = """
 import atexit, resource
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-from zoo import process
+from zoo.base import process
 from zoo.cli.main import main
 atexit.register(lambda: print(process.peak_memory_mb()))
 main()

@@ -26,7 +26,7 @@ def row(name: str) -> str:
 def family(module: str, names: list[str]) -> list[str]:
     fields = [
         f"`{key}`" if field.default is NOTHING else f"`{key}={json.dumps(schema.unstructure(field.default))}`"
-        for key, field in registry.find(names[0]).fields().items()
+        for key, field in registry.find(names[0]).cfg_fields().items()
     ]
     header = ["| Model | Input | Parameters | GMACs | Weights |", "|---|---|---|---|---|"]
     return ["", f"### {module}", "", f"Fields: {', '.join(fields)}.", "", *header, *map(row, names)]

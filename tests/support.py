@@ -10,7 +10,11 @@ import pytest
 import zoo
 from zoo.backends import lookup as backends
 from zoo.base.arrays import relayout
+from zoo.base.tensor_ops import NUMPY
 from zoo.graph.initializers import lively_weights
+from zoo.loading.reference import parse_weights
+from zoo.loading.sources import read_source
+from zoo.tasks import lookup as tasks
 
 ROOT = Path(__file__).parents[1]
 TINY = {"depth": 8, "width": 4}
@@ -42,9 +46,20 @@ def noise(spec, count=2):
 
 def outputs(model, batch):
     """An eager call in inference mode, NCHW in and out whatever the model's layout."""
-    backend, identity = backends.identify(model)
-    results = backend.run(model, relayout(batch, "NCHW", identity.data_format))
-    return [relayout(result, identity.data_format, "NCHW") for result in results]
+    backend, built = backends.identify(model)
+    results = backend.run(model, relayout(batch, "NCHW", built.data_format))
+    return built.spec.graph.relayout_outputs(results, built.data_format, "NCHW")
+
+
+def decode_boxes(spec, maps):
+    """The corners and scores of the first picture, from a detector's maps in NCHW."""
+    corners, scores = tasks.of(spec).coder.decode(NUMPY, [relayout(each, "NCHW", "NHWC") for each in maps])
+    return corners[0], scores[0]
+
+
+def open_file(source):
+    """The Checkpoint of a path or a live model, as loading reads it."""
+    return read_source(parse_weights(source))
 
 
 def assert_parity(actual, expected):

@@ -174,8 +174,8 @@ class TestModelFiles:
         with safe_open(path, "numpy") as file:
             record = json.loads(file.metadata()["twinzoo"])
         assert record["version"] == 1
-        save_file({}, path, {"twinzoo": json.dumps(record | {"version": 2})})
-        with pytest.raises(zoo.ZooError, match=r"format version 2.*Upgrade"):
+        save_file({}, path, {"twinzoo": json.dumps(record | {"version": 99})})
+        with pytest.raises(zoo.ZooError, match=r"format version 99.*Upgrade"):
             zoo.load(path, "paddle")
 
     def test_weights_alone_need_a_name(self, path):

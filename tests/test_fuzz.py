@@ -16,14 +16,16 @@ from PIL import Image
 
 import zoo
 from tests import support
+from tests.support import open_file
 from zoo.data.images import read_image
 from zoo.data.readers import tfrecord, tfrecord_container
 from zoo.importers import timm_config
 from zoo.importers.keras import model as keras_model
-from zoo.loading.sources import open_source
-from zoo.tasks import classification, regression
-from zoo.tasks.detection import task as detection
-from zoo.training import recipe
+from zoo.tasks.classification import ClassificationTask
+from zoo.tasks.detection.task import DetectionTask
+from zoo.tasks.regression import RegressionTask
+from zoo.training.defaults import complete_recipe
+from zoo.training.user_fields import gather_fields
 from zoo.weights.checkpoint import Checkpoint
 
 EXAMPLES = int(os.environ.get("ZOO_FUZZ_EXAMPLES", 100))
@@ -61,7 +63,7 @@ def splits_of(task, whole_folder=False):
 
 
 def as_numbers(file):
-    return regression.suits(file), splits_of(regression)(file)
+    return RegressionTask.claims(file), splits_of(RegressionTask)(file)
 
 
 def described_by_timm(file):
@@ -77,14 +79,14 @@ def keras_checkpoint():
     image = keras.Input((8, 8, 3))
     x = layers.BatchNormalization()(layers.Conv2D(3, 3, padding="same", activation="relu")(image))
     x = layers.MaxPooling2D()(layers.ZeroPadding2D(1)(layers.Add()([x, image]) * 0.5))
-    return open_source(keras.Model(image, layers.Dense(2)(layers.Flatten()(x))))
+    return open_file(keras.Model(image, layers.Dense(2)(layers.Flatten()(x))))
 
 
 def imported_from_keras(file):
     with suppress(ValueError):  # it is no JSON
         config = json.loads(file.read_bytes())
         tensors = keras_checkpoint().tensors
-        return isinstance(config, dict) and keras_model.import_model(Checkpoint("a", "", tensors, keras_config=config))
+        return isinstance(config, dict) and keras_model.import_model(Checkpoint("a", "", tensors), config)
     return None
 
 
@@ -107,15 +109,15 @@ def picture(file):
 PARSERS = {
     "a.cfg": (CFG, zoo.describe),
     "a.yaml": (MODEL, zoo.describe),
-    "recipe.yaml": (RECIPE, lambda file: recipe.complete(recipe.stated(file, {})).as_yaml()),
+    "recipe.yaml": (RECIPE, lambda file: complete_recipe(gather_fields(file, {})).as_yaml()),
     "config.json": (json.dumps(TIMM), described_by_timm),
-    "keras.json": (lambda _: json.dumps(keras_checkpoint().keras_config).encode(), imported_from_keras),
-    "labels.csv": ('path,label,split\nimages/a.png,cat,train\n"b.png",dog,val\n', splits_of(classification)),
+    "keras.json": (lambda _: json.dumps(keras_checkpoint().foreign.config).encode(), imported_from_keras),
+    "labels.csv": ('path,label,split\nimages/a.png,cat,train\n"b.png",dog,val\n', splits_of(ClassificationTask)),
     "numbers.csv": ("id;path;x;y\n1;images/a.png;0,5;2\n2;b.png;1e-3;-4\n", as_numbers),
-    "images/a.xml": (VOC, splits_of(detection, True)),
-    "coco.json": (json.dumps(COCO), splits_of(detection)),
-    "labels/a.txt": ("0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.1 0.3 0.6\n", splits_of(detection, True)),
-    "data.yaml": ("path: .\ntrain: images\nval: [images]\nnc: 2\nnames: {0: a, 1: b}\n", splits_of(detection)),
+    "images/a.xml": (VOC, splits_of(DetectionTask, True)),
+    "coco.json": (json.dumps(COCO), splits_of(DetectionTask)),
+    "labels/a.txt": ("0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.1 0.3 0.6\n", splits_of(DetectionTask, True)),
+    "data.yaml": ("path: .\ntrain: images\nval: [images]\nnc: 2\nnames: {0: a, 1: b}\n", splits_of(DetectionTask)),
     "a.tfrecord": (one_record, lambda file: [make() for make in tfrecord.read(file, 5).values()]),
     "example.bin": (lambda _: b"\n\x11\n\x0f\n\x03key\x12\x08\n\x06\n\x04data", as_example),
     **dict.fromkeys(["a.png", "a.jpg", "a.tiff"], (picture, read_image)),

@@ -78,4 +78,4 @@ def test_a_config_that_we_cannot_follow_is_explained(config, message, tmp_path):
 def test_a_named_model_takes_a_strangers_weights_with_a_warning(tmp_path, caplog):
     repository(tmp_path, {"architecture": "tf_mobilenetv3_small_100", "pretrained_cfg": {"mean": [0.5] * 3}})
     assert zoo.describe(zoo.build(MOBILE, "paddle", weights=tmp_path)).preprocessing.mean == (0.5,) * 3
-    assert "compare this mobilenet_v3_small's outputs" in caplog.text
+    assert "compare this model's outputs" in caplog.text

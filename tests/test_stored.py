@@ -58,7 +58,7 @@ def test_a_newer_version_is_refused(stored, cli, monkeypatch):
     for file in (stored / "recipe.yaml", stored / "model.yaml"):
         file.write_text(file.read_text().replace("version: 1", "version: 99"))
     with monkeypatch.context() as patch:
-        patch.setattr(keras_carrier, "FORMAT_VERSION", 99)
+        patch.setattr(keras_carrier, "lowest_version", lambda _: 99)
         zoo.build("resnet_cifar20", "tf", depth=8, width=1).save(stored / "model.keras")
     for command in (
         *(["show", stored / f"model.{extension}"] for extension in ("safetensors", "keras", "yaml")),
@@ -67,4 +67,4 @@ def test_a_newer_version_is_refused(stored, cli, monkeypatch):
     ):
         code, _, error = cli(*command)
         assert code == 2
-        assert "format version 99, and this twinzoo reads up to 1. Upgrade." in error
+        assert "format version 99, and this twinzoo reads up to 2. Upgrade." in error

@@ -16,12 +16,12 @@ from zoo.exporting.export import Export
 from zoo.graph.builder import Value
 from zoo.inference.predictor import Result
 from zoo.inference.verify import Comparison, Verification
-from zoo.tasks.protocol import Prediction
+from zoo.tasks.results import Prediction
 from zoo.training.bench import Timing
 from zoo.training.recipe import Recipe
 from zoo.training.run import Run
 from zoo.weights import catalog
-from zoo.weights.matching.match import Row
+from zoo.weights.mapping import Row
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 RECORDS = Comparison, Conversion, Evaluation, Export, Prediction, Recipe, Result, Row, Run, Timing, Value, Verification
@@ -57,7 +57,7 @@ def surface():
     yield from (f"{record.__name__}: {' '.join(attrs.fields_dict(record))}" for record in RECORDS)
     for name, command in cli.commands.items():
         yield f"zoo {name} {' '.join(flag for each in command.params for flag in each.opts)}"
-    families = {entry.module: entry.fields() for entry in map(registry.find, registry.names())}
+    families = {entry.module: entry.cfg_fields() for entry in map(registry.find, registry.names())}
     yield from (f"family {name}: {' '.join(fields)}" for name, fields in families.items())
     for name in registry.names():
         yield " ".join(["model", name, *registry.find(name).aliases, *(f".{tag}" for tag in catalog.releases(name))])

@@ -4,32 +4,39 @@ from typing import Any
 
 from zoo import registry
 from zoo.backends import lookup as backends
-from zoo.backends.lookup import Model
-from zoo.backends.precision import granted
+from zoo.backends.precision import pick_precision
+from zoo.backends.protocol import Model
 from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
-from zoo.entry import Entry
 from zoo.files.paths import PathLike, as_path, atomic
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.loading import reference as references
-from zoo.loading import resolve as assembly
-from zoo.loading import sources
-from zoo.loading.starting import starting
+from zoo.loading import formats
+from zoo.loading.reference import ModelArgument, Named, WeightsArgument, parse_model, parse_weights
+from zoo.loading.request import Request, make_request, starting_request
+from zoo.loading.resolve import describe_model, resolve
 from zoo.weights.checkpoint import stored_as
-from zoo.weights.formats import detect, safetensors
+from zoo.weights.formats import safetensors
 
 
-def describe(model: PathLike | Model, /, **options: Any) -> ModelSpec:
-    """The ModelSpec of a name, `name.tag`, a saved file or a built model, with no framework loaded.
+def describe(model: ModelArgument, /, **options: Any) -> ModelSpec:
+    """Describe a model. No framework is loaded, and no tag's weights are fetched.
 
-    `options` are those of `build` that shape the model. Raises ZooError for an unknown name or option.
+    Args:
+        model: A name, `name.tag`, a YAML or Darknet cfg file, a saved file, `hf:owner/repo` or a built model.
+        **options: Those of `build` that shape the model.
+
+    Returns:
+        Its ModelSpec.
+
+    Raises:
+        ZooError: For an unknown name or option, or a file that holds no model.
+
+    Example:
+        >>> zoo.describe("resnet18", num_classes=10).num_params
+        11181642
     """
-    if backends.owner(model) is None:
-        return assembly.describe(model, options)
-    if options:
-        raise ZooError("a built model is described as it is. Leave out the options, or give its name.")
-    return backends.identify(model)[1].spec
+    return describe_model(parse_model(model), options)
 
 
 def build(
@@ -38,7 +45,7 @@ def build(
     backend: str | None = None,
     *,
     pretrained: bool = False,
-    weights: sources.Source | None = None,
+    weights: WeightsArgument | None = None,
     num_classes: int | None = None,
     in_channels: int | None = None,
     input_size: int | tuple[int, int] | None = None,
@@ -48,29 +55,47 @@ def build(
     seed: int = 0,
     **cfg: Any,
 ) -> Model:
-    """A native `keras.Model` or `paddle.nn.Layer`, from a name, `name.tag`, or a YAML or Darknet cfg file.
+    """Build a native model from its name.
 
-    `cfg` overrides the model's row.
+    Args:
+        name: A name, `name.tag`, or a YAML or Darknet cfg file.
+        backend: "tf" or "paddle". It may be left out where only one is installed.
+        pretrained: Whether to take the model's default weights, or for a detector without any, its backbone's.
+        weights: In place of those: a tag, `name.tag`, a path, `hf:owner/repo`, a dict of arrays or a native model.
+        num_classes: The width of the head, which is new if the weights have another. 0 gives embeddings.
+        in_channels: The channels of the input. The stem of any weights is adapted to them.
+        input_size: The side, or the (height, width), that pictures are resized to.
+        data_format: "NHWC", the default on TensorFlow, or "NCHW", the default on Paddle.
+        features_only: Whether to return a list of feature maps, one a stride, finest first.
+        dtype: "float32", "float16", "bfloat16" or "float64".
+        seed: Decides the initial weights, which are the same on both backends.
+        **cfg: Fields of the model's family, in place of its row's; and `resize`.
 
-    Raises ZooError for an unknown name, option or backend, and for weights that cannot be had or do not fit.
+    Returns:
+        A Functional `keras.Model`, or a `paddle.nn.Layer`, from a preprocessed batch to logits.
+
+    Raises:
+        ZooError: For an unknown name, option or backend, and for weights that cannot be had or do not fit.
+
+    Example:
+        >>> model = zoo.build("resnet_cifar32", backend="paddle", pretrained=True, num_classes=3)
+        >>> zoo.describe(model).num_classes
+        3
     """
-    entry, _ = references.split_name(name)
-    options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size) | cfg
-    options |= _given(features_only=features_only or None)
-    pretrained, seed = structure(pretrained, bool, "pretrained"), count(seed, "seed", 0)
-    if entry.family is None and not pretrained and weights is None:
-        options |= _given(dtype=None if dtype == "float32" else dtype)
-        return _hand_written(entry, backend, options | _given(data_format=data_format, seed=seed or None))
-    assembly.describe(name, options)  # a wrong option should not wait for a framework
-    backend = backends.choose(backend)
-    layout = backends.data_format(backends.load(backend), data_format)
-    dtype = _dtype(backends.load(backend), dtype)
-    found = starting(name, weights, pretrained, options, seed)
-    return entry.builders[backend](BuiltSpec(found.spec, layout), found.weights, seed, dtype)
+    model = parse_model(name)
+    if not isinstance(model, Named):
+        raise ZooError(f"{model} is not a model's name. Open a saved model with zoo.load, or pass it as weights=.")
+    options = _shaping_options(num_classes, in_channels, input_size, features_only) | cfg
+    pretrained = structure(pretrained, bool, "pretrained")
+    seed = count(seed, "seed", 0)
+    if model.entry.builders and not pretrained and weights is None:
+        changed = _given(dtype=None if dtype == "float32" else dtype, data_format=data_format, seed=seed or None)
+        return _build_hand_written(model.entry, backend, options | changed)
+    return _build_native(starting_request(model, weights, pretrained, options, seed), backend, data_format, dtype)
 
 
 def load(
-    path: PathLike | Model,
+    path: ModelArgument,
     /,
     backend: str | None = None,
     *,
@@ -82,63 +107,125 @@ def load(
     dtype: str = "float32",
     seed: int = 0,
 ) -> Model:
-    """A native model on either backend, from a file that `save` wrote, `hf:owner/repo`, or a whole Keras model.
+    """Open a whole model, with its weights, on either backend.
 
-    The options are those of `build`.
-    Raises ZooError if the file is missing, damaged, of a newer format, or holds weights alone.
+    Args:
+        path: A file that `save` wrote, `hf:owner/repo`, or a Keras model, in a file or live.
+        backend: "tf" or "paddle". It may be left out where only one is installed.
+        num_classes: As for `build`.
+        in_channels: As for `build`.
+        input_size: As for `build`.
+        data_format: As for `build`.
+        features_only: As for `build`.
+        dtype: As for `build`.
+        seed: Decides the weights of a new head.
+
+    Returns:
+        A Functional `keras.Model`, or a `paddle.nn.Layer`.
+
+    Raises:
+        ZooError: If the file is missing, damaged, of a newer format, or holds weights alone.
+
+    Example:
+        >>> zoo.save(zoo.build("resnet_cifar20", backend="paddle"), "model.safetensors")
+        >>> model = zoo.load("model.safetensors", backend="tf")
     """
-    options = _given(num_classes=num_classes, in_channels=in_channels, input_size=input_size)
-    backend, seed = backends.choose(backend), count(seed, "seed", 0)
-    found = assembly.opened(path, options | {"features_only": features_only}, seed)
-    framework = backends.load(backend)
-    built = BuiltSpec(found.spec, backends.data_format(framework, data_format))
-    return framework.build(built, found.weights, seed, _dtype(framework, dtype))
+    options = _shaping_options(num_classes, in_channels, input_size, features_only)
+    request = make_request(parse_weights(path), "own", options, seed=count(seed, "seed", 0))
+    return _build_native(request, backend, data_format, dtype)
 
 
 def save(model: Model, path: PathLike, *, dtype: str | None = None) -> None:
-    """Write the ModelSpec and the weights as one safetensors file. A failed write leaves an older file whole.
+    """Write a model's ModelSpec and weights as one safetensors file, which `load` opens on either backend.
 
-    `dtype` is that of the file; float16 and bfloat16 halve it. The default is the model's own.
+    Args:
+        model: One from `build` or `load`.
+        path: The file. If the write fails, an older file there stays whole.
+        dtype: That of the stored weights. "float16" and "bfloat16" halve the file. The default is the model's own.
+
+    Raises:
+        ZooError: If the model's layers were changed, the name suggests another format, or the write fails.
+
+    Example:
+        >>> zoo.save(zoo.build("resnet_cifar20", backend="paddle"), "half.safetensors", dtype="float16")
     """
     backend, built = backends.identify(model)
-    if as_path(path).suffix.lower() in set(detect.EXTENSIONS) - {".safetensors"}:
+    suffix = as_path(path).suffix.lower()
+    if suffix in formats.extensions() and suffix not in safetensors.FORMAT.extensions:
         raise ZooError(f"save writes safetensors, not what the name {path} suggests. For that, use zoo.convert.")
     with atomic(path) as partial:
         safetensors.write(partial, built.spec, stored_as(backend.get_weights(model, built.spec.graph), dtype))
 
 
 def get_weights(model: Model) -> Weights:
-    """A copy of every tensor, batch-norm statistics included, under canonical names and in canonical layouts."""
+    """Copy a model's tensors, batch-norm statistics included.
+
+    Args:
+        model: One from `build` or `load`.
+
+    Returns:
+        NumPy arrays under canonical names. Conv kernels are OIHW and dense ones (out, in), on either backend.
+
+    Raises:
+        ZooError: If the model's layers were changed after it was built.
+
+    Example:
+        >>> zoo.get_weights(zoo.build("resnet_cifar20", backend="tf"))["conv1.weight"].shape
+        (16, 3, 3, 3)
+    """
     backend, built = backends.identify(model)
     return backend.get_weights(model, built.spec.graph)
 
 
-def load_weights(model: Model, source: sources.Source) -> None:
-    """Replace all of the model's weights, and take the source's preprocessing and labels if it has them.
+def load_weights(model: Model, source: WeightsArgument) -> None:
+    """Replace all of a model's weights, and take the source's preprocessing and labels if it has them.
 
-    Raises ZooError, and leaves the model as it was, if any tensor is missing, extra or misshapen.
+    Args:
+        model: One from `build` or `load`.
+        source: A tag of that model, `name.tag`, a path, `hf:owner/repo`, a dict of arrays or a native model.
+
+    Raises:
+        ZooError: If any tensor is missing, extra or misshapen. The model then stays as it was.
+
+    Example:
+        >>> model = zoo.build("resnet_cifar32", backend="paddle")
+        >>> zoo.load_weights(model, "cifar10")
+        >>> zoo.describe(model).labels[3]
+        'cat'
     """
     backend, built = backends.identify(model)
-    checkpoint = sources.open_source(source, built.spec.name)
-    whole = built.spec if built.spec.num_classes else checkpoint.spec or built.spec
-    found = assembly.into(checkpoint, built.spec, whole, None)
-    backend.set_weights(model, found.spec.graph, found.weights)
-    backend.relabel(model, found.spec)
-
-
-def _dtype(backend: backends.Backend, wanted: object) -> str:
-    return granted(
-        structure(wanted, str, "dtype"), backend.dtypes(), f"{backend.TITLE} on this machine", "build a model"
-    )
+    loaded = resolve(make_request(parse_model(model), parse_weights(source, built.spec.name)))
+    backend.set_weights(model, loaded.spec.graph, loaded.weights)
+    backend.relabel(model, loaded.spec)
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _hand_written(entry: Entry, backend: str | None, options: dict[str, Any]) -> Model:
-    backend = backends.choose(next(iter(entry.builders)) if backend is None and len(entry.builders) == 1 else backend)
-    if backend not in entry.builders:
+def _shaping_options(
+    num_classes: object, in_channels: object, input_size: object, features_only: object
+) -> dict[str, Any]:
+    return _given(
+        num_classes=num_classes, in_channels=in_channels, input_size=input_size, features_only=features_only or None
+    )
+
+
+def _build_native(request: Request, backend_name: str | None, data_format: str | None, dtype: object) -> Model:
+    """The backend's own arguments are checked first, so that none of them waits for a download."""
+    backend = backends.load(backend_name)
+    layout = backends.pick_data_format(data_format, backend.DATA_FORMAT)
+    precision = pick_precision(backend, "build", structure(dtype, str, "dtype"))
+    loaded = resolve(request)
+    return backend.build(BuiltSpec(loaded.spec, layout), loaded.weights, request.seed, precision)
+
+
+def _build_hand_written(entry: registry.Entry, backend: str | None, options: dict[str, Any]) -> Model:
+    if backend is None and len(entry.builders) == 1:
+        (backend,) = entry.builders
+    builder = entry.builders.get(backends.choose(backend))
+    if builder is None:
         raise ZooError(f"{entry.name} is hand-written for {' and '.join(entry.builders)} alone. Use that backend.")
-    registry.check_call(entry.name, entry.builders[backend], {**entry.row, **options})
-    return entry.builders[backend](**{**entry.row, **options})
+    keywords = {**entry.row, **options}
+    registry.check_call(entry.name, builder, keywords)
+    return builder(**keywords)

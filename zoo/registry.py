@@ -1,6 +1,7 @@
-"""From a name to its family, its cfg row and a builder function for each backend."""
+"""From a name, or a file that describes a model, to its family and its cfg; and from those to a ModelSpec."""
 
 import fnmatch
+import importlib
 import inspect
 import os
 import re
@@ -9,64 +10,129 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, fields_dict
+from attrs import evolve, field, fields_dict, frozen
 
 from zoo import models
-from zoo.backends import lookup as backend
-from zoo.base.errors import ZooError, unknown
+from zoo.backends.lookup import FRAMEWORKS
+from zoo.backends.protocol import Model
+from zoo.base.errors import ZooError, prefixed, unknown
+from zoo.base.natural_order import natural_key
 from zoo.base.schema import structure
-from zoo.entry import Entry, Row, family_module
+from zoo.base.versions import check_version
 from zoo.files.paths import as_path
 from zoo.files.text import read_yaml
 from zoo.graph.adapt import Variation, feature_maps, split_options
-from zoo.graph.spec import ModelSpec, check_version
+from zoo.graph.spec import ModelSpec
 from zoo.importers import darknet_cfg
 from zoo.weights import catalog
 
-_YAML_VERSION = 1
 FAMILY = "family"  # the key that marks a YAML file as a model
+_YAML_VERSION = 1
+_BUILD_OPTIONS = ("backend", "pretrained", "weights", "data_format", "dtype", "seed")
+
+Fields = Mapping[str, Any]  # of a family, with any of the options that every model takes
+Family = Callable[[str, Fields], ModelSpec]  # takes the model's name too, and leaves those options to its caller
 
 
-def lower(name: str, *arguments: Any) -> backend.Model:
-    return backend.load(name).build(*arguments)
+@frozen
+class Entry:
+    """A model that has a name: its family, and the row of the family's table that makes it this model."""
+
+    name: str
+    row: Fields
+    family: Family | None  # None for a hand-written model
+    module: str | None = None  # of a family of ours
+    aliases: tuple[str, ...] = ()
+    presets: Mapping[str, str] = field(factory=dict)  # its recipes' presets, for from_scratch and from_weights
+    user_fields: Fields = field(factory=dict)  # the part of the row that the user gave, which no weights override
+    base: str | None = None  # the model that a YAML file varies
+    builders: Mapping[str, Callable[..., Model]] = field(factory=dict)  # of a hand-written model, by backend
+
+    @property
+    def catalog_name(self) -> str:
+        """The model whose tags it takes."""
+        return self.base or self.name
+
+    def cfg_fields(self) -> dict[str, Any]:
+        """The attrs fields of its Cfg class; none unless the family is ours."""
+        return fields_dict(_family_module(self.module).Cfg) if self.module else {}
+
+    def own_fields(self, fields: Fields) -> dict[str, Any]:
+        """Those of these fields that its Cfg class has."""
+        return {key: value for key, value in fields.items() if key in self.cfg_fields()}
+
+    @property
+    def backbone_field(self) -> str | None:
+        return next((key for key, attribute in self.cfg_fields().items() if attribute.type is ModelSpec), None)
+
+    def describe(self, /, **fields: Any) -> ModelSpec:
+        """The model with these fields in place of its row's."""
+        if self.family is None:
+            raise ZooError(
+                f"{self.name} is hand-written, so it has no Graph: it can only be listed and built. "
+                "For anything else, register a function that returns a ModelSpec."
+            )
+        fields = {**self.row, **fields}
+        variation, _ = split_options(fields, self.name)
+        return variation.apply(evolve(self.family(self.name, fields), name=self.name))
 
 
-_LOWERINGS = {name: partial(lower, name) for name in backend.FRAMEWORKS}
+def _family_module(name: str) -> Any:
+    return importlib.import_module(f"{models.__name__}.{name}")
 
 
 @cache
 def _entries() -> dict[str, Entry]:
-    return {
-        name: _of_module(table.stem, name, row, tuple(row.pop("aliases", ())))
-        for table in sorted(Path(models.__file__).parent.glob("*.yaml"))
-        for name, row in read_yaml(table).items()
-    }
+    entries = {}
+    for table in sorted(Path(models.__file__).parent.glob("*.yaml")):
+        for name, row in read_yaml(table).items():
+            aliases = tuple(row.pop("aliases", ()))
+            presets = row.pop("presets", {})
+            entries[name] = evolve(_entry_of_module(table.stem, name, row), aliases=aliases, presets=presets)
+    return entries
 
 
-def _of_module(module: str, name: str, row: Row, aliases: tuple[str, ...] = ()) -> Entry:
-    return Entry(name, row, partial(_from_module, module), _LOWERINGS, module, aliases)
+def _entry_of_module(module: str, name: str, row: Fields) -> Entry:
+    return Entry(name, row, partial(_describe_by_module, module), module)
 
 
 def own_name(name: object) -> str | None:
     """The registered name of a name or alias."""
-    found = (each.name for each in _entries().values() if name in (each.name, *each.aliases))
-    return next(found, None) if isinstance(name, str) else None
-
-
-def spellings() -> list[str]:
-    return [each for name in names() for each in (name, *_entries()[name].aliases)]
+    if not isinstance(name, str):
+        return None
+    return next((entry.name for entry in _entries().values() if name in (entry.name, *entry.aliases)), None)
 
 
 def names() -> list[str]:
     """In natural order: resnet18 before resnet101."""
-    return sorted(_entries(), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(8), name))
+    return sorted(_entries(), key=natural_key)
+
+
+def spellings() -> list[str]:
+    """Every name and alias."""
+    return [spelling for name in names() for spelling in (name, *_entries()[name].aliases)]
 
 
 def list_models(pattern: str = "*", pretrained: bool = False) -> list[str]:
-    """The registered names that match a shell-style pattern; with `pretrained`, only those that have weights."""
+    """List the registered models.
+
+    Args:
+        pattern: A shell-style pattern for a name or alias, in any letter case.
+        pretrained: Whether to list only the models that have published weights.
+
+    Returns:
+        The names, in natural order.
+
+    Raises:
+        ZooError: If the pattern is not text.
+
+    Example:
+        >>> zoo.list_models("vgg1?")
+        ['vgg11', 'vgg13', 'vgg16', 'vgg19']
+    """
     pattern = structure(pattern, str, "pattern").lower() or "*"
-    found = {own_name(each) for each in spellings() if fnmatch.fnmatchcase(each.lower(), pattern)}
-    return [name for name in names() if name in found and (not pretrained or catalog.releases(name))]
+    matching = {own_name(spelling) for spelling in spellings() if fnmatch.fnmatchcase(spelling.lower(), pattern)}
+    return [name for name in names() if name in matching and (not pretrained or catalog.releases(name))]
 
 
 def is_darknet_cfg(name: object) -> bool:
@@ -83,40 +149,51 @@ def _suffix(name: object) -> str:
 
 
 def find(name: object) -> Entry:
+    """The entry of a name, an alias, or a YAML or Darknet cfg file."""
     if is_darknet_cfg(name):
         path = as_path(name)
-        return Entry(path.name, {}, partial(_from_spec, darknet_cfg.read(path)), _LOWERINGS)
+        return Entry(path.name, {}, partial(_describe_as_is, darknet_cfg.read(path)))
     if is_description(name):
-        return _from_yaml(as_path(name))
-    if not (own := own_name(name)):
-        raise unknown("model", name, spellings())
-    return _entries()[own]
+        return _read_yaml_model(as_path(name))
+    if own := own_name(name):
+        return _entries()[own]
+    raise unknown("model", name, spellings())
 
 
-def _from_yaml(path: Path) -> Entry:
+def _read_yaml_model(path: Path) -> Entry:
     """`family` is a family of ours, or a registered model whose row the other fields override."""
-    row = structure(read_yaml(path), dict[str, Any], str(path))
-    check_version(row.pop("version", _YAML_VERSION), str(path), _YAML_VERSION)
-    modules = sorted({entry.module for entry in _entries().values() if entry.module})
-    if FAMILY not in row:
+    fields = structure(read_yaml(path), dict[str, Any], str(path))
+    check_version(fields.pop("version", _YAML_VERSION), str(path), _YAML_VERSION)
+    if FAMILY not in fields:
         raise ZooError(
             f"{path} describes no model. Give it a line such as `{FAMILY}: resnet`, and that family's fields."
         )
-    if own := own_name(family := row.pop(FAMILY)):
-        entry = evolve(_entries()[own], base=own)
+    family = fields.pop(FAMILY)
+    modules = sorted({entry.module for entry in _entries().values() if entry.module})
+    if own := own_name(family):
+        base = evolve(_entries()[own], base=own)
     elif family in modules:
-        entry = _of_module(family, family, {})
+        base = _entry_of_module(family, family, {})
     else:
         raise ZooError(f"{path}: {unknown(FAMILY, family, [*modules, *spellings()])}")
-    key = entry.backbone_field or ""
-    holder, key = (row[key], "name") if isinstance(row.get(key), dict) else (row, key)
-    if isinstance(backbone := holder.get(key), str) and not own_name(backbone):
-        holder[key] = str(path.parent / backbone) if os.path.exists(path.parent / backbone) else backbone
-    return _varied(entry, path.name, row)
+    if (key := base.backbone_field) and key in fields:
+        fields[key] = _backbone_beside(path, fields[key])
+    return _vary(base, path.name, fields)
 
 
-def _varied(base: Entry, name: str, cfg: Row) -> Entry:
-    return evolve(base, name=name, row={**base.row, **cfg}, aliases=(), stated={**base.stated, **cfg})
+def _backbone_beside(file: Path, backbone: Any) -> Any:
+    """A backbone's path starts at the folder of the file that names it."""
+    if isinstance(backbone, dict) and "name" in backbone:
+        return backbone | {"name": _backbone_beside(file, backbone["name"])}
+    if isinstance(backbone, str) and not own_name(backbone) and os.path.exists(file.parent / backbone):
+        return str(file.parent / backbone)
+    return backbone
+
+
+def _vary(base: Entry, name: str, fields: Fields) -> Entry:
+    """A variant takes no alias or preset of its base: those belong to the published model."""
+    row = {**base.row, **fields}
+    return evolve(base, name=name, row=row, aliases=(), presets={}, user_fields={**base.user_fields, **fields})
 
 
 def register(
@@ -124,14 +201,24 @@ def register(
     base: str | Callable[..., ModelSpec] | None = None,
     /,
     *,
-    builders: Mapping[str, Callable[..., backend.Model]] | None = None,
+    builders: Mapping[str, Callable[..., Model]] | None = None,
     **cfg: Any,
 ) -> None:
-    """Add a model under a new name, with `cfg` as its defaults.
+    """Add a model under a new name, for this process.
 
-    `base` is a registered model to vary, or a function that takes the cfg as keywords and returns a ModelSpec.
-    In its place, `builders` maps backends to functions that return a hand-written native model.
-    Raises ZooError if the name is taken or the cfg does not describe a model.
+    Args:
+        name: The new name, of letters, digits, _ and -.
+        base: A registered model to vary, or a function that takes the cfg as keywords and returns a ModelSpec.
+        builders: In place of `base`, a function for each backend that returns a hand-written native model.
+        **cfg: The model's defaults.
+
+    Raises:
+        ZooError: If the name is taken, or the cfg does not describe a model.
+
+    Example:
+        >>> zoo.register("resnet26", "resnet50", stages=[2, 2, 2, 2])
+        >>> zoo.describe("resnet26").num_params
+        15995176
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
         raise ZooError(f"cannot register {name!r}: a name is made of letters, digits, _ and -. A dot starts a tag.")
@@ -140,21 +227,26 @@ def register(
     if (base is None) == (builders is None):
         raise ZooError(f"to register {name}, give one of: a model to vary, a function for its ModelSpec, or builders.")
     if builders is not None:
-        if not isinstance(builders, Mapping) or not builders or not all(map(callable, builders.values())):
-            raise ZooError(f'the builders of {name} must map backends to functions: {{"paddle": make_layer}}.')
-        if strangers := set(builders) - set(backend.FRAMEWORKS):
-            raise unknown("backend", strangers.pop(), backend.FRAMEWORKS)
-        entry = Entry(name, cfg, None, dict(builders))
+        _check_builders(name, builders)
+        entry = Entry(name, cfg, None, builders=dict(builders))
     elif callable(base):
-        entry = Entry(name, cfg, partial(_from_function, base), _LOWERINGS, stated=cfg)
+        entry = Entry(name, cfg, partial(_describe_by_function, base), user_fields=cfg)
     else:
-        entry = _varied(find(base), name, cfg)
+        entry = _vary(find(base), name, cfg)
     if entry.family is not None:
-        entry.describe()
+        entry.describe()  # so that a bad cfg is refused now, and not at its first use
     _entries()[name] = entry
 
 
-def check_call(name: str, function: Callable[..., object], options: Row) -> None:
+def _check_builders(name: str, builders: object) -> None:
+    if not isinstance(builders, Mapping) or not builders or not all(map(callable, builders.values())):
+        raise ZooError(f'the builders of {name} must map backends to functions: {{"paddle": make_layer}}.')
+    for backend in builders:
+        if backend not in FRAMEWORKS:
+            raise unknown("backend", backend, FRAMEWORKS)
+
+
+def check_call(name: str, function: Callable[..., object], options: Fields) -> None:
     """Raise ZooError unless a user's function takes exactly these keywords."""
     signature = inspect.signature(function)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
@@ -165,52 +257,65 @@ def check_call(name: str, function: Callable[..., object], options: Row) -> None
         raise ZooError(f"{name}: {error}. Pass it as an option, or register a default for it.") from None
 
 
-def _check_known(name: str, options: Row, known: list[str]) -> None:
-    for key in options:
-        if key in _BUILD_OPTIONS and key not in known:
+def _check_known(name: str, options: Fields, known: list[str]) -> None:
+    for key in (key for key in options if key not in known):
+        if key in _BUILD_OPTIONS:
             raise ZooError(f"{name}: unknown option {key!r}. It cannot be part of this model's description.")
-        if key not in known:
-            raise ZooError(f"{name}: {unknown('option', key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])}")
+        raise ZooError(f"{name}: {unknown('option', key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])}")
 
 
-_BUILD_OPTIONS = ("backend", "pretrained", "weights", "data_format", "dtype", "seed")
+def split_backbone(backbone: object) -> tuple[object, dict[str, Any]]:
+    """A backbone is given as a model, or as a mapping of `name` and that model's fields."""
+    if not isinstance(backbone, Mapping):
+        return backbone, {}
+    fields = structure(backbone, dict[str, Any], "backbone")
+    return fields.pop("name", None), fields
 
 
-def _from_module(module_name: str, name: str, row: Row) -> ModelSpec:
-    module = family_module(module_name)
-    variation, cfg = split_options(row, name)
-    fields = fields_dict(module.Cfg)
-    _check_known(name, cfg, list(fields))
-    for key, value in cfg.items():
-        if fields[key].type is ModelSpec:
-            cfg[key] = feature_maps(_backbone(value))
-    return variation.apply(evolve(module.describe(structure(cfg, module.Cfg, name)), name=name))
-
-
-def _backbone(value: object) -> ModelSpec:
-    if isinstance(value, Mapping):
-        fields = structure(value, dict[str, Any], "backbone")
-        name = fields.pop("name", None)
-    elif isinstance(value, ModelSpec):
-        return value
-    else:
-        name, fields = value, {}
-    if (entry := find(name)).backbone_field:
+def check_is_backbone(entry: Entry) -> None:
+    if entry.backbone_field:
         raise ZooError(f"{entry.name} stands on a backbone, and cannot be one. Name a classifier.")
+
+
+def _describe_backbone(backbone: object) -> ModelSpec:
+    if isinstance(backbone, ModelSpec):
+        return backbone
+    name, fields = split_backbone(backbone)
+    entry = find(name)
+    check_is_backbone(entry)
     return entry.describe(**fields)
 
 
-def _from_spec(spec: ModelSpec, name: str, row: Row) -> ModelSpec:
-    variation, cfg = split_options(row, name)
-    _check_known(name, cfg, [])
-    return variation.apply(spec)
+def _family_fields(fields: Fields) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key not in fields_dict(Variation)}
 
 
-def _from_function(function: Callable[..., ModelSpec], name: str, row: Row) -> ModelSpec:
-    variation, cfg = split_options(row, name)
-    cfg |= {key: row[key] for key in inspect.signature(function).parameters if key in row}
-    check_call(name, function, cfg)
-    spec = function(**cfg)
+def _describe_by_module(module_name: str, name: str, fields: Fields) -> ModelSpec:
+    module = _family_module(module_name)
+    attributes = fields_dict(module.Cfg)
+    values = _family_fields(fields)
+    _check_known(name, values, list(attributes))
+    for key in (key for key in values if attributes[key].type is ModelSpec):
+        with prefixed(name):
+            values[key] = feature_maps(_describe_backbone(values[key]))
+    cfg = structure(values, module.Cfg, name)
+    with prefixed(name):
+        spec: ModelSpec = module.describe(cfg)
+    return spec
+
+
+def _describe_as_is(spec: ModelSpec, name: str, fields: Fields) -> ModelSpec:
+    _check_known(name, _family_fields(fields), [])
+    return spec
+
+
+def _describe_by_function(function: Callable[..., ModelSpec], name: str, fields: Fields) -> ModelSpec:
+    """The function may take an option such as num_classes itself."""
+    taken = {key: fields[key] for key in inspect.signature(function).parameters if key in fields}
+    keywords = _family_fields(fields) | taken
+    check_call(name, function, keywords)
+    with prefixed(name):
+        spec = function(**keywords)
     if not isinstance(spec, ModelSpec):
         raise ZooError(f"the function of {name} returned a {type(spec).__name__}. Return a zoo.ModelSpec.")
-    return variation.apply(spec)
+    return spec

@@ -7,9 +7,10 @@ from PIL import Image
 import zoo
 from zoo.data.augmentation import Augmentation
 from zoo.data.preprocessing import Frame
-from zoo.tasks.detection import task as detection
 from zoo.tasks.detection.average_precision import average_precision
-from zoo.tasks.detection.task import open_splits
+from zoo.tasks.detection.task import DetectionTask
+
+open_splits = DetectionTask.open_splits
 
 CAT = [0.1, 0.2, 0.5, 0.8]  # of a picture of 100x50: the pixels 10 to 50 across, and 10 to 40 down
 LINE = "1 0.3 0.5 0.4 0.6\n"

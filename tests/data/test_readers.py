@@ -8,7 +8,9 @@ from scipy.io import savemat
 import zoo
 from zoo.data.dataset import hold_out
 from zoo.data.labels import of_names
-from zoo.tasks.classification import open_splits
+from zoo.tasks.classification import ClassificationTask
+
+open_splits = ClassificationTask.open_splits
 
 
 def listing(dataset):

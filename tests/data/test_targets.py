@@ -5,7 +5,9 @@ import pytest
 
 import zoo
 from tests import support
-from zoo.tasks.regression import open_splits, suits
+from zoo.tasks.regression import RegressionTask
+
+open_splits = RegressionTask.open_splits
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +21,7 @@ def test_records_are_read_without_tensorflow(records):
     dataset = open_splits(path.parent, 0)["val"]
     assert np.array_equal(list(dataset.targets()), labels)
     assert np.array_equal([dataset[index].picture for index in range(9)], images)
-    code = f"import sys; from zoo.tasks.regression import open_splits as o; o({str(path)!r}, 0)['val'][0].picture"
+    code = f"import sys; from zoo.tasks.regression import RegressionTask as T; T.open_splits({str(path)!r}, 0)['val'][0].picture"
     assert support.python("-c", code + "; print('tensorflow' in sys.modules)").stdout == "False\n"
 
 
@@ -81,7 +83,7 @@ def test_an_unclear_number_is_refused(text, message, tmp_path):
 )
 def test_whole_numbers_may_be_classes(text, only, tmp_path):
     (tmp_path / "a.csv").write_text(text)
-    assert suits(tmp_path / "a.csv") == only
+    assert RegressionTask.claims(tmp_path / "a.csv") == only
 
 
 def test_a_files_name_decides_its_split_and_strangers_are_passed_over(records, tmp_path):

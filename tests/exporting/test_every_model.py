@@ -11,8 +11,9 @@ from tests.exporting.test_export import TARGETS
 from tests.models.test_registry_wide import SMALL
 from zoo.base.arrays import difference
 from zoo.base.process import cpu_has_bfloat16
-from zoo.exporting.export import TOLERANCES
-from zoo.loading import snapshot
+from zoo.exporting.check import TOLERANCES
+from zoo.loading.reference import parse_model
+from zoo.loading.resolve import load_to_run
 
 PRECISIONS = ["float32", "bfloat16"][: 1 + cpu_has_bfloat16()]
 
@@ -32,7 +33,7 @@ CASES += [pytest.param(name, lighter(name), id=name, marks=pytest.mark.exhaustiv
 
 @pytest.mark.parametrize(("name", "options"), CASES)
 def test_engines_and_formats(name, options, tmp_path):
-    found = snapshot.or_lively(name, options)
+    found = load_to_run(parse_model(name), "random", options)
     batch, gaps = support.noise(found.spec), {}
     expected = support.outputs(zoo.build(name, "paddle", weights=found.weights, **options), batch)
     for precision in PRECISIONS:

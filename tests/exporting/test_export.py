@@ -9,7 +9,6 @@ import pytest
 import zoo
 from tests import support
 from tests.support import assert_parity
-from zoo.tasks.detection import yolo_boxes
 
 TARGETS = {"savedmodel": "m", "keras": "m.keras", "litert": "m.tflite", "paddle": "m", "onnx": "m.onnx"}
 # Each runs the export at `path` on `x` with its framework's own calls.
@@ -58,9 +57,7 @@ def test_a_detector_can_decode(name, tmp_path):
         import onnxruntime
 
         batch = support.noise(zoo.describe(model), 1)
-        expected = yolo_boxes.decode(
-            zoo.describe(model), [each[0].transpose(1, 2, 0) for each in support.outputs(model, batch)]
-        )
+        expected = support.decode_boxes(zoo.describe(model), support.outputs(model, batch))
         assert_parity(
             [each[0] for each in onnxruntime.InferenceSession(done.target).run(None, {"input": batch})], list(expected)
         )
@@ -82,7 +79,7 @@ def test_16_bits(saved, name, precision, tmp_path):
 
 def test_a_wrong_export_leaves_the_target_alone(saved, cli, tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("older")
-    monkeypatch.setitem(zoo.backends.lookup.optional("zoo.onnx.ops", "", "")._ACTIVATIONS, "relu", "Elu")
+    monkeypatch.setitem(zoo.backends.lookup.import_optional("zoo.onnx.ops", "", "")._ACTIVATIONS, "relu", "Elu")
     code, _, err = cli("export", saved, tmp_path / "m.onnx")
     assert (code, "differs from the model" in err) == (1, True)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("m.onnx", "older")]

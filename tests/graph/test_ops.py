@@ -11,8 +11,10 @@ from zoo.base.arrays import difference
 from zoo.graph import ops
 from zoo.graph.initializers import lively_weights
 from zoo.graph.optimize import for_inference
-from zoo.graph.spec import BuiltSpec, FeatureMaps
-from zoo.loading.resolve import Assembly
+from zoo.graph.spec import BuiltSpec
+from zoo.graph.task_records import FeatureMaps
+from zoo.graph.values import ONES
+from zoo.loading.reference import Loaded
 
 FUNCTIONS = get_args(ops.Function)
 ON_MAPS = [
@@ -42,7 +44,7 @@ ON_MAPS = [
     ops.LayerNorm(1e-3),
     ops.Dense(4),
     ops.Dense(6, bias=False),
-    ops.Scale(ops.ONES),
+    ops.Scale(ONES),
     ops.Pad((1, 2, 3, 0)),
     ops.Pad(channels=(1, 2)),
     ops.Upsample((2, 3)),
@@ -60,9 +62,9 @@ def every_op(size, flatten):
     values += [vector, gate, g.apply(ops.Multiply(), g.input, gate), g.add(g.input, gate, g.input)]
     values += [g.concat(g.input, g.relu(g.input)), g.concat(vector, g.relu(vector)), g.apply(ops.L2Normalize(), vector)]
     values += [g.batch_norm("norm1d", vector), g.activation(vector, "softmax")]
-    values += [g.layer_norm("layer_norm1d", vector), g.apply(ops.Scale(ops.ONES), g.dense("scaled", g.input, 5))]
+    values += [g.layer_norm("layer_norm1d", vector), g.apply(ops.Scale(ONES), g.dense("scaled", g.input, 5))]
     if flatten:
-        tokens = g.apply(ops.Position(ops.ONES), g.apply(ops.ClassToken(ops.ONES), g.input))
+        tokens = g.apply(ops.Position(ONES), g.apply(ops.ClassToken(ONES), g.input))
         mixed = g.apply(ops.Attention(2), g.dense("qkv", g.layer_norm("token_norm", tokens), 18))
         values += [tokens, mixed, g.apply(ops.FirstToken(), mixed), g.apply(ops.Grid(), g.input, g.add(tokens, mixed))]
     # Engines fuse an activation into the layer before it.
@@ -106,10 +108,10 @@ def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_each_op_is_near_numpy_in_16_bits(backend, precision):
-    if precision not in backends.load(backend).inference_precisions():
+    if precision not in backends.load(backend).precisions("predict"):
         pytest.skip(f"this CPU has no {precision}")
     spec, weights = every_op((8, 11), False)
-    predictor = zoo.Predictor(Assembly(spec, weights, []), backend=backend, data_format="NCHW", precision=precision)
+    predictor = zoo.Predictor(Loaded(spec, weights), backend=backend, data_format="NCHW", precision=precision)
     batch = batch_of((8, 11))
     # An op such as softsign passes on the rounding of an input that is far larger than its output.
     sources = tuple(spec.graph[name].inputs[0] for name in spec.graph.outputs)
@@ -125,7 +127,7 @@ def test_each_op_is_near_numpy_in_16_bits(backend, precision):
 
 def test_each_op_equals_numpy_on_openvino_at_any_size():
     spec, weights = every_op((8, 11), False)
-    predictor = zoo.Predictor(Assembly(spec, weights, []), engine="openvino", data_format="NCHW")
+    predictor = zoo.Predictor(Loaded(spec, weights), engine="openvino", data_format="NCHW")
     for size in ((8, 11), (13, 6), (9, 9), (10, 7), (7, 10)):  # the last two share a model with free sizes
         assert not wrong_ops(spec.graph, weights, batch_of(size), predictor.run(batch_of(size)))
 
@@ -134,13 +136,13 @@ def test_each_op_equals_numpy_on_openvino_at_any_size():
 def test_each_op_exports(target, layout, tmp_path):
     spec, weights = every_op((8, 11), target == "m.tflite" or (target, layout) == ("m.onnx", "NHWC"))
     kind = None if "." in target else target
-    assert zoo.export(Assembly(spec, weights, []), tmp_path / target, kind, data_format=layout).difference < 1e-4
+    assert zoo.export(Loaded(spec, weights), tmp_path / target, kind, data_format=layout).difference < 1e-4
 
 
 @pytest.mark.parametrize("how", [{"backend": "tf"}, {"backend": "paddle"}, {"engine": "openvino"}], ids=str)
 def test_ops_that_fix_the_size_equal_numpy_on_the_tuned_path(how):
     spec, weights = every_op((8, 11), True)
-    predictor = zoo.Predictor(Assembly(spec, weights, []), data_format="NCHW", **how)
+    predictor = zoo.Predictor(Loaded(spec, weights), data_format="NCHW", **how)
     assert not wrong_ops(spec.graph, weights, batch_of((8, 11)), predictor.run(batch_of((8, 11))))
 
 
@@ -150,7 +152,7 @@ def test_stochastic_depth_drops_whole_examples_and_scales_the_others(backend, la
     model, ones = backends.load(backend).build(BuiltSpec(spec, layout), {}), np.ones((2000, 3, 3, 3), np.float32)
     if backend == "paddle":
         model.train()
-    result = model(ones, training=True) if backend == "tf" else model(zoo.paddle.arrays.tensor(ones))[0]
+    result = model(ones, training=True) if backend == "tf" else model(zoo.paddle.tensor_ops.tensor(ones))[0]
     rows = np.asarray(result).reshape(2000, -1)
     assert (rows == rows[:, :1]).all()
     assert np.unique(rows) == pytest.approx([0, 4 / 3])
@@ -190,8 +192,8 @@ def test_passes_for_inference_keep_the_outputs():
         (lambda g: g.conv("a", g.conv("a", g.input, 4, 3), 4, 3), "'a' must be unique"),
         (lambda g: g.conv("a/b", g.input, 4, 3), "letters, digits"),
         (lambda g: g.conv("a", g.global_pool(g.input), 4, 1), "layer a takes a map"),
-        (lambda g: g.apply(ops.Attention(2), g.apply(ops.ClassToken(ops.ONES), g.input)), "values of 2 heads"),
-        (lambda g: g.batch_norm("a", g.apply(ops.ClassToken(ops.ONES), g.input)), "takes a vector or a map"),
+        (lambda g: g.apply(ops.Attention(2), g.apply(ops.ClassToken(ONES), g.input)), "values of 2 heads"),
+        (lambda g: g.batch_norm("a", g.apply(ops.ClassToken(ONES), g.input)), "takes a vector or a map"),
         (lambda g: g.add(g.input, g.conv("a", g.input, 4, 3)), "layer add cannot join"),
         (lambda g: g.conv("a", g.input, 4, 3, groups=2), "into 2 groups"),
         (lambda g: g.conv("a", g.input, 0, 3), "filters must be at least 1"),

@@ -8,10 +8,9 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import assert_parity, outputs
+from tests.support import assert_parity, decode_boxes, outputs
 from zoo.data.preprocessing import preprocess
 from zoo.graph.initializers import lively_weights
-from zoo.tasks.detection import yolo_boxes
 
 
 def opencv(cfg, weights, batch):
@@ -99,7 +98,7 @@ def test_the_registrys_detectors_equal_opencv_on_the_official_cfg(data, name, cf
     for model, backend in ((name, "tf"), (name, "paddle"), (cfg, "paddle")):
         assert_parity(outputs(zoo.build(model, backend, weights=file), batch), maps)
     assert (zoo.describe(cfg).task, zoo.describe(cfg).input_size) == (spec.task, spec.input_size)
-    corners, _ = yolo_boxes.decode(spec, [each[0].transpose(1, 2, 0) for each in maps])
+    corners, _ = decode_boxes(zoo.describe(name, input_size=(96, 160)), maps)
     sane = rows[:, 2:4].max(1) < 10
     assert sane.sum() > 50
     theirs = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]) * (160, 96, 160, 96)
@@ -124,7 +123,7 @@ def test_rarer_options_equal_opencv(tmp_path):
     batch = np.random.default_rng(0).random((1, 3, 32, 64), np.float32)
     maps, rows = opencv(plain, tmp_path / "m.weights", batch)
     assert_parity(outputs(zoo.build(cfg, "paddle", weights=tmp_path / "m.weights"), batch), maps)
-    corners, _ = yolo_boxes.decode(spec, [maps[0][0].transpose(1, 2, 0)])
+    corners, _ = decode_boxes(spec, maps)
     np.testing.assert_allclose((corners[:, :2] + corners[:, 2:]) / 2, rows[:, :2] * (64, 32), atol=1e-3)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 import zoo
-from zoo.tasks.protocol import Prediction
+from zoo.tasks.results import Prediction
 
 
 def test_a_label_moves_out_of_a_better_ones_way():

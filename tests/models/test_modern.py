@@ -11,7 +11,7 @@ from tests.support import assert_parity, assert_same_weights, lively, outputs
 from zoo.graph import ops
 from zoo.graph.initializers import lively_weights
 from zoo.training import state as states
-from zoo.training.preparation import decay_by_tensor
+from zoo.training.trained_tensors import select_tensors
 from zoo.weights.fitting import adapt_positions
 
 VIT, CONVNEXT = "vit_tiny_patch16_224", "convnext_tiny"
@@ -171,4 +171,4 @@ def test_a_headless_vit_is_fine_tuned_gently_with_any_optimizer(colours, tmp_pat
     run = zoo.train(tmp_path / "m.safetensors", out=tmp_path / "run", backend="paddle", **how)
     spec, recipe = zoo.describe(run.last), states.load(tmp_path / "run/checkpoint.safetensors").progress.recipe
     assert (spec.labels, recipe.learning_rate) == (("blue", "green", "red"), pytest.approx(1e-4))
-    assert {name: rate for name, rate in decay_by_tensor(recipe, spec).items() if rate} == {"pos_embed": 0.1}
+    assert {name: rate for name, rate in select_tensors(recipe, spec.graph).decay.items() if rate} == {"pos_embed": 0.1}

@@ -10,7 +10,7 @@ CLASSES = 4
 
 
 def case(size, count, mixup, seed=0):
-    """Overrides in NCHW, with some predictions near a box; and boxes, of which two share a slot and one is padding."""
+    """Maps in NCHW, with some predictions near a box; and boxes, of which two share a slot and one is padding."""
     rng = np.random.default_rng(seed)
     maps = [
         rng.normal(0, 0.7, (2, len(a) * 9, size[0] // s, size[1] // s)) for a, s in zip(ANCHORS, (32, 16), strict=True)

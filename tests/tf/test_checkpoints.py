@@ -5,8 +5,8 @@ import tensorflow as tf
 
 import zoo
 from tests.oracle import noise
-from tests.support import TINY, assert_parity, assert_same_weights, outputs, tiny
-from zoo.loading.sources import averaged, open_file
+from tests.support import TINY, assert_parity, assert_same_weights, open_file, outputs, tiny
+from zoo.loading.sources import averaged
 
 v1 = tf.compat.v1
 

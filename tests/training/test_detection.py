@@ -4,7 +4,7 @@ from PIL import Image
 
 import zoo
 from tests import support
-from zoo.training.recipe import complete
+from zoo.training.defaults import complete_recipe
 
 SMALL = {"width": 4, "input_size": 64, "anchors": [[[30, 30]], [[14, 14]]]}
 
@@ -60,10 +60,11 @@ def test_the_classic_recipe_takes_the_same_steps_everywhere(squares, name, field
 
 
 def test_the_classic_recipe(squares):
-    recipe = complete({"model": "yolov3", "data": str(squares)})
-    assert (recipe.optimizer, recipe.momentum, recipe.decay, recipe.weight_decay) == ("sgd", 0.9, "l2", 0.0005)
-    assert [recipe.curve(1000).rate(step) for step in (799, 800, 900)] == pytest.approx([1e-3, 1e-4, 1e-5])
-    assert (recipe.mixes(919, 1000), recipe.mixes(920, 1000)) == (True, False)
+    recipe = complete_recipe({"model": "yolov3", "data": str(squares)})
+    settings = recipe.optimizer
+    assert (settings.optimizer, settings.momentum, settings.decay, settings.weight_decay) == ("sgd", 0.9, "l2", 0.0005)
+    assert [recipe.schedule.curve(1000).rate(step) for step in (799, 800, 900)] == pytest.approx([1e-3, 1e-4, 1e-5])
+    assert (recipe.augmentation.mixes(919, 1000), recipe.augmentation.mixes(920, 1000)) == (True, False)
 
 
 def test_new_classes_reset_only_the_heads(squares, tmp_path):

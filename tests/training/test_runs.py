@@ -10,7 +10,7 @@ from PIL import Image
 
 import zoo
 from zoo.training import state as states
-from zoo.training.recipe import complete
+from zoo.training.defaults import complete_recipe
 
 SMALL = ["--backend", "paddle", "--set", "depth=8", "--set", "width=4", "--set", "input_size=8", "--set", "mode=eager"]
 
@@ -116,9 +116,9 @@ def test_a_failed_validation_keeps_the_training(recipe, tmp_path, monkeypatch):
 
 
 def test_alexnets_recipe(colours):
-    recipe = complete({"model": "alexnet", "data": str(colours)})
-    assert (recipe.momentum, recipe.learning_rate, recipe.average) == (0.9, 0.001, 0.9)
-    assert recipe.weight_decay == {"*": 0.0005, zoo.describe("alexnet").graph.heads[0]: 0}
+    recipe = complete_recipe({"model": "alexnet", "data": str(colours)})
+    assert (recipe.optimizer.momentum, recipe.schedule.learning_rate, recipe.optimizer.average) == (0.9, 0.001, 0.9)
+    assert recipe.optimizer.weight_decay == {"*": 0.0005, zoo.describe("alexnet").graph.heads[0]: 0}
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ import zoo
 from tests import support
 from zoo.training import state as states
 from zoo.training.batches import Batches
+from zoo.training.defaults import complete_recipe
 from zoo.training.preparation import start
-from zoo.training.recipe import complete
 
 
 def tensors(folder):
@@ -61,9 +61,9 @@ def test_the_loop_equals_paddles_own_optimizer(recipe, tmp_path):
 
     fields = recipe | {"head_rate": 1, "average": None, "label_smoothing": 0}
     losses = zoo.train(fields, out=tmp_path, backend="tf", mode="graph").losses
-    plan = start(complete(fields), 1)
+    plan = start(complete_recipe(fields), 1)
     batches, model = (
-        Batches(plan.train, plan.state.spec, plan.state.progress.recipe, "NCHW"),
+        Batches(plan.train, plan.task, plan.state.progress.recipe, plan.sizes, "NCHW"),
         zoo.load(recipe["model"], "paddle"),
     )
     groups = [
@@ -72,7 +72,8 @@ def test_the_loop_equals_paddles_own_optimizer(recipe, tmp_path):
     ]
     optimizer = paddle.optimizer.Momentum(0.0, 0.9, groups)
     for step, rate in enumerate([0, 0.01 / 3, 0.02 / 3, *[0.01] * 4, *[0.001] * 3]):
-        ((images, targets, _),) = batches.of_step(step)
+        (batch,) = batches.of_step(step)
+        images, targets = batch.images, batch.targets["probabilities"]
         loss = paddle.nn.functional.cross_entropy(
             model(paddle.to_tensor(images)), paddle.to_tensor(targets), soft_label=True
         )
@@ -154,7 +155,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_state(recipe, tmp_path):
 def test_bfloat16_is_refused_or_used(recipe, tmp_path, monkeypatch):
     with pytest.raises(zoo.ZooError, match="cannot train in bfloat16"):
         zoo.train(recipe, out=tmp_path / "no", backend="paddle", precision="bfloat16")
-    monkeypatch.setattr("zoo.tf.step.has_bfloat16", lambda: True)  # without it, TensorFlow emulates
+    monkeypatch.setattr("zoo.tf.runtime.has_bfloat16", lambda: True)  # without it, TensorFlow emulates
     exact = zoo.train(recipe, out=tmp_path / "a", backend="paddle", precision="auto", max_steps=3).losses
     rough = zoo.train(recipe, out=tmp_path / "b", backend="tf", precision="auto", max_steps=3).losses
     assert 1e-5 < np.abs(np.subtract(rough, exact)).max() < 0.05

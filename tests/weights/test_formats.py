@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 
 import zoo
 from tests.oracle import noise
-from tests.support import ROOT, TINY, assert_same_weights, python, tiny
+from tests.support import ROOT, TINY, assert_same_weights, open_file, python, tiny
 from zoo.graph.adapt import feature_maps
 from zoo.graph.initializers import lively_weights
-from zoo.loading.sources import averaged, open_file
+from zoo.loading.sources import averaged
 
 WRITABLE = [".safetensors", ".keras", ".pdparams", ".tar", ".tar.gz", ".weights", ".npz"]
 MODELS = {
@@ -62,9 +62,9 @@ def test_bfloat16_opens_where_nothing_has_taught_it_to_numpy(name, tmp_path):
         import keras
 
         keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, dtype="bfloat16")]).save_weights(tmp_path / name)
-    code = """import sys, zoo.cli.main, zoo.sources
+    code = """import sys, zoo.cli.main, zoo.loading.formats, pathlib
 assert "ml_dtypes" not in sys.modules  # which would cost every command a second
-print(*(each.dtype for each in zoo.sources.open_file(sys.argv[1]).tensors.values()))"""
+print(*(each.dtype for each in zoo.loading.formats.read_file(pathlib.Path(sys.argv[1])).tensors.values()))"""
     assert "bfloat16" in python("-c", code, tmp_path / name).stdout
 
 

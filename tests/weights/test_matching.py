@@ -6,9 +6,8 @@ import pytest
 import zoo
 from tests import support
 from tests.oracle import noise
-from tests.support import TINY, assert_parity, assert_same_weights, outputs
+from tests.support import TINY, assert_parity, assert_same_weights, open_file, outputs
 from zoo.graph.initializers import lively_weights
-from zoo.loading.sources import open_file
 
 RESNET = {"stages": [2, 11], "width": 4, "stride_on": "3x3"}
 LEAVES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}

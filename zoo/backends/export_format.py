@@ -1,19 +1,23 @@
 """What an export holds, and what a format must offer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from attrs import frozen
 
-from zoo.base.arrays import Array, DataFormat, Weights, in_layout
+from zoo.backends.protocol import Offer, Runner
+from zoo.base.arrays import AXES_INTO, DataFormat, Weights, in_layout
 from zoo.base.tensor_ops import Arithmetic, Postprocess, Tensor
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import ValueType
 
-Runner = Callable[[Array], list[Array]]
+FreeShape = tuple[int | None, ...]  # less the batch; None for a free axis
 
 
 @frozen(eq=False)
 class Artifact:
+    """A model as it is to be exported. `data_format` is the layout of its input, and of the maps among its outputs."""
+
     spec: ModelSpec
     weights: Weights
     data_format: DataFormat
@@ -24,43 +28,51 @@ class Artifact:
     @property
     def size(self) -> tuple[int, int] | None:
         """The input's height and width, unless they are free."""
-        return None if self.free_size and not (self.postprocess or self.spec.graph.fixed_size) else self.spec.input_size
-
-    def wrap_model(
-        self, xp: Arithmetic, model: Callable[[Tensor], list[Tensor]], inner: DataFormat, x: Tensor
-    ) -> list[Tensor]:
-        """The export's outputs, from a model that computes in the layout `inner`."""
-        axes, graph = {"NCHW": [0, 3, 1, 2], "NHWC": [0, 2, 3, 1]}, self.spec.graph
-        outer: DataFormat = "NHWC" if self.postprocess else self.data_format
-        outputs = model(x if inner == self.data_format else xp.transpose(x, axes[inner]))
-        outputs = [
-            xp.transpose(each, axes[outer]) if inner != outer and len(graph.shapes[name]) == 3 else each
-            for name, each in zip(graph.outputs, outputs, strict=True)
-        ]
-        return self.postprocess.compute(xp, outputs) if self.postprocess else outputs
+        if self.free_size and self.postprocess is None and not self.spec.graph.fixed_size:
+            return None
+        return self.spec.input_size
 
     @property
-    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
-        """Names, and shapes less the batch."""
+    def input_shape(self) -> FreeShape:
+        height, width = self.size or (None, None)
+        return in_layout(self.data_format, self.spec.in_channels, height, width)
+
+    @property
+    def outputs(self) -> dict[str, FreeShape]:
+        """The shape of each output, by name."""
         if self.postprocess:
-            return self.postprocess.outputs
-        shapes = [self.spec.graph.shapes[name] for name in self.spec.graph.outputs]
-        names = [f"output_{index}" for index in range(len(shapes))] if self.spec.returns_list else ["output"]
-        return {
-            name: in_layout(self.data_format, shape[0], *shape[1:] if self.size else (None, None))
-            if len(shape) == 3
-            else shape[::-1]
-            for name, shape in zip(names, shapes, strict=True)
-        }
+            return dict(self.postprocess.outputs)
+        return dict(zip(self.spec.output_names, map(self._shape_of, self.spec.graph.output_types), strict=True))
+
+    def wrap_model(
+        self, xp: Arithmetic, model: Callable[[Tensor], list[Tensor]], model_format: DataFormat, x: Tensor
+    ) -> list[Tensor]:
+        """The export's outputs, from a model that computes in the layout `model_format`."""
+        if model_format != self.data_format:
+            x = xp.transpose(x, AXES_INTO[model_format])
+        outputs = model(x)
+        output_format = "NHWC" if self.postprocess else self.data_format
+        if model_format != output_format:
+            outputs = [
+                xp.transpose(output, AXES_INTO[output_format]) if value.kind == "map" else output
+                for output, value in zip(outputs, self.spec.graph.output_types, strict=True)
+            ]
+        return self.postprocess.compute(xp, outputs) if self.postprocess else outputs
+
+    def _shape_of(self, value: ValueType) -> FreeShape:
+        if value.kind != "map":
+            return *value.shape[1:], value.channels
+        height, width = value.shape[1:] if self.size else (None, None)
+        return in_layout(self.data_format, value.channels, height, width)
 
 
 @frozen
-class Format:
-    """An export format. The `export` module of a package has its own, in FORMATS."""
+class ExportFormat:
+    """The `export` module of a package lists its own, in FORMATS."""
 
     write: Callable[[Path, Artifact], None]
     open: Callable[[Path, Artifact], Runner]
-    DATA_FORMAT: DataFormat
-    precisions: dict[str, str]  # each with what a user must know of it, if anything
+    data_format: DataFormat  # its habit
+    precisions: Offer
     trainable: bool = False  # if not, it gets the graph that is optimized for inference
     free_size: bool = True

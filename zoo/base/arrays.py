@@ -1,6 +1,7 @@
 """The conventions for arrays: canonical weights, and the two layouts of a batch."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ DataFormat = Literal["NCHW", "NHWC"]
 T = TypeVar("T")
 
 PARITY = 1e-4
+AXES_INTO = {"NCHW": [0, 3, 1, 2], "NHWC": [0, 2, 3, 1]}  # the transpose of a batch of maps from the other layout
 _LARGEST_BFLOAT16 = (2 - 2.0**-7) * 2.0**127
 
 
@@ -25,10 +27,8 @@ def channel_axis(data_format: DataFormat) -> int:
 
 
 def relayout(batch: Array, source: DataFormat, target: DataFormat) -> Array:
-    """A view of a batch of maps in another layout. Vectors pass unchanged."""
-    if source == target or batch.ndim != 4:
-        return batch
-    return batch.transpose((0, 3, 1, 2) if target == "NCHW" else (0, 2, 3, 1))
+    """A view of a batch of maps in another layout."""
+    return batch if source == target else batch.transpose(AXES_INTO[target])
 
 
 def difference(actual: Array, expected: Array) -> float:
@@ -40,6 +40,11 @@ def difference(actual: Array, expected: Array) -> float:
     if not math.isfinite(gap) or (gap and not scale):
         return math.inf
     return gap / scale if gap else 0.0
+
+
+def largest_difference(actual: Iterable[Array], expected: Iterable[Array]) -> float:
+    """The largest `difference` among pairs of arrays, each held to its own scale."""
+    return max(map(difference, actual, expected))
 
 
 def in_float32(weights: Weights) -> Weights:

@@ -1,7 +1,8 @@
 """The errors that a user's input can cause, and the phrases that they share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class ZooError(Exception):
@@ -14,6 +15,15 @@ class CheckFailed(ZooError):
 
 class Misfit(ZooError):
     """Weights are for other layers than the model's, so another value of one of its fields may fit."""
+
+
+@contextmanager
+def prefixed(subject: object, kind: type[ZooError] = ZooError) -> Iterator[None]:
+    """Put a model's or file's name before the errors of code that does not know it. They keep their class."""
+    try:
+        yield
+    except kind as error:
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def nearest(name: object, known: Iterable[str], least_likeness: float = 0.6) -> list[str]:

@@ -11,6 +11,7 @@ import cattrs
 from cattrs.errors import ClassValidationError, ForbiddenExtraKeysError, IterableValidationError
 
 from zoo.base.errors import ZooError, suggest
+from zoo.base.versions import added_fields
 
 T = TypeVar("T")
 Validator = Callable[[object, Any, Any], None]
@@ -38,28 +39,36 @@ def unstructure(value: object) -> Any:
     return _converter.unstructure(value)
 
 
+def subclasses(base: type, abstract: tuple[type, ...] = ()) -> dict[str, type]:
+    """The attrs classes below `base`, by name, less the abstract ones."""
+    by_name: dict[str, type] = {}
+    # attrs replaces each class with a slotted copy, and the original can linger among the subclasses.
+    children: list[type] = base.__subclasses__()
+    for child in (child for child in children if "__slots__" in vars(child)):
+        if child not in abstract:
+            by_name[child.__name__] = child
+        by_name |= subclasses(child, abstract)
+    return by_name
+
+
 def tag_subclasses(base: type, key: str, abstract: tuple[type, ...] = ()) -> None:
-    """Store each subclass of `base` with its class name under `key`."""
-
-    def kinds(cls: type) -> dict[str, type]:
-        # attrs replaces each class with a slotted copy, and the original can linger among the subclasses.
-        children: list[type] = cls.__subclasses__()
-        found = {child.__name__: child for child in children if "__slots__" in vars(child)}
-        return found | {name: kind for child in found.values() for name, kind in kinds(child).items()}
-
-    known = {name: kind for name, kind in kinds(base).items() if kind not in abstract}
+    """Store each subclass of `base` with its class name under `key`. A subclass may be defined in any module."""
+    known: dict[str, type] = {}
 
     def read(data: Any, _: type) -> object:
         fields = dict(_mapping(data))
         name = fields.pop(key, None)
-        if not isinstance(name, str) or name not in known:
+        if str(name) not in known:
+            known.update(subclasses(base, abstract))
+        if str(name) not in known:
             raise ValueError(f"unknown {key} {name!r}. {suggest(name, known)}")
         return _converter.structure(fields, known[name])
 
+    def write(value: object) -> dict[str, Any]:
+        return {key: type(value).__name__, **unstructure(value)}
+
     _converter.register_structure_hook_func(lambda cls: cls is base, read)
-    _converter.register_unstructure_hook_func(
-        lambda cls: cls is base, lambda value: {key: type(value).__name__, **unstructure(value)}
-    )
+    _converter.register_unstructure_hook_func(lambda cls: cls is base, write)
 
 
 def within(low: float, high: float = math.inf) -> Validator:
@@ -161,6 +170,11 @@ def _record(cls: type) -> Callable[[object, type], object]:
     return lambda value, _: value if isinstance(value, cls) else read(_mapping(value), cls)
 
 
+def _record_writer(cls: type) -> Callable[[Any], object]:
+    sparse: dict[str, Any] = {name: cattrs.override(omit_if_default=True) for name in added_fields(cls)}
+    return cattrs.gen.make_dict_unstructure_fn(cls, _converter, **sparse)
+
+
 def _dictionary(cls: type) -> Callable[[object, type], object]:
     read: Callable[[Any, Any], object] = cattrs.gen.make_mapping_structure_fn(cls, _converter)
     return lambda value, _: read(_mapping(value), cls)
@@ -173,6 +187,7 @@ def _generic(*origins: object) -> Callable[[Any], bool]:
 for _cls in (int, float, bool, str):
     _converter.register_structure_hook(_cls, _scalar)
 _converter.register_structure_hook_factory(attrs.has, _record)
+_converter.register_unstructure_hook_factory(attrs.has, _record_writer)
 _converter.register_structure_hook_factory(_generic(dict), _dictionary)
 _converter.register_structure_hook_func(_generic(Literal), _literal)
 _converter.register_structure_hook_func(_generic(Union, UnionType), _union)

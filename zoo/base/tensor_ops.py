@@ -1,6 +1,8 @@
 """The few tensor functions over which losses and update rules are written once. Each backend supplies them."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -41,7 +43,13 @@ class Arithmetic(Protocol):
     def transpose(self, x: Tensor, axes: list[int]) -> Tensor: ...
 
 
-class TensorOps(Arithmetic, Protocol):
+class Extrema(Protocol):
+    def minimum(self, x: Tensor, other: object) -> Tensor: ...
+
+    def maximum(self, x: Tensor, other: object) -> Tensor: ...
+
+
+class TensorOps(Arithmetic, Extrema, Protocol):
     def numpy(self, x: Tensor) -> Array: ...
 
     def variable(self, value: object) -> Tensor:
@@ -64,8 +72,6 @@ class TensorOps(Arithmetic, Protocol):
 
     def softplus(self, x: Tensor) -> Tensor: ...
 
-    def maximum(self, x: Tensor, other: object) -> Tensor: ...
-
     def max(self, x: Tensor, axis: int) -> Tensor: ...
 
     def argmax(self, x: Tensor, axis: int) -> Tensor: ...
@@ -82,12 +88,25 @@ class TensorOps(Arithmetic, Protocol):
     def one_hot(self, indices: Tensor, count: int) -> Tensor: ...
 
 
-Loss = Callable[[TensorOps, list[Tensor], Tensor], Tensor]  # of the outputs and the targets
-NUMPY: Any = SimpleNamespace(  # an Arithmetic
+@frozen(eq=False)
+class Loss:
+    """`terms` gives named scalars, from a model's outputs and a batch's named targets.
+
+    `target_shapes` leave out the batch. None stands for an axis whose length changes from one batch to the next.
+    """
+
+    terms: Callable[[TensorOps, list[Tensor], Mapping[str, Tensor]], dict[str, Tensor]]
+    target_shapes: dict[str, tuple[int | None, ...]]
+
+    def total(self, xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> Tensor:
+        return reduce(operator.add, self.terms(xp, outputs, targets).values())
+
+
+NUMPY: Any = SimpleNamespace(  # an Arithmetic, and Extrema
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     sigmoid=lambda x: 1 / (1 + np.exp(np.minimum(-x, 80))),
     concat=np.concatenate,
-    **{name: getattr(np, name) for name in ("exp", "minimum", "reshape", "transpose")},
+    **{name: getattr(np, name) for name in ("exp", "minimum", "maximum", "reshape", "transpose")},
 )
 
 

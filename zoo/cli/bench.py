@@ -46,13 +46,13 @@ def command(
     if len(asked) > 1:
         raise ZooError("--mode, --forward-only and --forward-backward-only exclude each other. Give one.")
     chosen = list(dict.fromkeys(name for each in names for name in each.split(",")))
-    native = engines.chosen(how["engine"], how["precision"]) == engines.NATIVE
+    native = engines.pick_engine(how["engine"], how["precision"]) == engines.NATIVE
     if len(chosen) > 1 and native:
         rows = [row for name in list(map(backends.choose, chosen)) for row in _apart(model, name, asked, fields, how)]
     else:
         name = next(iter(chosen), None)
         modes = asked or ["forward", "train"]
-        if not asked and not (native and how["precision"] in ("auto", *backends.load(name).precisions())):
+        if not asked and not (native and how["precision"] in ("auto", *backends.load(name).precisions("train"))):
             log.warning("only forward is timed, since training cannot use this engine or precision.")
             modes = ["forward"]
         rows = [asdict(options.call(bench, model, name, mode=each, fields=fields, **how)) for each in modes]

@@ -6,11 +6,13 @@ import click
 
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
+from zoo.data.splits import MAX_BAD_RECORDS
 from zoo.evaluation import score_sheet
 from zoo.evaluation.evaluate import Evaluation, Evaluator, Settings
 from zoo.files.paths import as_path
-from zoo.loading import reference as references
-from zoo.tasks.protocol import MAX_BAD_RECORDS, Selection
+from zoo.loading.reference import parse_model
+from zoo.loading.sources import check_exists
+from zoo.tasks.results import Selection
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +61,7 @@ def command(
     if out:
         score_sheet.check_free(as_path(out))
     for model in models[1:]:  # a misspelt one should not wait for the others
-        references.check_exists(model)
+        check_exists(parse_model(model))
     evaluator, results, began = Evaluator(data, settings), list[Evaluation](), time.monotonic()
     for number, model in enumerate(models, 1):
         picture = as_path(confusion) if confusion else None
@@ -111,4 +113,4 @@ def _print(results: list[Evaluation], several_sets: bool) -> None:
             names = sorted(names, key=first.__getitem__)[:_MOST_ITEMS]
             say(f"the {_MOST_ITEMS} weakest; --json gives all")
         columns = [_cells(each.itemized.get(kind, {}), names) for each in results]
-        print_table([_HEADINGS[kind].format(metrics[0]), *titles], zip(names, *columns, strict=True), titles)
+        print_table([_HEADINGS.get(kind, kind).format(metrics[0]), *titles], zip(names, *columns, strict=True), titles)

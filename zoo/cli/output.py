@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from zoo.base.tables import format_table
+
 
 def printable(text: object, keep: str = "") -> str:
     shown = "".join(char if char.isprintable() or char in keep else ascii(char)[1:-1] for char in str(text))
@@ -24,13 +26,10 @@ def complain(message: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[str] = ()) -> None:
-    """Columns named in `right` are aligned to the right. Nothing is cut or wrapped, so that `grep` works."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligners = [str.rjust if title in set(right) else str.ljust for title in header]
-    for line in lines:
-        cells = (align(cell, width) for align, cell, width in zip(aligners, line, widths, strict=True))
-        click.echo("  ".join(cells).rstrip())
+    for line in format_table(
+        list(map(printable, header)), ([printable(cell) for cell in row] for row in rows), list(map(printable, right))
+    ):
+        click.echo(line)
 
 
 def print_json(document: object) -> None:

@@ -9,7 +9,8 @@ from attrs import asdict
 from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
-from zoo.inference.drawing import Album
+from zoo.data.images import read_image
+from zoo.inference.album import Album
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.tasks import lookup as tasks
 
@@ -54,7 +55,8 @@ def command(
         input_size=input_size,
         batch_size=batch_size,
     )
-    tasks.check_options(predictor.spec, {"draw": draw, "average": average})
+    task = tasks.of(predictor.spec)
+    task.check_options({"draw": draw, "average": average})
     unreadable = 0
 
     def answers(pictures: Iterable[str]) -> Iterator[Result]:
@@ -64,7 +66,7 @@ def command(
                 unreadable += 1
                 complain(result.error)
             elif album and result.image:
-                album.add(result.image, result.predictions)
+                album.add(result.image, task.draw(read_image(result.image), result.predictions))
             yield result
 
     results = (mean_of(answers(clip), abridge(clip, 1)) for clip in _clips(images)) if average else answers(images)

@@ -6,9 +6,10 @@ from zoo.base import schema
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.graph.spec import ModelSpec
-from zoo.loading import reference as references
-from zoo.loading import resolve as assembly
-from zoo.loading import sources
+from zoo.loading.reference import parse_model
+from zoo.loading.request import make_request
+from zoo.loading.resolve import assemble
+from zoo.loading.sources import read
 from zoo.weights import catalog
 
 
@@ -18,11 +19,13 @@ from zoo.weights import catalog
 @options.as_json
 def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
     """Show a model's layers, cost, preprocessing and published weights; or the tensors of any file of weights."""
-    if not references.is_file(model):
-        spec = assembly.describe(model, fields)
+    request = make_request(parse_model(model), "none", fields)
+    contents = read(request)
+    checkpoint = contents.weights
+    if checkpoint is None:
+        spec = assemble(request, contents).spec
         _show_model(spec, catalog.releases(spec.name), {}, as_json)
         return
-    checkpoint = sources.open_source(model)
     tensors = [
         {"name": name, "shape": array.shape, "dtype": array.dtype.name} for name, array in checkpoint.tensors.items()
     ]
@@ -34,7 +37,7 @@ def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
         )
         say(f"{checkpoint.format}: {len(tensors)} tensors, and {len(checkpoint.left_out)} other entries")
     if checkpoint.spec is not None or fields:
-        _show_model(assembly.from_file(checkpoint, fields).spec, {}, listing, as_json)
+        _show_model(assemble(request, contents).spec, {}, listing, as_json)
     elif as_json:
         print_json(listing)
 

@@ -1,8 +1,7 @@
 """`zoo.convert`."""
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +10,28 @@ from attrs import evolve, field, frozen
 from zoo import registry
 from zoo.base import schema
 from zoo.base.errors import ZooError
-from zoo.conversion import parity, targets
-from zoo.conversion.bare import bare_layers, tensor_name
+from zoo.conversion.annotation import with_labels, with_preprocessing
+from zoo.conversion.bare import bare_layers
+from zoo.conversion.parity import check_parity
 from zoo.files.paths import PathLike, as_path, atomic
-from zoo.files.text import read_labels
 from zoo.graph import compare
-from zoo.graph.adapt import split_options
 from zoo.graph.spec import ModelSpec, Preprocessing
-from zoo.importers.keras import model as keras_model
-from zoo.loading import reference as references
-from zoo.loading import resolve as assembly
-from zoo.loading import sources
-from zoo.loading.resolve import Assembly
-from zoo.weights import catalog
+from zoo.loading import diagnose, formats
+from zoo.loading.reference import (
+    Loaded,
+    Named,
+    WeightsArgument,
+    parse_model,
+    parse_model_or_weights,
+    published_weights,
+)
+from zoo.loading.request import Options, Request, make_request
+from zoo.loading.resolve import assemble
+from zoo.loading.sources import read
 from zoo.weights.checkpoint import Checkpoint, stored_as
-from zoo.weights.formats import paddle_v2
-from zoo.weights.matching import grouping as layers
-from zoo.weights.matching.match import Row
+from zoo.weights.formats.file_format import LayerWriter, ModelWriter
+from zoo.weights.mapping import Row
+from zoo.weights.matching.grouping import of_model
 from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 
 log = logging.getLogger(__name__)
@@ -35,7 +39,18 @@ log = logging.getLogger(__name__)
 
 @frozen
 class Conversion:
-    """`difference` is the largest relative one between a whole Keras model and the result, where they were compared."""
+    """What `convert` did.
+
+    Attributes:
+        source: The source, as messages name it.
+        source_format: The format that it was read as.
+        target: The path of the result.
+        target_format: The format of the result.
+        model: The model's name; None where layers were converted without one.
+        written: False after a dry run.
+        difference: The largest relative one between a whole Keras model and the result, where they were compared.
+        mapping: For each tensor, its `source` and `target` names, its `shape` and a `note`.
+    """
 
     source: str
     source_format: str
@@ -47,8 +62,16 @@ class Conversion:
     mapping: tuple[Row, ...] = field(repr=False)
 
 
+@frozen(eq=False)
+class _Output:
+    """What is to be written, and where each of its tensors came from."""
+
+    write: Callable[[Path], None]
+    rows: list[Row]
+
+
 def convert(
-    source: sources.Source,
+    source: WeightsArgument,
     target: PathLike,
     /,
     model: PathLike | None = None,
@@ -65,132 +88,133 @@ def convert(
     dry_run: bool = False,
     **options: Any,
 ) -> Conversion:
-    """Write the source's weights in the format that the target's extension names, and return what went where.
+    """Write a source's weights in another format.
 
-    `source` is a file, `name.tag`, `hf:owner/repo`, a dict or a live model. `model` is the name or saved file of
-    the model that the weights are for, and `options` are those of `build` that shape it. Raises ZooError if they
-    cannot be matched safely, or if a whole Keras model and its result differ. An existing target then stays as it was.
+    Args:
+        source: A file, a name, `name.tag`, `hf:owner/repo`, a dict of arrays or a native model.
+        target: The file to write. It ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz.
+        model: The name or file of the model that the weights are for. A source that holds its model needs none.
+        param_name_map: From a tensor's name, or its last part, to a role or a tensor of the model; None leaves it out.
+        layer_name_map: From a layer of the source to one of the model; None leaves it out.
+        layer_type_map: From a layer of the source to "conv", "depthwise", "dense" or "batch_norm".
+        order: The source's layers in the order of their making.
+        layout: The source's `conv`, `dense` and `flatten` orders, where the format does not tell them.
+        ema: Whether to take the source's moving averages in place of its weights.
+        labels: The class names, or a file with one a line.
+        preprocessing: A Preprocessing, or a mapping of those of its fields that are to change.
+        dtype: That of the weights in a .safetensors file: "float32", "float16" or "bfloat16".
+        dry_run: Whether to do all but write.
+        **options: Those of `build` that shape the model.
+
+    Returns:
+        The Conversion, which says what went where.
+
+    Raises:
+        ZooError: If the tensors cannot be matched safely, or a whole Keras model and its result differ. An existing
+            target then stays as it was.
+
+    Example:
+        >>> zoo.convert("resnet_cifar32.cifar10", "resnet.pdparams").target_format
+        'Paddle'
     """
     path = as_path(target, "the target")
-    writer = targets.for_path(path)
-    given = {"param_name_map": param_name_map, "layer_name_map": layer_name_map, "layer_type_map": layer_type_map}
-    given_too = {"order": order, "layout": layout}
-    maps = schema.structure(
-        {key: value for key, value in {**given, **given_too}.items() if value is not None}, Overrides, "the map"
-    )
-    if (labels is not None or preprocessing) and not writer.holds_model:
+    target_format, writer = formats.find_writer(path)
+    holds_model = isinstance(writer, ModelWriter) and writer.holds_model
+    if (labels is not None or preprocessing) and not holds_model:
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
-    if dtype is not None and not writer.holds_dtype:
+    if dtype is not None and not (isinstance(writer, ModelWriter) and writer.holds_dtype):
         raise ZooError(f"only a .safetensors file takes a dtype, not {path}. Write that, or use `zoo export`.")
-    named = registry.own_name(model) or (str(model) if registry.is_description(model) else None)
-    is_tag = isinstance(source, str) and source in catalog.releases(named or "")
-    if isinstance(source, str) and source and not is_tag and not references.is_file(source):
-        entry, tag = references.split_name(source)
-        checkpoint, model = sources.open_release(entry, tag), model or entry.name
-    else:
-        checkpoint = sources.open_source(source, named)
-    checkpoint = sources.averaged(checkpoint) if schema.structure(ema, bool, "ema") else checkpoint
-    describes_itself = checkpoint.spec is not None or checkpoint.keras_config is not None
-    result, gap = None, None
-    if model is None and writer.from_layers and not options and (maps != NO_OVERRIDES or not describes_itself):
-        bare, rows = bare_layers(checkpoint, maps, writer.format)
-    else:
-        result = _assemble(checkpoint, model, options, maps)
-        result = evolve(result, spec=_annotated(result.spec, labels, preprocessing))
-        gap = _prove(source, checkpoint, result)
-        result = evolve(result, weights=stored_as(result.weights, dtype))
-        if writer.holds_model:
-            assembly.warn_if_unscaled(checkpoint, result.spec)
-        else:
-            _warn_of_lost_fields(path, result.spec)
-        bare, rows = _named_for(writer, result)
-    if not schema.structure(dry_run, bool, "dry_run"):
-        _write(path, writer, result, bare)
-    name = result.spec.name if result else None
-    return Conversion(
-        checkpoint.origin, checkpoint.format, str(path), writer.format, name, not dry_run, gap, tuple(rows)
+    dry_run = schema.structure(dry_run, bool, "dry_run")
+    overrides = _check_overrides(
+        param_name_map=param_name_map,
+        layer_name_map=layer_name_map,
+        layer_type_map=layer_type_map,
+        order=order,
+        layout=layout,
     )
+    request = _make_request(source, model, options, overrides, schema.structure(ema, bool, "ema"))
+    contents = read(request)
+    checkpoint = contents.weights
+    assert checkpoint is not None
 
-
-def _assemble(checkpoint: Checkpoint, model: PathLike | None, options: dict[str, Any], maps: Overrides) -> Assembly:
-    if model is None:
-        if maps != NO_OVERRIDES:
+    model_name, difference = None, None
+    if isinstance(writer, LayerWriter) and _needs_no_model(request, checkpoint):
+        layers, rows = bare_layers(checkpoint, overrides, target_format, writer)
+        output = _Output(lambda file: writer.write(file, layers), rows)
+    else:
+        if request.weights == "own" and overrides != NO_OVERRIDES:
             raise ZooError("a map pairs the source with a model. Name one with --model, or leave out the map.")
-        return assembly.from_file(checkpoint, options)
-    if references.is_file(model):
-        spec, whole = assembly.describe(model, options), assembly.describe(model, {})
-        return assembly.into(checkpoint, spec, whole, split_options(options, str(model))[0], maps=maps)
-    entry, tag = references.split_name(model)
-    if tag is not None:  # the source is taken for a file of that release
-        checkpoint = sources.as_release(checkpoint, entry.name, tag)
-    return assembly.from_name(entry, checkpoint, options, maps=maps)
+        loaded = assemble(request, contents)
+        spec = with_preprocessing(with_labels(loaded.spec, labels), preprocessing)
+        model_name = spec.name
+        difference = check_parity(checkpoint, evolve(loaded, spec=spec))
+        if holds_model:
+            diagnose.warn_if_unscaled(checkpoint, spec)
+        else:
+            _warn_of_lost_fields(path, spec)
+        output = _output_of_model(writer, Loaded(spec, stored_as(loaded.weights, dtype), loaded.rows))
 
-
-def _prove(source: object, checkpoint: Checkpoint, result: Assembly) -> float | None:
-    """Compare with the original, where the source is a whole Keras model that is not ours."""
-    if checkpoint.spec is not None or (imported := keras_model.try_import(checkpoint)) is None:
-        return None
-    original = imported[0]
-    if (original.graph.input_shape, original.num_classes) != (result.spec.graph.input_shape, result.spec.num_classes):
-        log.warning("the result was not compared with %s, since it has another input or head.", checkpoint.origin)
-        return None
-    return parity.compare(source, checkpoint, result)
-
-
-def _annotated(
-    spec: ModelSpec, labels: PathLike | Sequence[str] | None, preprocessing: Preprocessing | Mapping[str, Any] | None
-) -> ModelSpec:
-    if labels is not None:
-        names = read_labels(labels) if isinstance(labels, str | os.PathLike) else labels
-        spec = evolve(spec, labels=schema.structure(names, tuple[str, ...], "labels"), label_ids=())
-    if isinstance(preprocessing, Mapping):
-        fields = schema.unstructure(spec.preprocessing) | dict(preprocessing)
-        told = schema.structure(fields, Preprocessing, "preprocessing")
-        if (
-            "scale" not in preprocessing
-            and "mean" in preprocessing
-            and any(told.mean)
-            and (max(told.mean) <= 1) != (told.scale < 1)
-        ):
-            raise ZooError(
-                f"a mean of {told.mean} does not suit pixels scaled by {told.scale:g}. Give --scale too: 1 or 1/255."
-            )
-        preprocessing = told
-    return (
-        spec
-        if preprocessing is None
-        else evolve(spec, preprocessing=schema.structure(preprocessing, Preprocessing, "preprocessing"))
+    if not dry_run:
+        with atomic(path) as partial:
+            output.write(partial)
+    return Conversion(
+        source=checkpoint.origin,
+        source_format=checkpoint.format,
+        target=str(path),
+        target_format=target_format,
+        model=model_name,
+        written=not dry_run,
+        difference=difference,
+        mapping=tuple(output.rows),
     )
 
 
-def _named_for(writer: targets.Target, result: Assembly) -> tuple[list[layers.Layer], list[Row]]:
-    found = layers.of_model(result.spec.graph, result.weights)
-    named = paddle_v2.numbered(found) if writer.format == paddle_v2.FORMAT else found
-    names = {
-        old.tensor(role): tensor_name(writer.format, new, role)
-        for old, new in zip(found, named, strict=True)
+def _check_overrides(**arguments: object) -> Overrides:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    return schema.structure(given, Overrides, "the map")
+
+
+def _make_request(source: object, model: object, options: Options, overrides: Overrides, ema: bool) -> Request:
+    model_ref = None if model is None else parse_model(model)
+    weights = parse_model_or_weights(source, model_ref.entry.catalog_name if isinstance(model_ref, Named) else None)
+    if isinstance(weights, Named):  # a name stands for its published weights, and for the model unless one is given
+        model_ref = model_ref or Named(weights.entry)
+        weights = published_weights(weights)
+    if model_ref is None:
+        return make_request(weights, "own", options, overrides=overrides, ema=ema)
+    return make_request(model_ref, weights, options, overrides=overrides, ema=ema)
+
+
+def _needs_no_model(request: Request, checkpoint: Checkpoint) -> bool:
+    """A source's own model is used where it has one, unless the user maps its layers by hand."""
+    if request.weights != "own" or request.options:
+        return False
+    return request.overrides != NO_OVERRIDES or not (checkpoint.spec or checkpoint.foreign)
+
+
+def _output_of_model(writer: ModelWriter | LayerWriter, loaded: Loaded) -> _Output:
+    if isinstance(writer, ModelWriter):
+        return _Output(lambda file: writer.write(file, loaded.spec, loaded.weights), loaded.rows)
+    canonical = of_model(loaded.spec.graph, loaded.weights)
+    layers = writer.rename_in_order(canonical)
+    names: dict[str | None, str] = {
+        old.tensor(role): writer.tensor_name(new, role)
+        for old, new in zip(canonical, layers, strict=True)
         for role in old.tensors
     }
-    return named, [evolve(row, target=names.get(row.target or "")) for row in result.rows]
+    rows = [evolve(row, target=names.get(row.target)) for row in loaded.rows]
+    return _Output(lambda file: writer.write(file, layers), rows)
 
 
 def _warn_of_lost_fields(path: Path, spec: ModelSpec) -> None:
     """Names and shapes would let these weights into the usual model of that name, which computes something else."""
-    if registry.own_name(spec.name):
-        usual = registry.find(spec.name).describe()
-        if difference := compare.difference(spec.graph, usual.graph):
-            log.warning(
-                "%s holds weights alone, and they are not for the usual %s (%s). Give the same cfg fields when you "
-                "load it, or keep a .safetensors file, which holds the model too.",
-                path,
-                spec.name,
-                difference,
-            )
-
-
-def _write(path: Path, writer: targets.Target, result: Assembly | None, bare: list[layers.Layer]) -> None:
-    with atomic(path) as partial:
-        if writer.from_layers:
-            writer.from_layers(partial, bare)
-        elif writer.from_model and result:
-            writer.from_model(partial, result.spec, result.weights)
+    if not registry.own_name(spec.name):
+        return
+    if difference := compare.difference(spec.graph, registry.find(spec.name).describe().graph):
+        log.warning(
+            "%s holds weights alone, and they are not for the usual %s (%s). Give the same cfg fields when you "
+            "load it, or keep a .safetensors file, which holds the model too.",
+            path,
+            spec.name,
+            difference,
+        )

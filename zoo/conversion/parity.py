@@ -1,66 +1,69 @@
-"""Running an imported Keras model beside its original."""
+"""Running a converted model beside its foreign original."""
 
 import logging
 
 import numpy as np
-from attrs import evolve
 
 from zoo.backends import lookup as backends
-from zoo.base.arrays import PARITY, DataFormat, difference, relayout
-from zoo.base.errors import CheckFailed, reason
+from zoo.backends.eager import eager_runner
+from zoo.base.arrays import PARITY, Array, largest_difference, relayout
+from zoo.base.errors import CheckFailed
 from zoo.data.preprocessing import normalize
-from zoo.graph import ops
-from zoo.graph.spec import BuiltSpec, FeatureMaps
-from zoo.importers.keras.model import is_channels_last
-from zoo.loading.resolve import Assembly
+from zoo.graph.adapt import with_outputs
+from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.loading.reference import Loaded
 from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.foreign import CannotRun, try_lift
 
 log = logging.getLogger(__name__)
 
 
-def compare(source: object, checkpoint: Checkpoint, result: Assembly) -> float | None:
-    """The largest relative difference on any installed backend, or None if the original cannot be run here.
+def check_parity(checkpoint: Checkpoint, result: Loaded) -> float | None:
+    """The largest relative difference on any installed backend; None if there is no original that can be run.
 
     Raises CheckFailed where they differ.
     """
-    config, spec, graph = checkpoint.keras_config, result.spec, result.spec.graph
-    assert config is not None
-    if not backends.has_tensorflow():
-        log.warning("the result was not compared with %s, because TensorFlow is not installed.", checkpoint.origin)
+    foreign, lifted = checkpoint.foreign, try_lift(checkpoint.foreign)
+    if foreign is None or lifted is None:
         return None
-    rng, shape = np.random.default_rng(0), (*spec.input_size, spec.in_channels)
-    batch = np.stack(
-        [normalize(rng.integers(0, 256, shape), spec.preprocessing), rng.standard_normal(shape, np.float32)]
-    )
-    layout: DataFormat = "NHWC" if is_channels_last(config) else "NCHW"
-    files = backends.tensorflow_files("running a Keras model")
+    spec, graph = result.spec, result.spec.graph
+    if (lifted.spec.graph.input_shape, lifted.spec.num_classes) != (graph.input_shape, spec.num_classes):
+        log.warning("the result was not compared with %s, since it has another input or head.", checkpoint.origin)
+        return None
+    batch = relayout(_test_batch(spec), "NHWC", foreign.data_format)
     try:
-        original = files.run_keras(checkpoint.path or source, config, relayout(batch, "NHWC", layout))
-    except Exception as error:  # Keras 3 cannot load some files of Keras 2
-        log.warning(
-            "the result was not compared with %s, which this Keras cannot run: %s.", checkpoint.origin, reason(error)
-        )
+        originals = foreign.run(batch)
+    except CannotRun as error:
+        log.warning("the result was not compared with %s, because %s.", checkpoint.origin, error)
         return None
-    if len(original) != len(graph.outputs):
-        raise CheckFailed(f"{checkpoint.origin} has {len(original)} outputs, and the result {len(graph.outputs)}.")
+    if len(originals) != len(graph.outputs):
+        raise CheckFailed(f"{checkpoint.origin} has {len(originals)} outputs, and the result {len(graph.outputs)}.")
     # A softmax or sigmoid can hide a large difference or blow up a tiny one, so what it reads is compared in its place.
-    names, expected = [], []
-    for name, (output, logits) in zip(graph.outputs, original, strict=True):
-        squashed = logits is not None and graph[name].op in (ops.Activation("softmax"), ops.Activation("sigmoid"))
-        names.append(graph[name].inputs[0] if squashed else name)
-        expected.append(output if logits is None else logits)
-    traced = evolve(spec, graph=graph.ending_at(names), task=FeatureMaps(), labels=(), label_ids=())
+    layers = [graph.outputs[i] if output.logits is None else graph.logits(i) for i, output in enumerate(originals)]
+    expected = [output.values if output.logits is None else output.logits for output in originals]
+    built = BuiltSpec(with_outputs(spec, layers), foreign.data_format)
     largest = 0.0
-    for backend in map(backends.load, backends.installed()):
-        outputs = backend.run(backend.build(BuiltSpec(traced, layout), result.weights), relayout(batch, "NHWC", layout))
-        for actual, wanted in zip(outputs, expected, strict=True):
-            largest = max(
-                largest,
-                *map(difference, actual.reshape(wanted.shape) if actual.size == wanted.size else actual, wanted),
-            )
+    for backend in backends.installed():
+        outputs = eager_runner(backend, built, result.weights, foreign.data_format)(batch)
+        largest = max(largest, *map(_difference_by_example, outputs, expected))
     if largest > PARITY:
         raise CheckFailed(
             f"the result differs from {checkpoint.origin} by {largest:.1e} of the largest output, and parity allows "
             f"{PARITY:.0e}. Nothing was written. If you named a model, check its cfg fields."
         )
     return largest
+
+
+def _test_batch(spec: ModelSpec) -> Array:
+    """(2, height, width, channels): random pixels as the spec prepares them, and unit noise in case that is wrong."""
+    rng = np.random.default_rng(0)
+    shape = (*spec.input_size, spec.in_channels)
+    pixels = normalize(rng.integers(0, 256, shape), spec.preprocessing)
+    return np.stack([pixels, rng.standard_normal(shape, np.float32)])
+
+
+def _difference_by_example(actual: Array, expected: Array) -> float:
+    """Each example is held to its own scale. A 1x1 map may stand for a vector."""
+    if actual.size == expected.size:
+        actual = actual.reshape(expected.shape)
+    return largest_difference(actual, expected)

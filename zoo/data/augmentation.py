@@ -9,9 +9,11 @@ from PIL import Image
 from PIL.ImageEnhance import Brightness, Color, Contrast
 
 from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.data.images import Picture
 from zoo.data.preprocessing import Frame, frame, load, normalize, on_grey, resample, resize
+from zoo.graph.adapt import with_size
 from zoo.graph.ops import Pair
 from zoo.graph.spec import ModelSpec, Preprocessing
 
@@ -23,6 +25,7 @@ class Augmentation:
     """`resized` takes a random part, of `min_area` or more. `shift` moves the picture by up to `max_shift` pixels.
 
     Brightness, contrast and saturation change by up to `color_jitter` of themselves, and hue by a tenth of that.
+    Each step draws one of `scales` for its input size. `mixup` is the alpha of the Beta distribution of its shares.
     """
 
     crop: Literal["resized", "shift", "none"] = "resized"
@@ -30,6 +33,28 @@ class Augmentation:
     max_shift: int = field(default=4, validator=within(0, 1024))
     flip: bool = True
     color_jitter: float = field(default=0.0, validator=within(0, 1))
+    scales: tuple[float, ...] = field(default=(), validator=within(0.1, 4))
+    mixup: float = field(default=0.0, validator=within(0))
+    mixup_off_steps: int | float = field(default=0, validator=within(0))  # the last ones; below 1, a share of the run
+
+    def __attrs_post_init__(self) -> None:
+        if self.mixup_off_steps >= 1 and self.mixup_off_steps % 1:
+            raise ZooError("mixup_off_steps is whole steps, or a share of the run below 1.")
+
+    def mixes(self, step: int, steps: int) -> bool:
+        """Whether mixup applies at this step of a run of `steps`."""
+        off_steps = round(self.mixup_off_steps * steps) if self.mixup_off_steps < 1 else self.mixup_off_steps
+        return self.mixup > 0 and step < steps - off_steps
+
+    def input_sizes(self, spec: ModelSpec) -> list[Pair]:
+        """The sizes among which a step draws: the model's own times each scale, in whole cells of its coarsest map."""
+        if not self.scales:
+            return [spec.input_size]
+        if spec.graph.fixed_size:
+            raise ZooError(f"the weights of {spec.name} fix its input size. Leave out scales.")
+        cell = max(1, round(max(spec.graph.strides.values())))
+        sizes = [[max(1, round(side * scale / cell)) * cell for side in spec.input_size] for scale in self.scales]
+        return [with_size(spec, (height, width)).input_size for height, width in sizes]
 
     def apply(self, picture: Picture, spec: ModelSpec, size: Pair, draws: Array) -> tuple[Array, Frame]:
         """One input of this size, float32, with channels last; and where the picture lies in it."""

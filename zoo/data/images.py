@@ -13,10 +13,10 @@ from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
 from zoo.files.paths import PathLike, as_path
+from zoo.files.run_folders import is_run_folder
 
 Picture = PathLike | Image.Image | Array
 
-RUN_CHECKPOINT = "checkpoint.safetensors"
 # Pillow knows many more, among them EPS, which it would hand to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "HEIF")
 # Listed even where Pillow cannot read them, so that they are reported and not passed over.
@@ -56,11 +56,19 @@ def walk(folder: Path, wanted: Callable[[str], bool]) -> Iterator[Path]:
 
 def holds_data(folder: Path) -> bool:
     """False for a hidden folder, and for a run's, whose plots are no examples."""
-    return not (folder.name.startswith(".") or folder.name == "__MACOSX" or os.path.exists(folder / RUN_CHECKPOINT))
+    return not (folder.name.startswith(".") or folder.name == "__MACOSX" or is_run_folder(folder))
 
 
 def subfolders(path: Path) -> list[Path]:
     return sorted(each for each in path.iterdir() if each.is_dir() and holds_data(each))
+
+
+def iterate_pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:
+    """One picture, several, or a batch in one array; with each folder replaced by the pictures under it."""
+    if isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
+        return expand_folders([images])
+    is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
+    return expand_folders([np.asarray(images)] if is_one_array else images)
 
 
 def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:

@@ -14,6 +14,7 @@ from zoo.files.text import read_text
 log = logging.getLogger(__name__)
 
 _MAX_LIST_BYTES = 2**28
+MAX_BAD_RECORDS = 5  # that a split may skip, unless the user says otherwise
 WHOLE = "all"  # the one split of a data set that has no others
 SPLITS = {
     "train": "train",

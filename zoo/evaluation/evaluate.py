@@ -1,30 +1,33 @@
-"""Scoring models on labelled data."""
+"""`zoo.evaluate`, and scoring several models, splits and precisions on the same data."""
 
 import gc
 import logging
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from statistics import fmean, median
 from typing import Any
 
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, fields_dict, frozen
 
-from zoo.backends import lookup as backends
-from zoo.base.errors import ZooError, unknown
+from zoo.backends.precision import CALIBRATED, check_precision_name
+from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
 from zoo.data.images import Picture
 from zoo.data.prefetch import spread
-from zoo.data.splits import WHOLE, Splits
+from zoo.data.splits import MAX_BAD_RECORDS, WHOLE, Splits
 from zoo.files import plots
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
-from zoo.inference import engines
-from zoo.inference.predictor import MOST_TO_CALIBRATE, Predictor
+from zoo.inference import calibration
+from zoo.inference.compiled import CompiledModel
+from zoo.inference.engines import pick_engine
 from zoo.inference.scoring import Trace, score
-from zoo.loading import snapshot
-from zoo.loading.resolve import Assembly
+from zoo.loading.reference import Live, Loaded, ModelArgument, backend_of, parse_model
+from zoo.loading.resolve import at_input_size, load_to_run
 from zoo.tasks import lookup as tasks
-from zoo.tasks.protocol import MAX_BAD_RECORDS, Scores, Selection, TaskModule
+from zoo.tasks.results import Selection
+from zoo.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +35,40 @@ _EXACT = "float32"
 
 
 @frozen(kw_only=True)
-class Evaluation(Scores):
-    """A model's scores on one split. `metric` names the chief one.
+class Evaluation:
+    """A model's scores on one split. Scores are fractions, and None where they do not belong to the task.
 
-    Where a precision other than float32 is asked for, `agreement` is the share of pictures that get float32's answer,
-    `size_mb` the size of the weights, counted from their number, and `images_per_second` the speed of the model alone.
+    Attributes:
+        top1: A classifier's accuracy.
+        top5: The same for its best five classes; None for five classes or fewer.
+        map: A detector's COCO mean average precision.
+        map50: The same at an overlap of 0.5.
+        mean_accuracy: 1 less a regressor's mean absolute error.
+        per_class: The accuracy, or the average precision, of each class.
+        per_class_50: Each class's average precision at an overlap of 0.5.
+        per_output: `mean_accuracy` for each of a regressor's outputs.
+        confusion: A classifier's count of each pair of true and predicted class.
+        model: The model, as it was given.
+        data: The data set.
+        split: Its split.
+        count: The pictures that were scored.
+        metric: The name of the chief score.
+        precision: The precision that the model ran in.
+        engine: The engine that ran it.
+        agreement: The share of pictures that get float32's answer. Only where another precision was asked for.
+        size_mb: Likewise, the size of the weights, counted from their number.
+        images_per_second: Likewise, the speed of the model alone.
     """
 
+    top1: float | None = None
+    top5: float | None = None
+    map: float | None = None
+    map50: float | None = None
+    mean_accuracy: float | None = None
+    per_class: dict[str, float] | None = field(default=None, repr=False)
+    per_class_50: dict[str, float] | None = field(default=None, repr=False)
+    per_output: dict[str, float] | None = field(default=None, repr=False)
+    confusion: Counter[tuple[str, str]] | None = field(default=None, repr=False)
     model: str
     data: str
     split: str
@@ -49,11 +79,14 @@ class Evaluation(Scores):
     agreement: float | None = None
     size_mb: float | None = None
     images_per_second: float | None = None
+    # All of the task's scores by name, whether or not they have an attribute above.
+    overall: dict[str, float] = field(repr=False)
+    itemized: dict[str, dict[str, float]] = field(repr=False)
 
     @property
     def costs(self) -> dict[str, float]:
-        found = {key: getattr(self, key) for key in ("agreement", "size_mb", "images_per_second")}
-        return {key: value for key, value in found.items() if value is not None}
+        costs = {"agreement": self.agreement, "size_mb": self.size_mb, "images_per_second": self.images_per_second}
+        return {name: value for name, value in costs.items() if value is not None}
 
 
 @frozen(kw_only=True)
@@ -72,7 +105,7 @@ class Settings:
 
 
 def evaluate(
-    model: PathLike | backends.Model,
+    model: ModelArgument,
     /,
     data: PathLike,
     *,
@@ -88,104 +121,158 @@ def evaluate(
     max_bad_records: int = MAX_BAD_RECORDS,
     confusion: PathLike | None = None,
 ) -> Evaluation:
-    """Score a name, saved file or built model on the data's test split, or else its val split, or on `split`.
+    """Score a model on labelled data.
 
-    Unless they are given, `engine` is native, but openvino for int8; and int8 calibrates on the train split.
-    `confusion` is a picture to write. Raises ZooError for an unreadable image, or a class that the model lacks.
+    Args:
+        model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model.
+        data: A data set in any layout that `train` reads.
+        backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
+        split: The default is test, or else val, or else all that there is.
+        precision: As for `Predictor`.
+        engine: As for `Predictor`.
+        calibrate: Typical pictures for int8. The default is the train split.
+        batch_size: The pictures that run at a time.
+        input_size: The side, or the (height, width), in place of the model's own.
+        score_threshold: The least score of a box. The default is 0.001.
+        nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
+        max_bad_records: The damaged TFRecords that may be skipped in a split.
+        confusion: A picture file to draw a classifier's confusion matrix into.
+
+    Returns:
+        The Evaluation.
+
+    Raises:
+        ZooError: For an unreadable picture, a class that the model lacks, or a model whose outputs are no answers.
+
+    Example:
+        >>> model = zoo.build("resnet_cifar20", backend="paddle", num_classes=3)
+        >>> zoo.evaluate(model, "photos").metric
+        'top1'
     """
-    given = {"backend": backend, "splits": [] if split is None else [split], "precisions": [precision]}
-    given_too = {"engine": engine, "calibrate": calibrate, "batch_size": batch_size, "input_size": input_size}
-    keep = {"score_threshold": score_threshold, "nms_threshold": nms_threshold}
-    settings = structure({**given, **given_too, "keep": keep, "max_bad_records": max_bad_records}, Settings, "evaluate")
-    try:
-        return next(Evaluator([data], settings).evaluations(model, confusion))
-    finally:
-        gc.collect()  # the generator is left before its own collection
+    arguments = {
+        "backend": backend,
+        "splits": [] if split is None else [split],
+        "precisions": [precision],
+        "engine": engine,
+        "calibrate": calibrate,
+        "batch_size": batch_size,
+        "input_size": input_size,
+        "keep": {"score_threshold": score_threshold, "nms_threshold": nms_threshold},
+        "max_bad_records": max_bad_records,
+    }
+    evaluator = Evaluator([data], structure(arguments, Settings, "evaluate"))
+    with closing(evaluator.evaluations(model, confusion)) as evaluations:
+        return next(evaluations)
+
+
+@frozen(eq=False)
+class _OpenData:
+    splits: Splits
+    to_score: list[str]
 
 
 class Evaluator:
     """Scores models on the same data, which it opens once."""
 
     def __init__(self, datasets: Sequence[PathLike], settings: Settings) -> None:
-        self._paths, self._settings = [str(as_path(each, "data")) for each in datasets], settings
-        self._opened: dict[tuple[str, str], tuple[Splits, list[str]]] = {}
-        for precision in (each for each in settings.precisions if each not in engines.PRECISIONS):
-            raise unknown("precision", precision, engines.PRECISIONS)
-        engines.check_calibrated(settings.calibrate, settings.precisions)
+        self._paths = [str(as_path(data, "data")) for data in datasets]
+        self._settings = settings
+        self._opened: dict[tuple[str, str], _OpenData] = {}  # by task and path
+        for precision in settings.precisions:
+            check_precision_name(precision)
+        calibration.check_calibration_is_used(settings.calibrate, settings.precisions)
 
-    def evaluations(self, model: PathLike | backends.Model, confusion: PathLike | None) -> Iterator[Evaluation]:
+    def evaluations(self, model: ModelArgument, confusion: PathLike | None) -> Generator[Evaluation, None, None]:
         """One for each split and precision."""
         settings = self._settings
         if confusion is not None:
             plots.check_name(confusion)
-        found = snapshot.take(model, settings.input_size)
-        spec, task, backend = found.spec, tasks.of(found.spec), settings.backend or backends.owner_name(model)
-        tasks.check_options(spec, asdict(settings.keep) | {"confusion": confusion})
-        chosen = [(data, name) for data in self._paths for name in self._open(task, data)[1]]
-        if confusion and len(chosen) * len(settings.precisions) > 1:
+        reference = parse_model(model)
+        loaded = at_input_size(load_to_run(reference), settings.input_size)
+        title = loaded.spec.name if isinstance(reference, Live) else str(model)
+        task = tasks.of(loaded.spec)
+        task.check_options(asdict(settings.keep) | {"confusion": confusion})
+        splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score]
+        if confusion and len(splits) * len(settings.precisions) > 1:
             raise ZooError("a confusion matrix is of one split and precision. Name one, or leave it out.")
-        # All are made first, so that a precision that cannot be had is refused before any long wait.
-        predictors = {
-            each: self._predictor(found, backend, each) for each in dict.fromkeys((_EXACT, *settings.precisions))
-        }
-        compares, title = len(predictors) > 1, spec.name if snapshot.is_live(model) else os.fspath(model)
-        for data, name in chosen:
-            dataset, exact = task.aligned(self._open(task, data)[0][name], spec), None
-            for wanted, predictor in predictors.items():
-                trace = Trace() if compares else None
-                scores = score(predictor, dataset, settings.batch_size, settings.keep, trace)
-                exact = exact or trace
-                if wanted not in settings.precisions:
-                    continue
-                if confusion and scores.confusion:
-                    plots.confusion(confusion, scores.confusion)
-                figures: dict[str, Any] = asdict(scores, recurse=False) | {
-                    "precision": predictor.precision,
-                    "engine": self._engine(wanted),
-                }
-                if trace and exact:
-                    figures["agreement"] = fmean(map(task.agree, trace.answers, exact.answers))
-                    figures["size_mb"] = _size(spec, predictor.precision) / 1e6
-                    figures["images_per_second"] = median(trace.speeds)
-                yield Evaluation(**figures, model=title, data=data, split=name, count=len(dataset), metric=task.METRIC)
-        predictors.clear()
-        gc.collect()  # a traced graph holds a copy of the weights, in a cycle
+        models: dict[str, CompiledModel] = {}
+        try:
+            # All are made first, so that a precision that cannot be had is refused before any long wait.
+            for precision in dict.fromkeys((_EXACT, *settings.precisions)):
+                models[precision] = self._compile(loaded, task, settings.backend or backend_of(reference), precision)
+            for data, split in splits:
+                for evaluation in self._score_split(task, models, title, data, split):
+                    if confusion and evaluation.confusion:
+                        plots.confusion(confusion, evaluation.confusion)
+                    yield evaluation
+        finally:
+            models.clear()
+            gc.collect()  # a traced graph holds a copy of the weights, in a cycle
 
-    def _open(self, task: TaskModule, data: str) -> tuple[Splits, list[str]]:
+    def _score_split(
+        self, task: Task, models: dict[str, CompiledModel], title: str, data: str, split: str
+    ) -> Iterator[Evaluation]:
+        """float32 comes first, since the other precisions are compared with it."""
+        settings = self._settings
+        dataset = task.align(self._open(task, data).splits[split])
+        traces = {precision: Trace() for precision in models} if len(models) > 1 else {}
+        for precision, model in models.items():
+            scores = score(model, dataset, settings.batch_size, settings.keep, traces.get(precision))
+            if precision not in settings.precisions:
+                continue
+            by_name: dict[str, Any] = scores.overall | scores.itemized
+            evaluation = Evaluation(
+                **{name: value for name, value in by_name.items() if name in fields_dict(Evaluation)},
+                overall=scores.overall,
+                itemized=scores.itemized,
+                confusion=scores.confusion,
+                model=title,
+                data=data,
+                split=split,
+                count=len(dataset),
+                metric=task.METRIC,
+                precision=model.precision,
+                engine=model.engine,
+            )
+            if traces:
+                evaluation = evolve(
+                    evaluation,
+                    agreement=fmean(map(task.agree, traces[precision].answers, traces[_EXACT].answers)),
+                    size_mb=_weight_bytes(task.spec, model.precision) / 1e6,
+                    images_per_second=median(traces[precision].speeds),
+                )
+            yield evaluation
+
+    def _open(self, task: Task, data: str) -> _OpenData:
         if (task.NAME, data) not in self._opened:
             splits = task.open_splits(data, self._settings.max_bad_records)
-            names = (
-                list(map(splits.named, self._settings.splits)) or list(splits)[: None if task.SCORES_EVERY_SPLIT else 1]
-            )
-            if names[0] in (WHOLE, "train"):
-                which = "the training" if names[0] == "train" else "all"
+            usual = list(splits) if task.SCORES_EVERY_SPLIT else list(splits)[:1]
+            to_score = list(map(splits.named, self._settings.splits)) or usual
+            if to_score[0] in (WHOLE, "train"):
+                which = "the training" if to_score[0] == "train" else "all"
                 log.warning("scoring %s images of %s. Any that the model was trained on flatter it.", which, data)
-            self._opened[task.NAME, data] = splits, names
+            self._opened[task.NAME, data] = _OpenData(splits, to_score)
         return self._opened[task.NAME, data]
 
-    def _engine(self, precision: str) -> str:
-        """Where one precision is asked for, float32 runs on its engine too."""
-        first, *others = self._settings.precisions
-        return engines.chosen(self._settings.engine, precision if others else first)
+    def _compile(self, loaded: Loaded, task: Task, backend: str | None, precision: str) -> CompiledModel:
+        settings = self._settings
+        # Where one precision is asked for, float32 runs on its engine too.
+        engine = pick_engine(settings.engine, precision if len(settings.precisions) > 1 else settings.precisions[0])
+        calibrate = self._calibration_pictures(task) if precision == CALIBRATED else None
+        return CompiledModel(loaded, backend, engine, precision, calibrate)
 
-    def _predictor(self, found: Assembly, backend: str | None, precision: str) -> Predictor:
-        calibrate = self._settings.calibrate if precision == engines.CALIBRATED else None
-        splits = self._open(tasks.of(found.spec), self._paths[0])[0]
-        if precision == engines.CALIBRATED and calibrate is None and "train" in splits:
-            log.info("calibrating on the train split of %s.", self._paths[0])
-            calibrate = list(
-                map(lambda i: splits["train"][i].picture, spread(range(len(splits["train"])), MOST_TO_CALIBRATE))
-            )
-        return Predictor(
-            found, backend=backend, precision=precision, engine=self._engine(precision), calibrate=calibrate
-        )
+    def _calibration_pictures(self, task: Task) -> Any:
+        splits = self._open(task, self._paths[0]).splits
+        if self._settings.calibrate is not None or "train" not in splits:
+            return self._settings.calibrate
+        log.info("calibrating on the train split of %s.", self._paths[0])
+        train = splits["train"]
+        return [train[index].picture for index in spread(range(len(train)), calibration.MOST_PICTURES)]
 
 
-def _size(spec: ModelSpec, precision: str) -> int:
-    """In bytes. int8 keeps its vectors, and a scale for each filter, in float32."""
+def _weight_bytes(spec: ModelSpec, precision: str) -> int:
     params = spec.graph.params.values()
-    if precision == engines.CALIBRATED:
-        return sum(
-            param.size + 4 * param.shape[0] if len(param.shape) in (2, 4) else 4 * param.size for param in params
-        )
-    return sum(param.size for param in params) * (4 if precision == _EXACT else 2)
+    if precision != CALIBRATED:
+        return sum(param.size for param in params) * (4 if precision == _EXACT else 2)
+    # A kernel has a byte a weight, and a float32 scale a filter. All else stays float32.
+    return sum(param.size + 4 * param.shape[0] if param.is_kernel else 4 * param.size for param in params)

@@ -1,17 +1,23 @@
-"""Passes over a ModelSpec: a new head, other input channels, another input size, feature outputs."""
+"""Passes over a ModelSpec: a new head, other input channels, another input size, other outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from attrs import evolve, field, fields_dict, frozen
 
-from zoo.base.errors import ZooError
+from zoo.base import limits
+from zoo.base.errors import ZooError, prefixed
 from zoo.base.schema import structure, within
 from zoo.graph import ops
 from zoo.graph.builder import pair
-from zoo.graph.graph import Node
+from zoo.graph.graph import Graph, Node
 from zoo.graph.ops import ShapeError
-from zoo.graph.spec import Classification, Detection, Embedding, FeatureMaps, ModelSpec, Resize
+from zoo.graph.spec import ModelSpec, Resize
+from zoo.graph.task_records import Classification, Embedding, FeatureMaps, TaskRecord
+
+_NEW_HEAD = "head"
+_MOST_SIZES_TO_TRY = 1024
+_MOST_NODES_TO_TRY = 100_000  # over all the sizes, so that a deep model's error comes quickly too
 
 
 @frozen
@@ -25,46 +31,49 @@ class Variation:
     resize: Resize | None = None
 
     def apply(self, spec: ModelSpec) -> ModelSpec:
-        # Cut first: the trunk alone can take sizes that are too small for the head.
-        if self.features_only:
-            spec = feature_maps(spec)
-        elif self.num_classes is not None:
-            spec = with_classes(spec, self.num_classes)
-        if self.in_channels is not None:
-            spec = with_channels(spec, self.in_channels)
-        return self.with_resize(spec if self.input_size is None else with_size(spec, pair(self.input_size)))
+        with prefixed(spec.name, limits.TooLarge):
+            # Cut first: the trunk alone can take sizes that are too small for the head.
+            if self.features_only:
+                spec = feature_maps(spec)
+            elif self.num_classes is not None:
+                spec = with_classes(spec, self.num_classes)
+            if self.in_channels is not None:
+                spec = with_channels(spec, self.in_channels)
+            if self.input_size is not None:
+                spec = with_size(spec, pair(self.input_size))
+        return self.apply_resize(spec)
 
-    def with_resize(self, spec: ModelSpec) -> ModelSpec:
-        return evolve(spec, preprocessing=evolve(spec.preprocessing, resize=self.resize)) if self.resize else spec
+    def apply_resize(self, spec: ModelSpec) -> ModelSpec:
+        if self.resize is None:
+            return spec
+        return evolve(spec, preprocessing=evolve(spec.preprocessing, resize=self.resize))
 
 
 def split_options(options: Mapping[str, Any], model: str) -> tuple[Variation, dict[str, Any]]:
-    """The options that every model takes, checked, and the others."""
+    """The options that every model takes, checked; and the others, which are fields of its family."""
     shared = {key: value for key, value in options.items() if key in fields_dict(Variation)}
-    return structure(shared, Variation, model), {key: options[key] for key in options if key not in shared}
+    fields = {key: value for key, value in options.items() if key not in shared}
+    return structure(shared, Variation, model), fields
 
 
 def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
+    """The model with heads for `count` classes. 0 cuts its head off, and an embedding gets a classifier's."""
     graph = spec.graph
     if count == spec.num_classes:
         return spec
-    if isinstance(spec.task, Embedding) and len(graph.shapes[graph.outputs[0]]) == 1 and "head" not in graph.shapes:
-        head = Node("head", ops.Dense(count), graph.outputs)
-        graph = evolve(graph, nodes=(*graph.nodes, head), outputs=(head.name,), heads=(head.name,))
-        return evolve(spec, graph=graph, task=Classification())
+    if isinstance(spec.task, Embedding) and graph.output_types[0].kind == "vector" and _NEW_HEAD not in graph.types:
+        graph = graph.followed_by(Node(_NEW_HEAD, ops.Dense(count), graph.outputs))
+        return evolve(spec, graph=evolve(graph, heads=(_NEW_HEAD,)), task=Classification())
     if not graph.heads:
         raise ZooError(f"{spec.name} has no head to resize. Leave out num_classes.")
     if count == 0:
         return _embedding(spec)
-    if isinstance((last := graph[graph.outputs[0]]).op, ops.Rescale):  # the units of a regressor's old outputs
+    last = graph[graph.outputs[0]]
+    if isinstance(last.op, ops.Rescale):  # the units of a regressor's old outputs
         graph = graph.ending_at(last.inputs)
-    nodes = {node.name: node for node in graph.nodes}
-    for index, name in enumerate(graph.heads):
-        op, width = graph[name].op, spec.task.head_width(index, count)
-        assert isinstance(op, ops.Conv | ops.Dense)
-        resized = evolve(op, filters=width) if isinstance(op, ops.Conv) else evolve(op, units=width)
-        nodes[name] = evolve(nodes[name], op=resized)
-    return evolve(spec, graph=evolve(graph, nodes=tuple(nodes.values())), labels=(), label_ids=())
+    heads = {name: _with_width(graph[name], spec.task.head_width(i, count)) for i, name in enumerate(graph.heads)}
+    graph = evolve(graph, nodes=tuple(heads.get(node.name, node) for node in graph.nodes))
+    return _unlabelled(spec, graph, spec.task)
 
 
 def with_channels(spec: ModelSpec, count: int) -> ModelSpec:
@@ -81,40 +90,57 @@ def with_size(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
     try:
         return _resized(spec, size)
     except ShapeError as error:
-        tries = min(1024, 100_000 // len(spec.graph.nodes))
-        larger = next((side for side in range(min(size), min(size) + tries) if _takes(spec, side)), None)
+        tries = min(_MOST_SIZES_TO_TRY, _MOST_NODES_TO_TRY // len(spec.graph.nodes))
+        larger = next((side for side in range(min(size), min(size) + tries) if _takes_size(spec, side)), None)
         remedy = f"The next size that works is {larger}." if larger else f"Its own size is {spec.input_size}."
         raise ZooError(f"{spec.name} cannot take an input of {size[0]}x{size[1]}: {error} {remedy}") from None
 
 
 def feature_maps(spec: ModelSpec) -> ModelSpec:
-    if not spec.graph.features:
+    """The trunk alone, with its feature maps as outputs. Tokens are laid out again as the map that they came from."""
+    graph = spec.graph
+    if not graph.features:
         raise ZooError(f"{spec.name} has no feature maps. Leave out features_only.")
-    graph, maps = spec.graph, []
+    maps = []
     for name in graph.features:
-        if len(graph.shapes[name]) == 2:
+        if graph.types[name].kind == "tokens":
             grid = Node(f"{name}.grid", ops.Grid(), (graph.patches(name), name))
-            graph, name = evolve(graph, nodes=(*graph.nodes, grid)), grid.name
-        maps.append(name)
-    graph = evolve(graph.ending_at(maps), heads=(), features=tuple(maps))
-    return evolve(spec, graph=graph, task=FeatureMaps(), labels=(), label_ids=())
+            graph = evolve(graph, nodes=(*graph.nodes, grid))
+            maps.append(grid.name)
+        else:
+            maps.append(name)
+    return _unlabelled(spec, evolve(graph.ending_at(maps), heads=(), features=tuple(maps)), FeatureMaps())
+
+
+def with_outputs(spec: ModelSpec, layers: Iterable[str]) -> ModelSpec:
+    """The model with the values of these layers as its outputs."""
+    return _unlabelled(spec, spec.graph.ending_at(layers), FeatureMaps())
 
 
 def every_layer(spec: ModelSpec) -> ModelSpec:
     """The model with each of its layers as an output."""
-    layers = tuple(node.name for node in spec.graph.nodes)
-    return ModelSpec(evolve(spec.graph, outputs=layers), FeatureMaps(), spec.preprocessing)
+    return with_outputs(spec, (node.name for node in spec.graph.nodes))
+
+
+def _unlabelled(spec: ModelSpec, graph: Graph, task: TaskRecord) -> ModelSpec:
+    return evolve(spec, graph=graph, task=task, labels=(), label_ids=())
+
+
+def _with_width(head: Node, width: int) -> Node:
+    if isinstance(head.op, ops.Conv):
+        return evolve(head, op=evolve(head.op, filters=width))
+    assert isinstance(head.op, ops.Dense)
+    return evolve(head, op=evolve(head.op, units=width))
 
 
 def _embedding(spec: ModelSpec) -> ModelSpec:
-    if isinstance(spec.task, Detection) or len(spec.graph.heads) > 1:
+    if spec.returns_list:
         raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
     head = spec.graph[spec.graph.heads[0]]
     graph = spec.graph.ending_at(head.inputs)
-    if len(graph.shapes[head.inputs[0]]) == 3:
-        pool = Node(head.name, ops.GlobalPool(), head.inputs)
-        graph = evolve(graph, nodes=(*graph.nodes, pool), outputs=(pool.name,))
-    return evolve(spec, graph=graph, task=Embedding(), labels=(), label_ids=())
+    if graph.output_types[0].kind == "map":
+        graph = graph.followed_by(Node(head.name, ops.GlobalPool(), head.inputs))
+    return _unlabelled(spec, graph, Embedding())
 
 
 def _resized(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
@@ -124,7 +150,7 @@ def _resized(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
     return evolve(spec, graph=evolve(spec.graph, input_shape=(spec.in_channels, *size)))
 
 
-def _takes(spec: ModelSpec, side: int) -> bool:
+def _takes_size(spec: ModelSpec, side: int) -> bool:
     try:
         _resized(spec, (side, side))
     except ZooError:

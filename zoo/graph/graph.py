@@ -1,18 +1,21 @@
-"""The Graph: named ops in the order that they run, with the shapes, parameters and cost that follow from them."""
+"""The Graph: named ops in the order that they run, with the types, parameters and cost that follow from them."""
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from attrs import evolve, field, frozen
 
 from zoo.base import limits
+from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
+from zoo.base.versions import added_field
 from zoo.graph import ops
-from zoo.graph.ops import Op, Param, Shape, ShapeError
+from zoo.graph.ops import Op, ShapeError
+from zoo.graph.values import Param, Shape, ValueType, map_type
 
 INPUT = "input"
 T = TypeVar("T")
@@ -23,38 +26,52 @@ _NAME = re.compile(r"[A-Za-z0-9]\w*(\.\w+)*", re.ASCII)
 
 @frozen
 class Node:
+    """An op under a name, which is also the name of its value. `inputs` name the values that it reads."""
+
     name: str
     op: Op
     inputs: tuple[str, ...] = field(validator=not_empty)
 
-    def shape(self, shapes: dict[str, Shape]) -> Shape:
-        """The output shape, given those of all earlier nodes."""
-        if self.name in shapes or not _NAME.fullmatch(self.name):
+    def output(self, earlier: Mapping[str, ValueType]) -> ValueType:
+        """The type of its value, given those of all earlier nodes."""
+        if self.name in earlier or not _NAME.fullmatch(self.name):
             raise ZooError(f"the layer name {self.name!r} must be unique, and made of letters, digits, _ and dots.")
-        if missing := [name for name in self.inputs if name not in shapes]:
+        if missing := [name for name in self.inputs if name not in earlier]:
             raise ZooError(f"layer {self.name} reads {missing[0]!r}, which is not an earlier layer.")
-        limits.check_layers(len(shapes))
+        limits.check_layers(len(earlier))
         try:
-            shape = self.op.shape(*(shapes[name] for name in self.inputs))
+            output = self.op.output(*(earlier[name] for name in self.inputs))
         except ShapeError as error:
             raise ShapeError(f"layer {self.name} {error}.") from None
-        limits.check_numbers(math.prod(shape), f"the output of layer {self.name}")
-        return shape
+        limits.check_numbers(math.prod(output.shape), f"the output of layer {self.name}")
+        return output
+
+    def tensor(self, role: str) -> str:
+        """The canonical name of one of its parameters."""
+        if isinstance(self.op, ops.Bare) and role == "weight":
+            return self.name
+        return f"{self.name}.{role}"
 
 
 @frozen
 class Graph:
-    """`heads` are the layers whose width follows the class count. `features` are maps, one a stride, finest first."""
+    """A network from one image to its outputs.
+
+    `outputs`, `heads` and `features` name nodes. Heads are the layers whose width follows the class count. Features
+    are maps, one a stride, finest first. `output_names` are what users call the outputs, where a model's author chose
+    names; `ModelSpec.output_names` fills in the usual ones.
+    """
 
     input_shape: tuple[int, int, int] = field(validator=within(1))
     nodes: tuple[Node, ...] = field(repr=False)
     outputs: tuple[str, ...] = field(validator=not_empty)
     heads: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = added_field(version=2, default=())
 
     def __attrs_post_init__(self) -> None:
-        shapes = self.shapes
-        if missing := [name for name in (*self.outputs, *self.heads, *self.features) if name not in shapes]:
+        types = self.types  # which checks each node
+        if missing := [name for name in (*self.outputs, *self.heads, *self.features) if name not in types]:
             raise ZooError(f"the graph marks {missing[0]!r}, which is not one of its layers.")
         if INPUT in self.outputs:
             raise ZooError("the graph has no layer between its input and its output.")
@@ -62,8 +79,18 @@ class Graph:
         limits.check_numbers(sum(param.size for param in self.params.values()), "the model's weights")
         if len(self.params) < sum(map(len, self.layers.values())):
             raise ZooError("two tensors of the graph have one name. Rename a layer.")
-        if not all(name != INPUT and isinstance(self[name].op, ops.Conv | ops.Dense) for name in self.heads):
+        if not all(map(self.has_kernel, self.heads)):
             raise ZooError("a head must be a conv or a dense layer.")
+        if self.output_names:
+            self._check_output_names()
+
+    def _check_output_names(self) -> None:
+        usable = {name for name in self.output_names if _NAME.fullmatch(name) and name != INPUT}
+        if not len(usable) == len(self.output_names) == len(self.outputs):
+            raise ZooError(
+                f"each of the {len(self.outputs)} outputs needs a name of its own, made of letters, digits, _ and "
+                f"dots, and other than {INPUT!r}."
+            )
 
     def __getitem__(self, name: str) -> Node:
         return self._by_name[name]
@@ -73,34 +100,54 @@ class Graph:
         return {node.name: node for node in self.nodes}
 
     @cached_property
-    def shapes(self) -> dict[str, Shape]:
-        shapes: dict[str, Shape] = {INPUT: self.input_shape}
+    def types(self) -> dict[str, ValueType]:
+        """The type of every value, the input's too."""
+        types = {INPUT: map_type(*self.input_shape)}
         for node in self.nodes:
-            shapes[node.name] = node.shape(shapes)
-        return shapes
+            types[node.name] = node.output(types)
+        return types
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: value.shape for name, value in self.types.items()}
+
+    @cached_property
+    def output_types(self) -> tuple[ValueType, ...]:
+        return tuple(self.types[name] for name in self.outputs)
+
+    def input_type(self, name: str) -> ValueType:
+        """The type of a node's first input."""
+        return self.types[self[name].inputs[0]]
 
     @cached_property
     def layers(self) -> dict[str, dict[str, Param]]:
         """The nodes that have parameters, each with its parameters by role."""
-        found = {node.name: node.op.params(self.shapes[node.inputs[0]]) for node in self.nodes}
-        return {name: params for name, params in found.items() if params}
+        by_node = {node.name: node.op.params(self.input_type(node.name)) for node in self.nodes}
+        return {name: params for name, params in by_node.items() if params}
 
     @cached_property
     def params(self) -> dict[str, Param]:
-        """Every tensor under its canonical name."""
-        return {name: self.layers[layer][role] for layer in self.layers for role, name in self.tensors(layer).items()}
+        """Every parameter under its canonical name."""
+        return {
+            self.tensor(layer, role): param for layer, params in self.layers.items() for role, param in params.items()
+        }
 
     def tensor(self, layer: str, role: str) -> str:
-        """The canonical name."""
-        return layer if isinstance(self[layer].op, ops.Bare) and role == "weight" else f"{layer}.{role}"
+        """The canonical name of a layer's parameter."""
+        return self[layer].tensor(role)
 
     def tensors(self, layer: str) -> dict[str, str]:
-        """The canonical names of a node's tensors, by role."""
+        """The canonical names of a node's parameters, by role."""
         return {role: self.tensor(layer, role) for role in self.layers.get(layer, ())}
+
+    def has_kernel(self, name: str) -> bool:
+        """Whether this is a conv or a dense layer."""
+        return any(param.is_kernel for param in self.layers.get(name, {}).values())
 
     @cached_property
     def readers(self) -> dict[str, list[Node]]:
-        readers: dict[str, list[Node]] = {name: [] for name in self.shapes}
+        """The nodes that read each value, in order."""
+        readers: dict[str, list[Node]] = {name: [] for name in self.types}
         for node in self.nodes:
             for name in node.inputs:
                 readers[name].append(node)
@@ -108,65 +155,81 @@ class Graph:
 
     @cached_property
     def strides(self) -> dict[str, float]:
-        """For each map, how many input rows one of its rows stands for."""
+        """For each map that follows the image's size, how many of the image's rows one of its rows stands for."""
         strides = {INPUT: 1.0}
         for node in self.nodes:
-            known = [strides[name] for name in node.inputs if name in strides]
-            if known and len(self.shapes[node.name]) == 3:
-                down = node.op.stride[0] if isinstance(node.op, ops.Window) else 1
-                up = node.op.factor[0] if isinstance(node.op, ops.Upsample) else 1
-                strides[node.name] = min(known) * down / up
+            input_strides = [strides[name] for name in node.inputs if name in strides]
+            if input_strides and self.types[node.name].kind == "map":
+                strides[node.name] = node.op.output_stride(min(input_strides))
         return strides
 
     @property
     def stem(self) -> tuple[str, ...]:
         """The convs that are the first layers with parameters to see the image."""
-        raw = {INPUT}
+        unlearnt = {INPUT}
         for node in self.nodes:
-            if node.name not in self.layers and raw.issuperset(node.inputs):
-                raw.add(node.name)
-        return tuple(node.name for node in self.nodes if isinstance(node.op, ops.Conv) and node.inputs[0] in raw)
+            if node.name not in self.layers and unlearnt.issuperset(node.inputs):
+                unlearnt.add(node.name)
+        return tuple(node.name for node in self.nodes if isinstance(node.op, ops.Conv) and node.inputs[0] in unlearnt)
 
     @property
     def head_params(self) -> list[str]:
         return [name for head in self.heads for name in self.tensors(head).values()]
 
-    @property
+    @cached_property
     def fixed_size(self) -> bool:
-        """Whether a flatten or tokens tie the weights to the input's height and width."""
-        ties = (node for node in self.nodes if isinstance(node.op, ops.Flatten | ops.ClassToken))
-        return any(node.inputs[0] in self.strides for node in ties)
+        """Whether the weights are tied to the input's height and width."""
+        return any(node.op.FIXES_INPUT_SIZE and node.inputs[0] in self.strides for node in self.nodes)
 
     @property
     def grids(self) -> dict[str, Shape]:
         """For each position embedding, the rows and columns of its patches."""
-        names = (node.name for node in self.nodes if isinstance(node.op, ops.Position))
-        return {name: self.shapes[self.patches(name)][1:] for name in names}
+        embeddings = [node.name for node in self.nodes if isinstance(node.op, ops.Position)]
+        return {name: self.shapes[self.patches(name)][1:] for name in embeddings}
 
     def patches(self, tokens: str) -> str:
         """The map that these tokens were made from."""
-        while not isinstance(self[tokens].op, ops.ClassToken):
-            tokens = self[tokens].inputs[0]
-        return self[tokens].inputs[0]
+        name = tokens
+        while self.types[name].kind != "map":
+            name = self[name].inputs[0]
+        return name
 
     def macs(self, name: str) -> int:
-        """The multiply-accumulates of one node for one image. Only convs, dense layers and attention count."""
-        if isinstance(self[name].op, ops.Attention):
-            return 2 * self.shapes[name][0] * self.shapes[name][1] ** 2
-        if not isinstance(self[name].op, ops.Conv | ops.Dense):
-            return 0
-        return self.layers[name]["weight"].size * math.prod(self.shapes[name][1:])
+        """The multiply-accumulates of one node for one image."""
+        return self[name].op.macs(self.input_type(name), self.types[name])
 
     def only_reader(self, name: str) -> Node | None:
         """The node that alone reads this conv or dense layer, if there is one."""
-        if name == INPUT or name in self.outputs or not isinstance(self[name].op, ops.Conv | ops.Dense):
+        if name in self.outputs or not self.has_kernel(name) or len(self.readers[name]) != 1:
             return None
-        return self.readers[name][0] if len(self.readers[name]) == 1 else None
+        return self.readers[name][0]
 
     def norm_after(self, name: str) -> str | None:
-        """The same, if it is a batch norm."""
+        """The batch norm that alone reads this conv or dense layer, if there is one."""
         reader = self.only_reader(name)
         return reader.name if reader and isinstance(reader.op, ops.BatchNorm) else None
+
+    def last_activation(self, output: int = 0) -> ops.Function | None:
+        """The activation that an output ends in, if any."""
+        op = self[self.outputs[output]].op
+        return op.function if isinstance(op, ops.Activation) else None
+
+    def link_function(self, output: int = 0) -> Literal["softmax", "sigmoid"] | None:
+        """What turns an output's logits into probabilities, where the graph does that itself."""
+        function = self.last_activation(output)
+        return function if function == "softmax" or function == "sigmoid" else None
+
+    def logits(self, output: int = 0) -> str:
+        """An output's value before its link function, if it has one."""
+        name = self.outputs[output]
+        return self[name].inputs[0] if self.link_function(output) else name
+
+    def relayout_outputs(self, outputs: Sequence[Array], source: DataFormat, target: DataFormat) -> list[Array]:
+        """A batch of each output, with the maps among them in another layout."""
+        return [
+            relayout(batch, source, target) if value.kind == "map" else batch
+            for batch, value in zip(outputs, self.output_types, strict=True)
+        ]
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These nodes and all that they depend on."""
@@ -177,16 +240,20 @@ class Graph:
         return needed
 
     def ending_at(self, outputs: Iterable[str]) -> "Graph":
-        """The graph with other outputs, less the nodes and marks that they do not need."""
+        """The graph with other outputs, less the nodes and marks that they do not need, and the old outputs' names."""
         outputs = tuple(outputs)
         needed = self.ancestors(outputs)
-        return evolve(
-            self,
+        return Graph(
+            self.input_shape,
             nodes=tuple(node for node in self.nodes if node.name in needed),
             outputs=outputs,
             heads=tuple(name for name in self.heads if name in needed),
             features=tuple(name for name in self.features if name in needed),
         )
+
+    def followed_by(self, node: Node) -> "Graph":
+        """The graph with one more node, which is its only output."""
+        return evolve(self, nodes=(*self.nodes, node), outputs=(node.name,), output_names=())
 
     def run(self, x: T, apply: Callable[[Node, list[T]], T]) -> list[T]:
         """Feed `x` through the nodes and return the outputs. Each value is dropped after its last use."""

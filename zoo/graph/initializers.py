@@ -9,12 +9,13 @@ import numpy as np
 from zoo.base.arrays import Array, Weights
 from zoo.graph import ops
 from zoo.graph.graph import Graph
-from zoo.graph.ops import Param
+from zoo.graph.values import Param
 
 
 def initial_weights(graph: Graph, seed: int, names: Iterable[str] | None = None) -> Weights:
-    """The weights that training starts from. A tensor depends only on the seed, its name and its shape."""
-    return {name: _draw(graph.params[name], _stream(seed, name)) for name in (graph.params if names is None else names)}
+    """The weights that training starts from, or those of `names`. Each depends on the seed, its name and its shape."""
+    names = graph.params if names is None else names
+    return {name: _draw_initial(graph.params[name], _generator(seed, name)) for name in names}
 
 
 def lively_weights(graph: Graph, seed: int = 0) -> Weights:
@@ -22,54 +23,64 @@ def lively_weights(graph: Graph, seed: int = 0) -> Weights:
 
     Initial weights would hide most mistakes: their statistics are 0 and 1, and some scales start at zero.
     """
-    weights: Weights = {}
-    for layer, params in graph.layers.items():
-        node = graph[layer]
-        source = layer if not isinstance(node.op, ops.BatchNorm) else node.inputs[0]
-        # A small variance lets a wrong epsilon show.
-        spread = 0.1 if graph.norm_after(source) else 1.0
-        for role, param in params.items():
-            rng = _stream(seed, graph.tensor(layer, role))
-            if len(param.shape) == 3:  # tokens
-                value: Array = rng.normal(0, 0.5, param.shape)
-            elif len(param.shape) > 1:
-                value = rng.standard_normal(param.shape, np.float32)
-                value *= spread * math.sqrt(2 / math.prod(param.shape[1:]))
-            elif role == "weight":
-                value = rng.uniform(0.5, 1.5, param.shape) * (0.3 if _ends_branch(graph, layer) else 1.0)
-            elif role == "running_var":
-                value = rng.uniform(0.5, 1.5, param.shape) * spread**2
-            else:
-                value = rng.normal(0, 0.1 * spread, param.shape)
-            weights[graph.tensor(layer, role)] = value.astype(np.float32, copy=False)
-    return weights
+    return {
+        name: _draw_lively(graph, layer, role, _generator(seed, name)).astype(np.float32, copy=False)
+        for layer in graph.layers
+        for role, name in graph.tensors(layer).items()
+    }
+
+
+def _generator(seed: int, name: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+def _draw_initial(param: Param, rng: np.random.Generator) -> Array:
+    shape, init = param.shape, param.init
+    if init.kind == "constant":
+        return np.full(shape, init.value, np.float32)
+    if init.kind == "uniform":
+        fan_in = math.prod(shape[1:])
+        values = rng.random(shape, np.float32) * 2 - 1
+        values *= init.value / math.sqrt(fan_in)
+        return values
+    values = rng.standard_normal(shape, np.float32)
+    if init.kind == "truncated_normal":
+        while (outside := np.abs(values) > 2).any():
+            values[outside] = rng.standard_normal(np.count_nonzero(outside), np.float32)
+    if init.kind == "he_normal":
+        fan_out = shape[0] * math.prod(shape[2:])
+        values *= init.value * math.sqrt(2 / fan_out)
+    else:
+        values *= init.value
+    return values
+
+
+def _draw_lively(graph: Graph, layer: str, role: str, rng: np.random.Generator) -> Array:
+    node, param = graph[layer], graph.layers[layer][role]
+    # A layer and the batch norm after it get a small variance, which lets a wrong epsilon show.
+    normalized = node.inputs[0] if isinstance(node.op, ops.BatchNorm) else layer
+    spread = 0.1 if graph.norm_after(normalized) else 1.0
+    if param.kind == "table":
+        return rng.normal(0, 0.5, param.shape)
+    if param.is_kernel:
+        fan_in = math.prod(param.shape[1:])
+        kernel = rng.standard_normal(param.shape, np.float32)
+        kernel *= spread * math.sqrt(2 / fan_in)
+        return kernel
+    if role == "weight":
+        return rng.uniform(0.5, 1.5, param.shape) * (0.3 if _ends_branch(graph, layer) else 1.0)
+    if role == "running_var":
+        return rng.uniform(0.5, 1.5, param.shape) * spread**2
+    return rng.normal(0, 0.1 * spread, param.shape)
 
 
 def _ends_branch(graph: Graph, name: str) -> bool:
     """Whether the layer feeds a residual sum, which would double the variance at each block."""
     while True:
-        readers = [each for each in graph.readers[name] if not isinstance(each.op, ops.GlobalPool)]  # less a squeeze
-        if len(readers) != 1 or not isinstance(readers[0].op, ops.Activation | ops.Dropout | ops.Multiply):
-            return len(readers) == 1 and isinstance(readers[0].op, ops.Add)
+        # The pool of a squeeze-and-excite is no second path.
+        readers = [reader for reader in graph.readers[name] if not isinstance(reader.op, ops.GlobalPool)]
+        if len(readers) != 1:
+            return False
+        if not isinstance(readers[0].op, ops.Activation | ops.Dropout | ops.Multiply):
+            return isinstance(readers[0].op, ops.Add)
         name = readers[0].name
-
-
-def _stream(seed: int, name: str) -> np.random.Generator:
-    return np.random.default_rng([seed, zlib.crc32(name.encode())])
-
-
-def _draw(param: Param, rng: np.random.Generator) -> Array:
-    shape, kind, scale = param.shape, param.init.kind, param.init.value
-    if kind == "constant":
-        return np.full(shape, scale, np.float32)
-    if kind == "uniform":
-        values = rng.random(shape, np.float32) * 2 - 1
-        scale /= math.sqrt(math.prod(shape[1:]))
-    else:
-        values = rng.standard_normal(shape, np.float32)
-    if kind == "he_normal":
-        scale *= math.sqrt(2 / (shape[0] * math.prod(shape[2:])))  # by fan-out
-    while kind == "truncated_normal" and (outside := np.abs(values) > 2).any():
-        values[outside] = rng.standard_normal(np.count_nonzero(outside), np.float32)
-    values *= scale
-    return values

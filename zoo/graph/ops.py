@@ -1,20 +1,31 @@
-"""The ops. Each knows its output shape, its parameters and its cost, and nothing of any framework.
+"""The ops. Each knows its output, its parameters, its cost and its stride, and nothing of any framework.
 
-Shapes leave out the batch: (channels, height, width) for a map, (channels, length) for tokens and (features,) for a
-vector, whatever the layout that a backend runs in. Tokens always run as (batch, length, channels). Class and field
-names are stored in model files.
+Class and field names are stored in model files. A new op sets `SINCE_VERSION`, and a new field is made with
+`versions.added_field`, so that a file without either keeps its old format version.
 """
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 from attrs import field, frozen
 
 from zoo.base import limits
 from zoo.base.errors import ZooError
 from zoo.base.schema import tag_subclasses, within
+from zoo.graph.values import (
+    HE_NORMAL,
+    ONES,
+    UNIFORM,
+    ZEROS,
+    Init,
+    Param,
+    ValueKind,
+    ValueType,
+    map_type,
+    tokens_type,
+    vector_type,
+)
 
-Shape = tuple[int, ...]
 Pair = tuple[int, int]
 Sides = tuple[int, int, int, int]  # top, bottom, left, right
 Padding = Sides | Literal["same"]
@@ -24,100 +35,107 @@ Function = Literal[
     "sigmoid", "tanh", "hard_sigmoid", "hard_swish", "softmax",
 ]  # fmt: skip
 
-_positive, _extent = within(1), within(1, limits.WINDOW)
+_positive = within(1)
+_window_side = within(1, limits.WINDOW)
+_KIND_PHRASES = {"vector": "a vector", "tokens": "tokens", "map": "a map"}
 
 
 class ShapeError(ZooError):
-    """An op cannot take the shapes that it is given."""
-
-
-@frozen
-class Init:
-    """How a tensor starts. `value` is the constant, the standard deviation, or a gain on the usual scale."""
-
-    kind: Literal["constant", "normal", "truncated_normal", "he_normal", "uniform"]
-    value: float = 1.0
-
-
-ZEROS, ONES = Init("constant", 0.0), Init("constant", 1.0)
-HE_NORMAL, UNIFORM = Init("he_normal"), Init("uniform")
-
-
-@frozen
-class Param:
-    shape: Shape
-    init: Init
-    trainable: bool = True
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    """An op cannot take the values that it is given."""
 
 
 @frozen
 class Op:
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs)
+    """The defaults are those of an op that takes one value, keeps its type, and learns nothing."""
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        """The op's tensors in canonical layout, given the shape of its first input."""
+    FIXES_INPUT_SIZE: ClassVar[bool] = False  # whether the weights after it follow the height and width before it
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        """Raises ShapeError, with a message that continues "layer NAME"."""
+        return _only_input(inputs)
+
+    def params(self, x: ValueType) -> dict[str, Param]:
+        """The op's tensors by role, given its first input."""
         return {}
 
+    def macs(self, x: ValueType, y: ValueType) -> int:
+        """The multiply-accumulates for one example, from its first input and its output. Only products count."""
+        return 0
 
-def _single(inputs: tuple[Shape, ...], *ranks: int) -> Shape:
+    def output_stride(self, input_stride: float) -> float:
+        """How many rows of the image one row of its output map stands for."""
+        return input_stride
+
+
+def _only_input(inputs: tuple[ValueType, ...], *kinds: ValueKind) -> ValueType:
+    """The one input, which must be of one of these kinds if any are named."""
     if len(inputs) != 1:
         raise ShapeError(f"takes one input, not {len(inputs)}")
-    if ranks and len(inputs[0]) not in ranks:
-        kinds = " or ".join(("a vector", "tokens", "a map")[rank - 1] for rank in ranks)
-        raise ShapeError(f"takes {kinds}, not shape {inputs[0]}")
+    if kinds and inputs[0].kind not in kinds:
+        raise ShapeError(f"takes {' or '.join(_KIND_PHRASES[kind] for kind in kinds)}, not shape {inputs[0].shape}")
     return inputs[0]
 
 
-def _kernel_and_bias(shape: Shape, init: Init, bias: bool) -> dict[str, Param]:
-    return {"weight": Param(shape, init)} | ({"bias": Param(shape[:1], ZEROS)} if bias else {})
+def _cannot_join(inputs: tuple[ValueType, ...]) -> ShapeError:
+    return ShapeError(f"cannot join shapes {tuple(x.shape for x in inputs)}")
+
+
+def _with_bias(kernel: Param, bias: bool) -> dict[str, Param]:
+    if not bias:
+        return {"weight": kernel}
+    return {"weight": kernel, "bias": Param("vector", kernel.shape[:1], ZEROS)}
+
+
+def _same_sides(size: int, span: int, stride: int) -> Pair:
+    """SAME gives ceil(size / stride) outputs, and puts an odd pixel at the end."""
+    outputs = math.ceil(size / stride)
+    total = max((outputs - 1) * stride + span - size, 0)
+    return total // 2, total - total // 2
 
 
 @frozen(kw_only=True)
 class Window(Op):
     """An op that slides a window over a map."""
 
-    kernel: Pair = field(validator=_extent)
-    stride: Pair = field(default=(1, 1), validator=_extent)
+    kernel: Pair = field(validator=_window_side)
+    stride: Pair = field(default=(1, 1), validator=_window_side)
     padding: Padding = field(default=NO_PADDING, validator=within(0))
 
     @property
     def span(self) -> Pair:
+        """The rows and columns that one window covers."""
         return self.kernel
 
     def sides(self, height: int, width: int) -> Sides:
-        """The padding at this size. SAME gives ceil(size / stride) outputs and puts an odd pixel at the end."""
+        """The padding for a map of this size."""
         if self.padding != "same":
             return self.padding
-        rows, columns = (
-            max((-(-size // stride) - 1) * stride + span - size, 0)
-            for size, span, stride in zip((height, width), self.span, self.stride, strict=True)
-        )
-        return rows // 2, rows - rows // 2, columns // 2, columns - columns // 2
+        return *_same_sides(height, self.span[0], self.stride[0]), *_same_sides(width, self.span[1], self.stride[1])
 
     @property
     def pads_like_same(self) -> bool:
         """Whether the padding is that of SAME at every input size."""
-        same = Window(kernel=self.span, padding="same").sides(1, 1)
-        return self.padding == "same" or (self.stride == (1, 1) and self.padding == same)
+        if self.padding == "same":
+            return True
+        return self.stride == (1, 1) and self.padding == Window(kernel=self.span, padding="same").sides(1, 1)
 
-    def shape(self, *inputs: Shape) -> Shape:
-        channels, height, width = _single(inputs, 3)
+    def output(self, *inputs: ValueType) -> ValueType:
+        channels, height, width = _only_input(inputs, "map").shape
         top, bottom, left, right = self.sides(height, width)
-        rows, columns = height + top + bottom - self.span[0], width + left + right - self.span[1]
-        if rows < 0 or columns < 0:
+        spare_rows = height + top + bottom - self.span[0]
+        spare_columns = width + left + right - self.span[1]
+        if spare_rows < 0 or spare_columns < 0:
             raise ShapeError(f"has a {self.span[0]}x{self.span[1]} window, but only a {height}x{width} map to read")
-        return channels, rows // self.stride[0] + 1, columns // self.stride[1] + 1
+        return map_type(channels, spare_rows // self.stride[0] + 1, spare_columns // self.stride[1] + 1)
+
+    def output_stride(self, input_stride: float) -> float:
+        return input_stride * self.stride[0]
 
 
 @frozen(kw_only=True)
 class Conv(Window):
     filters: int = field(validator=_positive)
-    dilation: Pair = field(default=(1, 1), validator=_extent)
+    dilation: Pair = field(default=(1, 1), validator=_window_side)
     groups: int = field(default=1, validator=_positive)
     bias: bool = False
     init: Init = HE_NORMAL
@@ -126,19 +144,22 @@ class Conv(Window):
     def span(self) -> Pair:
         return (self.kernel[0] - 1) * self.dilation[0] + 1, (self.kernel[1] - 1) * self.dilation[1] + 1
 
-    def is_depthwise(self, x: Shape) -> bool:
-        return self.groups == x[0] > 1
+    def is_depthwise(self, x: ValueType) -> bool:
+        return self.groups > 1 and self.groups == x.channels
 
-    def shape(self, *inputs: Shape) -> Shape:
-        channels, *size = super().shape(*inputs)
-        if channels % self.groups or self.filters % self.groups:
-            raise ShapeError(f"cannot split {channels} channels and {self.filters} filters into {self.groups} groups")
+    def output(self, *inputs: ValueType) -> ValueType:
+        y = super().output(*inputs)
+        if y.channels % self.groups or self.filters % self.groups:
+            raise ShapeError(f"cannot split {y.channels} channels and {self.filters} filters into {self.groups} groups")
         if max(self.stride) > 1 and max(self.dilation) > 1:
             raise ShapeError("has both a stride and a dilation, which Keras cannot run")
-        return self.filters, *size
+        return y.with_channels(self.filters)
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        return _kernel_and_bias((self.filters, x[0] // self.groups, *self.kernel), self.init, self.bias)
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return _with_bias(Param("conv", (self.filters, x.channels // self.groups, *self.kernel), self.init), self.bias)
+
+    def macs(self, x: ValueType, y: ValueType) -> int:
+        return math.prod(y.shape) * (x.channels // self.groups) * math.prod(self.kernel)
 
 
 @frozen(kw_only=True)
@@ -150,10 +171,10 @@ class MaxPool(Window):
 class AvgPool(Window):
     """SAME padding is left out of the average. To count zeros around the map, put a Pad before an unpadded pool."""
 
-    def shape(self, *inputs: Shape) -> Shape:
+    def output(self, *inputs: ValueType) -> ValueType:
         if self.padding != NO_PADDING and not self.pads_like_same:
             raise ShapeError("must be unpadded or padded as SAME; to count zeros in the average, pad before it")
-        return super().shape(*inputs)
+        return super().output(*inputs)
 
 
 @frozen
@@ -162,8 +183,8 @@ class GlobalPool(Op):
 
     kind: Literal["average", "max"] = "average"
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 3)[:1]
+    def output(self, *inputs: ValueType) -> ValueType:
+        return vector_type(_only_input(inputs, "map").channels)
 
 
 @frozen
@@ -174,11 +195,14 @@ class Dense(Op):
     bias: bool = True
     init: Init = UNIFORM
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return self.units, *_single(inputs)[1:]
+    def output(self, *inputs: ValueType) -> ValueType:
+        return _only_input(inputs).with_channels(self.units)
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        return _kernel_and_bias((self.units, x[0]), self.init, self.bias)
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return _with_bias(Param("dense", (self.units, x.channels), self.init), self.bias)
+
+    def macs(self, x: ValueType, y: ValueType) -> int:
+        return math.prod(y.shape) * x.channels
 
 
 @frozen
@@ -189,15 +213,16 @@ class BatchNorm(Op):
     momentum: float = field(default=0.9, validator=within(0, 1))
     init: Init = ONES
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 1, 3)
+    def output(self, *inputs: ValueType) -> ValueType:
+        return _only_input(inputs, "vector", "map")
 
-    def params(self, x: Shape) -> dict[str, Param]:
+    def params(self, x: ValueType) -> dict[str, Param]:
+        shape = (x.channels,)
         return {
-            "weight": Param(x[:1], self.init),
-            "bias": Param(x[:1], ZEROS),
-            "running_mean": Param(x[:1], ZEROS, trainable=False),
-            "running_var": Param(x[:1], ONES, trainable=False),
+            "weight": Param("vector", shape, self.init),
+            "bias": Param("vector", shape, ZEROS),
+            "running_mean": Param("statistic", shape, ZEROS),
+            "running_var": Param("statistic", shape, ONES),
         }
 
 
@@ -207,21 +232,21 @@ class LayerNorm(Op):
 
     epsilon: float = field(default=1e-6, validator=within(0, 1e-3))  # Paddle takes no more
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        return {"weight": Param(x[:1], ONES), "bias": Param(x[:1], ZEROS)}
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return {"weight": Param("vector", (x.channels,), ONES), "bias": Param("vector", (x.channels,), ZEROS)}
 
 
 @frozen
 class LRN(Op):
     """x / (bias + alpha * sum of squares over 2 * radius + 1 channels) ** beta. Alpha is not divided by that count."""
 
-    radius: int = field(validator=_extent)
+    radius: int = field(validator=_window_side)
     bias: float
     alpha: float
     beta: float
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 3)
+    def output(self, *inputs: ValueType) -> ValueType:
+        return _only_input(inputs, "map")
 
 
 @frozen
@@ -231,16 +256,18 @@ class Activation(Op):
     function: Function
     slope: float = field(default=0.0, validator=within(0))
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 1, 3) if self.function == "softmax" else _single(inputs)
+    def output(self, *inputs: ValueType) -> ValueType:
+        if self.function == "softmax":
+            return _only_input(inputs, "vector", "map")
+        return _only_input(inputs)
 
 
 @frozen
 class L2Normalize(Op):
     """x / max(|x|, 1e-12), for a vector."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 1)
+    def output(self, *inputs: ValueType) -> ValueType:
+        return _only_input(inputs, "vector")
 
 
 @frozen
@@ -250,10 +277,10 @@ class Rescale(Op):
     scale: tuple[float, ...]
     offset: tuple[float, ...] = (0.0,)
 
-    def shape(self, *inputs: Shape) -> Shape:
-        x = _single(inputs, 1, 3)
-        if not {len(self.scale), len(self.offset)} <= {1, x[0]}:
-            raise ShapeError(f"has constants that do not fit {x[0]} channels")
+    def output(self, *inputs: ValueType) -> ValueType:
+        x = _only_input(inputs, "vector", "map")
+        if not {len(self.scale), len(self.offset)} <= {1, x.channels}:
+            raise ShapeError(f"has constants that do not fit {x.channels} channels")
         return x
 
 
@@ -269,16 +296,18 @@ class Dropout(Op):
 class Flatten(Op):
     """A map to a vector, in channel, height, width order."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return (math.prod(_single(inputs, 3)),)
+    FIXES_INPUT_SIZE: ClassVar[bool] = True
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        return vector_type(math.prod(_only_input(inputs, "map").shape))
 
 
 @frozen
 class Expand(Op):
     """A vector to a 1x1 map."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return *_single(inputs, 1), 1, 1
+    def output(self, *inputs: ValueType) -> ValueType:
+        return map_type(_only_input(inputs, "vector").channels, 1, 1)
 
 
 @frozen
@@ -288,34 +317,38 @@ class Pad(Op):
     sides: Sides = field(default=NO_PADDING, validator=within(0))
     channels: Pair = field(default=(0, 0), validator=within(0))
 
-    def shape(self, *inputs: Shape) -> Shape:
-        channels, height, width = _single(inputs, 3)
-        return channels + sum(self.channels), height + sum(self.sides[:2]), width + sum(self.sides[2:])
+    def output(self, *inputs: ValueType) -> ValueType:
+        channels, height, width = _only_input(inputs, "map").shape
+        top, bottom, left, right = self.sides
+        return map_type(channels + sum(self.channels), top + height + bottom, left + width + right)
 
 
 @frozen
 class Upsample(Op):
     """Bilinear sampling uses half-pixel centres."""
 
-    factor: Pair = field(validator=_extent)
+    factor: Pair = field(validator=_window_side)
     method: Literal["nearest", "bilinear"] = "nearest"
 
-    def shape(self, *inputs: Shape) -> Shape:
-        channels, height, width = _single(inputs, 3)
-        return channels, height * self.factor[0], width * self.factor[1]
+    def output(self, *inputs: ValueType) -> ValueType:
+        channels, height, width = _only_input(inputs, "map").shape
+        return map_type(channels, height * self.factor[0], width * self.factor[1])
+
+    def output_stride(self, input_stride: float) -> float:
+        return input_stride / self.factor[0]
 
 
 @frozen
 class Elementwise(Op):
-    """Joins two or more inputs of one rank. Axes of length 1 are broadcast."""
+    """Joins two or more values of one kind. Axes of length 1 are broadcast."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        if len(inputs) < 2 or len({len(x) for x in inputs}) > 1:
-            raise ShapeError(f"cannot join shapes {inputs}")
-        axes = list(zip(*inputs, strict=True))
-        if any(len(set(axis) - {1}) > 1 for axis in axes):
-            raise ShapeError(f"cannot join shapes {inputs}")
-        return tuple(map(max, axes))
+    def output(self, *inputs: ValueType) -> ValueType:
+        if len(inputs) < 2 or len({x.kind for x in inputs}) > 1:
+            raise _cannot_join(inputs)
+        lengths_by_axis = list(zip(*(x.shape for x in inputs), strict=True))
+        if any(len(set(lengths) - {1}) > 1 for lengths in lengths_by_axis):
+            raise _cannot_join(inputs)
+        return ValueType(inputs[0].kind, tuple(map(max, lengths_by_axis)))
 
 
 @frozen
@@ -330,12 +363,13 @@ class Multiply(Elementwise):
 
 @frozen
 class Concat(Op):
-    """Joins along the channels."""
+    """Joins maps, or vectors, along the channels."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        if len(inputs) < 2 or len({x[1:] for x in inputs}) > 1 or len(inputs[0]) == 2:
-            raise ShapeError(f"cannot join shapes {inputs}")
-        return sum(x[0] for x in inputs), *inputs[0][1:]
+    def output(self, *inputs: ValueType) -> ValueType:
+        alike = len({x.with_channels(0) for x in inputs}) == 1
+        if len(inputs) < 2 or not alike or inputs[0].kind == "tokens":
+            raise _cannot_join(inputs)
+        return inputs[0].with_channels(sum(x.channels for x in inputs))
 
 
 @frozen
@@ -349,34 +383,37 @@ class Bare(Op):
 class Scale(Bare):
     """Multiplies each channel of a map."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 3)
+    def output(self, *inputs: ValueType) -> ValueType:
+        return _only_input(inputs, "map")
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        return {"weight": Param(x[:1], self.init)}
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return {"weight": Param("vector", (x.channels,), self.init)}
 
 
 @frozen
 class ClassToken(Bare):
     """A map to tokens, row by row, after a learnt one."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        channels, height, width = _single(inputs, 3)
-        return channels, 1 + height * width
+    FIXES_INPUT_SIZE: ClassVar[bool] = True
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        return {"weight": Param((1, 1, x[0]), self.init)}
+    def output(self, *inputs: ValueType) -> ValueType:
+        channels, height, width = _only_input(inputs, "map").shape
+        return tokens_type(channels, 1 + height * width)
+
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return {"weight": Param("table", (1, 1, x.channels), self.init)}
 
 
 @frozen
 class Position(Bare):
     """Adds a learnt vector to each token."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 2)
+    def output(self, *inputs: ValueType) -> ValueType:
+        return _only_input(inputs, "tokens")
 
-    def params(self, x: Shape) -> dict[str, Param]:
-        return {"weight": Param((1, x[1], x[0]), self.init)}
+    def params(self, x: ValueType) -> dict[str, Param]:
+        channels, length = x.shape
+        return {"weight": Param("table", (1, length, channels), self.init)}
 
 
 @frozen
@@ -385,31 +422,36 @@ class Attention(Op):
 
     heads: int = field(validator=_positive)
 
-    def shape(self, *inputs: Shape) -> Shape:
-        channels, length = _single(inputs, 2)
+    def output(self, *inputs: ValueType) -> ValueType:
+        channels, length = _only_input(inputs, "tokens").shape
         if channels % (3 * self.heads):
             raise ShapeError(f"cannot split {channels} channels into queries, keys and values of {self.heads} heads")
         limits.check_numbers(self.heads * length**2, "the scores of an attention layer")
-        return channels // 3, length
+        return tokens_type(channels // 3, length)
+
+    def macs(self, x: ValueType, y: ValueType) -> int:
+        channels, length = y.shape
+        return 2 * channels * length**2  # the scores, and the mix of the values
 
 
 @frozen
 class FirstToken(Op):
     """Tokens to a vector."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return _single(inputs, 2)[:1]
+    def output(self, *inputs: ValueType) -> ValueType:
+        return vector_type(_only_input(inputs, "tokens").channels)
 
 
 @frozen
 class Grid(Op):
     """Takes a map and the tokens that came from it, and gives those after the first as a map of that shape."""
 
-    def shape(self, *inputs: Shape) -> Shape:
-        x = _single(inputs[:1], 3)
-        if inputs[1:] != ((x[0], 1 + x[1] * x[2]),):
-            raise ShapeError(f"cannot join shapes {inputs}")
-        return x
+    def output(self, *inputs: ValueType) -> ValueType:
+        patches = _only_input(inputs[:1], "map")
+        channels, height, width = patches.shape
+        if inputs[1:] != (tokens_type(channels, 1 + height * width),):
+            raise _cannot_join(inputs)
+        return patches
 
 
 tag_subclasses(Op, "type", abstract=(Window, Elementwise, Bare))

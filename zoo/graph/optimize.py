@@ -1,82 +1,79 @@
-"""Passes that make a graph cheaper for inference and keep its outputs."""
+"""The rules that make a graph cheaper for inference and keep its outputs."""
 
 import numpy as np
 from attrs import evolve
 
 from zoo.base.arrays import Weights
 from zoo.graph import ops
-from zoo.graph.graph import Graph, Node
+from zoo.graph.graph import Graph
+from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
 
 
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
-    graph, weights = dense_as_conv(merge_padding(drop_dropout(graph)), weights)
-    return fold_scales(graph, weights)
+    return rewrite(graph, weights, (DROP_DROPOUT, MERGE_PADDING, DENSE_AS_CONV, FOLD_SCALE))
 
 
-def drop_dropout(graph: Graph) -> Graph:
-    dropouts = {node.name for node in graph.nodes if isinstance(node.op, ops.Dropout)}
-    return _bypass(graph, graph.nodes, dropouts - set(graph.outputs))
+DROP_DROPOUT = Rule(
+    Pattern("dropout", ops.Dropout),
+    check=lambda match: not match.is_output("dropout"),
+    replace=lambda match: Replacement(match["dropout"].inputs[0]),
+)
 
 
-def merge_padding(graph: Graph) -> Graph:
-    """Make zeros around a map the padding of the convs that read it."""
-    nodes, merged = {node.name: node for node in graph.nodes}, set()
-    for pad in graph.nodes:
-        if not isinstance(pad.op, ops.Pad) or any(pad.op.channels) or pad.name in (*graph.outputs, *graph.features):
-            continue
-        readers = {}
-        for node in graph.readers[pad.name]:
-            if isinstance(op := node.op, ops.Conv) and op.padding != "same":
-                top, bottom, left, right = (a + b for a, b in zip(op.padding, pad.op.sides, strict=True))
-                readers[node.name] = evolve(node, op=evolve(op, padding=(top, bottom, left, right)))
-        if len(readers) == len(graph.readers[pad.name]):
-            nodes |= readers
-            merged.add(pad.name)
-    return _bypass(graph, tuple(nodes.values()), merged)
+def _only_pads_convs(match: Match) -> bool:
+    pad = match["pad"].op
+    assert isinstance(pad, ops.Pad)
+    if any(pad.channels) or match.is_output("pad") or match.is_feature("pad"):
+        return False
+    return all(isinstance(node.op, ops.Conv) and node.op.padding != "same" for node in match.readers("pad"))
 
 
-def dense_as_conv(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
-    """Make a dense layer on a map a 1x1 conv, which the engines fuse with what follows it."""
-    weights, nodes = dict(weights), {node.name: node for node in graph.nodes}
-    for node in graph.nodes:
-        if isinstance(node.op, ops.Dense) and len(graph.shapes[node.name]) == 3:
-            nodes[node.name] = evolve(node, op=ops.Conv(filters=node.op.units, kernel=(1, 1), bias=node.op.bias))
-            weights[f"{node.name}.weight"] = weights[f"{node.name}.weight"][..., None, None]
-    return evolve(graph, nodes=tuple(nodes.values())), weights
+def _pad_in_conv(match: Match) -> Replacement:
+    conv, pad = match["conv"], match["pad"]
+    assert isinstance(conv.op, ops.Conv) and conv.op.padding != "same" and isinstance(pad.op, ops.Pad)
+    top, bottom, left, right = (own + added for own, added in zip(conv.op.padding, pad.op.sides, strict=True))
+    padded = evolve(conv, op=evolve(conv.op, padding=(top, bottom, left, right)), inputs=pad.inputs)
+    return Replacement(conv.name, (padded,))
 
 
-def fold_scales(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
-    """Merge each batch norm and each Scale into the conv or dense layer that feeds it alone."""
-    weights, nodes, folded = dict(weights), {node.name: node for node in graph.nodes}, set()
-    for node in graph.nodes:
-        name = node.inputs[0]
-        if not isinstance(node.op, ops.BatchNorm | ops.Scale) or graph.only_reader(name) is not node:
-            continue
-        op = graph[name].op
-        assert isinstance(op, ops.Conv | ops.Dense)
-        scale, *rest = (weights.pop(each).astype(np.float64) for each in graph.tensors(node.name).values())
-        beta, mean, variance = rest or (0.0, 0.0, 1.0)
-        if isinstance(node.op, ops.BatchNorm):
-            scale /= np.sqrt(variance + node.op.epsilon)
-        kernel = weights[f"{name}.weight"]
-        weights[f"{name}.weight"] = kernel * scale.astype(kernel.dtype).reshape(-1, *[1] * (kernel.ndim - 1))
-        weights[f"{name}.bias"] = ((weights.get(f"{name}.bias", 0) - mean) * scale + beta).astype(kernel.dtype)
-        nodes[name] = evolve(nodes[name], op=evolve(op, bias=True))
-        folded.add(node.name)
-    return _bypass(graph, tuple(nodes.values()), folded), weights
+# Zeros around a map become the padding of the convs that read it.
+MERGE_PADDING = Rule(Pattern("conv", ops.Conv, (Pattern("pad", ops.Pad),)), _only_pads_convs, _pad_in_conv)
 
 
-def _bypass(graph: Graph, nodes: tuple[Node, ...], dropped: set[str]) -> Graph:
-    """The graph of `nodes` less the dropped ones, whose readers get their input instead."""
-    alias: dict[str, str] = {}
+def _pointwise_conv(match: Match) -> Replacement:
+    dense = match["dense"]
+    assert isinstance(dense.op, ops.Dense)
+    conv = evolve(dense, op=ops.Conv(filters=dense.op.units, kernel=(1, 1), bias=dense.op.bias))
+    kernel = match.tensors("dense")["weight"][..., None, None]  # (out, in, 1, 1)
+    return Replacement(conv.name, (conv,), {conv.tensor("weight"): kernel})
 
-    def follow(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(alias.get(name, name) for name in names)
 
-    kept = []
-    for node in nodes:
-        if node.name in dropped:
-            alias[node.name] = follow(node.inputs)[0]
-        else:
-            kept.append(evolve(node, inputs=follow(node.inputs)))
-    return evolve(graph, nodes=tuple(kept), outputs=follow(graph.outputs), features=follow(graph.features))
+# A dense layer on a map becomes a 1x1 conv, which the engines fuse with what follows it.
+DENSE_AS_CONV = Rule(Pattern("dense", ops.Dense), lambda match: match.type("dense").kind == "map", _pointwise_conv)
+
+
+def _alone_reads_layer(match: Match) -> bool:
+    return len(match.readers("layer")) == 1 and not match.is_output("layer")
+
+
+def _scaled_layer(match: Match) -> Replacement:
+    layer, scaling = match["layer"], match["scaling"].op
+    assert isinstance(layer.op, ops.Conv | ops.Dense)
+    vectors = {role: array.astype(np.float64) for role, array in match.tensors("scaling").items()}
+    gamma = vectors["weight"]
+    if isinstance(scaling, ops.BatchNorm):
+        gamma = gamma / np.sqrt(vectors["running_var"] + scaling.epsilon)
+    own = match.tensors("layer")
+    kernel = own["weight"]
+    bias = (own.get("bias", 0) - vectors.get("running_mean", 0.0)) * gamma + vectors.get("bias", 0.0)
+    by_filter = gamma.astype(kernel.dtype).reshape(-1, *[1] * (kernel.ndim - 1))
+    weights = {layer.tensor("weight"): kernel * by_filter, layer.tensor("bias"): bias.astype(kernel.dtype)}
+    return Replacement(layer.name, (evolve(layer, op=evolve(layer.op, bias=True)),), weights)
+
+
+# A batch norm or a Scale goes into the conv or dense layer that feeds it alone.
+FOLD_SCALE = Rule(
+    Pattern("scaling", ops.BatchNorm | ops.Scale, (Pattern("layer", ops.Conv | ops.Dense),)),
+    _alone_reads_layer,
+    _scaled_layer,
+)

@@ -7,21 +7,39 @@ from attrs import evolve, field, frozen
 
 from zoo.base.arrays import DataFormat
 from zoo.base.errors import ZooError
-from zoo.base.schema import not_empty, tag_subclasses, within
+from zoo.base.schema import not_empty, within
+from zoo.base.tables import format_table
 from zoo.graph.graph import Graph
+from zoo.graph.task_records import Classification, TaskRecord
 
-FORMAT_VERSION = 1  # of a stored ModelSpec
+NEWEST_VERSION = 2  # of a stored ModelSpec. A file is written with the lowest that can hold it.
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
 Resize = Literal["crop", "stretch", "letterbox"]
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @frozen
 class Preprocessing:
-    """How a picture becomes an input: resize, order the channels, then (pixel * scale - mean) / std.
+    """How a picture becomes an input: resize it, order its channels, then take (pixel * scale - mean) / std.
 
-    `resize="crop"` scales the picture until it covers input size / `crop_fraction`, and takes the centre.
-    "letterbox" scales it until it fits, and centres it on grey. Without `antialias`, it is sampled as by OpenCV.
-    `mean` and `std` hold one number for all channels, or one for each in the model's channel order.
+    Args:
+        resize: "crop" scales the picture until it covers input size / `crop_fraction`, and takes the centre.
+            "stretch" ignores its aspect. "letterbox" scales it until it fits, and centres it on grey.
+        crop_fraction: The share of each side that "crop" keeps, from 0.1 to 1.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        channel_order: "rgb" or "bgr".
+        scale: The factor for pixels from 0 to 255.
+        mean: One number for all channels, or one for each, in the model's channel order.
+        std: Likewise.
+        antialias: Whether shrinking averages pixels, as in Pillow. Without it, they are sampled as by OpenCV.
+
+    Raises:
+        ZooError: If a number is out of range.
+
+    Example:
+        >>> zoo.Preprocessing(resize="stretch", mean=(0.5,), std=(0.5,)).scale * 255
+        1.0
     """
 
     resize: Resize = "crop"
@@ -41,97 +59,43 @@ class Preprocessing:
         return self if self.fits(count) else evolve(self, mean=(fmean(self.mean),), std=(fmean(self.std),))
 
 
-@frozen
-class Task:
-    """What the outputs mean."""
-
-    def head_width(self, index: int, num_classes: int) -> int:
-        """The width of head number `index`."""
-        return num_classes
-
-    def num_classes(self, first_head_width: int) -> int:
-        return first_head_width
-
-    def check(self, spec: "ModelSpec") -> None:
-        """Raise ZooError if the model cannot serve this task."""
-
-    def size_step(self, graph: Graph) -> int:
-        """The input's height and width are multiples of this."""
-        return 1
-
-
-@frozen
-class Classification(Task):
-    """One score a class: logits, unless the graph ends in a softmax."""
-
-
-@frozen
-class Regression(Task):
-    """One number for each label."""
-
-
-@frozen
-class Detection(Task):
-    """YOLO maps. Each output has its anchors, as (width, height) in input pixels, and for each anchor the channels
-    x, y, width, height, objectness and one a class. A box's centre ranges over `reach` cells, one number an output."""
-
-    anchors: tuple[tuple[tuple[float, float], ...], ...] = field(validator=not_empty)
-    reach: tuple[float, ...] = field(default=(), validator=within(1, 4))  # Darknet's scale_x_y; empty means 1
-
-    @anchors.validator
-    def _each_output_has_anchors(self, _: object, anchors: tuple[tuple[tuple[float, float], ...], ...]) -> None:
-        if not all(anchors) or min(min(anchor) for group in anchors for anchor in group) <= 0:
-            raise ZooError("each output needs at least one anchor, and each anchor a width and height above 0.")
-        if len(self.reach) not in (0, len(anchors)):
-            raise ZooError("reach needs one number for each output.")
-
-    def head_width(self, index: int, num_classes: int) -> int:
-        return len(self.anchors[index]) * (5 + num_classes)
-
-    def num_classes(self, first_head_width: int) -> int:
-        return first_head_width // len(self.anchors[0]) - 5
-
-    def check(self, spec: "ModelSpec") -> None:
-        graph = spec.graph
-        if not len(self.anchors) == len(graph.heads) == len(graph.outputs):
-            raise ZooError(f"{spec.name} needs one group of anchors for each of its {len(graph.heads)} heads.")
-        for index, name in enumerate(graph.outputs):
-            width = self.head_width(index, max(spec.num_classes, 1))
-            if name not in graph.strides or graph.shapes[name][0] != width:
-                raise ZooError(f"{name} of {spec.name} must be a map of {width} channels, for its anchors and classes.")
-        if spec.preprocessing.resize == "crop":
-            raise ZooError("a detector must see the whole picture. Choose the resize stretch or letterbox.")
-
-    def size_step(self, graph: Graph) -> int:
-        return max(1, round(max(graph.strides[name] for name in graph.outputs)))
-
-
-@frozen
-class Embedding(Task):
-    """One output that no head has turned into answers."""
-
-
-@frozen
-class FeatureMaps(Task):
-    """A list of outputs that no head has turned into answers."""
-
-
-tag_subclasses(Task, "type")
+# What an imported model gets when its file says nothing. Keras's own loader of pictures does the same.
+UNSCALED = Preprocessing("stretch", 1.0, scale=1.0, mean=(0.0,), std=(1.0,), antialias=False)
 
 
 @frozen
 class ModelSpec:
-    """A model less its weights. `labels` name the classes or outputs, and `label_ids` are such ids as synsets."""
+    """A model less its weights. `zoo.describe` gives one, and a family of your own returns one.
+
+    Args:
+        graph: The layers, from `Builder.finish`.
+        task: What the outputs mean. The default is one logit a class.
+        preprocessing: How a picture becomes the input.
+        labels: A name for each class or output, or none.
+        label_ids: An id for each, such as ImageNet's synsets, or none.
+        name: The model's name in messages and files.
+
+    Raises:
+        ZooError: If the labels, the preprocessing or the task do not fit the graph.
+
+    Example:
+        >>> g = zoo.Builder(input_size=32)
+        >>> spec = zoo.ModelSpec(g.finish(g.dense("fc", g.global_pool(g.input), 2)), labels=("cat", "dog"))
+        >>> spec.num_classes, spec.num_params
+        (2, 8)
+    """
 
     graph: Graph
-    task: Task = Classification()
+    task: TaskRecord = field(default=Classification())
     preprocessing: Preprocessing = Preprocessing()
     labels: tuple[str, ...] = field(default=(), repr=False)
     label_ids: tuple[str, ...] = field(default=(), repr=False)
     name: str = "model"
 
     def __attrs_post_init__(self) -> None:
-        self.task.check(self)
+        self.task.check_graph(self.graph, self.name)
+        if self.task.NEEDS_WHOLE_PICTURE and self.preprocessing.resize == "crop":
+            raise ZooError(f"{self.name} must see the whole picture. Choose the resize stretch or letterbox.")
         for labels in (self.labels, self.label_ids):
             if labels and len(labels) != self.num_classes:
                 raise ZooError(
@@ -142,19 +106,20 @@ class ModelSpec:
 
     @property
     def in_channels(self) -> int:
+        """The channels of the input."""
         return self.graph.input_shape[0]
 
     @property
     def input_size(self) -> tuple[int, int]:
-        """(height, width)"""
+        """The height and width that a picture is resized to."""
         return self.graph.input_shape[1:]
 
     @property
     def num_classes(self) -> int:
-        """0 for embeddings and feature maps."""
-        if isinstance(self.task, Embedding | FeatureMaps):
+        """The classes, or a regressor's outputs. 0 for embeddings and feature maps."""
+        if not self.task.HAS_HEAD:
             return 0
-        return self.task.num_classes(self.graph.shapes[self.graph.outputs[0]][0])
+        return self.task.num_classes(self.graph.output_types[0].channels)
 
     @property
     def num_params(self) -> int:
@@ -169,36 +134,44 @@ class ModelSpec:
     @property
     def returns_list(self) -> bool:
         """Whether the model returns a list of outputs rather than one tensor."""
-        return len(self.graph.outputs) > 1 or isinstance(self.task, Detection | FeatureMaps)
+        return len(self.graph.outputs) > 1 or self.task.RETURNS_LIST
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The graph's own, or else `output`, or for a list `output_0`, `output_1` and so on."""
+        if self.graph.output_names:
+            return self.graph.output_names
+        if not self.returns_list:
+            return ("output",)
+        return tuple(f"output_{index}" for index in range(len(self.graph.outputs)))
 
     def label(self, index: int) -> str:
         return self.labels[index] if self.labels else str(index)
 
     def summary(self) -> str:
-        """A table of the layers, with their output shapes (channels first), parameters and cost."""
+        """A table of the layers, with their output shapes (channels first), parameters and cost.
+
+        Returns:
+            The table as text, under a line with the model's name and input.
+
+        Example:
+            >>> zoo.describe("resnet18").summary().splitlines()[0]
+            'resnet18, input 3x224x224'
+        """
         graph = self.graph
-        rows = [("layer", "op", "output", "parameters", "MACs")]
+        rows = []
         for node in graph.nodes:
-            count = sum(param.size for param in graph.layers.get(node.name, {}).values() if param.trainable)
+            num_params = sum(param.size for param in graph.layers.get(node.name, {}).values() if param.trainable)
             shape = "x".join(map(str, graph.shapes[node.name]))
-            rows.append((node.name, type(node.op).__name__, shape, f"{count:,}", f"{graph.macs(node.name):,}"))
+            rows.append((node.name, type(node.op).__name__, shape, f"{num_params:,}", f"{graph.macs(node.name):,}"))
         rows.append(("total", "", "", f"{self.num_params:,}", f"{self.macs:,}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        line = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<<>>", widths, strict=True))
-        title = f"{self.name}, input {'x'.join(map(str, graph.input_shape))}"
-        return "\n".join([title, *(line.format(*row) for row in rows)])
+        table = format_table(("layer", "op", "output", "parameters", "MACs"), rows, right=("parameters", "MACs"))
+        return "\n".join([f"{self.name}, input {'x'.join(map(str, graph.input_shape))}", *table])
 
 
 @frozen
 class BuiltSpec:
-    """What a built model carries."""
+    """What a built model carries: its spec, and the layout that it was built in."""
 
     spec: ModelSpec
     data_format: DataFormat
-
-
-def check_version(version: object, where: str, newest: int = FORMAT_VERSION) -> None:
-    if not isinstance(version, int) or version < 1:
-        raise ZooError(f"{where} has the format version {version!r:.20}, not a number such as 1. Correct it.")
-    if version > newest:
-        raise ZooError(f"{where} has format version {version}, and this twinzoo reads up to {newest}. Upgrade.")

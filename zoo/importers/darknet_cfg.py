@@ -12,7 +12,9 @@ from zoo.files.text import read_text
 from zoo.graph import ops
 from zoo.graph.adapt import with_size
 from zoo.graph.builder import Builder, Value
-from zoo.graph.spec import Classification, Detection, FeatureMaps, ModelSpec, Task
+from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import Classification, Detection, FeatureMaps, TaskRecord
+from zoo.graph.values import HE_NORMAL, Init
 from zoo.models.darknet import EPSILON, PREPROCESSING
 
 T = TypeVar("T")
@@ -119,11 +121,9 @@ class _Network:
             dilation=(dilation, dilation),
             groups=section.whole("groups", 1),
             bias=not normalized,
-            init=ops.HE_NORMAL
-            if normalized or section.options.get("activation") != "linear"
-            else ops.Init("normal", 0.01),
+            init=HE_NORMAL if normalized or section.options.get("activation") != "linear" else Init("normal", 0.01),
         )
-        x = self.at() if len(self.at().shape) == 3 else self.g.apply(ops.Expand(), self.at())
+        x = self.at() if self.at().kind == "map" else self.g.apply(ops.Expand(), self.at())
         x = self.g.apply(op, x, name="conv")
         return self.activated(
             self.g.batch_norm("bn", x) if normalized else x, section.options.get("activation", "logistic")
@@ -181,14 +181,14 @@ class _Network:
         self.heads.append((self.at(), tuple(anchors[index] for index in mask), section.one("scale_x_y", float, 1.0)))
 
     def vector(self, x: Value) -> Value:
-        return x if len(x.shape) == 1 else self.g.global_pool(x) if x.shape[1:] == (1, 1) else self.g.flatten(x)
+        return x if x.kind == "vector" else self.g.global_pool(x) if x.shape[1:] == (1, 1) else self.g.flatten(x)
 
     def finish(self, name: str) -> ModelSpec:
-        task: Task
+        task: TaskRecord
         if self.heads:
             outputs, anchors, reach = zip(*self.heads, strict=True)
             task = Detection(anchors, reach if set(reach) != {1} else ())
-        elif self.at().shape[1:] in ((), (1, 1)):
+        elif self.at().is_one_place:
             outputs, task = (self.vector(self.at()),), Classification()
         else:
             outputs, task = (self.at(),), FeatureMaps()

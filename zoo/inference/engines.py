@@ -1,48 +1,37 @@
 """Choosing what runs a model, and in which precision."""
 
-from collections.abc import Collection
 from typing import cast
 
 from zoo.backends import lookup as backends
-from zoo.backends.lookup import Runtime
-from zoo.backends.precision import Offer, granted, resolved
-from zoo.base.errors import ZooError, unknown
+from zoo.backends.precision import CALIBRATED, check_precision_name, pick_precision
+from zoo.backends.protocol import Runtime
+from zoo.base.errors import unknown
 
-NATIVE, OPENVINO = ENGINES = ("native", "openvino")
-PRECISIONS = ("float32", "bfloat16", "float16", "int8", "auto")
-CALIBRATED = "int8"
+NATIVE = "native"
+OPENVINO = "openvino"
+ENGINES = (NATIVE, OPENVINO)
 
-
-def chosen(engine: str | None, precision: str) -> str:
-    return engine if engine is not None else OPENVINO if precision == CALIBRATED else NATIVE
+_OTHER_ENGINE = {(NATIVE, CALIBRATED): OPENVINO, (OPENVINO, "float16"): NATIVE}  # where a precision can be had
 
 
-def runtime(engine: str, backend: str | None) -> Runtime:
+def pick_engine(engine: str | None, precision: str) -> str:
+    """The one that was asked for, or else the one that has this precision."""
+    if engine is None:
+        return OPENVINO if precision == CALIBRATED else NATIVE
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
+    return engine
+
+
+def load_runtime(engine: str, backend: str | None) -> Runtime:
     if engine == NATIVE:
         return backends.load(backend)
     if backend is not None:
         backends.check_name(backend)
-    return cast(Runtime, backends.optional("zoo.onnx.runtime", "openvino", "the openvino engine"))
+    return cast(Runtime, backends.import_optional("zoo.onnx.runtime", "openvino", "the openvino engine"))
 
 
-def settle(wanted: str, offered: Offer, where: str, elsewhere: str = "") -> str:
-    if wanted not in PRECISIONS:
-        raise unknown("precision", wanted, PRECISIONS)
-    return granted(resolved(wanted, offered), offered, where, "compute", elsewhere)
-
-
-def check_calibrated(pictures: object, precisions: Collection[str]) -> None:
-    if pictures is not None and CALIBRATED not in precisions:
-        raise ZooError(f"only {CALIBRATED} is calibrated. Ask for that precision, or leave out calibrate.")
-
-
-def precision(wanted: str, runner: Runtime, engine: str) -> str:
-    hints = {
-        (NATIVE, CALIBRATED): f" For {CALIBRATED}, give --engine {OPENVINO}.",
-        (OPENVINO, "float16"): f" For float16, give --engine {NATIVE}.",
-    }
-    return settle(
-        wanted, runner.inference_precisions(), f"{runner.TITLE} on this machine", hints.get((engine, str(wanted)), "")
-    )
+def pick_engine_precision(runtime: Runtime, engine: str, wanted: str) -> str:
+    check_precision_name(wanted)
+    other = _OTHER_ENGINE.get((engine, wanted))
+    return pick_precision(runtime, "predict", wanted, f"For {wanted}, give --engine {other}." if other else "")

@@ -1,53 +1,81 @@
 """The Predictor: from pictures to answers, on each framework's tuned path."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from attrs import evolve, frozen
-from PIL import Image
 
 from zoo.backends import lookup as backends
 from zoo.base.arrays import Array, in_layout, relayout
 from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
-from zoo.data.images import Picture, UnreadableImage, expand_folders
-from zoo.data.prefetch import batched, prefetched, spread
+from zoo.data.images import Picture, UnreadableImage, iterate_pictures
+from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import Frame, framed, preprocess
-from zoo.files.paths import PathLike
 from zoo.graph.adapt import with_size
-from zoo.graph.optimize import for_inference
 from zoo.inference import engines
-from zoo.loading import snapshot
+from zoo.inference.compiled import CompiledModel
+from zoo.loading.reference import Live, ModelArgument, parse_model
+from zoo.loading.resolve import at_input_size, load_to_run
 from zoo.tasks import lookup as tasks
-from zoo.tasks.protocol import Prediction, Selection
-
-log = logging.getLogger(__name__)
-
-MOST_TO_CALIBRATE = 128
+from zoo.tasks.results import Prediction, Selection
 
 
 @frozen
 class Result:
-    """The answer for one picture. `image` is its path, if it came from a file."""
+    """The answer for one picture.
+
+    Attributes:
+        image: The picture's path, if it came from a file.
+        predictions: Each has an `index`, a `label`, a `score`, and for a detector a `box`.
+        error: Why the picture could not be read, where unreadable ones are skipped.
+    """
 
     image: str | None
     predictions: tuple[Prediction, ...]
     error: str | None = None
 
 
-class Predictor:
-    """Runs a snapshot of a built model, or the pretrained model of a name, `name.tag` or saved file.
+@frozen(eq=False)
+class _Input:
+    path: str | None
+    values: Array  # (height, width, channels)
+    frame: Frame
 
-    A built model brings its own backend and data_format; either can be overridden. `precision` is float32, bfloat16,
-    float16, int8 or auto. `engine` is native or openvino, which needs no backend. int8 takes openvino, and pictures
-    to `calibrate` on. Raises ZooError for a name without pretrained weights, or a precision that cannot be had.
+
+class Predictor:
+    """Runs a model for inference, from pictures to answers. It may be used from several threads.
+
+    Args:
+        model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model. A built
+            model is copied, so later training does not change the answers.
+        backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
+        data_format: The layout for `run` and `preprocess`. The default is a built model's own, or the engine's.
+        precision: "float32", "bfloat16", "float16", "int8", or "auto" for the fastest that needs no calibration.
+        engine: "native", or "openvino", which needs no backend. The default is native, and openvino for int8.
+        calibrate: Typical pictures, or a folder of them, for int8.
+        input_size: The side, or the (height, width), that pictures are resized to, in place of the model's own.
+        batch_size: The pictures that run at a time.
+
+    Attributes:
+        spec: The model's ModelSpec.
+        precision: The precision in use.
+        data_format: The layout in use.
+
+    Raises:
+        ZooError: For a name without pretrained weights, or a precision that this machine or engine lacks.
+
+    Example:
+        >>> predictor = zoo.Predictor("resnet_cifar32", backend="paddle")
+        >>> (result,) = predictor.predict(np.zeros((48, 64, 3), np.uint8), top_k=3)
+        >>> len(result.predictions)
+        3
     """
 
     def __init__(
         self,
-        model: PathLike | backends.Model,
+        model: ModelArgument,
         *,
         backend: str | None = None,
         data_format: str | None = None,
@@ -57,32 +85,60 @@ class Predictor:
         input_size: int | tuple[int, int] | None = None,
         batch_size: int = 8,
     ) -> None:
-        self._batch_size, engine = count(batch_size, "batch_size"), engines.chosen(engine, precision)
-        if snapshot.is_live(model):
+        self._batch_size = count(batch_size, "batch_size")
+        engine = engines.pick_engine(engine, precision)
+        reference = parse_model(model)
+        if isinstance(reference, Live):
             data_format = data_format or backends.identify(model)[1].data_format
-            backend = backend or backends.owner_name(model)
+            backend = backend or reference.backend
         elif engine == engines.NATIVE:
-            backend = backends.choose(backend)
-        found, runtime = snapshot.take(model, input_size), engines.runtime(engine, backend)
-        self.spec = spec = found.spec
-        self.precision = engines.precision(precision, runtime, engine)
-        self.data_format = backends.data_format(runtime, data_format)
-        self._engine_format = runtime.DATA_FORMAT
-        self._sizes = {spec.input_size}
-        graph, weights = for_inference(spec.graph, found.weights)
-        self._runner = runtime.compile(evolve(spec, graph=graph), weights, self.precision, self._calibration(calibrate))
+            backend = backends.choose(backend)  # before any download
+        backends.pick_data_format(data_format, "NHWC")
+        loaded = at_input_size(load_to_run(reference), input_size)
+        self._model = CompiledModel(loaded, backend, engine, precision, calibrate)
+        self.spec = loaded.spec
+        self.precision = self._model.precision
+        self.data_format = backends.pick_data_format(data_format, self._model.data_format)
+        self._checked_sizes = {self.spec.input_size}
 
     def run(self, batch: Array) -> Array | list[Array]:
-        """The raw outputs for a preprocessed batch. Input and maps are in `data_format`."""
+        """Compute the raw outputs for a preprocessed batch.
+
+        Args:
+            batch: Floats in `data_format`, as from `preprocess`. Height and width are free where the model's are.
+
+        Returns:
+            One float32 array, or a list for a model with several outputs or feature maps. Maps are in `data_format`.
+
+        Raises:
+            ZooError: If the batch has another type or shape.
+
+        Example:
+            >>> zoo.Predictor("resnet_cifar32", backend="paddle").run(np.zeros((2, 3, 32, 32), "float32")).shape
+            (2, 10)
+        """
         batch = np.asarray(batch)
-        self._check(batch)
-        outputs = self._runner(relayout(batch.astype(np.float32, copy=False), self.data_format, self._engine_format))
-        outputs = [relayout(output, self._engine_format, self.data_format) for output in outputs]
+        self._check_batch(batch)
+        outputs = self._model.run(batch.astype(np.float32, copy=False), self.data_format)
         return outputs if self.spec.returns_list else outputs[0]
 
     def preprocess(self, images: Picture | Iterable[Picture]) -> Array:
-        """The batch that `run` takes for these pictures."""
-        inputs = [preprocess(picture, self.spec) for picture in _pictures(images)]
+        """Make the batch that `run` takes.
+
+        Args:
+            images: As for `predict`.
+
+        Returns:
+            A float32 batch in `data_format`.
+
+        Raises:
+            ZooError: If there is no picture, or one cannot be read.
+
+        Example:
+            >>> zoo.Predictor("resnet_cifar32", backend="paddle").preprocess(np.zeros((48, 64, 3), np.uint8)).shape
+            (1, 3, 32, 32)
+        """
+        inputs = [preprocess(picture, self.spec) for picture in iterate_pictures(images)]
         if not inputs:
             raise ZooError("there are no images to preprocess. Give at least one.")
         return relayout(np.stack(inputs), "NHWC", self.data_format)
@@ -97,15 +153,29 @@ class Predictor:
         average: bool = False,
         skip_unreadable: bool = False,
     ) -> list[Result]:
-        """One result for each path, Pillow image or uint8 HWC array. A folder stands for the pictures under it.
+        """Answer for each picture: with classes or boxes, best first, or with a regressor's outputs in order.
 
-        A classifier gives its `top_k` (5) classes. A detector gives up to `top_k` (100) boxes from `score_threshold`
-        (0.25) up, less those that overlap a better one of their class by more than `nms_threshold` (0.45). A regressor
-        gives its outputs in order; with `average`, the pictures are one clip, and the one result is their mean.
+        Args:
+            images: Paths, Pillow images or uint8 arrays (height, width, channels), or just one. A folder stands for
+                the pictures under it.
+            top_k: The most answers for a picture. The default is 5 classes, or 100 boxes.
+            score_threshold: The least score of a box. The default is 0.25.
+            nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
+            average: For a regressor, whether the pictures are one clip, so that the one result is their mean.
+            skip_unreadable: Whether an unreadable picture gets a result with an `error`, in place of raising it.
 
-        An unreadable picture raises ZooError; with `skip_unreadable`, its result holds the message as `error`.
+        Returns:
+            A Result for each picture, in order.
+
+        Raises:
+            ZooError: For an unreadable picture, an option of another task, or a model whose outputs are no answers.
+
+        Example:
+            >>> results = zoo.Predictor("resnet_cifar32", backend="paddle").predict([np.zeros((32, 32, 3), np.uint8)])
+            >>> results[0].predictions[0].label in zoo.describe("resnet_cifar32.cifar10").labels
+            True
         """
-        tasks.check_options(self.spec, {"average": average})
+        tasks.of(self.spec).check_options({"average": average})
         results = self.stream(
             images,
             top_k=top_k,
@@ -113,7 +183,7 @@ class Predictor:
             nms_threshold=nms_threshold,
             skip_unreadable=skip_unreadable,
         )
-        return [mean_of(results, _path(images))] if average else list(results)
+        return [mean_of(results, _path_of(images))] if average else list(results)
 
     def stream(
         self,
@@ -124,88 +194,75 @@ class Predictor:
         nms_threshold: float | None = None,
         skip_unreadable: bool = False,
     ) -> Iterator[Result]:
-        """As `predict`, but yields each result when it is ready, so memory stays flat."""
-        given = {"top_k": top_k, "score_threshold": score_threshold, "nms_threshold": nms_threshold}
-        tasks.check_options(self.spec, given)
-        task, keep = tasks.of(self.spec), structure(given, Selection, "predict")
+        """Answer as `predict` does, but yield each result when it is ready, so that memory stays flat.
 
-        def read(picture: Picture) -> tuple[str | None, tuple[Array, Frame] | str]:
-            found = self._framed_or_fault(picture)
-            if isinstance(found, UnreadableImage) and not skip_unreadable:
-                raise found
-            return _path(picture), found if isinstance(found, tuple) else str(found)
+        Args:
+            images: As for `predict`. They are drawn as they are needed, so they may never end.
+            top_k: As for `predict`.
+            score_threshold: As for `predict`.
+            nms_threshold: As for `predict`.
+            skip_unreadable: As for `predict`.
 
-        for batch in batched(prefetched(read, _pictures(images), 2 * self._batch_size), self._batch_size):
-            inputs = [value[0] for _, value in batch if not isinstance(value, str)]
-            outputs = zip(*self._outputs(np.stack(inputs)), strict=True) if inputs else iter(())
-            for path, value in batch:
-                if isinstance(value, str):
-                    yield Result(path, (), value)
+        Yields:
+            A Result for each picture, in order.
+
+        Raises:
+            ZooError: As `predict` does.
+
+        Example:
+            >>> frames = (np.full((32, 32, 3), grey, np.uint8) for grey in range(20))
+            >>> sum(1 for result in zoo.Predictor("resnet_cifar32", backend="paddle").stream(frames))
+            20
+        """
+        options = {"top_k": top_k, "score_threshold": score_threshold, "nms_threshold": nms_threshold}
+        task = tasks.of(self.spec)
+        task.check_options(options)
+        keep = structure(options, Selection, "predict")
+
+        def read(picture: Picture) -> _Input | Result:
+            try:
+                return _Input(_path_of(picture), *framed(picture, self.spec))
+            except UnreadableImage as error:
+                if not skip_unreadable:
+                    raise
+                return Result(_path_of(picture), (), str(error))
+
+        for batch in batched(prefetched(read, iterate_pictures(images), 2 * self._batch_size), self._batch_size):
+            inputs = [item.values for item in batch if isinstance(item, _Input)]
+            outputs = self._model.run_for_task(np.stack(inputs)) if inputs else []
+            by_picture = zip(*outputs, strict=True)
+            for item in batch:
+                if isinstance(item, _Input):
+                    yield Result(item.path, task.answer(list(next(by_picture)), item.frame, keep))
                 else:
-                    yield Result(path, task.decode(self.spec, list(next(outputs)), value[1], keep))
+                    yield item
 
-    def _outputs(self, batch: Array) -> list[Array]:
-        """Channels last, in and out."""
-        outputs = self._runner(relayout(batch, "NHWC", self._engine_format))
-        if not all(np.isfinite(output).all() for output in outputs):
-            remedy = (
-                "Choose float32 or bfloat16" if self.precision == "float16" else "Check its weights and preprocessing"
-            )
-            raise ZooError(f"the outputs of {self.spec.name} are not finite in {self.precision}. {remedy}.")
-        return [relayout(output, self._engine_format, "NHWC") for output in outputs]
+    def _check_batch(self, batch: Array) -> None:
+        if batch.ndim != 4 or not batch.size or batch.dtype.kind != "f":
+            raise self._batch_error(batch)
+        _, channels, height, width = relayout(batch, self.data_format, "NCHW").shape
+        size = height, width
+        if channels != self.spec.in_channels or (self.spec.graph.fixed_size and size != self.spec.input_size):
+            raise self._batch_error(batch)
+        if size not in self._checked_sizes:
+            self._checked_sizes.add(with_size(self.spec, size).input_size)
 
-    def _calibration(self, pictures: Picture | Iterable[Picture] | None) -> list[Array]:
-        """Batches of one, spread evenly over the pictures, which a folder has sorted by class."""
-        if pictures is None and self.precision == engines.CALIBRATED:
-            raise ZooError(f"{engines.CALIBRATED} must be calibrated. Give --calibrate a folder of typical images.")
-        engines.check_calibrated(pictures, [self.precision])
-        every = [] if pictures is None else list(_pictures(pictures))
-        if pictures is not None and not every:
-            raise ZooError("there are no images to calibrate on. Give some.")
-        found = list(prefetched(self._framed_or_fault, spread(every, MOST_TO_CALIBRATE), 8))
-        faults = [each for each in found if isinstance(each, UnreadableImage)]
-        if faults and len(faults) == len(found):
-            raise faults[0]
-        for fault in faults:
-            log.warning("left out of the calibration: %s", fault)
-        if found:
-            log.info("quantizing on %d images. A large model takes minutes.", len(found) - len(faults))
-        inputs = (each[0][None] for each in found if isinstance(each, tuple))
-        return [np.ascontiguousarray(relayout(each, "NHWC", self._engine_format)) for each in inputs]
-
-    def _framed_or_fault(self, picture: Picture) -> tuple[Array, Frame] | UnreadableImage:
-        try:
-            return framed(picture, self.spec)
-        except UnreadableImage as error:
-            return error
-
-    def _check(self, batch: Array) -> None:
-        shape = relayout(batch, self.data_format, "NCHW").shape
-        fits = batch.ndim == 4 and batch.size and shape[1] == self.spec.in_channels and batch.dtype.kind == "f"
-        if not fits or (self.spec.graph.fixed_size and shape[2:] != self.spec.input_size):
-            wanted = ", ".join(map(str, in_layout(self.data_format, *self.spec.graph.input_shape)))
-            raise ZooError(
-                f"run takes a preprocessed float batch in {self.data_format}, such as (N, {wanted}), "
-                f"not {batch.dtype} {batch.shape}. For pictures, use predict or preprocess."
-            )
-        if (size := (shape[2], shape[3])) not in self._sizes:
-            self._sizes.add(with_size(self.spec, size).input_size)
+    def _batch_error(self, batch: Array) -> ZooError:
+        wanted = ", ".join(map(str, in_layout(self.data_format, *self.spec.graph.input_shape)))
+        return ZooError(
+            f"run takes a preprocessed float batch in {self.data_format}, such as (N, {wanted}), "
+            f"not {batch.dtype} {batch.shape}. For pictures, use predict or preprocess."
+        )
 
 
 def mean_of(frames: Iterable[Result], name: str | None) -> Result:
     """The mean of a clip's results. Unreadable frames are left out."""
-    mean, count = list[Prediction](), 0
-    for count, frame in enumerate((each for each in frames if not each.error), 1):
-        pairs = zip(mean or frame.predictions, frame.predictions, strict=True)
-        mean = [evolve(old, score=old.score + (new.score - old.score) / count) for old, new in pairs]
-    return Result(name, tuple(mean), None if count else f"{name or 'the clip'} has no readable frame. Give some.")
+    means: tuple[Prediction, ...] = ()
+    for number, frame in enumerate((frame for frame in frames if not frame.error), 1):
+        pairs = zip(means or frame.predictions, frame.predictions, strict=True)
+        means = tuple(evolve(mean, score=mean.score + (new.score - mean.score) / number) for mean, new in pairs)
+    return Result(name, means, None if means else f"{name or 'the clip'} has no readable frame. Give some.")
 
 
-def _path(picture: object) -> str | None:
+def _path_of(picture: object) -> str | None:
     return os.fspath(picture) if isinstance(picture, str | os.PathLike) else None
-
-
-def _pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:
-    if isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
-        return expand_folders([images])
-    return expand_folders([images] if isinstance(images, np.ndarray) and images.ndim < 4 else images)

@@ -8,72 +8,77 @@ from pathlib import Path
 from attrs import evolve
 
 from zoo import registry
-from zoo.base.errors import ZooError, nearest
+from zoo.base.errors import ZooError, nearest, prefixed
 from zoo.importers import timm_config
+from zoo.loading import formats
 from zoo.weights import download
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import detect
 
 log = logging.getLogger(__name__)
 
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+Fetch = Callable[[str], Path]  # gives a repository's file by name, or raises download.Absent
 
 
-def is_folder(path: Path) -> bool:
-    return any(os.path.isfile(path / name) for name in _WEIGHTS)
+def is_repository(path: Path) -> bool:
+    return any(os.path.isfile(path / name) for name in _WEIGHT_FILES)
 
 
-def from_folder(path: Path, model: str | None) -> Checkpoint:
-    def get(name: str) -> Path:
-        if not os.path.isfile(path / name):
-            raise download.Absent(f"{path} has no {name}. Check the path.")
-        return path / name
+def read_folder(folder: Path, is_model_given: bool) -> Checkpoint:
+    def fetch(name: str) -> Path:
+        if not os.path.isfile(folder / name):
+            raise download.Absent(f"{folder} has no {name}. Check the path.")
+        return folder / name
 
-    return _open(str(path), get, model)
+    return _read_repository(str(folder), fetch, is_model_given)
 
 
-def from_hub(address: str, model: str | None) -> Checkpoint:
-    """`address` names no file. The client retries for long, so after one failure only the cache is asked."""
+def read_address(address: str, is_model_given: bool) -> Checkpoint:
+    """A whole repository, or the one file that the address names."""
+    if download.names_file(address):
+        return evolve(formats.read_file(download.fetch(address)), origin=address)
     failures: list[ZooError] = []
 
-    def get(name: str) -> Path:
+    def fetch(name: str) -> Path:
+        """The client retries for long, so after one failure only the cache is asked."""
         try:
-            return download.fetch(str(download.file_of(address, name)), cached_only=bool(failures))
+            return download.fetch(download.file_address(address, name), cached_only=bool(failures))
         except download.Absent:
             raise
         except ZooError as error:
             failures.append(error)
             raise failures[0] from None
 
-    return _open(address, get, model)
+    return _read_repository(address, fetch, is_model_given)
 
 
-def _open(origin: str, get: Callable[[str], Path], model: str | None) -> Checkpoint:
-    """Where the user names a `model`, the weights may serve although their config describes none of ours."""
+def _read_repository(origin: str, fetch: Fetch, is_model_given: bool) -> Checkpoint:
     try:
-        file, fault = get(timm_config.NAME), None
+        config_file = fetch(timm_config.NAME)
+    except download.Absent:
+        return _read_weights(origin, fetch)
     except ZooError as error:
-        file, fault = None, None if isinstance(error, download.Absent) else error
-    config = timm_config.read(file, origin) if file else None
-    if config and (obstacle := _obstacle(config)):
-        if model is None:
-            raise ZooError(f"{origin} cannot be opened: {obstacle} To try its weights on a model, name that too.")
-        log.warning("%s: %s So compare this %s's outputs with the original's.", origin, obstacle, model)
-        return evolve(_weights(origin, get), preprocessing=config.preprocessing())
-    checkpoint = _weights(origin, get)
-    if fault:
-        log.warning("the weights are taken without their %s: %s", timm_config.NAME, fault)
-    if config is None:
+        checkpoint = _read_weights(origin, fetch)
+        log.warning("the weights are taken without their %s: %s", timm_config.NAME, error)
         return checkpoint
+    config = timm_config.read(config_file, origin)
+    if config is None:
+        return _read_weights(origin, fetch)
+    if obstacle := _find_obstacle(config):
+        if not is_model_given:
+            raise ZooError(f"{origin} cannot be opened: {obstacle} To try its weights on a model, name that too.")
+        log.warning("%s: %s So compare this model's outputs with the original's.", origin, obstacle)
+        return evolve(_read_weights(origin, fetch), preprocessing=config.preprocessing())
+    checkpoint = _read_weights(origin, fetch)
     entry = registry.find(config.architecture)
-    cfg = entry.own_fields(checkpoint.naming.cfg if checkpoint.naming else {})
-    try:
-        return evolve(checkpoint, spec=config.annotate(entry.describe(**cfg, **config.options())))
-    except ZooError as error:
-        raise ZooError(f"the {timm_config.NAME} of {origin}: {error}") from None
+    with prefixed(f"the {timm_config.NAME} of {origin}"):
+        spec = entry.describe(**entry.own_fields(checkpoint.implied_fields), **config.options())
+        return evolve(checkpoint, spec=config.annotate(spec))
 
 
-def _obstacle(config: timm_config.Config) -> str | None:
+def _find_obstacle(config: timm_config.Config) -> str | None:
+    """Why the config describes no model of ours."""
     if not registry.own_name(config.architecture):
         near = ", ".join(nearest(config.architecture, registry.spellings(), 0.0))
         return f"we lack its architecture, {config.architecture!r:.80}. The nearest that we have: {near}."
@@ -84,13 +89,13 @@ def _obstacle(config: timm_config.Config) -> str | None:
     return None
 
 
-def _weights(origin: str, get: Callable[[str], Path]) -> Checkpoint:
-    faults = []
-    for name in _WEIGHTS:  # offline, a file that the repository lacks looks like one that is not cached
+def _read_weights(origin: str, fetch: Fetch) -> Checkpoint:
+    errors = []
+    for name in _WEIGHT_FILES:  # offline, a file that the repository lacks looks like one that is not cached
         try:
-            path = get(name)
+            path = fetch(name)
         except ZooError as error:
-            faults.append(error)
+            errors.append(error)
         else:
-            return evolve(detect.read(path), origin=origin, path=path)
-    raise next((each for each in faults if not isinstance(each, download.Absent)), faults[0])
+            return evolve(formats.read_file(path), origin=origin)
+    raise next((error for error in errors if not isinstance(error, download.Absent)), errors[0])

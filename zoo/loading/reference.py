@@ -1,49 +1,206 @@
-"""Telling what a MODEL argument is: a name, `name.tag`, or a file or hub address."""
+"""What an argument that names a model or its weights refers to. No other code asks that."""
 
 import os
-from typing import TypeGuard
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
 
 from zoo import registry
-from zoo.base.errors import ZooError
-from zoo.entry import Entry
-from zoo.files.paths import PathLike
-from zoo.loading import sources
-from zoo.weights import catalog, download
+from zoo.backends import lookup as backends
+from zoo.backends.protocol import Model
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import ZooError, suggest
+from zoo.files.paths import PathLike, as_path
+from zoo.graph.spec import ModelSpec
+from zoo.loading import formats
+from zoo.registry import Entry
+from zoo.weights import catalog
+from zoo.weights.download import HUB_PREFIX
+from zoo.weights.mapping import Row
+
+ModelArgument = PathLike | Model
+WeightsArgument = PathLike | Mapping[str, Array] | Model
 
 
-def is_file(model: object) -> bool:
-    """Whether MODEL is a file or hub address, as against `name` or `name.tag`. A registered name wins."""
-    if registry.is_description(model):
-        return False
-    if isinstance(model, os.PathLike):
-        return True
-    if not isinstance(model, str) or not model:
-        return False
-    name, dot, tag = model.partition(".")
-    if (own := registry.own_name(name)) and (not dot or tag in catalog.releases(own)):
-        return False
-    return model.startswith(download.HUB_PREFIX) or sources.looks_like_file(model)
+@frozen(eq=False)
+class Named:
+    """A registered model, perhaps with one of its tags; or the model of a YAML or Darknet cfg file."""
+
+    entry: Entry
+    tag: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.entry.name}.{self.tag}" if self.tag else self.entry.name
 
 
-def split_name(model: object) -> tuple[Entry, str | None]:
-    """The entry and tag of `name` or `name.tag`."""
-    if is_file(model):
-        raise ZooError(f"{model} is not a model's name. Open a saved model with zoo.load, or pass it as weights=.")
-    plain = isinstance(model, str) and not registry.is_description(model)
-    name, _, tag = str(model).partition(".") if plain else (model, "", "")
+@frozen
+class Published:
+    """Weights of the catalog."""
+
+    model: str
+    tag: str
+
+    def __str__(self) -> str:
+        return f"{self.model}.{self.tag}"
+
+
+@frozen
+class File:
+    """A file, a folder, or the prefix of a TensorFlow checkpoint."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+@frozen
+class Hub:
+    address: str
+
+    def __str__(self) -> str:
+        return self.address
+
+
+@frozen(eq=False)
+class Arrays:
+    tensors: Mapping[Any, Any]
+
+    def __str__(self) -> str:
+        return "the dict of weights"
+
+
+@frozen(eq=False)
+class Live:
+    """A native model, ours or not."""
+
+    model: Model
+    backend: str
+
+    def __str__(self) -> str:
+        return f"this {type(self.model).__name__}"
+
+
+@frozen(eq=False)
+class Loaded:
+    """A model with weights that fit it. It is what loading gives, and our own jobs pass it on as a model."""
+
+    spec: ModelSpec
+    weights: Weights = field(repr=False)
+    rows: list[Row] = field(factory=list, repr=False)  # where each tensor came from
+
+    def __str__(self) -> str:
+        return self.spec.name
+
+
+Source = Published | File | Hub | Arrays | Live | Loaded  # each holds tensors, and may describe their model
+Ref = Named | Source
+
+
+def parse_model(argument: object) -> Ref:
+    """Where a model is wanted. A registered name beats a file of that name."""
+    if isinstance(argument, Loaded):
+        return argument
+    if not isinstance(argument, str | os.PathLike):
+        return _parse_live(argument, "a model must be a name, a path, hf:owner/repo or a model from zoo.build")
+    if names_stored_model(argument):
+        return _parse_place(argument)
+    if registry.is_description(argument):
+        return Named(registry.find(argument))
+    name, _, tag = str(argument).partition(".")
     entry = registry.find(name)
     if tag and tag not in catalog.releases(entry.name):
-        sources.open_source(tag, entry.name)
-    return entry, tag or None
+        raise _unknown_tag(tag, entry.name)
+    return Named(entry, tag or None)
 
 
-def check_exists(model: str) -> None:
-    if not is_file(model):
-        split_name(model)
-    elif not model.startswith(download.HUB_PREFIX) and not os.path.exists(os.path.expanduser(model)):
-        sources.open_file(model)
+def parse_weights(argument: object, model: str | None = None) -> Source:
+    """Where weights are wanted. A bare tag is one of the catalog's `model`, and beats a file of that name."""
+    if isinstance(argument, Mapping):
+        return Arrays(argument)
+    if not isinstance(argument, str | os.PathLike):
+        return _parse_live(argument, "weights must be a tag, a path, hf:owner/repo, a dict of arrays or a model")
+    if registry.is_description(argument):
+        raise _no_weights_in(argument)
+    if isinstance(argument, str):
+        if model and argument in catalog.releases(model):
+            return Published(model, argument)
+        name, _, tag = argument.partition(".")
+        if (own := registry.own_name(name)) and tag in catalog.releases(own):
+            return Published(own, tag)
+        if model and not _looks_like_place(argument):
+            raise _unknown_tag(argument, model)
+    return _parse_place(argument)
 
 
-def names_weights(backbone: object) -> TypeGuard[PathLike]:
-    """Whether it is a file or `name.tag`."""
-    return isinstance(backbone, str | os.PathLike) and (is_file(backbone) or split_name(backbone)[1] is not None)
+def parse_model_or_weights(argument: object, model: str | None) -> Ref:
+    """Where either will do, as for the source of a conversion to `model`."""
+    if isinstance(argument, str) and argument and argument not in catalog.releases(model or ""):
+        return parse_model(argument)
+    return parse_weights(argument, model)
+
+
+def names_stored_model(argument: PathLike) -> bool:
+    """Whether a model is given as a file or hub address, and not by a name or description. It need not exist."""
+    if registry.is_description(argument):
+        return False
+    if not isinstance(argument, str):
+        return True
+    name, _, tag = argument.partition(".")
+    if (own := registry.own_name(name)) and (not tag or tag in catalog.releases(own)):
+        return False
+    return bool(argument) and _looks_like_place(argument)
+
+
+def published_weights(model: Named) -> Published:
+    """Those of its tag, or else its default ones."""
+    name = model.entry.catalog_name
+    if tag := model.tag or next(iter(catalog.releases(name)), None):
+        return Published(name, tag)
+    if registry.is_description(name):
+        raise _no_weights_in(name)
+    raise ZooError(
+        f"{name} has no pretrained weights. Give weights of your own, or choose a model from `zoo list --pretrained`."
+    )
+
+
+def backend_of(model: Ref) -> str | None:
+    """The backend that a built model brings with it."""
+    return model.backend if isinstance(model, Live) else None
+
+
+def _parse_live(argument: object, expectation: str) -> Live:
+    backend = backends.owner_name(argument)
+    if backend is None:
+        raise ZooError(f"{expectation}, not {argument!r:.60}.")
+    return Live(argument, backend)
+
+
+def _parse_place(argument: PathLike) -> Published | Hub | File:
+    if isinstance(argument, str):
+        if listed := catalog.find_address(argument):
+            return Published(*listed)
+        if argument.startswith(HUB_PREFIX):
+            return Hub(argument)
+    return File(as_path(argument))
+
+
+def _looks_like_place(text: str) -> bool:
+    """Whether to take this for a path or an address, and not for a misspelt name."""
+    path = as_path(text)
+    if text.startswith(HUB_PREFIX) or os.path.exists(path) or os.path.exists(f"{path}.index"):
+        return True
+    return len(path.parts) > 1 or path.suffix.lower() in formats.extensions()
+
+
+def _unknown_tag(text: str, model: str) -> ZooError:
+    tags = catalog.releases(model)
+    remedy = suggest(text, tags) if tags else "It has no pretrained weights, so give a path."
+    return ZooError(f"{text!r} is neither a file nor a tag of {model}. {remedy}")
+
+
+def _no_weights_in(description: PathLike) -> ZooError:
+    remedy = "Join the two: zoo convert WEIGHTS x.safetensors --model THIS_FILE --labels NAMES"
+    return ZooError(f"{description} describes a model, and holds no weights. {remedy}")

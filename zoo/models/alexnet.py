@@ -6,6 +6,7 @@ from zoo.base.schema import within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import Init
 
 LRN = ops.LRN(radius=5, bias=1.0, alpha=0.001 / 9, beta=0.75)
 
@@ -16,7 +17,7 @@ class Cfg:
     stem_padding: int = field(validator=within(0))
     lrn: bool
     dropout_before: bool  # before each hidden dense layer, or after it
-    init: ops.Init
+    init: Init
     hidden: int = field(default=4096, validator=within(1))
     dropout: float = 0.5
 

@@ -1,4 +1,5 @@
 alexnet:
+  presets: {from_scratch: alexnet}
   widths: [96, 256, 384, 384, 256]
   stem_padding: 0
   lrn: true

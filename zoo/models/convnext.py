@@ -6,6 +6,7 @@ from zoo.base.schema import not_empty, within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import Init
 from zoo.models.vit import INIT, mlp
 
 
@@ -25,7 +26,7 @@ def patchify(g: Builder, name: str, x: Value, width: int, size: int) -> Value:
 def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:
     y = g.conv("conv_dw", x, x.channels, 7, groups=x.channels, bias=True, init=INIT)
     y = mlp(g, g.layer_norm("norm", y, cfg.epsilon), 4 * x.channels)
-    return g.add(g.drop_path(g.apply(ops.Scale(ops.Init("constant", 1e-6)), y, name="gamma"), drop_path), x)
+    return g.add(g.drop_path(g.apply(ops.Scale(Init("constant", 1e-6)), y, name="gamma"), drop_path), x)
 
 
 def describe(cfg: Cfg) -> ModelSpec:

@@ -8,10 +8,10 @@ from zoo.base.errors import ZooError, unknown
 from zoo.base.schema import not_empty
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
-from zoo.graph.spec import ModelSpec, Preprocessing, Regression
+from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.graph.task_records import BIG_FIVE, Regression
 from zoo.models import vgg
 
-TRAITS = ("extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness")
 VGG_FACE = Preprocessing(resize="stretch", crop_fraction=1.0, scale=1.0, mean=(129.1863, 104.7624, 93.5940), std=(1.0,))
 _PLAIN = (("pool5", "max"), ("pool5", "average"))
 
@@ -42,7 +42,7 @@ def describe(cfg: Cfg) -> ModelSpec:
         pooled = [g.global_pool(maps[name], kind) for name, kind in cfg.descriptors]
     descriptors = [g.apply(ops.L2Normalize(), each) for each in pooled]
     x = g.concat(*descriptors) if len(descriptors) > 1 else descriptors[0]
-    scores = g.activation(g.dense("fc", x, len(TRAITS)), "sigmoid")
+    scores = g.activation(g.dense("fc", x, len(BIG_FIVE)), "sigmoid")
     features = [maps[f"relu{stage}_{depth}"] for stage, depth in enumerate(cfg.stages, 1)]
     graph = g.finish(scores, features=features + [maps[f"pool{len(cfg.stages)}"]] * (cfg.head != "relu5_3"))
-    return ModelSpec(graph, Regression(), VGG_FACE, TRAITS)
+    return ModelSpec(graph, Regression(), VGG_FACE, BIG_FIVE)

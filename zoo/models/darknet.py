@@ -4,8 +4,8 @@ from attrs import field, frozen
 
 from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
-from zoo.graph.ops import ONES, Init
 from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.graph.values import ONES, Init
 
 EPSILON = 1e-6  # of Darknet's batch norm, as OpenCV runs it
 _QUIET = Init("constant", 0.01)  # a residual branch starts near nothing, but off the kink of its activation

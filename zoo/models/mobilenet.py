@@ -9,8 +9,8 @@ from attrs import evolve, field, frozen
 from zoo.base import limits
 from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
-from zoo.graph.ops import Init
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import Init
 
 Function = Literal["relu", "relu6", "silu", "gelu", "hard_swish", "sigmoid", "hard_sigmoid"]
 

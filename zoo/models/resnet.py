@@ -6,9 +6,9 @@ from attrs import field, frozen
 
 from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
-from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import ZEROS
 from zoo.models.mobilenet import excite
 
 
@@ -37,7 +37,7 @@ class Cfg:
 
 def basic(g: Builder, x: Value, width: int, stride: int) -> Value:
     y = g.relu(g.batch_norm("bn1", g.conv("conv1", x, width, 3, stride)))
-    return g.batch_norm("bn2", g.conv("conv2", y, width, 3), init=ops.ZEROS)
+    return g.batch_norm("bn2", g.conv("conv2", y, width, 3), init=ZEROS)
 
 
 def bottleneck(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
@@ -45,7 +45,7 @@ def bottleneck(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value
     inner = width * cfg.group_width // 64 * cfg.groups
     y = g.relu(g.batch_norm("bn1", g.conv("conv1", x, inner, 1, first)))
     y = g.relu(g.batch_norm("bn2", g.conv("conv2", y, inner, 3, second, groups=cfg.groups)))
-    return g.batch_norm("bn3", g.conv("conv3", y, 4 * width, 1), init=ops.ZEROS)
+    return g.batch_norm("bn3", g.conv("conv3", y, 4 * width, 1), init=ZEROS)
 
 
 def shortcut(g: Builder, x: Value, width: int, stride: int, always: bool = False, pool: bool = False) -> Value:

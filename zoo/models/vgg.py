@@ -8,8 +8,8 @@ from attrs import field, frozen
 from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
-from zoo.graph.ops import Init
 from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.graph.values import Init
 
 DENSE_INIT = Init("normal", 0.01)
 

@@ -7,8 +7,9 @@ from zoo.base.schema import within
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.graph.values import UNIFORM, Init
 
-INIT = ops.Init("normal", 0.02)
+INIT = Init("normal", 0.02)
 
 
 @frozen
@@ -40,8 +41,8 @@ def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224)
-    x = g.conv("patch_embed.proj", g.input, cfg.width, cfg.patch, cfg.patch, padding=0, bias=True, init=ops.UNIFORM)
-    x = g.apply(ops.ClassToken(ops.Init("normal", 1e-6)), x, name="cls_token")
+    x = g.conv("patch_embed.proj", g.input, cfg.width, cfg.patch, cfg.patch, padding=0, bias=True, init=UNIFORM)
+    x = g.apply(ops.ClassToken(Init("normal", 1e-6)), x, name="cls_token")
     x = g.apply(ops.Position(INIT), x, name="pos_embed")
     for index in range(cfg.depth):
         with g.scope(f"blocks.{index}"):

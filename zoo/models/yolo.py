@@ -7,8 +7,9 @@ from attrs import evolve, field, frozen
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.graph.builder import Builder, Value
-from zoo.graph.ops import Init
-from zoo.graph.spec import Detection, ModelSpec
+from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import Detection
+from zoo.graph.values import Init
 from zoo.models.darknet import EPSILON, unit
 
 Anchors = tuple[tuple[tuple[float, float], ...], ...]

@@ -4,7 +4,8 @@ from attrs import field, frozen
 
 from zoo.base.schema import within
 from zoo.graph.builder import Builder
-from zoo.graph.spec import Detection, ModelSpec
+from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import Detection
 from zoo.models.darknet import EPSILON, PREPROCESSING, unit
 from zoo.models.yolo import head, merge
 

@@ -6,7 +6,8 @@ import onnx
 import onnxruntime
 from attrs import evolve
 
-from zoo.backends.export_format import Artifact, Format, Runner
+from zoo.backends.export_format import Artifact, ExportFormat
+from zoo.backends.protocol import Runner
 from zoo.base.arrays import narrowed
 from zoo.graph.graph import INPUT
 from zoo.onnx.model import build
@@ -26,4 +27,6 @@ def _open(path: Path, artifact: Artifact) -> Runner:
 
 
 _WEIGHTS_ONLY = "the weights are stored in it, and the arithmetic is float32"
-FORMATS = {"onnx": Format(_write, _open, "NCHW", {"float32": "", "float16": _WEIGHTS_ONLY, "bfloat16": _WEIGHTS_ONLY})}
+FORMATS = {
+    "onnx": ExportFormat(_write, _open, "NCHW", {"float32": "", "float16": _WEIGHTS_ONLY, "bfloat16": _WEIGHTS_ONLY})
+}

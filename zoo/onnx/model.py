@@ -24,7 +24,7 @@ def build(artifact: Artifact) -> ModelProto:
     def apply(node: Node, inputs: list[Value]) -> Value:
         nodes.scope = node.name
         tensors = [weights[name] for name in graph.tensors(node.name).values()]
-        return lower(node.op, Site(nodes, graph.shapes[node.inputs[0]], tensors), *inputs)
+        return lower(node.op, Site(nodes, graph.input_type(node.name), tensors), *inputs)
 
     values = artifact.wrap_model(nodes, lambda x: graph.run(x, apply), "NCHW", Value(nodes, INPUT))
     for name, value in zip(artifact.outputs, values, strict=True):

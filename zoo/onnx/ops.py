@@ -9,16 +9,16 @@ from attrs import frozen
 
 from zoo.base.arrays import Array
 from zoo.graph import ops
-from zoo.graph.ops import Shape
+from zoo.graph.values import ValueType
 from zoo.onnx.nodes import Nodes, Value
 
 
 @frozen
 class Site:
-    """Where an op stands: the canonical shape of its first input, and its tensors in the order of their roles."""
+    """Where an op stands: the type of its first input, and its tensors in the order of their roles."""
 
     nodes: Nodes
-    shape: Shape
+    x: ValueType
     tensors: list[Array]
 
 
@@ -31,7 +31,7 @@ def _window(op: ops.Window, site: Site) -> dict[str, Any]:
     geometry = {"kernel_shape": op.kernel, "strides": op.stride}
     if op.padding == "same" and op.stride != (1, 1) and op.span != (1, 1):
         return geometry | {"auto_pad": "SAME_UPPER"}
-    top, bottom, left, right = op.sides(*site.shape[1:])
+    top, bottom, left, right = op.sides(*site.x.shape[1:])
     return geometry | {"pads": [top, left, bottom, right]}
 
 
@@ -42,15 +42,18 @@ def _conv(op: ops.Conv, site: Site, x: Value) -> Value:
 
 @lower.register
 def _dense(op: ops.Dense, site: Site, x: Value) -> Value:
-    (kernel, *bias), add = site.tensors, site.nodes.add
-    if len(site.shape) == 2:
+    kernel, *bias = site.tensors
+    add = site.nodes.add
+    if site.x.kind == "tokens":
         return reduce(Value.__add__, bias, add("MatMul", x, kernel.T))
-    return add("Conv", x, kernel[..., None, None], *bias) if site.shape[1:] else add("Gemm", x, kernel, *bias, transB=1)
+    if site.x.kind == "map":
+        return add("Conv", x, kernel[..., None, None], *bias)
+    return add("Gemm", x, kernel, *bias, transB=1)
 
 
 @lower.register
 def _layer_norm(op: ops.LayerNorm, site: Site, x: Value) -> Value:
-    nodes, on_map = site.nodes, len(site.shape) == 3
+    nodes, on_map = site.nodes, site.x.kind == "map"
     x = nodes.transpose(x, [0, 2, 3, 1]) if on_map else x
     x = nodes.add("LayerNormalization", x, *site.tensors, epsilon=op.epsilon)
     return nodes.transpose(x, [0, 3, 1, 2]) if on_map else x
@@ -79,7 +82,7 @@ def _global_pool(op: ops.GlobalPool, site: Site, x: Value) -> Value:
 @lower.register
 def _lrn(op: ops.LRN, site: Site, x: Value) -> Value:
     """OpenVINO computes ONNX's own LRN wrongly at some sizes, so a 1x1 conv sums the neighbouring channels."""
-    channels, add = np.arange(site.shape[0]), site.nodes.add
+    channels, add = np.arange(site.x.channels), site.nodes.add
     band = (np.abs(channels[:, None] - channels) <= op.radius) * float(op.alpha)
     return x * add(
         "Pow", add("Conv", x * x, band[..., None, None], np.full(len(band), float(op.bias))), -float(op.beta)
@@ -121,7 +124,9 @@ def _l2_normalize(op: ops.L2Normalize, site: Site, x: Value) -> Value:
 
 @lower.register
 def _rescale(op: ops.Rescale, site: Site, x: Value) -> Value:
-    scale, offset = (np.array(each, float).reshape(-1, *[1] * (len(site.shape) - 1)) for each in (op.scale, op.offset))
+    scale, offset = (
+        np.array(each, float).reshape(-1, *[1] * (len(site.x.shape) - 1)) for each in (op.scale, op.offset)
+    )
     return x * scale + offset
 
 
@@ -176,7 +181,7 @@ def _scale(op: ops.Scale, site: Site, x: Value) -> Value:
 @lower.register
 def _class_token(op: ops.ClassToken, site: Site, x: Value) -> Value:
     nodes = site.nodes
-    x = nodes.transpose(nodes.reshape(x, [0, site.shape[0], -1]), [0, 2, 1])
+    x = nodes.transpose(nodes.reshape(x, [0, site.x.channels, -1]), [0, 2, 1])
     batch = nodes.concat([nodes.add("Shape", x, end=1), np.array([1, 1])], 0)
     return nodes.concat([nodes.add("Expand", site.tensors[0], batch), x], 1)
 
@@ -188,7 +193,7 @@ def _position(op: ops.Position, site: Site, x: Value) -> Value:
 
 @lower.register
 def _attention(op: ops.Attention, site: Site, x: Value) -> Value:
-    nodes, (channels, length) = site.nodes, op.shape(site.shape)
+    nodes, (channels, length) = site.nodes, op.output(site.x).shape
     width = channels // op.heads
     query, key, value = (
         nodes.transpose(nodes.reshape(x[:, :, start : start + channels], [-1, length, op.heads, width]), axes)
@@ -205,4 +210,4 @@ def _first_token(op: ops.FirstToken, site: Site, x: Value) -> Value:
 
 @lower.register
 def _grid(op: ops.Grid, site: Site, _: Value, tokens: Value) -> Value:
-    return site.nodes.reshape(site.nodes.transpose(tokens[:, 1:], [0, 2, 1]), [-1, *site.shape])
+    return site.nodes.reshape(site.nodes.transpose(tokens[:, 1:], [0, 2, 1]), [-1, *site.x.shape])

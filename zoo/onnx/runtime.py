@@ -1,4 +1,4 @@
-"""OpenVINO as a `zoo.backends.lookup.Runtime`. It runs on the CPU, and quantizes with nncf."""
+"""OpenVINO as a `zoo.backends.protocol.Runtime`. It runs on the CPU, and quantizes with nncf."""
 
 import io
 import logging
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import openvino
 
-from zoo.backends.export_format import Artifact, Runner
-from zoo.backends.lookup import optional
+from zoo.backends.export_format import Artifact
+from zoo.backends.lookup import import_optional
+from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_count
 from zoo.graph import ops
@@ -32,7 +33,7 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def inference_precisions() -> dict[str, str]:
+def precisions(use: Use) -> Offer:
     present = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return {name: "" for name, capability in _CAPABILITIES.items() if capability in present}
 
@@ -58,7 +59,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
 
 
 def _quantized(model: Any, calibration: Sequence[Array], attends: bool) -> Any:
-    nncf = optional("nncf", "openvino", "int8")
+    nncf = import_optional("nncf", "openvino", "int8")
     kind = nncf.ModelType.TRANSFORMER if attends else None  # which spares what its outliers would ruin
     logger = logging.getLogger("nncf")
     level = logger.level

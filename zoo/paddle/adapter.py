@@ -1,9 +1,10 @@
-"""This package as a `zoo.backends.lookup.Backend`."""
+"""This package as a `zoo.backends.protocol.Backend`."""
 
 from zoo.paddle.foreign import read_live
 from zoo.paddle.model import build, built_spec, get_weights, relabel, set_weights
-from zoo.paddle.runtime import DATA_FORMAT, TITLE, compile, devices, dtypes, inference_precisions, run
-from zoo.paddle.step import Trainer, WorkerGroup, precisions
+from zoo.paddle.runtime import DATA_FORMAT, TITLE, compile, devices, precisions, run
+from zoo.paddle.trainer import Trainer
+from zoo.paddle.workers import WorkerGroup
 
 __all__ = [
     "DATA_FORMAT",
@@ -14,9 +15,7 @@ __all__ = [
     "built_spec",
     "compile",
     "devices",
-    "dtypes",
     "get_weights",
-    "inference_precisions",
     "precisions",
     "read_live",
     "relabel",

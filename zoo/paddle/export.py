@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from zoo.backends.export_format import Artifact, Format, Runner
-from zoo.paddle.runtime import inference_precisions, open_program, write_program
+from zoo.backends.export_format import Artifact, ExportFormat
+from zoo.backends.protocol import Runner
+from zoo.paddle.runtime import open_program, precisions, write_program
 
 
 def _open(path: Path, artifact: Artifact) -> Runner:
@@ -11,5 +12,5 @@ def _open(path: Path, artifact: Artifact) -> Runner:
 
 
 _AT_RUN_TIME = "the program stays float32 and is checked in bfloat16, which `enable_onednn_bfloat16()` switches on"
-_PRECISIONS = {"float32": ""} | ({"bfloat16": _AT_RUN_TIME} if "bfloat16" in inference_precisions() else {})
-FORMATS = {"paddle": Format(write_program, _open, "NCHW", _PRECISIONS)}
+_PRECISIONS = {"float32": ""} | ({"bfloat16": _AT_RUN_TIME} if "bfloat16" in precisions("predict") else {})
+FORMATS = {"paddle": ExportFormat(write_program, _open, "NCHW", _PRECISIONS)}

@@ -9,6 +9,7 @@ from paddle import Tensor, nn
 from zoo.base.arrays import DataFormat, channel_axis, in_layout
 from zoo.base.errors import ZooError
 from zoo.graph import ops
+from zoo.graph.values import ValueType
 
 BARE = "twinzoo_bare"  # begins Paddle's own name for such a parameter
 
@@ -22,12 +23,14 @@ def _zero_padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:
 
 
 class OpLayer(nn.Layer):
-    """`shape` is the canonical one of the first input."""
+    """An op as a layer. `input_type` is that of its first input."""
 
-    def __init__(self, op: ops.Op, data_format: DataFormat, shape: ops.Shape) -> None:
+    def __init__(self, op: ops.Op, data_format: DataFormat, input_type: ValueType) -> None:
         super().__init__(BARE if isinstance(op, ops.Bare) else None)
-        self.op, self.data_format, self.shape = op, data_format, shape
-        for role, param in op.params(shape).items():
+        self.op = op
+        self.data_format = data_format
+        self.input_type = input_type
+        for role, param in op.params(input_type).items():
             setattr(self, role, self.create_parameter(param.shape, default_initializer=nn.initializer.Constant()))
 
     def extra_repr(self) -> str:
@@ -77,7 +80,7 @@ class Rescale(OpLayer):
     op: ops.Rescale
 
     def forward(self, x: Tensor) -> Tensor:
-        shape = [1, *in_layout(self.data_format, -1, 1, 1)] if x.ndim == 4 else [1, -1]
+        shape = [1, *in_layout(self.data_format, -1, 1, 1)] if self.input_type.kind == "map" else [1, -1]
         scale = paddle.to_tensor(self.op.scale, x.dtype).reshape(shape)
         return x * scale + paddle.to_tensor(self.op.offset, x.dtype).reshape(shape)
 
@@ -156,8 +159,10 @@ class Scale(OpLayer):
 class ClassToken(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
         size = tuple(x.shape[axis] for axis in self.spatial_axes)
-        if size != self.shape[1:] and min(size) > 0:  # as many patches in another grid would pass unnoticed
-            raise ZooError(f"this model takes {self.shape[1:]} patches, not {size}. Build it with that input_size.")
+        if size != self.input_type.shape[1:] and min(size) > 0:  # as many patches in another grid would pass unnoticed
+            raise ZooError(
+                f"this model takes {self.input_type.shape[1:]} patches, not {size}. Build it with that input_size."
+            )
         x = x.flatten(2).transpose([0, 2, 1]) if self.data_format == "NCHW" else x.flatten(1, 2)
         return paddle.concat([paddle.zeros_like(x[:, :1]) + self.weight, x], 1)
 
@@ -171,7 +176,7 @@ class Attention(OpLayer):
     op: ops.Attention
 
     def forward(self, x: Tensor) -> Tensor:
-        heads, (channels, length) = self.op.heads, self.op.shape(self.shape)
+        heads, (channels, length) = self.op.heads, self.op.output(self.input_type).shape
         parts = (each.reshape([-1, length, heads, channels // heads]) for each in paddle.split(x, 3, 2))
         query, key, value = (each.transpose([0, 2, 1, 3]) for each in parts)
         shares = nn.functional.softmax(paddle.matmul(query * (channels // heads) ** -0.5, key, transpose_y=True))
@@ -185,5 +190,5 @@ class FirstToken(OpLayer):
 
 class Grid(OpLayer):
     def forward(self, _: Tensor, tokens: Tensor) -> Tensor:
-        x = tokens[:, 1:].reshape([-1, *in_layout("NHWC", *self.shape)])
+        x = tokens[:, 1:].reshape([-1, *in_layout("NHWC", *self.input_type.shape)])
         return x.transpose([0, 3, 1, 2]) if self.data_format == "NCHW" else x

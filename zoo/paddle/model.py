@@ -7,6 +7,7 @@ from paddle import Tensor, nn
 from zoo.base.arrays import Array, Weights, narrowed
 from zoo.graph.graph import Graph, Node
 from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.graph.values import Param
 from zoo.paddle.ops import Site, lower
 
 _ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
@@ -24,7 +25,7 @@ class Network(nn.Layer):
         self._built = built
         graph = built.spec.graph
         layers = {
-            node.name: lower(node.op, Site(graph.shapes[node.inputs[0]], built.data_format, for_program))
+            node.name: lower(node.op, Site(graph.input_type(node.name), built.data_format, for_program))
             for node in graph.nodes
         }
         for name in layers:
@@ -72,14 +73,12 @@ def built_spec(model: object) -> BuiltSpec | None:
         return None
     graph = model._built.spec.graph
     try:
-        found = variables(model, graph)
+        by_name = variables(model, graph)
     except (KeyError, AttributeError):
         return None
-    expected = {
-        name: param.shape[::-1] if len(param.shape) == 2 else param.shape for name, param in graph.params.items()
-    }
-    shapes = {name: tuple(tensor.shape) for name, tensor in found.items() if tensor is not None}
-    return model._built if shapes == expected and len(model.parameters()) == len(found) else None
+    expected = {name: _native_shape(param) for name, param in graph.params.items()}
+    actual = {name: tuple(tensor.shape) for name, tensor in by_name.items() if tensor is not None}
+    return model._built if actual == expected and len(model.parameters()) == len(by_name) else None
 
 
 def relabel(model: Network, spec: ModelSpec) -> None:
@@ -95,15 +94,20 @@ def variables(model: nn.Layer, graph: Graph) -> dict[str, Tensor]:
     }
 
 
-def transposed(array: Array) -> Array:
+def _native_shape(param: Param) -> tuple[int, ...]:
+    return param.shape[::-1] if param.kind == "dense" else param.shape
+
+
+def transposed(array: Array, param: Param) -> Array:
     """Between canonical and native, either way: Paddle's dense kernels are (in, out)."""
-    return np.ascontiguousarray(array.T if array.ndim == 2 else array)
+    return np.ascontiguousarray(array.T if param.kind == "dense" else array)
 
 
 def get_weights(model: nn.Layer, graph: Graph) -> Weights:
-    return {name: transposed(tensor.numpy()) for name, tensor in variables(model, graph).items()}
+    return {name: transposed(tensor.numpy(), graph.params[name]) for name, tensor in variables(model, graph).items()}
 
 
 def set_weights(model: nn.Layer, graph: Graph, weights: Weights) -> None:
     for name, tensor in variables(model, graph).items():
-        tensor.set_value(transposed(weights[name]).astype(tensor.dtype.name.lower(), copy=False))
+        native = transposed(weights[name], graph.params[name])
+        tensor.set_value(native.astype(tensor.dtype.name.lower(), copy=False))

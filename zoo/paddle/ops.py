@@ -9,27 +9,27 @@ from paddle import nn
 
 from zoo.base.arrays import DataFormat, channel_axis
 from zoo.graph import ops
-from zoo.graph.ops import Shape
+from zoo.graph.values import ValueType
 from zoo.paddle import layers
 
 
 @frozen
 class Site:
-    """Where an op stands: the canonical shape of its first input, and the model's layout."""
+    """Where an op stands: the type of its first input, and the model's layout."""
 
-    shape: Shape
+    x: ValueType
     data_format: DataFormat
     for_program: bool = False  # whether `paddle.inference` will run it
 
     @property
     def channels_first(self) -> bool:
-        return self.data_format == "NCHW" and len(self.shape) == 3
+        return self.data_format == "NCHW" and self.x.kind == "map"
 
 
 @singledispatch
 def lower(op: ops.Op, site: Site) -> nn.Layer:
     """Ops that need no stock layer have one of their own name in `layers`."""
-    return getattr(layers, type(op).__name__)(op, site.data_format, site.shape)
+    return getattr(layers, type(op).__name__)(op, site.data_format, site.x)
 
 
 def _blank(bias: bool) -> dict[str, Any]:
@@ -42,31 +42,31 @@ def _blank(bias: bool) -> dict[str, Any]:
 
 def _padding(op: ops.Window, site: Site) -> list[int] | str:
     # Paddle's SAME ignores dilation, so it serves only strided windows, where the padding depends on the size.
-    return "SAME" if op.padding == "same" and op.stride != (1, 1) else list(op.sides(*site.shape[1:]))
+    return "SAME" if op.padding == "same" and op.stride != (1, 1) else list(op.sides(*site.x.shape[1:]))
 
 
 @lower.register
 def _conv(op: ops.Conv, site: Site) -> nn.Layer:
     geometry = op.kernel, op.stride, _padding(op, site), op.dilation, op.groups
-    return nn.Conv2D(site.shape[0], op.filters, *geometry, data_format=site.data_format, **_blank(op.bias))
+    return nn.Conv2D(site.x.channels, op.filters, *geometry, data_format=site.data_format, **_blank(op.bias))
 
 
 @lower.register
 def _dense(op: ops.Dense, site: Site) -> nn.Layer:
     kind = layers.ChannelsFirstLinear if site.channels_first else nn.Linear
-    return kind(site.shape[0], op.units, **_blank(op.bias))
+    return kind(site.x.channels, op.units, **_blank(op.bias))
 
 
 @lower.register
 def _layer_norm(op: ops.LayerNorm, site: Site) -> nn.Layer:
-    return (layers.ChannelsFirstLayerNorm if site.channels_first else nn.LayerNorm)(site.shape[0], op.epsilon)
+    return (layers.ChannelsFirstLayerNorm if site.channels_first else nn.LayerNorm)(site.x.channels, op.epsilon)
 
 
 @lower.register
 def _batch_norm(op: ops.BatchNorm, site: Site) -> nn.Layer:
-    if len(site.shape) == 1:
-        return nn.BatchNorm1D(site.shape[0], op.momentum, op.epsilon)
-    return nn.BatchNorm2D(site.shape[0], op.momentum, op.epsilon, data_format=site.data_format)
+    if site.x.kind == "vector":
+        return nn.BatchNorm1D(site.x.channels, op.momentum, op.epsilon)
+    return nn.BatchNorm2D(site.x.channels, op.momentum, op.epsilon, data_format=site.data_format)
 
 
 @lower.register
@@ -89,7 +89,7 @@ _ACTIVATIONS = {
 @lower.register
 def _activation(op: ops.Activation, site: Site) -> nn.Layer:
     if op.function == "leaky_relu":
-        return layers.LeakyMaximum(op, site.data_format, site.shape) if site.for_program else nn.LeakyReLU(op.slope)
+        return layers.LeakyMaximum(op, site.data_format, site.x) if site.for_program else nn.LeakyReLU(op.slope)
     if op.function == "silu" and site.for_program:
         return nn.Swish()  # the same, under the name that oneDNN fuses
     if op.function == "softmax":

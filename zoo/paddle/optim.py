@@ -10,7 +10,7 @@ from zoo.base.errors import ZooError
 from zoo.optimization import optimizers, schedules
 from zoo.optimization.decay import decay_rates
 from zoo.optimization.updates import Rule
-from zoo.paddle import arrays
+from zoo.paddle import tensor_ops
 
 
 class Schedule(schedules.Native, paddle.optimizer.lr.LRScheduler):
@@ -30,7 +30,7 @@ class _Optimizer(paddle.optimizer.Optimizer):
     ) -> None:
         if parameters is None:
             raise ZooError("a Paddle optimizer needs to know its parameters. Pass parameters=model.")
-        named = arrays.variables(parameters)
+        named = tensor_ops.variables(parameters)
         clip = paddle.nn.ClipGradByGlobalNorm(rule.clip_norm) if rule.clip_norm else None
         rate = float(learning_rate) if isinstance(learning_rate, int) else learning_rate
         paddle.optimizer.Optimizer.__init__(self, rate, [each.variable for each in named], grad_clip=clip)
@@ -47,10 +47,10 @@ class _Optimizer(paddle.optimizer.Optimizer):
     def _append_optimize_op(self, block: object, param_and_grad: tuple[Tensor, Tensor]) -> None:
         parameter, gradient = param_and_grad
         count = self._get_accumulator("count", parameter)
-        arrays.assign(count, count + 1)
+        tensor_ops.assign(count, count + 1)
         slots = [self._get_accumulator(slot, parameter) for slot in self._rule.slots]
         rate = self.get_lr() * getattr(parameter, "optimize_attr", {}).get("learning_rate", 1.0)
-        self._rule.update(arrays, parameter, gradient, slots, rate, count.reshape([]), self._rates[parameter.name])
+        self._rule.update(tensor_ops, parameter, gradient, slots, rate, count.reshape([]), self._rates[parameter.name])
 
 
 class SGD(optimizers.SGD, _Optimizer):

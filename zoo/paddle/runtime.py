@@ -10,19 +10,21 @@ import numpy as np
 import paddle
 from paddle import inference, nn
 
-from zoo.backends.export_format import Artifact, Runner
-from zoo.base.arrays import Array, DataFormat, Weights, in_layout, narrowed
+from zoo.backends.export_format import Artifact
+from zoo.backends.protocol import Offer, Runner, Use
+from zoo.base.arrays import Array, DataFormat, Weights, narrowed
 from zoo.base.process import cpu_count, cpu_has_bfloat16
 from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.paddle import arrays
+from zoo.paddle import tensor_ops
 from zoo.paddle.model import build
 
 TITLE = "Paddle"
 DATA_FORMAT: DataFormat = "NCHW"
 
 _NUMBERS_A_MAP = 5e6
+_ROUNDED_ONLY = "the weights are rounded to float16, and the arithmetic is float32"
 
 # Tracing switches the whole process to static mode.
 _tracing = threading.Lock()
@@ -32,16 +34,16 @@ def _on_gpu() -> bool:
     return bool(paddle.device.get_device().startswith("gpu"))
 
 
-def inference_precisions() -> dict[str, str]:
-    half = "" if _on_gpu() else "the weights are rounded to float16, and the arithmetic is float32"
-    return {"float32": "", "float16": half} | ({"bfloat16": ""} if _on_gpu() or cpu_has_bfloat16() else {})
-
-
-def dtypes() -> dict[str, str]:
-    """On a CPU, only `paddle.inference` has bfloat16 kernels."""
-    return {name: note for name, note in inference_precisions().items() if _on_gpu() or name != "bfloat16"} | {
-        "float64": ""
-    }
+def precisions(use: Use) -> Offer:
+    """On a CPU, only `paddle.inference` has bfloat16 kernels, and nothing has float16 ones."""
+    if use == "train":
+        return {"float32": "", "float64": ""}
+    offer = {"float32": "", "float16": "" if _on_gpu() else _ROUNDED_ONLY}
+    if _on_gpu() or (use == "predict" and cpu_has_bfloat16()):
+        offer["bfloat16"] = ""
+    if use == "build":
+        offer["float64"] = ""
+    return offer
 
 
 @contextmanager
@@ -105,7 +107,7 @@ class _Program(nn.Layer):
         )
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
-        outputs = self._artifact.wrap_model(arrays, self._listed, DATA_FORMAT, x)
+        outputs = self._artifact.wrap_model(tensor_ops, self._listed, DATA_FORMAT, x)
         return outputs if self._artifact.spec.returns_list else outputs[0]
 
     def _listed(self, x: paddle.Tensor) -> list[paddle.Tensor]:
@@ -117,9 +119,7 @@ paddle.jit.not_to_static(Artifact.wrap_model)
 
 def write_program(folder: Path, artifact: Artifact) -> None:
     """model.json and model.pdiparams, as `paddle.jit.load` and `paddle.inference` read them."""
-    spec = artifact.spec
-    shape = in_layout(artifact.data_format, spec.in_channels, *artifact.size or (None, None))
-    signature = [paddle.static.InputSpec([None, *shape], "float32", INPUT)]
+    signature = [paddle.static.InputSpec([None, *artifact.input_shape], "float32", INPUT)]
     with _tracing:
         model = _Program(artifact)
         with inference_mode(model):

@@ -1,48 +1,47 @@
-"""Finding the module of a task."""
+"""The list of tasks, and finding the one for a model."""
 
-from collections.abc import Mapping
-
-from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Postprocess
+from zoo.base.errors import ZooError, unknown
 from zoo.files.paths import PathLike
-from zoo.graph.spec import Classification, Detection, ModelSpec, Regression
-from zoo.tasks import classification, regression
-from zoo.tasks.detection import task as detection
-from zoo.tasks.detection import yolo_boxes
-from zoo.tasks.protocol import TaskModule
+from zoo.graph.spec import ModelSpec
+from zoo.tasks.classification import ClassificationTask
+from zoo.tasks.detection.task import DetectionTask
+from zoo.tasks.regression import RegressionTask
+from zoo.tasks.task import Task
 
-_MODULES: dict[type, TaskModule] = {Classification: classification, Detection: detection, Regression: regression}
+TASKS: list[type[Task]] = [
+    ClassificationTask,
+    DetectionTask,
+    RegressionTask,
+]
 
 
-def of(spec: ModelSpec) -> TaskModule:
-    if type(spec.task) not in _MODULES:
+def of(spec: ModelSpec) -> Task:
+    """The model's own task. Raises ZooError if it has none, or cannot serve it."""
+    task = _own_task(spec)
+    if task is None:
         raise ZooError(f"{spec.name} has no head, so it gives no answers. For its raw outputs, use Predictor.run.")
-    return _MODULES[type(spec.task)]
+    return task(spec)
 
 
-def named(name: str) -> TaskModule:
-    return next(module for module in _MODULES.values() if name == module.NAME)
+def named(name: object) -> type[Task]:
+    for task in TASKS:
+        if name == task.NAME:
+            return task
+    raise unknown("task", name, [task.NAME for task in TASKS])
 
 
-def for_training(spec: ModelSpec, data: PathLike, asked: object) -> TaskModule:
-    """The model's own task, except that a classifier learns regression if it is asked to, or the data is for that."""
-    own = of(spec)
-    if own is classification and (asked == regression.NAME or (asked is None and regression.suits(data))):
-        return regression
-    if asked not in (None, own.NAME):
-        raise ZooError(f"{spec.name} is for {own.NAME}, and cannot be trained for {asked!r}. Leave out task.")
-    return own
+def for_training(spec: ModelSpec, data: PathLike, wanted: object) -> type[Task]:
+    """The model's own task, unless another can adopt the model, and is wanted or claims the data."""
+    adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
+    needs_adopter = bool(adopters) and _own_task(spec) is None
+    usual = adopters[0] if needs_adopter else type(of(spec))
+    if wanted is None:
+        return next((task for task in adopters if task.claims(data)), usual)
+    for task in (usual, *adopters):
+        if wanted == task.NAME:
+            return task
+    raise ZooError(f"{spec.name} is for {usual.NAME}, and cannot be trained for {wanted!r}. Leave out task.")
 
 
-def ending(spec: ModelSpec) -> Postprocess:
-    """What `decode` adds to an export."""
-    check_options(spec, {"decode": True})
-    return yolo_boxes.ending(spec)
-
-
-def check_options(spec: ModelSpec, options: Mapping[str, object]) -> None:
-    """Refuse any that is given and that would do nothing."""
-    task = of(spec)
-    for name, value in options.items():
-        if value is not None and value is not False and name not in task.OPTIONS:
-            raise ZooError(f"{spec.name} is for {task.NAME}, where {name} does nothing. Leave it out.")
+def _own_task(spec: ModelSpec) -> type[Task] | None:
+    return next((task for task in TASKS if type(spec.task) in task.RECORDS), None)

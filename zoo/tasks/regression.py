@@ -1,16 +1,17 @@
-"""Regression, as a `TaskModule`."""
+"""Regression. An example's target is a row of numbers, one for each of the model's labels."""
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from attrs import evolve
 
-from zoo.base.arrays import Array, Weights
+from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError, abridge
-from zoo.base.tensor_ops import Loss
+from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import labels
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
@@ -18,103 +19,152 @@ from zoo.data.readers import csv_targets, tfrecord
 from zoo.data.splits import Splits, reading
 from zoo.files.paths import PathLike, as_path
 from zoo.graph import ops
-from zoo.graph.graph import Node
+from zoo.graph.graph import Graph, Node
 from zoo.graph.initializers import initial_weights
-from zoo.graph.spec import BuiltSpec, ModelSpec, Regression
-from zoo.models.dan import TRAITS
-from zoo.tasks import classes, classification
+from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import BIG_FIVE, Classification, Embedding, Regression
+from zoo.tasks import classes
 from zoo.tasks.losses import mean_squared_error
-from zoo.tasks.protocol import Prediction, Scores, Selection
+from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place
 
 log = logging.getLogger(__name__)
 
-NAME, METRIC, SCORES_EVERY_SPLIT = "regression", "mean_accuracy", True
-OPTIONS: tuple[str, ...] = ("average",)
-_SIGMOID = ops.Activation("sigmoid")
-
-mixed, sample_target = classification.mixed, classification.sample_target
-
-
-def suits(data: PathLike) -> bool:
-    """Whether the data can only be meant for regression."""
-    path = as_path(data, "data")
-    with reading(path):
-        return bool(tfrecord.files(path)) or csv_targets.is_plain(path)
+_PRESET = {
+    "epochs": 10,
+    "batch_size": 25,
+    "optimizer": "adam",
+    "learning_rate": 0.0005,
+    "head_rate": 1,
+    "weight_decay": 0,
+    "crop": "none",
+    "flip": False,
+}
 
 
-def open_splits(data: PathLike, max_bad_records: int) -> Splits:
-    return Splits(
-        data,
-        (partial(tfrecord.read, max_bad_records=max_bad_records), csv_targets.read),
-        "images with numbers. Give a CSV of paths and targets, TFRecord files, or a folder with either",
-    )
+class RegressionTask(Task):
+    NAME = "regression"
+    RECORDS = (Regression,)
+    ADOPTS = (Classification, Embedding)
+    METRIC = "mean_accuracy"
+    OPTIONS = ("average",)
+    SCORES_EVERY_SPLIT = True
 
+    def check_model(self) -> None:
+        check_one_place(self.spec, self.NAME)
 
-def adapted(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
-    """A new head ends in a sigmoid if all targets lie from 0 to 1, and else in their mean and deviation."""
-    graph, targets = spec.graph, np.stack(list(train.targets()))
-    last, unit = graph[graph.outputs[0]], targets.min() >= 0 and targets.max() <= 1
-    nameless = train.classes == labels.numbered(spec.num_classes)
-    same = isinstance(spec.task, Regression) and spec.labels and (nameless or classes.has_the_same(spec, train))
-    if same and (unit or last.op != _SIGMOID):
-        return spec, weights
-    if spec.labels:
-        log.warning("%s has other targets than %s, so the head is new.", train.origin, spec.name)
-    source = last.inputs[0] if isinstance(last.op, ops.Activation | ops.Rescale) else last.name
-    units = ops.Rescale(tuple(targets.std(0, np.float64).tolist()), tuple(targets.mean(0, np.float64).tolist()))
-    end = Node("outputs", _SIGMOID if unit else units, (source,))
-    graph = graph.ending_at([source])
-    graph = evolve(graph, nodes=(*graph.nodes, end), outputs=(end.name,))
-    names = spec.labels if same else TRAITS if nameless and spec.num_classes == len(TRAITS) else train.classes
-    spec = evolve(spec, graph=graph, task=Regression(), labels=names, label_ids=())
-    return spec, weights | initial_weights(graph, seed, graph.head_params)
+    @classmethod
+    def presets(cls) -> dict[str, dict[str, Any]]:
+        return {"regression": _PRESET}
 
-
-def aligned(dataset: Dataset, spec: ModelSpec) -> Dataset:
-    """Columns are found by their titles. Without titles, they are in the model's order."""
-    names = tuple(map(spec.label, range(spec.num_classes)))
-    if len(dataset.classes) == len(names) and (dataset.classes == labels.numbered(len(names)) or not spec.labels):
-        return evolve(dataset, classes=names)
-    found = labels.by_name(dataset.classes, spec)
-    if absent := [name for index, name in enumerate(names) if found.count(index) != 1]:
-        raise ZooError(
-            f"{dataset.origin} has the columns {abridge(dataset.classes)}, and {spec.name} needs one for each of "
-            f"{abridge(absent)}. Give the columns those titles."
+    @classmethod
+    def open_splits(cls, data: PathLike, max_bad_records: int) -> Splits:
+        return Splits(
+            data,
+            (partial(tfrecord.read, max_bad_records=max_bad_records), csv_targets.read),
+            "images with numbers. Give a CSV of paths and targets, TFRecord files, or a folder with either",
         )
-    return dataset.with_targets(lambda row: row[[found.index(i) for i in range(len(names))]], names)
+
+    @classmethod
+    def claims(cls, data: PathLike) -> bool:
+        path = as_path(data, "data")
+        with reading(path):
+            return bool(tfrecord.files(path)) or csv_targets.is_plain(path)
+
+    def align(self, dataset: Dataset) -> Dataset:
+        """Columns are found by their titles. Without titles, they are in the model's order."""
+        spec = self.spec
+        names = tuple(map(spec.label, range(spec.num_classes)))
+        if len(dataset.classes) == len(names) and (_is_untitled(dataset) or not spec.labels):
+            return evolve(dataset, classes=names)
+        outputs = labels.by_name(dataset.classes, spec)  # for each column
+        if absent := [name for index, name in enumerate(names) if outputs.count(index) != 1]:
+            raise ZooError(
+                f"{dataset.origin} has the columns {abridge(dataset.classes)}, and {spec.name} needs one for each of "
+                f"{abridge(absent)}. Give the columns those titles."
+            )
+        columns = [outputs.index(index) for index in range(len(names))]
+        return dataset.with_targets(lambda row: row[columns], names)
+
+    @classmethod
+    def prepare_model(cls, spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
+        """A new head ends in a sigmoid if all targets lie from 0 to 1, and else in their mean and deviation."""
+        targets = np.stack(list(train.targets()))  # (examples, columns)
+        are_fractions = targets.min() >= 0 and targets.max() <= 1
+        has_same_outputs = _regresses_the_same(spec, train)
+        if has_same_outputs and (are_fractions or spec.graph.link_function() != "sigmoid"):
+            return spec, weights
+        if spec.labels:
+            log.warning("%s has other targets than %s, so the head is new.", train.origin, spec.name)
+        graph = _with_last_op(spec.graph, ops.Activation("sigmoid") if are_fractions else _into_units_of(targets))
+        names = spec.labels if has_same_outputs else _column_names(train)
+        spec = evolve(spec, graph=graph, task=Regression(), labels=names, label_ids=())
+        return spec, weights | initial_weights(graph, seed, graph.head_params)
+
+    def encode_target(self, target: Array, frame: Frame, size: tuple[int, int]) -> Targets:
+        return {"values": target}
+
+    def sample_targets(self) -> Targets:
+        return {"values": np.zeros(self.spec.num_classes, np.float32)}
+
+    def loss(self, settings: NoSettings, data_format: DataFormat) -> Loss:
+        def terms(xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
+            return {"squared_error": mean_squared_error(xp, outputs[0], targets["values"])}
+
+        return Loss(terms, {"values": (self.spec.num_classes,)})
+
+    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
+        values = outputs[0].ravel().tolist()
+        return tuple(Prediction(index, self.spec.label(index), value) for index, value in enumerate(values))
+
+    def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+        """Whether each output is within 0.01, or 1% for one above 1."""
+        pairs = zip(first, second, strict=True)
+        return all(math.isclose(a.score, b.score, rel_tol=0.01, abs_tol=0.01) for a, b in pairs)
+
+    def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
+        return _AbsoluteErrors(dataset.classes)
 
 
-def target(stored: Array, spec: ModelSpec, frame: Frame, size: tuple[int, int]) -> Array:
-    return stored
+def _is_untitled(dataset: Dataset) -> bool:
+    return dataset.classes == labels.numbered(len(dataset.classes))
 
 
-def objective(built: BuiltSpec, smoothing: float, ignore_threshold: float) -> tuple[ModelSpec, Loss]:
-    return built.spec, lambda xp, outputs, targets: mean_squared_error(xp, outputs[0], targets)
+def _regresses_the_same(spec: ModelSpec, train: Dataset) -> bool:
+    if not isinstance(spec.task, Regression) or not spec.labels:
+        return False
+    return _is_untitled(train) or classes.has_same_classes(spec, train)
 
 
-def decode(spec: ModelSpec, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
-    return tuple(Prediction(index, spec.label(index), score) for index, score in enumerate(outputs[0].ravel().tolist()))
+def _column_names(train: Dataset) -> tuple[str, ...]:
+    return BIG_FIVE if _is_untitled(train) and len(train.classes) == len(BIG_FIVE) else train.classes
 
 
-class _Errors:
+def _into_units_of(targets: Array) -> ops.Rescale:
+    deviations = targets.std(0, np.float64)
+    means = targets.mean(0, np.float64)
+    return ops.Rescale(scale=tuple(deviations.tolist()), offset=tuple(means.tolist()))
+
+
+def _with_last_op(graph: Graph, op: ops.Op) -> Graph:
+    """The graph ending in this op, in place of any activation or rescaling that it ended in."""
+    last = graph[graph.outputs[0]]
+    source = last.inputs[0] if isinstance(last.op, ops.Activation | ops.Rescale) else last.name
+    return graph.ending_at([source]).followed_by(Node("outputs", op, (source,)))
+
+
+class _AbsoluteErrors:
     def __init__(self, names: tuple[str, ...]) -> None:
-        self._names, self._sums, self._count = names, np.zeros(len(names)), 0
+        self._names = names
+        self._sums = np.zeros(len(names))
+        self._count = 0
 
-    def add(self, outputs: list[Array], frames: list[Frame], targets: Array) -> None:
-        self._sums += np.abs(outputs[0].reshape(targets.shape).astype(np.float64) - targets).sum(0)
-        self._count += len(targets)
+    def add(self, outputs: list[Array], frames: list[Frame], targets: list[Array]) -> None:
+        true = np.stack(targets)  # (batch, columns)
+        self._sums += np.abs(outputs[0].reshape(true.shape).astype(np.float64) - true).sum(0)
+        self._count += len(true)
 
     def result(self) -> Scores:
         accuracies = 1 - self._sums / self._count
-        return Scores(
-            mean_accuracy=float(accuracies.mean()), per_output=dict(zip(self._names, accuracies.tolist(), strict=True))
-        )
-
-
-def agree(first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
-    """Whether each output is within 0.01, or 1% for one above 1."""
-    return all(math.isclose(a.score, b.score, rel_tol=0.01, abs_tol=0.01) for a, b in zip(first, second, strict=True))
-
-
-def scorer(spec: ModelSpec, dataset: Dataset, keep: Selection) -> _Errors:
-    return _Errors(dataset.classes)
+        per_output = dict(zip(self._names, accuracies.tolist(), strict=True))
+        return Scores({"mean_accuracy": float(accuracies.mean())}, {"per_output": per_output})

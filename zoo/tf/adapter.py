@@ -1,11 +1,12 @@
-"""This package as a `zoo.backends.lookup.Backend`."""
+"""This package as a `zoo.backends.protocol.Backend`."""
 
 from zoo.tf.carrier import read as built_spec
 from zoo.tf.carrier import relabel
 from zoo.tf.foreign import read_live
 from zoo.tf.model import build, get_weights, set_weights
-from zoo.tf.runtime import DATA_FORMAT, TITLE, compile, devices, dtypes, inference_precisions, run
-from zoo.tf.step import Trainer, WorkerGroup, precisions
+from zoo.tf.runtime import DATA_FORMAT, TITLE, compile, devices, precisions, run
+from zoo.tf.trainer import Trainer
+from zoo.tf.workers import WorkerGroup
 
 __all__ = [
     "DATA_FORMAT",
@@ -16,9 +17,7 @@ __all__ = [
     "built_spec",
     "compile",
     "devices",
-    "dtypes",
     "get_weights",
-    "inference_precisions",
     "precisions",
     "read_live",
     "relabel",

@@ -11,8 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.backends.export_format import Artifact, Format, Runner
-from zoo.base.arrays import Array, DataFormat, in_layout
+from zoo.backends.export_format import Artifact, ExportFormat
+from zoo.backends.protocol import Runner
+from zoo.base.arrays import Array, DataFormat
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.base.process import muffled
 from zoo.files.paths import scratch
@@ -21,7 +22,7 @@ from zoo.graph.spec import BuiltSpec
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT
 
-# The same functions as in `arrays`, but ones that a Functional model can hold.
+# The same functions as in `tensor_ops`, but ones that a Functional model can hold.
 _SYMBOLIC: Any = SimpleNamespace(
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     concat=keras.ops.concatenate,
@@ -29,24 +30,17 @@ _SYMBOLIC: Any = SimpleNamespace(
 )
 
 
-def _model(artifact: Artifact, dtype: str, inner: DataFormat) -> keras.Model:
-    """It computes in the layout `inner`."""
-    model, outer = (
-        build(BuiltSpec(artifact.spec, inner), artifact.weights, dtype=dtype, exact_heads=True),
-        artifact.data_format,
-    )
-    if inner == outer and not artifact.postprocess:
+def _model(artifact: Artifact, dtype: str, model_format: DataFormat) -> keras.Model:
+    """The export as one Keras model, which computes in the layout `model_format`."""
+    model = build(BuiltSpec(artifact.spec, model_format), artifact.weights, dtype=dtype, purpose="export")
+    if model_format == artifact.data_format and not artifact.postprocess:
         return model
-    image = keras.Input(_shape(artifact), name=INPUT)
 
     def run(x: Any) -> list[Any]:
-        return [keras.ops.cast(each, "float32") for each in tf.nest.flatten(model(x))]
+        return [keras.ops.cast(output, "float32") for output in tf.nest.flatten(model(x))]
 
-    return keras.Model(image, artifact.wrap_model(_SYMBOLIC, run, inner, image))
-
-
-def _shape(artifact: Artifact) -> tuple[int | None, ...]:
-    return in_layout(artifact.data_format, artifact.spec.in_channels, *artifact.size or (None, None))
+    image = keras.Input(artifact.input_shape, name=INPUT)
+    return keras.Model(image, artifact.wrap_model(_SYMBOLIC, run, model_format, image))
 
 
 def _write_keras(path: Path, artifact: Artifact) -> None:
@@ -67,7 +61,7 @@ def _write_saved_model(path: Path, artifact: Artifact, dtype: str | None = None)
 
     module = tf.Module()
     module.tensors = [variable.value for variable in model.variables]
-    module.serve = tf.function(serve, [tf.TensorSpec((None, *_shape(artifact)), name=INPUT)], autograph=False)
+    module.serve = tf.function(serve, [tf.TensorSpec((None, *artifact.input_shape), name=INPUT)], autograph=False)
     tf.saved_model.save(module, str(path), signatures=module.serve)
 
 
@@ -108,7 +102,7 @@ def _open_litert(path: Path, artifact: Artifact) -> Runner:
 _NATIVE = dict.fromkeys(("float32", "float16", "bfloat16"), "")
 _LITE = {"float32": "", "float16": "the weights are stored in it, and on a CPU the arithmetic is float32"}
 FORMATS = {
-    "savedmodel": Format(_write_saved_model, _open_saved_model, "NHWC", _NATIVE),
-    "keras": Format(_write_keras, _open_keras, "NHWC", _NATIVE, trainable=True),
-    "litert": Format(_write_litert, _open_litert, "NHWC", _LITE, free_size=False),
+    "savedmodel": ExportFormat(_write_saved_model, _open_saved_model, "NHWC", _NATIVE),
+    "keras": ExportFormat(_write_keras, _open_keras, "NHWC", _NATIVE, trainable=True),
+    "litert": ExportFormat(_write_litert, _open_litert, "NHWC", _LITE, free_size=False),
 }

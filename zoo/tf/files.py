@@ -1,4 +1,4 @@
-"""What only TensorFlow can do with files, as a `zoo.backends.lookup.TensorFlowFiles`."""
+"""What only TensorFlow can do with files, as a `zoo.backends.protocol.TensorFlowFiles`."""
 
 import json
 import shutil
@@ -17,6 +17,7 @@ from zoo.importers.keras.config import inert
 from zoo.tf.checkpoints import read_checkpoint
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT
+from zoo.weights.foreign import OriginalOutput
 from zoo.weights.formats.keras import CONFIG, WEIGHTS
 
 __all__ = ["read_checkpoint", "run_keras", "write_keras"]
@@ -26,21 +27,25 @@ def write_keras(path: Path, spec: ModelSpec, weights: Weights) -> None:
     build(BuiltSpec(spec, DATA_FORMAT), weights).save(path)
 
 
-def run_keras(source: Path | keras.Model, config: dict[str, Any], batch: Array) -> list[tuple[Array, Array | None]]:
-    if isinstance(source, Path):
-        model = _load(source, config)
-    elif any(layer.compute_dtype != "float32" for layer in source._flatten_layers()):
-        model = keras.saving.deserialize_keras_object(inert(config))
-        model.set_weights(source.get_weights())
-    else:
-        model = source
-    structure = model.input if type(model).__name__ == "Functional" else None
-    outputs = keras.tree.flatten(model(keras.tree.map_structure(lambda _: batch, structure), training=False))
-    logits = [getattr(output, "_keras_logits", None) for output in outputs]
-    return [
-        (np.asarray(output), None if raw is None else np.asarray(raw))
-        for output, raw in zip(outputs, logits, strict=True)
-    ]
+def run_keras(original: Path | keras.Model, config: dict[str, Any], batch: Array) -> list[OriginalOutput]:
+    model = _load(original, config) if isinstance(original, Path) else _in_float32(original, config)
+    # A Functional model may want its one input inside a list or a dict.
+    nesting = model.input if type(model).__name__ == "Functional" else None
+    outputs = model(keras.tree.map_structure(lambda _: batch, nesting), training=False)
+    return list(map(_with_logits, keras.tree.flatten(outputs)))
+
+
+def _with_logits(output: Any) -> OriginalOutput:
+    logits = getattr(output, "_keras_logits", None)
+    return OriginalOutput(np.asarray(output), None if logits is None else np.asarray(logits))
+
+
+def _in_float32(model: keras.Model, config: dict[str, Any]) -> keras.Model:
+    if all(layer.compute_dtype == "float32" for layer in model._flatten_layers()):
+        return model
+    copy = keras.saving.deserialize_keras_object(inert(config))
+    copy.set_weights(model.get_weights())
+    return copy
 
 
 def _load(path: Path, config: dict[str, Any]) -> keras.Model:

@@ -9,8 +9,9 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
+from zoo.importers.keras.foreign import with_model
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
-from zoo.weights.formats.keras import FORMAT, roles, snake_case
+from zoo.weights.formats.keras import NAME, roles, snake_case
 
 
 def read_live(model: keras.Layer) -> Checkpoint:
@@ -20,7 +21,7 @@ def read_live(model: keras.Layer) -> Checkpoint:
     config = None
     with suppress(NotImplementedError, TypeError, ValueError):  # a subclassed model need not describe itself
         config = json.loads(json.dumps(keras.saving.serialize_keras_object(model)))
-    return Checkpoint(origin, FORMAT, dict(_tensors(model, "")), TENSORFLOW, ordered=True, keras_config=config)
+    return with_model(Checkpoint(origin, NAME, dict(_tensors(model, "")), TENSORFLOW, ordered=True), config, model)
 
 
 def _tensors(layer: keras.Layer, scope: str) -> Iterator[tuple[str, Array]]:

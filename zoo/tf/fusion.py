@@ -13,7 +13,7 @@ def lower_fused(graph: Graph, node: Node, site: Site, *inputs: Tensor) -> Tensor
     if source != INPUT and _takes_in_gelu(graph, graph[source]):
         return inputs[0]
     activation = "gelu" if _takes_in_gelu(graph, node) else None
-    if isinstance(op, ops.Dense | ops.Conv) and (activation or len(site.shape) == 2):
+    if isinstance(op, ops.Dense | ops.Conv) and (activation or site.x.kind == "tokens"):
         return RowDense(graph.shapes[node.name][0], activation, op.bias, site.initializer, **site.named())(*inputs)
     return lower(op, site, *inputs)
 

@@ -7,23 +7,24 @@ from zoo.backends import lookup as backend
 from zoo.optimization import averaging, decay
 from zoo.tasks import losses
 from zoo.tasks.detection import yolo_loss
-from zoo.tf import arrays
+from zoo.tasks.detection.box_coder import IGNORE_THRESHOLD
+from zoo.tf import tensor_ops
 
-cross_entropy = partial(losses.cross_entropy, arrays)
-mean_squared_error = partial(losses.mean_squared_error, arrays)
-mean_absolute_error = partial(losses.mean_absolute_error, arrays)
+cross_entropy = partial(losses.cross_entropy, tensor_ops)
+mean_squared_error = partial(losses.mean_squared_error, tensor_ops)
+mean_absolute_error = partial(losses.mean_absolute_error, tensor_ops)
 
 
 class YoloLoss(yolo_loss.YoloLoss):
     __doc__ = yolo_loss.YoloLoss.__doc__
 
-    def __init__(self, model: Any, *, ignore_threshold: float = 0.7, smoothing: float = 0.0) -> None:
-        super().__init__(arrays, backend.identify(model)[1], ignore_threshold, smoothing)
+    def __init__(self, model: Any, *, ignore_threshold: float = IGNORE_THRESHOLD, smoothing: float = 0.0) -> None:
+        super().__init__(tensor_ops, backend.identify(model)[1], ignore_threshold, smoothing)
 
 
 class LossCollection(decay.LossCollection):
-    xp = arrays
+    xp = tensor_ops
 
 
 class MovingAverage(averaging.MovingAverage):
-    xp = arrays
+    xp = tensor_ops

@@ -6,79 +6,89 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Literal
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.base.arrays import Array, DataFormat, Weights, in_layout
+from zoo.base.arrays import AXES_INTO, Array, DataFormat, Weights, in_layout
 from zoo.base.errors import ZooError
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.graph.spec import BuiltSpec
+from zoo.graph.values import Param
 from zoo.tf import carrier
 from zoo.tf.fusion import lower_fused
-from zoo.tf.ops import Site, lower
+from zoo.tf.ops import Site, Tensor, lower
 
 if keras.backend.backend() != "tensorflow":
     raise ZooError(f"Keras is set to run on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
 
-_ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
+# A user gets stock layers. Our own loop gets faster ones, for the spec's input size, and the Predictor fused ones.
+# For the Predictor and an export, the input and the heads are float32, so that close scores do not round to a tie.
+Purpose = Literal["user", "training", "predictor", "export"]
+
+_NORM_ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
+_KERNEL_ATTRIBUTES = {"weight": "kernel", "bias": "bias"}
 _KERAS_LAYERS_A_NODE = 4  # on average, at most
-_deeper = threading.Lock()
+_recursion_limit_lock = threading.Lock()
 
 
 def build(
-    built: BuiltSpec,
-    weights: Weights,
-    seed: int = 0,
-    dtype: str = "float32",
-    for_training: bool = False,
-    exact_heads: bool = False,
-    fused: bool = False,
+    built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32", purpose: Purpose = "user"
 ) -> keras.Model:
-    """`dtype` is a Keras policy. `for_training` takes faster layers, for our own loop at the spec's input size, and
-    `fused` others, for the Predictor.
+    """`dtype` is the name of a Keras policy."""
+    spec, graph = built.spec, built.spec.graph
+    float32_ends = purpose in ("predictor", "export")
+    float32_layers = _heads_and_after(graph) if float32_ends else set()
+    layout = built.data_format if built.data_format == "NHWC" or runs_channels_first() else "NHWC"
 
-    With `exact_heads`, the input, the heads and all after them are float32, so that close scores do not round to a tie.
-    """
-    spec, data_format = built.spec, built.data_format
-    graph = spec.graph
+    def apply(node: Node, inputs: list[Tensor]) -> Tensor:
+        site = Site(
+            node.name,
+            x=graph.input_type(node.name),
+            source=None if node.inputs[0] == INPUT else graph[node.inputs[0]].op,
+            data_format=layout,
+            dtype="float32" if node.name in float32_layers else dtype,
+            model_seed=seed,
+            for_training=purpose == "training",
+        )
+        return lower_fused(graph, node, site, *inputs) if purpose == "predictor" else lower(node.op, site, *inputs)
+
     height, width = spec.input_size if graph.fixed_size else (None, None)
-    image = keras.Input(
-        in_layout(data_format, spec.in_channels, height, width),
-        name=INPUT,
-        dtype="float32" if exact_heads else keras.DTypePolicy(dtype).variable_dtype,
-    )
-    turned = data_format == "NCHW" and not runs_channels_first()
-    inner: DataFormat = "NHWC" if turned else data_format
-    exact = set[str]()
-
-    def turn(x: Any, name: str, axes: tuple[int, int, int]) -> Any:
-        return keras.layers.Permute(axes, name=name, dtype=dtype)(x) if turned and len(x.shape) == 4 else x
-
-    def apply(node: Node, inputs: list[Any]) -> Any:
-        first = node.inputs[0]
-        source = None if first == INPUT else graph[first].op
-        if exact_heads and (node.name in graph.heads or exact.intersection(node.inputs)):
-            exact.add(node.name)
-        policy = "float32" if node.name in exact else dtype
-        site = Site(node.name, graph.shapes[first], source, inner, policy, seed, for_training)
-        return lower_fused(graph, node, site, *inputs) if fused else lower(node.op, site, *inputs)
-
-    outputs = graph.run(turn(carrier.carrying(image, dtype), f"{INPUT}-nhwc", (2, 3, 1)), apply)
-    outputs = [turn(output, f"output-{index}-nchw", (3, 1, 2)) for index, output in enumerate(outputs)]
+    input_dtype = "float32" if float32_ends else keras.DTypePolicy(dtype).variable_dtype
+    image = keras.Input(in_layout(built.data_format, spec.in_channels, height, width), name=INPUT, dtype=input_dtype)
+    x = carrier.carrying(image, dtype)
+    if layout == built.data_format:
+        outputs = graph.run(x, apply)
+    else:
+        outputs = graph.run(_transposed(x, "NHWC", f"{INPUT}-nhwc", dtype), apply)
+        for index, value in enumerate(graph.output_types):
+            if value.kind == "map":
+                outputs[index] = _transposed(outputs[index], "NCHW", f"output-{index}-nchw", dtype)
     with _room_to_recurse(_KERAS_LAYERS_A_NODE * len(graph.nodes)):
-        model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_plain(spec.name))
+        model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_scope_name(spec.name))
     carrier.write(model, built)
     set_weights(model, graph, weights)
     return model
 
 
+def _heads_and_after(graph: Graph) -> set[str]:
+    names = set(graph.heads)
+    for node in graph.nodes:
+        if names.intersection(node.inputs):
+            names.add(node.name)
+    return names
+
+
+def _transposed(x: Tensor, target: DataFormat, name: str, dtype: str) -> Tensor:
+    return keras.layers.Permute(AXES_INTO[target][1:], name=name, dtype=dtype)(x)
+
+
 @contextmanager
 def _room_to_recurse(depth: int) -> Iterator[None]:
     """Keras walks a new model with a call for each layer."""
-    with _deeper:
+    with _recursion_limit_lock:
         usual = sys.getrecursionlimit()
         sys.setrecursionlimit(usual + depth)
         try:
@@ -101,41 +111,47 @@ def runs_channels_first() -> bool:
         return False
 
 
-def _plain(name: str) -> str:
-    """A name that TensorFlow takes as a scope."""
+def _scope_name(name: str) -> str:
+    """The name, less what TensorFlow does not take in a scope."""
     return re.sub(r"^[\W_]+|[^\w.-]", "", name, flags=re.ASCII) or "model"
 
 
 def variables(model: keras.Model, graph: Graph) -> dict[str, keras.Variable]:
     """The model's variables under their canonical names."""
-    layers, found = {layer.name: layer for layer in model.layers}, {}
-    for layer in graph.layers:
-        for role, name in graph.tensors(layer).items():
-            attribute = role.replace("weight", "kernel") if hasattr(layers[layer], "kernel") else _ATTRIBUTES[role]
-            found[name] = getattr(layers[layer], attribute)
-    return found
+    layers = {layer.name: layer for layer in model.layers}
+    by_name = {}
+    for name in graph.layers:
+        attributes = _KERNEL_ATTRIBUTES if hasattr(layers[name], "kernel") else _NORM_ATTRIBUTES
+        for role, tensor in graph.tensors(name).items():
+            by_name[tensor] = getattr(layers[name], attributes[role])
+    return by_name
 
 
-def to_native(array: Array, shape: tuple[int, ...]) -> Array:
+def to_native(array: Array, param: Param, native_shape: tuple[int, ...]) -> Array:
     """OIHW to HWIO, and (out, in) to (in, out). A depthwise kernel's last axis splits into channel and multiplier."""
-    return (array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T if array.ndim == 2 else array).reshape(shape)
+    if param.kind == "conv":
+        return array.transpose(2, 3, 1, 0).reshape(native_shape)
+    return array.T if param.kind == "dense" else array
 
 
-def to_canonical(array: Array, shape: tuple[int, ...]) -> Array:
-    if array.ndim == 4:
-        array = array.reshape(*shape[2:], shape[1], shape[0]).transpose(3, 2, 0, 1)
-    return np.ascontiguousarray(array.T if array.ndim == 2 else array)
+def to_canonical(array: Array, param: Param) -> Array:
+    if param.kind == "conv":
+        filters, channels, height, width = param.shape
+        array = array.reshape(height, width, channels, filters).transpose(3, 2, 0, 1)
+    return np.ascontiguousarray(array.T if param.kind == "dense" else array)
 
 
 def get_weights(model: keras.Model, graph: Graph) -> Weights:
-    found = variables(model, graph)
-    return {name: to_canonical(np.array(found[name].numpy()), param.shape) for name, param in graph.params.items()}
+    return {
+        name: to_canonical(np.array(variable.numpy()), graph.params[name])
+        for name, variable in variables(model, graph).items()
+    }
 
 
 def set_weights(model: keras.Model, graph: Graph, weights: Weights) -> None:
     for name, variable in variables(model, graph).items():
         with np.errstate(over="ignore"):
-            native = np.array(to_native(weights[name], variable.shape), variable.dtype, order="C")
+            native = np.array(to_native(weights[name], graph.params[name], variable.shape), variable.dtype, order="C")
         if variable.dtype == "float16" and np.isinf(native).any():
             raise ZooError(f"{name} holds numbers too large for float16. Choose float32 or bfloat16.")
         variable.assign(native)

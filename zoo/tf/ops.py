@@ -12,7 +12,7 @@ from keras import layers
 
 from zoo.base.arrays import DataFormat, channel_axis, in_layout
 from zoo.graph import ops
-from zoo.graph.ops import Shape
+from zoo.graph.values import ValueType
 from zoo.tf.layers import LRN, FusedBatchNorm, PatchConv
 
 Tensor = Any
@@ -20,10 +20,10 @@ Tensor = Any
 
 @frozen
 class Site:
-    """Where an op stands: its node's name, the canonical shape of its first input, and the model's settings."""
+    """Where an op stands: its node's name, the type of its first input, and the model's settings."""
 
     name: str
-    shape: Shape
+    x: ValueType
     source: ops.Op | None  # what made that input
     data_format: DataFormat
     dtype: str
@@ -66,10 +66,10 @@ def _window(op: ops.Window, site: Site, x: Tensor, zeros_serve: bool = True) -> 
     if op.padding == ops.NO_PADDING:
         return x, "valid"
     # With AVX2, oneDNN has only a reference kernel for the gradient of a window that is larger than its map.
-    cramped = site.for_training and isinstance(op, ops.Conv) and min(site.shape[1:]) < max(op.span)
+    cramped = site.for_training and isinstance(op, ops.Conv) and min(site.x.shape[1:]) < max(op.span)
     if op.pads_like_same and not cramped:
         return x, "same"
-    sides = op.sides(*site.shape[1:])
+    sides = op.sides(*site.x.shape[1:])
     if zeros_serve:
         return layers.ZeroPadding2D((sides[:2], sides[2:]), **site.spatial("pad"))(x), "valid"
     widths = [(0, 0), *in_layout(site.data_format, (0, 0), sides[:2], sides[2:])]
@@ -86,7 +86,7 @@ def _helper(site: Site, part: str, result: Tensor) -> Tensor:
 def _conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
     x, padding = _window(op, site, x)
     options = {"strides": op.stride, "padding": padding, "dilation_rate": op.dilation, "use_bias": op.bias}
-    if op.is_depthwise(site.shape):
+    if op.is_depthwise(site.x):
         options |= {"depth_multiplier": op.filters // op.groups, "depthwise_initializer": site.initializer}
         return layers.DepthwiseConv2D(op.kernel, **options, **site.spatial())(x)
     options |= {"groups": op.groups, "kernel_initializer": site.initializer}
@@ -102,7 +102,7 @@ def _dense(op: ops.Dense, site: Site, x: Tensor) -> Tensor:
 
 def _on_channels(site: Site, layer: keras.Layer, x: Tensor) -> Tensor:
     """Apply a layer that works on the last axis."""
-    if len(site.shape) < 3 or site.data_format == "NHWC":
+    if site.x.kind != "map" or site.data_format == "NHWC":
         return layer(x)
     return layers.Permute((3, 1, 2), **site.named("nchw"))(layer(layers.Permute((2, 3, 1), **site.named("nhwc"))(x)))
 
@@ -161,27 +161,27 @@ def _l2_normalize(op: ops.L2Normalize, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _rescale(op: ops.Rescale, site: Site, x: Tensor) -> Tensor:
-    shape = in_layout(site.data_format, -1, 1, 1) if len(site.shape) == 3 else (-1,)
+    shape = in_layout(site.data_format, -1, 1, 1) if site.x.kind == "map" else (-1,)
     scale, offset = (each[0] if len(each) == 1 else np.reshape(each, shape).tolist() for each in (op.scale, op.offset))
     return layers.Rescaling(scale, offset, **site.named())(x)
 
 
 @lower.register
 def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
-    mask = (None, *[1] * len(site.shape)) if op.whole else None
+    mask = (None, *[1] * len(site.x.shape)) if op.whole else None
     return layers.Dropout(op.rate, mask, site.seed, **site.named())(x)
 
 
 @lower.register
 def _flatten(op: ops.Flatten, site: Site, x: Tensor) -> Tensor:
-    if site.data_format == "NHWC" and math.prod(site.shape[1:]) > 1:
+    if site.data_format == "NHWC" and math.prod(site.x.shape[1:]) > 1:
         x = layers.Permute((3, 1, 2), **site.named("chw"))(x)
     return layers.Flatten("channels_last", **site.named())(x)  # which means: in the order given
 
 
 @lower.register
 def _expand(op: ops.Expand, site: Site, x: Tensor) -> Tensor:
-    return layers.Reshape(in_layout(site.data_format, site.shape[0], 1, 1), **site.named())(x)
+    return layers.Reshape(in_layout(site.data_format, site.x.channels, 1, 1), **site.named())(x)
 
 
 @lower.register
@@ -219,14 +219,14 @@ def _concat(op: ops.Concat, site: Site, *inputs: Tensor) -> Tensor:
 @lower.register
 def _scale(op: ops.Scale, site: Site, x: Tensor) -> Tensor:
     axes = "b" + "".join(in_layout(site.data_format, "c", "h", "w"))
-    shape = in_layout(site.data_format, site.shape[0], None, None)
+    shape = in_layout(site.data_format, site.x.channels, None, None)
     return layers.EinsumDense(f"{axes},c->{axes}", shape, kernel_initializer="ones", **site.named())(x)
 
 
 def _learnt(site: Site, tokens: Tensor, length: int) -> Tensor:
     """The same learnt tokens for each example. No stock layer only holds a tensor, so one multiplies it by 1."""
     ones = _helper(site, "ones", keras.ops.ones_like(_helper(site, "corner", tokens[:, 0, :1])))
-    shape = length, site.shape[0]
+    shape = length, site.x.channels
     return layers.EinsumDense("ba,alc->blc", shape, kernel_initializer=site.initializer, **site.named())(ones)
 
 
@@ -234,18 +234,18 @@ def _learnt(site: Site, tokens: Tensor, length: int) -> Tensor:
 def _class_token(op: ops.ClassToken, site: Site, x: Tensor) -> Tensor:
     if site.data_format == "NCHW":
         x = layers.Permute((2, 3, 1), **site.named("nhwc"))(x)
-    x = layers.Reshape((math.prod(site.shape[1:]), site.shape[0]), **site.named("tokens"))(x)
+    x = layers.Reshape((math.prod(site.x.shape[1:]), site.x.channels), **site.named("tokens"))(x)
     return layers.Concatenate(1, **site.named("join"))([_learnt(site, x, 1), x])
 
 
 @lower.register
 def _position(op: ops.Position, site: Site, x: Tensor) -> Tensor:
-    return layers.Add(**site.named("add"))([x, _learnt(site, x, site.shape[1])])
+    return layers.Add(**site.named("add"))([x, _learnt(site, x, site.x.shape[1])])
 
 
 @lower.register
 def _attention(op: ops.Attention, site: Site, x: Tensor) -> Tensor:
-    channels, length = op.shape(site.shape)
+    channels, length = op.output(site.x).shape
     width = channels // op.heads
 
     def part(index: int, axes: tuple[int, int, int]) -> Tensor:
@@ -268,5 +268,5 @@ def _first_token(op: ops.FirstToken, site: Site, x: Tensor) -> Tensor:
 @lower.register
 def _grid(op: ops.Grid, site: Site, _: Tensor, tokens: Tensor) -> Tensor:
     first, patches = site.data_format == "NCHW", _helper(site, "patches", tokens[:, 1:])
-    x = layers.Reshape(in_layout("NHWC", *site.shape), **site.named("nhwc" if first else ""))(patches)
+    x = layers.Reshape(in_layout("NHWC", *site.x.shape), **site.named("nhwc" if first else ""))(patches)
     return layers.Permute((3, 1, 2), **site.named())(x) if first else x

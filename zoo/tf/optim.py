@@ -10,7 +10,7 @@ from zoo.base import schema
 from zoo.optimization import optimizers, schedules
 from zoo.optimization.decay import decay_rates
 from zoo.optimization.updates import Rule
-from zoo.tf import arrays
+from zoo.tf import tensor_ops
 
 _serializable = keras.saving.register_keras_serializable(package="twinzoo")
 
@@ -23,7 +23,7 @@ class Schedule(schedules.Native, keras.optimizers.schedules.LearningRateSchedule
         step = tf.cast(step, tf.float64)
 
         def choose(condition: tf.Tensor, yes: Any, no: Any) -> tf.Tensor:
-            return tf.where(condition, arrays.tensor(yes, step), arrays.tensor(no, step))
+            return tf.where(condition, tensor_ops.tensor(yes, step), tensor_ops.tensor(no, step))
 
         return tf.cast(self.curve.rate(step, choose, tf.cos), keras.config.floatx())
 
@@ -47,21 +47,21 @@ class _Optimizer(keras.optimizers.Optimizer):
         # As a tuple, which Keras does not track.
         self._decay = tuple(weight_decay.items()) if isinstance(weight_decay, Mapping) else weight_decay
         if parameters is not None:
-            self.build([each.variable for each in arrays.variables(parameters) if each.trainable])
+            self.build([each.variable for each in tensor_ops.variables(parameters) if each.trainable])
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
             return
         super().build(variables)
-        self._rates = decay_rates(self.get_config()["weight_decay"], arrays.variables(variables))
+        self._rates = decay_rates(self.get_config()["weight_decay"], tensor_ops.variables(variables))
         self._slots = [
             [self.add_variable_from_reference(each, slot) for slot in self._rule.slots] for each in variables
         ]
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         index, count = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float64)
-        gradient = arrays.tensor(gradient, variable)
-        self._rule.update(arrays, variable, gradient, self._slots[index], learning_rate, count, self._rates[index])
+        gradient = tensor_ops.tensor(gradient, variable)
+        self._rule.update(tensor_ops, variable, gradient, self._slots[index], learning_rate, count, self._rates[index])
 
     def get_config(self) -> dict[str, Any]:
         decay = dict(self._decay) if isinstance(self._decay, tuple) else self._decay

@@ -1,6 +1,5 @@
 """Running a model on NumPy arrays: eagerly, or as a `tf.function` with the weights frozen to constants."""
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,15 +7,21 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from zoo.backends.export_format import Runner
+from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
+from zoo.graph.graph import Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.tf.model import build
+from zoo.tf.model import build, variables
 
 TITLE = "TensorFlow"
 DATA_FORMAT: DataFormat = "NHWC"
 
+_PRECISIONS = {
+    "build": ("float32", "float16", "bfloat16", "float64"),
+    "train": ("float32", "float64", "bfloat16"),
+    "predict": ("float32", "float16", "bfloat16"),
+}
 _MOST_DENSE_CONSTANTS = 2**23
 
 
@@ -24,12 +29,8 @@ def has_bfloat16() -> bool:
     return cpu_has_bfloat16() or bool(tf.config.list_physical_devices("GPU"))
 
 
-def inference_precisions() -> dict[str, str]:
-    return dict.fromkeys(["float32", "float16", *["bfloat16"] * has_bfloat16()], "")
-
-
-def dtypes() -> dict[str, str]:
-    return inference_precisions() | {"float64": ""}
+def precisions(use: Use) -> Offer:
+    return {name: "" for name in _PRECISIONS[use] if name != "bfloat16" or has_bfloat16()}
 
 
 def run(model: keras.Model, batch: Array) -> list[Array]:
@@ -41,31 +42,39 @@ def devices(model: keras.Model, batch: Array) -> list[str]:
 
 
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
-    model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, exact_heads=True, fused=True)
+    model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, purpose="predictor")
+    kept_outside = _large_dense_kernels(model, spec.graph)
+
+    def freeze(variable: keras.Variable) -> tf.Tensor:
+        """A constant, which oneDNN reorders once and not at every call."""
+        with tf.init_scope():
+            if id(variable) in kept_outside:
+                return tf.convert_to_tensor(variable.value)
+            value = variable.numpy()
+        return tf.constant(value)
 
     @lru_cache(maxsize=4)
     def traced(shape: tuple[int, ...]) -> Any:
         def forward(x: tf.Tensor) -> Any:
-            groups = _frozen(model.trainable_variables), _frozen(model.non_trainable_variables)
-            outputs = model.stateless_call(*groups, x, training=False)[0]
-            return [tf.cast(each, tf.float32) for each in tf.nest.flatten(outputs)]
+            trainable = list(map(freeze, model.trainable_variables))
+            non_trainable = list(map(freeze, model.non_trainable_variables))
+            outputs, _ = model.stateless_call(trainable, non_trainable, x, training=False)
+            return [tf.cast(output, tf.float32) for output in tf.nest.flatten(outputs)]
 
         return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((None, *shape)))
 
     return lambda batch: _arrays(traced(batch.shape[1:])(tf.constant(batch)))
 
 
-def _frozen(variables: list[keras.Variable]) -> list[Any]:
-    """Constants, which oneDNN reorders once and not at every call.
+def _large_dense_kernels(model: keras.Model, graph: Graph) -> set[int]:
+    """The ids of the dense kernels, if they are large together.
 
-    TensorFlow copies a constant a dozen times, and dense kernels gain little by it. So many of those stay outside.
+    TensorFlow copies a constant a dozen times, and dense kernels gain little by it. So those stay outside the graph.
     """
-    outside = sum(math.prod(each.shape) for each in variables if each.ndim == 2) > _MOST_DENSE_CONSTANTS
-    with tf.init_scope():
-        values = [
-            tf.convert_to_tensor(each.value) if outside and each.ndim == 2 else each.numpy() for each in variables
-        ]
-    return [each if tf.is_tensor(each) else tf.constant(each) for each in values]
+    kernels = {name: param for name, param in graph.params.items() if param.kind == "dense"}
+    if sum(param.size for param in kernels.values()) <= _MOST_DENSE_CONSTANTS:
+        return set()
+    return {id(variable) for name, variable in variables(model, graph).items() if name in kernels}
 
 
 def _arrays(outputs: Any) -> list[Array]:

@@ -1,42 +1,37 @@
-"""The batches of a step. They depend only on the seed and the step, so a run resumes or splits exactly."""
+"""The batches of a step. They depend only on the seed and the step, so a run resumes or splits exactly.
+
+Stored runs pin the order of the random draws. A new draw goes after all the others.
+"""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from attrs import frozen
 
 from zoo.base.arrays import Array, DataFormat, relayout
-from zoo.base.errors import ZooError
 from zoo.data.augmentation import COLOUR_DRAWS, DRAWS
 from zoo.data.dataset import Dataset
-from zoo.graph.adapt import with_size
-from zoo.graph.spec import ModelSpec
+from zoo.tasks.task import Targets, Task
 from zoo.training.recipe import Recipe
 
 
-@lru_cache(maxsize=2)
-def _order(seed: int, epoch: int, count: int) -> Array:
-    # NumPy's legacy generator, because its stream is the same in every version.
-    return np.random.RandomState([seed, epoch, 0]).permutation(count)
+@frozen(eq=False)
+class Batch:
+    images: Array
+    targets: Targets  # each with the batch as its first axis
+    dropout_seed: int
 
 
-def input_sizes(recipe: Recipe, spec: ModelSpec) -> list[tuple[int, int]]:
-    """The sizes among which each step draws: the model's own times each scale, in whole cells of its coarsest map."""
-    if not recipe.scales:
-        return [spec.input_size]
-    if spec.graph.fixed_size:
-        raise ZooError(f"the weights of {spec.name} fix its input size. Leave out scales.")
-    cell = max(1, round(max(spec.graph.strides.values())))
-    sizes = [[max(1, round(side * scale / cell)) * cell for side in spec.input_size] for scale in recipe.scales]
-    return [with_size(spec, (height, width)).input_size for height, width in sizes]
+@frozen(eq=False)
+class _Draws:
+    """All that chance decides in one step, with a row for each of its examples on any worker."""
 
-
-def _padded(targets: Sequence[Array]) -> Array:
-    batch = np.zeros((len(targets), max(map(len, targets)), *targets[0].shape[1:]), np.float32)
-    for row, target in zip(batch, targets, strict=True):
-        row[: len(target)] = target
-    return batch
+    examples: Array  # their numbers in the data set
+    augmentation: Array  # (examples, draws), uniform from 0 to 1
+    dropout_seeds: Array
+    mixup_shares: Array | None
+    size: tuple[int, int]
 
 
 @frozen(eq=False)
@@ -44,15 +39,16 @@ class Batches:
     """A step takes `accumulate` batches on each worker. Examples that do not fill an epoch's last step sit it out."""
 
     dataset: Dataset
-    spec: ModelSpec
+    task: Task
     recipe: Recipe
+    sizes: list[tuple[int, int]]  # of the input, among which each step draws
     data_format: DataFormat
     workers: int = 1
     rank: int = 0
 
     @property
     def examples_a_step(self) -> int:
-        return self.recipe.batch_size * self.recipe.accumulate * self.workers
+        return self.recipe.examples_a_step(self.workers)
 
     @property
     def steps_an_epoch(self) -> int:
@@ -62,38 +58,62 @@ class Batches:
     def steps(self) -> int:
         return self.steps_an_epoch * self.recipe.epochs
 
-    @cached_property
-    def _sizes(self) -> list[tuple[int, int]]:
-        return input_sizes(self.recipe, self.spec)
+    def of_step(self, step: int) -> list[Batch]:
+        """This worker's batches."""
+        recipe, task = self.recipe, self.task
+        draws = self._draw(step)
 
-    def of_step(self, step: int) -> list[tuple[Array, Array, int]]:
-        """This worker's batches: the images, the targets, and a seed for dropout."""
-        recipe, total, augmentation = self.recipe, self.examples_a_step, self.recipe.augmentation()
-        epoch, place = divmod(step, self.steps_an_epoch)
-        chosen = _order(recipe.seed, epoch, len(self.dataset))[place * total : (place + 1) * total]
-        rng = np.random.RandomState([recipe.seed, step, 1])
-        draws, seeds = rng.random_sample((total, DRAWS)), rng.randint(1, 2**31 - 1, total)
-        shares = (
-            rng.beta(recipe.mixup, recipe.mixup, total).astype(np.float32) if recipe.mixes(step, self.steps) else None
-        )
-        draws = np.hstack([draws, rng.random_sample((total, COLOUR_DRAWS))])
-        size, task = self._sizes[rng.randint(len(self._sizes))], recipe.task_module
+        @lru_cache(maxsize=2)  # mixup pairs neighbours, and each needs both
+        def augmented(index: int) -> tuple[Array, Targets]:
+            example = self.dataset[draws.examples[index]]
+            image, frame = recipe.augmentation.apply(example.picture, task.spec, draws.size, draws.augmentation[index])
+            return image, task.encode_target(example.target, frame, draws.size)
 
-        @lru_cache(maxsize=2)
-        def example(index: int) -> tuple[Array, Array]:
-            image, frame = augmentation.apply(self.dataset[chosen[index]].picture, self.spec, size, draws[index])
-            return image, task.target(self.dataset[chosen[index]].target, self.spec, frame, size)
-
-        def mixed(index: int) -> tuple[Array, Array]:
-            if shares is None:
-                return example(index)
-            share, own, other = shares[index], example(index), example(min(index ^ 1, total - 1))
-            return own[0] * share + other[0] * (1 - share), task.mixed(own[1], other[1], share)
+        def mixed(index: int) -> tuple[Array, Targets]:
+            image, targets = augmented(index)
+            if draws.mixup_shares is None:
+                return image, targets
+            share = draws.mixup_shares[index]
+            neighbour = index - 1 if index % 2 else min(index + 1, self.examples_a_step - 1)
+            other_image, other_targets = augmented(neighbour)
+            return image * share + other_image * (1 - share), task.mix_targets(targets, other_targets, share)
 
         batches = []
         for part in range(recipe.accumulate):
             start = (self.rank * recipe.accumulate + part) * recipe.batch_size
             images, targets = zip(*map(mixed, range(start, start + recipe.batch_size)), strict=True)
             inputs = np.ascontiguousarray(relayout(np.stack(images), "NHWC", self.data_format))
-            batches.append((inputs, _padded(targets), int(seeds[start])))
+            batches.append(Batch(inputs, stack_targets(targets), int(draws.dropout_seeds[start])))
         return batches
+
+    def _draw(self, step: int) -> _Draws:
+        augmentation, count = self.recipe.augmentation, self.examples_a_step
+        epoch, step_in_epoch = divmod(step, self.steps_an_epoch)
+        order = _epoch_order(self.recipe.seed, epoch, len(self.dataset))
+        rng = np.random.RandomState([self.recipe.seed, step, 1])
+        geometry = rng.random_sample((count, DRAWS))
+        dropout_seeds = rng.randint(1, 2**31 - 1, count)
+        shares = None
+        if augmentation.mixes(step, self.steps):
+            shares = rng.beta(augmentation.mixup, augmentation.mixup, count).astype(np.float32)
+        colour = rng.random_sample((count, COLOUR_DRAWS))
+        size = self.sizes[rng.randint(len(self.sizes))]
+        examples = order[step_in_epoch * count : (step_in_epoch + 1) * count]
+        return _Draws(examples, np.hstack([geometry, colour]), dropout_seeds, shares, size)
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, count: int) -> Array:
+    # NumPy's legacy generator, because its stream is the same in every version.
+    return np.random.RandomState([seed, epoch, 0]).permutation(count)
+
+
+def stack_targets(examples: Sequence[Targets]) -> Targets:
+    """A batch of each target, padded with zeros to the longest."""
+    stacked = {}
+    for name, first in examples[0].items():
+        longest = max(len(targets[name]) for targets in examples)
+        stacked[name] = np.zeros((len(examples), longest, *first.shape[1:]), np.float32)
+        for row, targets in zip(stacked[name], examples, strict=True):
+            row[: len(targets[name])] = targets[name]
+    return stacked

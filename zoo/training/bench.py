@@ -5,7 +5,7 @@ import logging
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -15,38 +15,66 @@ from attrs import frozen
 from PIL import Image
 
 from zoo.backends import lookup as backends
+from zoo.backends.precision import CALIBRATED, pick_precision
+from zoo.backends.protocol import Backend, Trainer
 from zoo.base import process
 from zoo.base.arrays import Array, DataFormat, in_layout
 from zoo.base.errors import ZooError, unknown
 from zoo.base.progress import bar
 from zoo.base.schema import count
-from zoo.files.paths import PathLike
 from zoo.graph.adapt import every_layer
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.inference import engines
 from zoo.inference.predictor import Predictor
-from zoo.loading import snapshot
-from zoo.loading.resolve import Assembly
+from zoo.loading.reference import Loaded, ModelArgument, backend_of, parse_model
+from zoo.loading.resolve import load_to_run
 from zoo.tasks import lookup as tasks
+from zoo.tasks.task import Task
+from zoo.training.batches import Batch, stack_targets
 from zoo.training.learner import Learner
-from zoo.training.loop import precision_for
-from zoo.training.recipe import Recipe
+from zoo.training.recipe import from_flat
 from zoo.training.state import Progress, State
+from zoo.training.trained_tensors import select_tensors
 
 log = logging.getLogger(__name__)
 
 MODES = ("forward", "forward-backward", "train", "predict")
 BURN_IN = 10
-_PHOTO = (375, 500)  # the most common size in ImageNet
-_STEP = Recipe(model="", data="", optimizer="sgd", weight_decay=5e-4, decay="loss", average=0.9, head_rate=1)
+
+_TRAINING_MODES = ("forward-backward", "train")
+_PHOTO_HEIGHT, _PHOTO_WIDTH = 375, 500  # the most common size in ImageNet
+_STEP_RECIPE = {
+    "model": "",
+    "data": "",
+    "optimizer": "sgd",
+    "weight_decay": 5e-4,
+    "decay": "loss",
+    "average": 0.9,
+    "head_rate": 1,
+}
 _RATE = 1e-9  # so that the numbers stay finite however long it runs
 
-Step = Callable[[], object]
+Step = Callable[[], object]  # does the work of one batch
 
 
 @frozen
 class Timing:
-    """Times are for one batch. `peak_memory_mb` is the whole process's, and None where the system does not tell."""
+    """What `bench` measured. Times are for one batch.
+
+    Attributes:
+        model: The model's name.
+        mode: What was timed.
+        backend: The backend, or the engine if it is not the native one.
+        precision: The precision in use.
+        data_format: The layout in use.
+        batch_size: The pictures in a batch.
+        num_batches: The batches that were counted.
+        mean_ms: Their mean time.
+        std_ms: Its standard deviation.
+        median_ms: Their median time.
+        images_per_second: From the mean.
+        peak_memory_mb: The whole process's; None where the system does not tell.
+    """
 
     model: str
     mode: str
@@ -63,7 +91,7 @@ class Timing:
 
 
 def bench(
-    model: PathLike | backends.Model,
+    model: ModelArgument,
     /,
     backend: str | None = None,
     *,
@@ -76,112 +104,142 @@ def bench(
     log_device_placement: bool = False,
     **options: Any,
 ) -> Timing:
-    """Time `num_batches` after ten that are not counted. A plain name gets random weights, and `options` shape it.
+    """Time a model on random input, after ten batches that are not counted.
 
-    `mode` is forward (`Predictor.run`), forward-backward (the gradients), train (a whole step with weight decay,
-    momentum and a weight average) or predict (from JPEG files to answers). Raises ZooError for a bad argument.
+    Args:
+        model: A plain name gets random weights. `name.tag`, a file or a built model keeps its own.
+        backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
+        mode: "forward" (`Predictor.run`), "forward-backward" (the gradients), "train" (a whole step with weight decay,
+            momentum and a weight average) or "predict" (from JPEG files to answers).
+        batch_size: The pictures in a batch.
+        num_batches: The batches to count.
+        data_format: "NHWC" or "NCHW". The default is the backend's habit.
+        precision: As for `Predictor`; or for the modes that train, as in a recipe.
+        engine: As for `Predictor`.
+        log_device_placement: Whether to log the device of each layer.
+        **options: Those of `build` that shape the model.
+
+    Returns:
+        The Timing.
+
+    Raises:
+        ZooError: For an unknown mode, or a precision or engine that the mode cannot use.
+
+    Example:
+        >>> zoo.bench("resnet_cifar20", backend="paddle", num_batches=5).images_per_second > 0
+        True
     """
-    batch_size, num_batches = count(batch_size, "batch_size"), count(num_batches, "num_batches")
+    batch_size = count(batch_size, "batch_size")
+    num_batches = count(num_batches, "num_batches")
     if mode not in MODES:
         raise unknown("mode", mode, MODES)
-    learns = mode in MODES[1:3]
-    engine = engines.chosen(engine, "float32" if learns else precision)
-    if engine != engines.NATIVE and (learns or log_device_placement):
+    trains = mode in _TRAINING_MODES
+    engine = engines.pick_engine(engine, "float32" if trains else precision)
+    if engine != engines.NATIVE and (trains or log_device_placement):
         raise ZooError(f"only the native engine trains or places layers, not {engine}. Leave out engine.")
-    found = snapshot.or_lively(model, options)
-    if backend is None and snapshot.is_live(model):
-        backend = backends.owner_name(model)
-    title = backends.choose(backend) if engine == engines.NATIVE else engine
-    layout = backends.data_format(engines.runtime(engine, backend), data_format)
+    reference = parse_model(model)
+    loaded = load_to_run(reference, "random", options)
+    backend = backend or backend_of(reference)
+    layout = backends.pick_data_format(data_format, engines.load_runtime(engine, backend).DATA_FORMAT)
     if log_device_placement:
-        _log_placement(backends.load(backend), found, layout)
+        _log_placement(backends.load(backend), loaded, layout)
     process.reset_peak_memory()
-    shape = batch_size, *in_layout(layout, *found.spec.graph.input_shape)
-    batch = np.random.default_rng(0).standard_normal(shape, np.float32)
+    shape = batch_size, *in_layout(layout, *loaded.spec.graph.input_shape)
+    images = np.random.default_rng(0).standard_normal(shape, np.float32)
+
     with ExitStack() as stack:
-        if learns:
-            precision = precision_for(backends.load(backend), precision)
-            step = _learning(backends.load(backend), found, batch, layout, precision, mode == "train", stack)
+        if trains:
+            precision = pick_precision(backends.load(backend), "train", precision)
+            step = _training_step(backends.load(backend), loaded, images, layout, precision, mode, stack)
         else:
-            files = (
-                _photos(found.spec, batch_size, stack) if mode == "predict" or precision == engines.CALIBRATED else []
+            needs_photos = mode == "predict" or precision == CALIBRATED
+            photos = _make_photos(loaded.spec, batch_size, stack) if needs_photos else []
+            predictor = Predictor(
+                loaded,
+                backend=backend,
+                data_format=layout,
+                precision=precision,
+                engine=engine,
+                calibrate=photos if precision == CALIBRATED else None,
+                batch_size=batch_size,
             )
-            how: dict[str, Any] = {"precision": precision, "engine": engine, "batch_size": batch_size}
-            calibrate = files if precision == engines.CALIBRATED else None
-            predictor = Predictor(found, backend=backend, data_format=layout, calibrate=calibrate, **how)
-            precision, step = (
-                predictor.precision,
-                _answering(predictor, files) if mode == "predict" else lambda: predictor.run(batch),
-            )
-        times = list(_times(step, num_batches, mode))[BURN_IN:]
-    mean = statistics.fmean(times)
-    figures = (
-        mean,
-        statistics.pstdev(times),
-        statistics.median(times),
-        1000 * batch_size / mean,
-        process.peak_memory_mb(),
+            precision = predictor.precision
+            step = _answering_step(predictor, photos) if mode == "predict" else lambda: predictor.run(images)
+        times = _time_ms(step, BURN_IN + num_batches, mode)[BURN_IN:]
+    return Timing(
+        model=loaded.spec.name,
+        mode=mode,
+        backend=backends.choose(backend) if engine == engines.NATIVE else engine,
+        precision=precision,
+        data_format=layout,
+        batch_size=batch_size,
+        num_batches=num_batches,
+        mean_ms=statistics.fmean(times),
+        std_ms=statistics.pstdev(times),
+        median_ms=statistics.median(times),
+        images_per_second=1000 * batch_size / statistics.fmean(times),
+        peak_memory_mb=process.peak_memory_mb(),
     )
-    return Timing(found.spec.name, mode, title, precision, layout, batch_size, num_batches, *figures)
 
 
-def _times(step: Step, num_batches: int, mode: str) -> Iterator[float]:
-    with bar(mode, BURN_IN + num_batches, unit="batch") as shown:
-        for _ in range(BURN_IN + num_batches):
+def _time_ms(step: Step, times: int, title: str) -> list[float]:
+    milliseconds = []
+    with bar(title, times, unit="batch") as shown:
+        for _ in range(times):
             start = time.perf_counter()
             step()
-            yield (time.perf_counter() - start) * 1000
+            milliseconds.append((time.perf_counter() - start) * 1000)
             shown.update()
+    return milliseconds
 
 
-def _learning(
-    backend: backends.Backend,
-    found: Assembly,
-    batch: Array,
-    layout: DataFormat,
-    precision: str,
-    whole: bool,
-    stack: ExitStack,
+def _training_step(
+    backend: Backend, loaded: Loaded, images: Array, layout: DataFormat, precision: str, mode: str, stack: ExitStack
 ) -> Step:
-    task = tasks.of(found.spec)
-    spec, loss = task.objective(BuiltSpec(found.spec, layout), 0.0, _STEP.ignore_threshold)
-    targets = np.stack([task.sample_target(found.spec)] * len(batch))
-    engine = stack.enter_context(
-        closing(backend.Trainer(BuiltSpec(spec, layout), found.weights, loss, (), precision, True))
-    )
-    if not whole:
-
-        def differentiate() -> object:
-            value, gradients = engine.gradients(batch, targets, 1)
-            return [engine.xp.numpy(each) for each in (value, *gradients.values())]
-
-        return differentiate
-    learner = Learner(
-        engine, backend.WorkerGroup(), State(found.spec, Progress(_STEP, 0, len(batch), {}), found.weights)
-    )
+    task = tasks.of(loaded.spec)
+    batch = Batch(images, stack_targets([task.sample_targets()] * len(images)), dropout_seed=1)
+    built = BuiltSpec(task.training_spec(), layout)
+    trainer = backend.Trainer(built, loaded.weights, task.loss(task.SETTINGS(), layout), (), precision, True)
+    stack.enter_context(closing(trainer))
+    if mode == "forward-backward":
+        return lambda: _fetch_gradients(trainer, batch)
+    learner = _make_learner(backend, trainer, task, loaded, len(images))
     steps = itertools.count()
-    return lambda: learner.step([(batch, targets, 1)], _RATE, next(steps))
+    return lambda: learner.step([batch], _RATE, next(steps))
 
 
-def _photos(spec: ModelSpec, number: int, stack: ExitStack) -> list[Any]:
+def _fetch_gradients(trainer: Trainer, batch: Batch) -> list[Array]:
+    """Fetched, so that a device which works ahead has finished."""
+    loss, gradients = trainer.gradients(batch.images, batch.targets, batch.dropout_seed)
+    return [trainer.xp.numpy(tensor) for tensor in (loss, *gradients.values())]
+
+
+def _make_learner(backend: Backend, trainer: Trainer, task: Task, loaded: Loaded, batch_size: int) -> Learner:
+    recipe = from_flat(_STEP_RECIPE | {"task": task.NAME})
+    state = State(loaded.spec, Progress(recipe, data=0, examples_a_step=batch_size, skipped={}), loaded.weights)
+    return Learner(trainer, backend.WorkerGroup(), state, select_tensors(recipe, loaded.spec.graph))
+
+
+def _make_photos(spec: ModelSpec, number: int, stack: ExitStack) -> list[Any]:
     """JPEG files of about a photo's weight; arrays for a model whose channels no file has."""
-    rng, folder = np.random.default_rng(0), Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    rng = np.random.default_rng(0)
     if spec.in_channels not in (1, 3):
-        return list(rng.integers(0, 256, (number, *_PHOTO, spec.in_channels), np.uint8))
+        return list(rng.integers(0, 256, (number, _PHOTO_HEIGHT, _PHOTO_WIDTH, spec.in_channels), np.uint8))
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     for index in range(number):
-        coarse = Image.fromarray(rng.integers(0, 256, (_PHOTO[0] // 4, _PHOTO[1] // 4, 3), np.uint8))
-        coarse.resize(_PHOTO[::-1], Image.Resampling.BICUBIC).save(folder / f"{index}.jpg", quality=90)
+        coarse = Image.fromarray(rng.integers(0, 256, (_PHOTO_HEIGHT // 4, _PHOTO_WIDTH // 4, 3), np.uint8))
+        coarse.resize((_PHOTO_WIDTH, _PHOTO_HEIGHT), Image.Resampling.BICUBIC).save(folder / f"{index}.jpg", quality=90)
     return sorted(folder.iterdir())
 
 
-def _answering(predictor: Predictor, files: list[Any]) -> Step:
-    results = predictor.stream(itertools.cycle(files))
-    return lambda: list(itertools.islice(results, len(files)))
+def _answering_step(predictor: Predictor, photos: list[Any]) -> Step:
+    results = predictor.stream(itertools.cycle(photos))
+    return lambda: list(itertools.islice(results, len(photos)))
 
 
-def _log_placement(backend: backends.Backend, found: Assembly, layout: DataFormat) -> None:
-    traced = every_layer(found.spec)
-    batch = np.zeros((2, *in_layout(layout, *traced.graph.input_shape)), np.float32)
-    devices = backend.devices(backend.build(BuiltSpec(traced, layout), found.weights), batch)
-    for layer, device in zip(traced.graph.outputs, devices, strict=True):
+def _log_placement(backend: Backend, loaded: Loaded, layout: DataFormat) -> None:
+    spec = every_layer(loaded.spec)
+    batch = np.zeros((2, *in_layout(layout, *spec.graph.input_shape)), np.float32)
+    devices = backend.devices(backend.build(BuiltSpec(spec, layout), loaded.weights), batch)
+    for layer, device in zip(spec.graph.outputs, devices, strict=True):
         log.info("%s: %s", layer, device)

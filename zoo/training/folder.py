@@ -9,9 +9,9 @@ from attrs import frozen
 
 from zoo.base.arrays import in_float32
 from zoo.base.errors import ZooError, reason
-from zoo.data.images import RUN_CHECKPOINT
 from zoo.files import plots
 from zoo.files.paths import atomic
+from zoo.files.run_folders import RUN_CHECKPOINT
 from zoo.training import state as states
 from zoo.training.state import State
 from zoo.weights.formats import safetensors

@@ -2,95 +2,119 @@
 
 import numpy as np
 
-from zoo.backends.lookup import Trainer, WorkerGroup
-from zoo.base.arrays import Array, Weights
+from zoo.backends.protocol import Trainer, WorkerGroup
+from zoo.base.arrays import Weights
 from zoo.base.tensor_ops import Tensor
 from zoo.optimization import averaging
 from zoo.optimization.decay import penalty
-from zoo.training.preparation import decay_by_tensor
-from zoo.training.recipe import Recipe
-from zoo.training.state import AVERAGE, State
+from zoo.training.batches import Batch
+from zoo.training.state import State
+from zoo.training.trained_tensors import TrainedTensors
+from zoo.weights.formats.safetensors import AVERAGE
+
+Variables = dict[str, Tensor]  # under canonical names
 
 
 class Learner:
-    def __init__(self, trainer: Trainer, worker_group: WorkerGroup, state: State) -> None:
-        self._trainer, self._worker_group, self._xp = trainer, worker_group, trainer.xp
-        self._recipe: Recipe = state.progress.recipe
-        self._rule, self._graph = self._recipe.rule(), state.spec.graph
-        self._decay = decay_by_tensor(self._recipe, state.spec)
-        kernels = {self._graph.tensor(head, "weight") for head in self._graph.heads}
-        self._penalties = {
-            name: rate
-            for name, each in self._decay.items()
-            if (rate := each * (self._recipe.decay == "loss") + self._recipe.head_penalty * (name in kernels))
-        }
-        self._statistics = [
-            trainer.variables[name] for name, param in self._graph.params.items() if not param.trainable
-        ]
-        zeros = {name: np.zeros(self._graph.params[name].shape) for name in self._decay}
-        starts = dict.fromkeys(self._rule.slots, zeros) | ({AVERAGE: state.weights} if self._recipe.average else {})
-        self._slots = {slot: self._variables(state.slots.get(slot, start)) for slot, start in starts.items()}
-        self._apply = trainer.compiled(self._update)
+    def __init__(self, trainer: Trainer, group: WorkerGroup, state: State, tensors: TrainedTensors) -> None:
+        self._trainer = trainer
+        self._xp = trainer.xp
+        self._group = group
+        self._graph = state.spec.graph
+        self._settings = state.progress.recipe.optimizer
+        self._rule = self._settings.rule
+        self._decay = tensors.decay
+        self._penalties = self._find_penalties()
+        statistics = [name for name, param in self._graph.params.items() if param.kind == "statistic"]
+        self._statistics = [trainer.variables[name] for name in statistics]
+        self._slots = {slot: self._to_variables(start) for slot, start in self._starting_slots(state).items()}
+        self._update = trainer.compiled(self._apply_gradients)
 
-    def step(self, batches: list[tuple[Array, Array, int]], rate: float, step: int) -> float:
-        """Learn from these (images, targets, dropout seed), and return their loss before the update."""
-        loss, gradients = self._mean_gradients(batches)
-        if self._worker_group.size > 1:
-            # Batch norm sees only this worker's examples. Averaging its statistics keeps the workers' states equal.
-            loss, *means = self._worker_group.mean([loss, *gradients.values(), *self._statistics])
-            for variable, value in zip(self._statistics, means[len(gradients) :], strict=True):
-                self._xp.assign(variable, value)
-            gradients = dict(zip(gradients, means, strict=False))
-        total = self._apply(
-            loss, gradients, self._xp.tensor(np.array(rate, np.float64)), self._xp.tensor(np.array(step, np.float64))
+    def step(self, batches: list[Batch], rate: float, step: int) -> float:
+        """Learn from these batches, and return their loss before the update."""
+        xp = self._xp
+        loss, gradients = self._mean_over_batches(batches)
+        if self._group.size > 1:
+            loss, gradients = self._mean_over_workers(loss, gradients)
+        total = self._update(
+            loss, gradients, xp.tensor(np.array(rate, np.float64)), xp.tensor(np.array(step, np.float64))
         )
-        return float(self._xp.numpy(total))
+        return float(xp.numpy(total))
 
-    def agree(self, flag: bool) -> bool:
-        """Whether any worker says so."""
-        if self._worker_group.size == 1:
+    def any_worker(self, flag: bool) -> bool:
+        """Whether any worker's flag is set. Every worker must ask."""
+        if self._group.size == 1:
             return flag
-        return bool(self._xp.numpy(self._worker_group.mean([self._xp.tensor(np.array([flag], np.float32))])[0])[0])
+        (share,) = self._group.mean([self._xp.tensor(np.array([flag], np.float32))])
+        return bool(self._xp.numpy(share)[0])
 
-    def export(self, state: State) -> None:
-        """Copy the weights and slots into the state."""
-        state.weights = self._arrays(self._trainer.variables)
-        state.slots = {slot: self._arrays(variables) for slot, variables in self._slots.items()}
+    def copy_into(self, state: State) -> None:
+        state.weights = self._to_weights(self._trainer.variables)
+        state.slots = {slot: self._to_weights(variables) for slot, variables in self._slots.items()}
 
-    def _mean_gradients(self, batches: list[tuple[Array, Array, int]]) -> tuple[Tensor, dict[str, Tensor]]:
-        loss, gradients = self._trainer.gradients(*batches[0])
-        for count, batch in enumerate(batches[1:], 2):
-            more_loss, more = self._trainer.gradients(*batch)
-            loss = loss + (more_loss - loss) / count
-            gradients = {name: mean + (more[name] - mean) / count for name, mean in gradients.items()}
-        return loss, gradients
+    def _find_penalties(self) -> dict[str, float]:
+        """The rates of the L2 terms that are part of the loss itself."""
+        head_kernels = {self._graph.tensor(head, "weight") for head in self._graph.heads}
+        penalties = {}
+        for name, decay in self._decay.items():
+            rate = decay if self._settings.decay == "loss" else 0.0
+            if name in head_kernels:
+                rate += self._settings.head_penalty
+            if rate:
+                penalties[name] = rate
+        return penalties
 
-    def _update(self, loss: Tensor, gradients: dict[str, Tensor], rate: Tensor, step: Tensor) -> Tensor:
-        xp, recipe, variables, decay = self._xp, self._recipe, self._trainer.variables, self._decay
-        heads, in_loss, penalties = self._graph.head_params, recipe.decay == "loss", self._penalties
-        loss = loss + penalty(xp, [(variables[name], each) for name, each in penalties.items()])
-        gradients = gradients | {name: gradients[name] + variables[name] * each for name, each in penalties.items()}
-        for name, gradient in zip(decay, self._rule.clipped(xp, [gradients[name] for name in decay]), strict=True):
-            own_rate = rate * recipe.head_rate if name in heads else rate
+    def _starting_slots(self, state: State) -> dict[str, Weights]:
+        """A stopped run's; or else zeros for the optimizer, and the weights themselves for their average."""
+        zeros = {name: np.zeros(self._graph.params[name].shape) for name in self._decay}
+        fresh = dict.fromkeys(self._rule.slots, zeros)
+        if self._settings.average:
+            fresh[AVERAGE] = state.weights
+        return {slot: state.slots.get(slot, start) for slot, start in fresh.items()}
+
+    def _mean_over_batches(self, batches: list[Batch]) -> tuple[Tensor, Variables]:
+        results = (self._trainer.gradients(batch.images, batch.targets, batch.dropout_seed) for batch in batches)
+        mean_loss, means = next(results)
+        for count, (loss, gradients) in enumerate(results, 2):
+            mean_loss = mean_loss + (loss - mean_loss) / count
+            means = {name: mean + (gradients[name] - mean) / count for name, mean in means.items()}
+        return mean_loss, means
+
+    def _mean_over_workers(self, loss: Tensor, gradients: Variables) -> tuple[Tensor, Variables]:
+        """Batch norm sees only this worker's examples. Averaging its statistics too keeps the workers' states equal."""
+        mean_loss, *means = self._group.mean([loss, *gradients.values(), *self._statistics])
+        for variable, mean in zip(self._statistics, means[len(gradients) :], strict=True):
+            self._xp.assign(variable, mean)
+        return mean_loss, dict(zip(gradients, means[: len(gradients)], strict=True))
+
+    def _apply_gradients(self, loss: Tensor, gradients: Variables, rate: Tensor, step: Tensor) -> Tensor:
+        """Returns the loss with its penalties."""
+        xp, settings, variables = self._xp, self._settings, self._trainer.variables
+        loss = loss + penalty(xp, [(variables[name], rate) for name, rate in self._penalties.items()])
+        gradients = gradients | {
+            name: gradients[name] + variables[name] * rate for name, rate in self._penalties.items()
+        }
+        clipped = self._rule.clipped(xp, [gradients[name] for name in self._decay])
+        head_params = self._graph.head_params
+        for name, gradient in zip(self._decay, clipped, strict=True):
+            own_rate = rate * settings.head_rate if name in head_params else rate
+            decay = 0.0 if settings.decay == "loss" else self._decay[name]
             slots = [self._slots[slot][name] for slot in self._rule.slots]
-            self._rule.update(xp, variables[name], gradient, slots, own_rate, step + 1, 0.0 if in_loss else decay[name])
-        if recipe.average:
-            averaging.follow(
-                xp, [(each, variables[name]) for name, each in self._slots[AVERAGE].items()], recipe.average, step
-            )
+            self._rule.update(xp, variables[name], gradient, slots, own_rate, step + 1, decay)
+        if settings.average:
+            pairs = [(average, variables[name]) for name, average in self._slots[AVERAGE].items()]
+            averaging.follow(xp, pairs, settings.average, step)
         return loss
 
-    def _variables(self, weights: Weights) -> dict[str, Tensor]:
-        likes = {name: self._trainer.variables[name] for name in weights}
-        natives = {name: self._trainer.to_native(weights[name], tuple(like.shape)) for name, like in likes.items()}
-        return {
-            name: self._xp.variable(self._xp.tensor(np.array(natives[name], order="C"), like))
-            for name, like in likes.items()
-        }
+    def _to_variables(self, weights: Weights) -> Variables:
+        """New variables, each with the layout and the dtype of the model's own of that name."""
+        variables = {}
+        for name, array in weights.items():
+            native = np.array(self._trainer.to_native(name, array), order="C")
+            variables[name] = self._xp.variable(self._xp.tensor(native, self._trainer.variables[name]))
+        return variables
 
-    def _arrays(self, variables: dict[str, Tensor]) -> Weights:
-        shapes = self._graph.params
+    def _to_weights(self, variables: Variables) -> Weights:
         return {
-            name: self._trainer.to_canonical(self._xp.numpy(each), shapes[name].shape)
-            for name, each in variables.items()
+            name: self._trainer.to_canonical(name, self._xp.numpy(variable)) for name, variable in variables.items()
         }

@@ -8,163 +8,181 @@ from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
-from attrs import evolve
 
-from zoo.backends.lookup import Backend, WorkerGroup
-from zoo.backends.precision import granted, resolved
+from zoo.backends import lookup as backends
+from zoo.backends.precision import pick_precision
+from zoo.backends.protocol import WorkerGroup
+from zoo.base.arrays import in_float32
 from zoo.base.errors import CheckFailed
 from zoo.base.progress import bar
 from zoo.data.prefetch import prefetched
 from zoo.graph.spec import BuiltSpec
-from zoo.inference.predictor import Predictor
+from zoo.inference.compiled import CompiledModel
 from zoo.inference.scoring import score
-from zoo.loading.reference import is_file
-from zoo.loading.resolve import Assembly
+from zoo.loading.reference import Loaded, names_stored_model
 from zoo.optimization.averaging import SmoothedMean
-from zoo.tasks.protocol import Selection
+from zoo.tasks.results import Selection
 from zoo.training.batches import Batches
 from zoo.training.folder import RunFolder
 from zoo.training.learner import Learner
-from zoo.training.preparation import Plan, frozen_layers
+from zoo.training.preparation import Plan
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_PLOTS = _SECONDS_BETWEEN_NOTES = 20
+_SECONDS_BETWEEN_PLOTS = 20
+_SECONDS_BETWEEN_NOTES = 20
 
 
-def precision_for(backend: Backend, wanted: str) -> str:
-    offered = dict.fromkeys(backend.precisions(), "")
-    return granted(resolved(wanted, offered), offered, f"{backend.TITLE} on this machine", "train")
+class _Timer:
+    def __init__(self, seconds: float = 0.0) -> None:
+        self._start = time.monotonic() - seconds
 
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
 
-def _listed(scores: dict[str, float]) -> str:
-    return "".join(f", {key} {value:.2%}" for key, value in scores.items())
+    def restart(self) -> None:
+        self._start = time.monotonic()
 
 
 class Loop:
-    """Every worker takes the steps. The first also validates and writes."""
+    """Every worker takes the steps. The first also validates and writes.
 
-    def __init__(
-        self, plan: Plan, backend: Backend, backend_name: str, worker_group: WorkerGroup, folder: RunFolder
-    ) -> None:
-        self._plan, self._state, self._progress = plan, plan.state, plan.state.progress
-        self._backend, self._backend_name, self._worker_group, self._folder = (
-            backend,
-            backend_name,
-            worker_group,
-            folder,
-        )
-        self._recipe = self._progress.recipe
+    Making one checks that the backend has the recipe's precision, and starts nothing.
+    """
+
+    def __init__(self, plan: Plan, backend_name: str, group: WorkerGroup, folder: RunFolder) -> None:
+        self._plan = plan
+        self._state = plan.state
+        self._progress = plan.state.progress
+        self._recipe = recipe = plan.state.progress.recipe
+        self._backend_name = backend_name
+        self._backend = backends.load(backend_name)
+        self._precision = pick_precision(self._backend, "train", recipe.precision)
+        self._group = group
+        self._folder = folder
         self._batches = Batches(
-            plan.train, plan.state.spec, self._recipe, backend.DATA_FORMAT, worker_group.size, worker_group.rank
+            plan.train, plan.task, recipe, plan.sizes, self._backend.DATA_FORMAT, group.size, group.rank
         )
-        self._period = self._batches.steps_an_epoch * self._recipe.validate_every
-        self._curve = self._recipe.curve(self._batches.steps)
-        self._end = min(self._batches.steps, self._recipe.max_steps or self._batches.steps)
+        self._steps_a_validation = self._batches.steps_an_epoch * recipe.validate_every
+        self._curve = recipe.schedule.curve(self._batches.steps)
+        self._end = min(self._batches.steps, recipe.max_steps or self._batches.steps)
+        self._since_start = _Timer(self._progress.seconds)
+        self._since_save = _Timer()
+        self._since_plot = _Timer()
+        self._since_note = _Timer()
         self.interrupted = False  # on this worker or another
-        self._began = time.monotonic() - self._progress.seconds
-        self._saved = self._plotted = self._noted = time.monotonic()
 
-    def run(self, interrupted: Callable[[], bool]) -> list[float]:
-        """Train to the end, or until `interrupted`. Returns the loss of each step taken."""
-        if self._progress.step >= self._end or self._on_target():
+    @property
+    def _leads(self) -> bool:
+        return self._group.rank == 0
+
+    def run(self, is_interrupted: Callable[[], bool]) -> list[float]:
+        """Train to the end, or until interrupted. Returns the loss of each step taken."""
+        recipe, task = self._recipe, self._plan.task
+        if self._progress.step >= self._end or self._is_on_target():
             log.info("this run has reached its end, at step %d.", self._progress.step)
             return []
-        continues = self._progress.step == self._worker_group.rank == 0 and is_file(self._recipe.model)
-        if continues and (scores := self._validate()):
-            log.info("before training%s", _listed(scores))
-        recipe, built = self._recipe, BuiltSpec(self._state.spec, self._backend.DATA_FORMAT)
-        spec, loss = recipe.task_module.objective(built, recipe.label_smoothing, recipe.ignore_threshold)
-        frozen, precision = frozen_layers(recipe, spec), precision_for(self._backend, recipe.precision)
+        starts_from_file = self._progress.step == 0 and names_stored_model(recipe.model)
+        if starts_from_file and self._leads and (scores := self._validate()):
+            log.info("before training%s", _list_scores(scores))
+        layout = self._backend.DATA_FORMAT
         trainer = self._backend.Trainer(
-            evolve(built, spec=spec), self._state.weights, loss, frozen, precision, recipe.mode == "graph"
+            BuiltSpec(task.training_spec(), layout),
+            self._state.weights,
+            task.loss(recipe.task_settings, layout),
+            self._plan.tensors.frozen_layers,
+            self._precision,
+            recipe.mode == "graph",
         )
         with closing(trainer):
-            return self._steps(Learner(trainer, self._worker_group, self._state), interrupted)
+            return self._take_steps(Learner(trainer, self._group, self._state, self._plan.tensors), is_interrupted)
 
-    def _steps(self, learner: Learner, interrupted: Callable[[], bool]) -> list[float]:
-        progress, losses, recent = self._progress, [], SmoothedMean()
+    def _take_steps(self, learner: Learner, is_interrupted: Callable[[], bool]) -> list[float]:
+        progress = self._progress
         steps = range(progress.step, self._end)
-        with bar("training", self._end, self._worker_group.rank > 0, initial=progress.step, unit="step") as shown:
+        losses = []
+        recent_loss = SmoothedMean()
+        with bar("training", self._end, hidden=not self._leads, initial=progress.step, unit="step") as shown:
             for step, batches in zip(steps, prefetched(self._batches.of_step, steps, 2), strict=True):
-                losses.append(loss := learner.step(batches, self._curve.rate(step), step))
+                loss = learner.step(batches, self._curve.rate(step), step)
                 self._check(math.isfinite(loss), f"the loss is {loss} at step {step + 1}")
-                progress.step = step + 1
-                progress.epoch_loss = progress.epoch_loss[0] + loss, progress.epoch_loss[1] + 1
-                recent.update(loss)
-                shown.set_postfix_str(f"loss {recent.value:.3f}", refresh=False)
+                losses.append(loss)
+                progress.count_step(loss)
+                recent_loss.update(loss)
+                shown.set_postfix_str(f"loss {recent_loss.value:.3f}", refresh=False)
                 shown.update()
-                if (
-                    shown.disable
-                    and not self._worker_group.rank
-                    and time.monotonic() - self._noted > _SECONDS_BETWEEN_NOTES
-                ):
-                    self._noted = time.monotonic()  # a log file gets no bar
-                    log.info("step %d/%d: loss %.3f", progress.step, self._end, recent.value)
-                stop = self.interrupted = learner.agree(interrupted())
-                closes_epoch = progress.step % self._period == 0 or progress.step == self._end
-                due = time.monotonic() - self._saved >= 60 * self._recipe.checkpoint_minutes
-                if self._worker_group.rank == 0 and (closes_epoch or stop or due):
+                if shown.disable:  # a log file gets no bar
+                    self._note_progress(recent_loss.value)
+                self.interrupted = learner.any_worker(is_interrupted())
+                closes_epoch = progress.step % self._steps_a_validation == 0 or progress.step == self._end
+                is_save_due = self._since_save.seconds >= 60 * self._recipe.checkpoint_minutes
+                if self._leads and (closes_epoch or self.interrupted or is_save_due):
                     shown.clear()
-                    self._save(learner, closes_epoch, stop)
-                if stop or (closes_epoch and learner.agree(self._on_target())):
+                    self._save(learner, closes_epoch)
+                if self.interrupted or (closes_epoch and learner.any_worker(self._is_on_target())):
                     break
         return losses
 
-    def _check(self, finite: bool, what: str) -> None:
-        if not finite:
+    def _note_progress(self, loss: float) -> None:
+        if self._leads and self._since_note.seconds > _SECONDS_BETWEEN_NOTES:
+            self._since_note.restart()
+            log.info("step %d/%d: loss %.3f", self._progress.step, self._end, loss)
+
+    def _check(self, is_finite: bool, fault: str) -> None:
+        if not is_finite:
             raise CheckFailed(
-                f"{what}, so the run stopped. {self._folder.checkpoint} holds the last good state. "
+                f"{fault}, so the run stopped. {self._folder.checkpoint} holds the last good state. "
                 "Lower learning_rate, or set clip_norm, in a new run."
             )
 
-    def _on_target(self) -> bool:
+    def _is_on_target(self) -> bool:
         target, best = self._recipe.target_accuracy, self._progress.best
         return target is not None and best is not None and best >= target
 
-    def _save(self, learner: Learner, closes_epoch: bool, stopping: bool) -> None:
+    def _save(self, learner: Learner, closes_epoch: bool) -> None:
         progress = self._progress
-        learner.export(self._state)
-        finite = all(np.isfinite(array).all() for array in self._state.weights.values())
-        self._check(finite, f"the weights are not finite after step {progress.step}")
+        learner.copy_into(self._state)
+        is_finite = all(np.isfinite(array).all() for array in self._state.weights.values())
+        self._check(is_finite, f"the weights are not finite after step {progress.step}")
         try:
-            best = closes_epoch and self._close_epoch()
+            is_best = closes_epoch and self._close_epoch()
         except BaseException:  # a validation that fails must not cost the training before it
             self._folder.save(self._state)
             raise
-        progress.seconds = time.monotonic() - self._began
-        last = stopping or progress.step == self._end or self._on_target()
-        if plot := last or time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
-            self._plotted = time.monotonic()
-        self._folder.save(self._state, best, plot)
-        self._saved = time.monotonic()
-        if stopping:
+        progress.seconds = self._since_start.seconds
+        is_last = self.interrupted or progress.step == self._end or self._is_on_target()
+        plot = is_last or self._since_plot.seconds > _SECONDS_BETWEEN_PLOTS
+        if plot:
+            self._since_plot.restart()
+        self._folder.save(self._state, is_best, plot)
+        self._since_save.restart()
+        if self.interrupted:
             log.warning("saved at step %d. Go on with --resume.", progress.step)
 
     def _close_epoch(self) -> bool:
         """Add a row to the history, and return whether these weights are the best so far."""
-        progress, epoch = self._progress, self._progress.step / self._batches.steps_an_epoch
-        loss, scores = progress.epoch_loss[0] / progress.epoch_loss[1], self._validate()
-        seconds = time.monotonic() - self._began
+        progress = self._progress
+        epoch = progress.step / self._batches.steps_an_epoch
+        total_loss, num_steps = progress.epoch_loss
+        loss = total_loss / num_steps
+        scores = self._validate()
+        seconds = self._since_start.seconds
         row = {
             "epoch": epoch,
             "step": progress.step,
             "learning_rate": self._curve.rate(progress.step - 1),
             "loss": loss,
+            **scores,
+            "seconds": round(seconds, 1),
         }
-        progress.history += (row | scores | {"seconds": round(seconds, 1)},)
-        if progress.step % self._period == 0:
+        progress.history += (row,)
+        if progress.step % self._steps_a_validation == 0:  # one that max_steps cut short goes on when the run does
             progress.epoch_loss = 0.0, 0.0
-        left = seconds / progress.step * (self._end - progress.step)
-        log.info(
-            "epoch %g/%d: loss %.4f%s, %d:%02d left",
-            round(epoch, 2),
-            self._recipe.epochs,
-            loss,
-            _listed(scores),
-            *divmod(left, 60),
-        )
-        metric = self._recipe.task_module.METRIC
+        time_left = divmod(seconds / progress.step * (self._end - progress.step), 60)
+        summary = round(epoch, 2), self._recipe.epochs, loss, _list_scores(scores)
+        log.info("epoch %g/%d: loss %.4f%s, %d:%02d left", *summary, *time_left)
+        metric = self._plan.task.METRIC
         if scores and progress.best is not None and scores[metric] < progress.best:
             return False
         progress.best = scores.get(metric)
@@ -173,9 +191,13 @@ class Loop:
     def _validate(self) -> dict[str, float]:
         if self._plan.val is None:
             return {}
-        predictor = Predictor(Assembly(self._state.spec, self._state.final_weights, []), backend=self._backend_name)
+        model = CompiledModel(Loaded(self._state.spec, in_float32(self._state.final_weights)), self._backend_name)
         try:
-            return score(predictor, self._plan.val, self._recipe.batch_size, Selection()).overall
+            return score(model, self._plan.val, self._recipe.batch_size, Selection()).overall
         finally:
-            del predictor
+            del model
             gc.collect()  # its traced graph holds a copy of the weights, in a cycle
+
+
+def _list_scores(scores: dict[str, float]) -> str:
+    return "".join(f", {name} {value:.2%}" for name, value in scores.items())

@@ -14,21 +14,29 @@ from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import count
 from zoo.files.paths import PathLike, as_path
 from zoo.training import preparation
-from zoo.training import recipe as recipes
 from zoo.training import state as states
-from zoo.training import workers as local
+from zoo.training import workers as local_workers
+from zoo.training.defaults import complete_recipe
 from zoo.training.folder import BEST, LAST, RunFolder
-from zoo.training.loop import Loop, precision_for
+from zoo.training.loop import Loop
 from zoo.training.stopping import TERMINATED, deferred_signals
+from zoo.training.user_fields import gather_fields
 
 log = logging.getLogger(__name__)
 
 
 @frozen
 class Run:
-    """`best_score` is the best validation `metric`, such as top1. `history` has a row for each validation.
+    """What `train` did.
 
-    `losses` has the loss of each step that this process took.
+    Attributes:
+        best: The model file with the best validation score; without validation, the last.
+        last: The model file after the last step.
+        steps: The steps of the whole run.
+        metric: The score that decides which is best, such as top1.
+        best_score: That score of `best`; None without validation.
+        history: A row for each validation, with the epoch, step, learning rate, loss, scores and seconds.
+        losses: The loss of each step that this process took.
     """
 
     best: Path
@@ -51,55 +59,95 @@ def train(
     workers: int = 1,
     **fields: Any,
 ) -> Run:
-    """Train a model in the folder `out`. `recipe` is a YAML file, a mapping, or a model's name or saved file.
+    """Train or fine-tune a model. Ctrl-C and SIGTERM save a checkpoint before they take effect.
 
-    `fields` override those of the recipe or of the model's cfg. Raises ZooError for a bad recipe or data, for a folder
-    that holds a run already, and for a loss that is not finite. Ctrl-C and SIGTERM save a checkpoint first.
+    Args:
+        recipe: A YAML file or a mapping of the recipe's fields; or just the model, as a name or a saved file.
+        out: The run's folder, for its models, checkpoint, recipe and history.
+        backend: "tf" or "paddle". It may be left out where only one is installed.
+        resume: Whether to go on from the folder's checkpoint, which either backend can.
+        overwrite: Whether to replace a run in the folder.
+        workers: The data-parallel processes to start on this machine.
+        **fields: Fields of the recipe, such as `data` and `epochs`, or of the model. They override the recipe's.
+
+    Returns:
+        The Run.
+
+    Raises:
+        ZooError: For a bad recipe or bad data, a folder that holds a run already, or a loss that is not finite.
+
+    Example:
+        >>> run = zoo.train("resnet_cifar32", pretrained=True, data="photos", epochs=1, out="run", backend="paddle")
+        >>> run.best.name, run.metric
+        ('best.safetensors', 'top1')
     """
-    folder, stated = RunFolder(as_path(out, "out")), recipes.stated(recipe, fields)
-    workers, name = count(workers, "workers"), backends.choose(backend)
+    folder = RunFolder(as_path(out, "out"))
+    user_fields = gather_fields(recipe, fields)
+    workers = count(workers, "workers")
+    backend = backends.choose(backend)
+    resumes = _check_folder(folder, resume, overwrite, has_recipe=recipe is not None)
+    new_recipe = None if resumes else complete_recipe(user_fields)
+    group = backends.load(backend).WorkerGroup()
+    if group.size > 1:
+        if workers > 1:
+            raise ZooError("the environment describes a cluster already. Leave out workers.")
+        group.join()
+    owns_folder = group.rank == 0 and local_workers.PARENT not in os.environ
+    with folder.locked() if owns_folder else nullcontext():
+        if new_recipe is None:
+            plan = preparation.resume(states.load(folder.checkpoint), user_fields, workers * group.size)
+        else:
+            plan = preparation.start(new_recipe, workers * group.size)
+        loop = Loop(plan, backend, group, folder)
+        if owns_folder:
+            folder.begin(plan.state)
+            _announce(plan, backend)
+        if workers > 1:
+            local_workers.launch(group, workers, folder.path, backend)
+            losses, progress = [], states.load(folder.checkpoint).progress
+        else:
+            losses, progress = _run_here(loop), plan.state.progress
+    return Run(
+        best=folder.path / BEST,
+        last=folder.path / LAST,
+        steps=progress.step,
+        metric=plan.task.METRIC,
+        best_score=progress.best,
+        history=progress.history,
+        losses=tuple(losses),
+    )
+
+
+def _check_folder(folder: RunFolder, resume: bool, overwrite: bool, has_recipe: bool) -> bool:
+    """Whether there is a run to go on with. A recipe with `resume` starts one where there is none yet."""
     if resume and overwrite:
         raise ZooError("resume goes on with a run, and overwrite replaces it. Give only one.")
-    resuming = resume and folder.checkpoint.exists()
-    if resume and not resuming and recipe is None:
+    if resume and folder.checkpoint.exists():
+        return True
+    if resume and not has_recipe:
         raise ZooError(f"{folder.path} holds no run to resume. Check the path, or give a model to start one.")
-    if not resuming and not overwrite and (existing := folder.existing()):
+    if not overwrite and (existing := folder.existing()):
         raise ZooError(f"{existing[0]} exists. Give --resume to go on, --overwrite to start again, or another --out.")
-    fresh = None if resuming else recipes.complete(stated)
-    framework = backends.load(name)
-    worker_group = framework.WorkerGroup()
-    if worker_group.size > 1 and workers > 1:
-        raise ZooError("the environment describes a cluster already. Leave out workers.")
-    if worker_group.size > 1:
-        worker_group.join()
-    leads = worker_group.rank == 0 and local.PARENT not in os.environ
-    with folder.locked() if leads else nullcontext():
-        if fresh is None:
-            plan = preparation.resume(states.load(folder.checkpoint), stated, workers * worker_group.size)
-        else:
-            plan = preparation.start(fresh, workers * worker_group.size)
-        precision_for(framework, plan.state.progress.recipe.precision)
-        if leads:
-            folder.begin(plan.state)
-            _announce(plan, name)
-        losses, progress = [], plan.state.progress
-        if workers > 1:
-            local.launch(worker_group, workers, folder.path, name)
-            progress = states.load(folder.checkpoint).progress
-        else:
-            loop = Loop(plan, framework, name, worker_group, folder)
-            with deferred_signals() as signals:
-                losses = loop.run(lambda: bool(signals) or local.orphaned())
-            if loop.interrupted:
-                raise SystemExit(TERMINATED)
-    metric = progress.recipe.task_module.METRIC
-    return Run(
-        folder.path / BEST, folder.path / LAST, progress.step, metric, progress.best, progress.history, tuple(losses)
-    )
+    return False
+
+
+def _run_here(loop: Loop) -> list[float]:
+    with deferred_signals() as signals:
+        losses = loop.run(lambda: bool(signals) or local_workers.is_orphaned())
+    if loop.interrupted:  # by another worker's signal, or the parent's end
+        raise SystemExit(TERMINATED)
+    return losses
 
 
 def _announce(plan: preparation.Plan, backend: str) -> None:
     spec, step = plan.state.spec, plan.state.progress.step
-    task = f"{plan.state.progress.recipe.task} of {abridge(spec.labels, 5)}"
-    sizes = f"{task}; {len(plan.train)} images to train on and {len(plan.val or ())} to validate"
-    log.info("%s on %s: %s%s", spec.name, backend, sizes, f", from step {step}" if step else "")
+    log.info(
+        "%s on %s: %s of %s; %d images to train on and %d to validate%s",
+        spec.name,
+        backend,
+        plan.task.NAME,
+        abridge(spec.labels, 5),
+        len(plan.train),
+        len(plan.val or ()),
+        f", from step {step}" if step else "",
+    )

@@ -8,7 +8,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from zoo.backends.lookup import WorkerGroup
+from zoo.backends.protocol import WorkerGroup
 from zoo.base.errors import CheckFailed
 from zoo.base.process import cpu_count
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
@@ -16,11 +16,11 @@ from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 PARENT = "ZOO_PARENT"  # tells a worker which process started it, and holds the folder's lock
 
 
-def orphaned() -> bool:
+def is_orphaned() -> bool:
     return os.environ.get(PARENT, str(os.getppid())) != str(os.getppid())
 
 
-def launch(worker_group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
+def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
     """Each worker resumes from the folder's checkpoint, which holds the model and the recipe."""
     ports, threads = _free_ports(count + 1), str(max(1, cpu_count() // count))
     shared = os.environ | {PARENT: str(os.getpid()), "OMP_NUM_THREADS": threads, "TF_NUM_INTRAOP_THREADS": threads}
@@ -35,9 +35,7 @@ def launch(worker_group: WorkerGroup, count: int, folder: Path, backend: str) ->
         try:
             for rank in range(count):
                 workers.append(
-                    subprocess.Popen(
-                        command, env=shared | worker_group.environment(rank, ports), stdout=subprocess.DEVNULL
-                    )
+                    subprocess.Popen(command, env=shared | group.environment(rank, ports), stdout=subprocess.DEVNULL)
                 )
             # The others would wait for ever for one that has failed, but the first may still be saving.
             while workers[0].poll() is None and not any(

@@ -52,5 +52,14 @@ def everything() -> dict[str, dict[str, Release]]:
     return found
 
 
+def find_address(address: str) -> tuple[str, str] | None:
+    """The model and the tag of the release that has this URL or hub address, if one has."""
+    for model, by_tag in everything().items():
+        for tag, release in by_tag.items():
+            if ":" in release.source and address in (release.source, f"{release.source}@{release.revision}"):
+                return model, tag
+    return None
+
+
 def releases(model: str) -> dict[str, Release]:
     return everything().get(model, {})

@@ -1,6 +1,7 @@
 """What every format reader returns."""
 
 import logging
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,9 +12,15 @@ from attrs import field, frozen
 from zoo.base.arrays import Array, Weights, narrowed
 from zoo.base.errors import abridge, unknown
 from zoo.graph.spec import ModelSpec, Preprocessing
-from zoo.weights.matching.by_name import Naming, recognise
+from zoo.weights.foreign import ForeignModel
+from zoo.weights.namings import Naming, recognise
 
 log = logging.getLogger(__name__)
+
+# Why an entry of a source is left out.
+MOVING_AVERAGE = "a moving average"
+OPTIMIZER_STATE = "optimizer state"
+NOT_A_WEIGHT = "not a weight"
 
 _STORED_TYPES = ("float32", "float16", "bfloat16")
 
@@ -34,19 +41,25 @@ TENSORFLOW = Layout("HWIO", "in_out", "HWC")
 
 @frozen(eq=False)
 class Checkpoint:
-    """Named tensors as their source holds them. `origin` names the source in messages."""
+    """Named tensors as their source holds them, and all that the source says about them."""
 
-    origin: str
+    origin: str  # names the source in messages
     format: str
     tensors: dict[str, Array] = field(repr=False)
     layout: Layout = Layout()
     ordered: bool = False  # whether the tensors come in the order that their layers were made
-    spec: ModelSpec | None = field(default=None, repr=False)  # the model that the tensors are for, if we know it
+    path: Path | None = None  # the file that was read
+
+    spec: ModelSpec | None = field(default=None, repr=False)  # the model that the tensors are for, if it is ours
+    foreign: ForeignModel | None = field(default=None, repr=False)  # or else, if another tool describes it
     cfg: dict[str, Any] = field(factory=dict)  # the fields of its family that the tensors fix
-    trunk_only: bool = False
     preprocessing: Preprocessing | None = None  # where a file without a spec says it
-    path: Path | None = None
-    keras_config: dict[str, Any] | None = field(default=None, repr=False)
+    trunk_only: bool = False
+
+    flat_kernels: bool = False  # whether conv kernels come without their shapes
+    # For a file of bare numbers: cuts them into a model's tensors, and says whether they end after its backbone.
+    cut: Callable[[ModelSpec], tuple[Weights, bool]] | None = field(default=None, repr=False)
+
     left_out: dict[str, str] = field(factory=dict, repr=False)  # what is not a weight, and why
     averaged: dict[str, Array] = field(factory=dict, repr=False)  # moving averages, under their weights' names
     training: tuple[Any, dict[str, Weights]] | None = field(default=None, repr=False)  # a run's record and slots
@@ -54,6 +67,18 @@ class Checkpoint:
     @cached_property
     def naming(self) -> Naming | None:
         return recognise(self.tensors)
+
+    @property
+    def implied_fields(self) -> dict[str, Any]:
+        """The cfg fields that the library which named the tensors trains with."""
+        return self.naming.cfg if self.naming else {}
+
+    @property
+    def known_preprocessing(self) -> Preprocessing | None:
+        """That of the source's own model, or what the source says, or what its naming implies."""
+        if self.spec:
+            return self.spec.preprocessing
+        return self.preprocessing or (self.naming.preprocessing if self.naming else None)
 
 
 def is_real(array: Array) -> bool:

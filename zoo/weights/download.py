@@ -26,10 +26,15 @@ class Absent(ZooError):
     """The repository has no such file."""
 
 
-def file_of(address: str, file: str) -> str | None:
-    """The address of a file in the repository that `address` names; None if it names a file already."""
-    parts = _parsed(address)
-    return None if parts["file"] else f"{HUB_PREFIX}{parts['repo']}/{file}{address[parts.end('repo') :]}"
+def names_file(address: str) -> bool:
+    """Whether a hub address names one file, and not a whole repository."""
+    return _parsed(address)["file"] is not None
+
+
+def file_address(repository: str, file: str) -> str:
+    """The address of a file in a repository, at the same revision."""
+    end = _parsed(repository).end("repo")
+    return f"{repository[:end]}/{file}{repository[end:]}"
 
 
 def _parsed(address: str) -> re.Match[str]:

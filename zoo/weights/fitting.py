@@ -8,16 +8,16 @@ from PIL import Image
 
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import Misfit, ZooError, abridge
-from zoo.graph import ops
 from zoo.graph.adapt import Variation
 from zoo.graph.graph import Graph
 from zoo.graph.initializers import initial_weights
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import Shape
 from zoo.weights.matching.match import Match
 
 log = logging.getLogger(__name__)
 
-Grids = dict[str, ops.Shape]
+Grids = dict[str, Shape]
 
 
 def fit(
@@ -70,7 +70,7 @@ def adapt_stem(kernel: Array, channels: int) -> Array:
     return np.asarray(kernel[:, np.arange(channels) % had] * np.float32(had / channels))
 
 
-def adapt_positions(tokens: Array, had: ops.Shape, grid: ops.Shape) -> Array:
+def adapt_positions(tokens: Array, had: Shape, grid: Shape) -> Array:
     """Position embeddings for another grid of patches, as timm makes them: bicubic, and the class token's kept."""
     tokens = tokens.astype(np.float32)
     planes = (Image.fromarray(plane.reshape(had)) for plane in tokens[0, 1:].T)
@@ -78,7 +78,7 @@ def adapt_positions(tokens: Array, had: ops.Shape, grid: ops.Shape) -> Array:
     return np.concatenate([tokens[:, :1], np.stack(patches, -1)[None]], 1)
 
 
-def _grid(tokens: Array | None, told: ops.Shape | None, own: ops.Shape) -> ops.Shape | None:
+def _grid(tokens: Array | None, told: Shape | None, own: Shape) -> Shape | None:
     """The patches that position embeddings were learnt for. Where the source does not say, the model's, or a square."""
     if tokens is None or tokens.ndim != 3 or not tokens[:, 1:].size:
         return None

@@ -15,7 +15,8 @@ from functools import lru_cache
 
 from zoo.base import schema
 from zoo.base.errors import ZooError
-from zoo.graph.spec import FORMAT_VERSION, BuiltSpec, check_version
+from zoo.base.versions import check_version, lowest_version
+from zoo.graph.spec import NEWEST_VERSION, BuiltSpec
 from zoo.weights.formats.keras import CARRIER
 
 NAME = CARRIER
@@ -24,7 +25,7 @@ _MAX_BYTES = 2**26
 
 def encode(built: BuiltSpec, layers: Iterable[str], outputs: Iterable[str]) -> str:
     outline = [sorted(layers), list(outputs)]
-    record = {"version": FORMAT_VERSION, "outline": outline, "identity": schema.unstructure(built)}
+    record = {"version": lowest_version(built), "outline": outline, "identity": schema.unstructure(built)}
     return base64.b32encode(zlib.compress(json.dumps(record).encode())).decode().replace("=", "-")
 
 
@@ -38,7 +39,7 @@ def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> BuiltSpe
 def _parse(name: str) -> tuple[object, BuiltSpec]:
     try:
         record = json.loads(zlib.decompressobj().decompress(base64.b32decode(name.replace("-", "=")), _MAX_BYTES))
-        check_version(record["version"], "this Keras model")
+        check_version(record["version"], "this Keras model", NEWEST_VERSION)
         return record["outline"], schema.structure(record["identity"], BuiltSpec, "this Keras model's ModelSpec")
     except (ValueError, KeyError, TypeError, zlib.error) as error:
         raise ZooError("this Keras model's ModelSpec is damaged. Save the model again from its source.") from error

@@ -16,7 +16,7 @@ from zoo.graph import ops
 from zoo.graph.builder import Builder, Value, pair
 from zoo.graph.graph import INPUT
 from zoo.importers.keras import config as keras_config
-from zoo.weights.matching.match import Row
+from zoo.weights.mapping import Row
 
 
 class Unsupported(ZooError):
@@ -152,7 +152,7 @@ def _separable(call: Call) -> Tensor:
 
 def _dense(call: Call) -> Tensor:
     units, bias, order = call.config["units"], call.config["use_bias"], call.x.order
-    if len(call.x.value.shape) == 3:
+    if call.x.value.kind == "map":
         call.check_axis(-1, call.x)
         x = call.emit(ops.Conv(filters=units, kernel=(1, 1), bias=bias), call.x)
         call.take(x, "weight", lambda kernel: kernel.T[..., None, None])
@@ -219,11 +219,11 @@ def _upsample(call: Call) -> Tensor:
 
 def _flatten(call: Call) -> Tensor:
     shape = call.x.value.shape
-    if len(shape) == 1:
+    if call.x.value.kind == "vector":
         return call.x
     source = call.target.builder.node(call.x.value)
     if source is not None and isinstance(source.op, ops.Expand):  # a flatten would fix the input size
-        return Tensor(Value(source.inputs[0], shape[:1]))
+        return Tensor(Value("vector", shape[:1], source.inputs[0]))
     x = call.emit(ops.Flatten(), call.x)
     if (call.config.get("data_format") == "channels_first") == call.target.channels_last or shape[1:] == (1, 1):
         return x
@@ -235,7 +235,7 @@ def _reshape(call: Call) -> Tensor:
     if len(wanted) == 1:
         return _flatten(call)
     if len(wanted) == 3 and x.order is None and (wanted[:2] if call.target.channels_last else wanted[1:]) == [1, 1]:
-        if len(x.value.shape) == 1:
+        if x.value.kind == "vector":
             return call.emit(ops.Expand(), x)
         if x.value.shape[1:] == (1, 1):
             return x
@@ -246,8 +246,8 @@ def _join(call: Call, op: ops.Elementwise) -> Tensor:
     inputs = list(call.inputs)
     if not all(np.array_equal(each.order, inputs[0].order) for each in inputs):  # type: ignore[arg-type]
         raise Unsupported("joins a flattened map with a vector of another order")
-    if call.target.channels_last and any(len(each.value.shape) == 3 for each in inputs):
-        inputs = [each if len(each.value.shape) == 3 else call.emit(ops.Expand(), each, part="_map") for each in inputs]
+    if call.target.channels_last and any(each.value.kind == "map" for each in inputs):
+        inputs = [each if each.value.kind == "map" else call.emit(ops.Expand(), each, part="_map") for each in inputs]
     return call.emit(op, *inputs)
 
 

@@ -1,7 +1,6 @@
 """A Functional or Sequential Keras model of stock layers, as a ModelSpec with weights."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from attrs import evolve
@@ -10,23 +9,22 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge
 from zoo.files.untrusted import reading
 from zoo.graph.builder import Builder
-from zoo.graph.spec import Classification, Embedding, FeatureMaps, ModelSpec, Preprocessing
+from zoo.graph.spec import UNSCALED, ModelSpec
+from zoo.graph.task_records import Classification, Embedding, FeatureMaps
 from zoo.importers.keras import config as keras_config
 from zoo.importers.keras.config import MODELS, Entry, Reference
 from zoo.importers.keras.layers import LAYERS, OPERATIONS, Call, Target, Tensor, Unsupported, with_constant
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.matching.match import Match, left_out_rows
+from zoo.weights.foreign import Lifted
+from zoo.weights.mapping import left_out_rows
 
-UNSCALED = Preprocessing("stretch", 1.0, scale=1.0, mean=(0.0,), std=(1.0,), antialias=False)  # as Keras's loader
 DEFAULT_SIZE = 224  # for a model whose height and width are free
 _REMEDY = "Rebuild the model without it, or move its weights alone into a registered model with --model."
 _CONTAINERS = (*MODELS, "Pipeline")
 
 
-def import_model(checkpoint: Checkpoint) -> tuple[ModelSpec, Match]:
+def import_model(checkpoint: Checkpoint, model: Entry) -> Lifted:
     """Raises ZooError naming every layer that is not supported. Nothing in the config is ever run."""
-    model = checkpoint.keras_config
-    assert model is not None
     with reading(checkpoint.origin, "a Keras model"):
         if model["class_name"] not in MODELS:
             raise ZooError(f"{checkpoint.origin} is a subclassed model, joined by code. Name a model with --model.")
@@ -44,19 +42,11 @@ def import_model(checkpoint: Checkpoint) -> tuple[ModelSpec, Match]:
             raise ValueError(f"no layer takes {abridge(unused)}")
         graph = importer.target.builder.finish(*(output.value for output in outputs))
         name = str(model["config"].get("name", "model")) if isinstance(model["config"], dict) else "model"
-    shape = graph.shapes[graph.outputs[0]]
-    scores = len(outputs) == 1 and graph.heads and (len(shape) == 1 or shape[1:] == (1, 1))
+    scores = len(outputs) == 1 and graph.heads and graph.output_types[0].is_one_place
     task = Classification() if scores else Embedding() if len(outputs) == 1 else FeatureMaps()
     spec = ModelSpec(graph if scores else evolve(graph, heads=()), task, UNSCALED, name=name)
     rows = importer.target.rows + left_out_rows(checkpoint.left_out)
-    return spec, Match({key: importer.target.weights[key] for key in graph.params}, rows, imported=True)
-
-
-def try_import(checkpoint: Checkpoint) -> tuple[ModelSpec, Match] | None:
-    """None unless the source is a whole Keras model that can be imported."""
-    with suppress(ZooError):
-        return None if checkpoint.keras_config is None else import_model(checkpoint)
-    return None
+    return Lifted(spec, {key: importer.target.weights[key] for key in graph.params}, rows)
 
 
 def is_channels_last(model: Entry) -> bool:

@@ -1,136 +1,211 @@
-"""The YOLOv3 loss, over either backend's tensors. Only the maps' sizes need be known when it is traced."""
+"""The YOLOv3 loss (Redmon and Farhadi, 2018), over either backend's tensors.
+
+Only the maps' sizes need be known when it is traced. So it never branches on a value: a condition becomes a mask of
+zeros and ones, and a choice a product with one.
+"""
+
+import math
 
 import numpy as np
+from attrs import frozen
 
+from zoo.base.arrays import AXES_INTO
 from zoo.base.errors import ZooError
+from zoo.base.schema import structure
 from zoo.base.tensor_ops import Tensor, TensorOps
-from zoo.graph.spec import BuiltSpec, Detection
-from zoo.tasks.detection import yolo_boxes
+from zoo.graph.spec import BuiltSpec
+from zoo.graph.task_records import Detection
+from zoo.tasks.detection.anchors import (
+    CENTRE,
+    CLASSES,
+    LOG_SIZE,
+    OBJECTNESS,
+    Level,
+    decode_corners,
+    levels_of,
+    slots_of,
+)
+from zoo.tasks.detection.box_coder import DetectionSettings
+from zoo.tasks.detection.overlap import extents, iou
 
 _TINY = 1e-6
 
 
-def check_settings(ignore_threshold: float, smoothing: float) -> None:
-    if not (0 <= ignore_threshold <= 1 and 0 <= smoothing <= 0.5):
-        raise ZooError("a detector's ignore_threshold must be between 0 and 1, and its smoothing between 0 and 0.5.")
+@frozen(eq=False)
+class _Assignment:
+    """The slot that predicts each box: its `index` is (batch, count), and the rest (batch, count, 2), as in Slots."""
+
+    index: Tensor
+    origin: Tensor
+    span: Tensor
+    anchor: Tensor
 
 
 class YoloLoss:
     """YOLOv3's loss: the sum over each picture's predictions, and the mean over the batch.
 
     A box goes to the anchor that is nearest in shape, in the cell of its centre, and small boxes weigh up to double.
-    Other predictions are background, unless they overlap a box by more than `ignore_threshold`. With `smoothing`,
-    the class targets are 1 - smoothing and smoothing.
+
+    Args:
+        model: A YOLO detector from `zoo.build` or `zoo.load`.
+        ignore_threshold: Other predictions are background, unless they overlap a box by more than this.
+        smoothing: The class targets are 1 - smoothing and smoothing. At most 0.5.
+
+    Raises:
+        ZooError: If the model is no such detector, or a number is out of range.
+
+    Example:
+        >>> model = zoo.build("yolov3_tiny", backend="tf", num_classes=3, input_size=64)
+        >>> images = np.zeros((1, 64, 64, 3), "float32")
+        >>> loss = zoo.tf.YoloLoss(model)(model(images), boxes=[[[8.0, 8.0, 40.0, 32.0]]], labels=[[2.0]])
     """
 
     def __init__(self, xp: TensorOps, built: BuiltSpec, ignore_threshold: float, smoothing: float) -> None:
-        spec = built.spec
-        if not isinstance(spec.task, Detection):
-            raise ZooError(f"{spec.name} is not a detector, so it has no YOLO loss.")
-        check_settings(ignore_threshold, smoothing)
-        self._xp, self._task, self._strides, self._classes = xp, spec.task, yolo_boxes.strides(spec), spec.num_classes
-        self._channels_first = built.data_format == "NCHW"
-        self._ignore_threshold, self._smoothing = ignore_threshold, smoothing
+        if not isinstance(built.spec.task, Detection):
+            raise ZooError(f"{built.spec.name} is not a detector, so it has no YOLO loss.")
+        settings = {"ignore_threshold": ignore_threshold, "label_smoothing": smoothing}
+        self._settings = structure(settings, DetectionSettings, "the YOLO loss")
+        self._xp = xp
+        self._spec = built.spec
+        self._data_format = built.data_format
 
     def __call__(self, outputs: list[Tensor], boxes: Tensor, labels: Tensor, scores: Tensor | None = None) -> Tensor:
-        """`boxes` are (batch, count, 4): x1, y1, x2, y2 in the input's pixels. Rows without area are padding.
+        """Compute the loss of a batch.
 
-        `labels` and `scores` are (batch, count). A score weighs its box, as in mixup; with 0 it is only ignored.
+        Args:
+            outputs: The model's list of maps, at any input size.
+            boxes: (batch, count, 4): x1, y1, x2, y2 in the input's pixels. Rows without area are padding.
+            labels: (batch, count): each box's class.
+            scores: (batch, count): each box's weight, as in mixup. With 0 a box is neither object nor background.
+
+        Returns:
+            A scalar tensor.
+
+        Raises:
+            ZooError: If the shapes do not fit.
         """
         xp = self._xp
-        raw, sizes = self._flattened(outputs)
+        raw, levels = self._flatten(outputs)  # (batch, slots, channels)
+        boxes, labels, scores = self._check_targets(raw, boxes, labels, scores)
+        input_size = np.array([levels[0].columns, levels[0].rows]) * levels[0].stride
+        low = xp.minimum(xp.maximum(boxes[:, :, :2], 0.0), input_size)  # (batch, count, 2)
+        high = xp.minimum(xp.maximum(boxes[:, :, 2:], 0.0), input_size)
+        has_side = xp.tensor(high - low > _TINY, raw)
+        is_box = has_side[:, :, 0] * has_side[:, :, 1]  # (batch, count)
+        centre = (low + high) / 2
+        size = xp.maximum(high - low, _TINY)
+        weight = scores * is_box
+
+        slot = self._assign(centre, size, levels)
+        assigned = xp.pick(raw, slot.index)  # (batch, count, channels)
+        centre_loss = self._binary_cross_entropy(assigned[:, :, CENTRE], (centre - slot.origin) / slot.span)
+        size_loss = abs(assigned[:, :, LOG_SIZE] - xp.log(size / slot.anchor))
+        smallness = 2 - size[:, :, 0] * size[:, :, 1] / float(input_size.prod())
+        box_loss = xp.sum(centre_loss + size_loss, -1) * smallness  # (batch, count)
+        class_targets = self._smoothed_one_hot(labels * is_box, raw)
+        class_loss = xp.sum(self._binary_cross_entropy(assigned[:, :, CLASSES], class_targets), -1)
+        object_loss = xp.softplus(-assigned[:, :, OBJECTNESS]) * self._is_last_in_slot(slot.index, weight)
+        of_boxes = xp.sum((box_loss + class_loss + object_loss) * weight, -1)  # (batch,)
+
+        is_background = self._is_background(xp.stop_gradient(raw), levels, slot.index, low, high, is_box)
+        of_background = xp.sum(xp.softplus(raw[:, :, OBJECTNESS]) * is_background, -1)  # (batch,)
+        return xp.mean(of_boxes + of_background)
+
+    def _flatten(self, outputs: list[Tensor]) -> tuple[Tensor, tuple[Level, ...]]:
+        """The predictions of all maps in one row for each picture, and those maps as levels."""
+        xp = self._xp
+        channels = Detection.BOX_CHANNELS + self._spec.num_classes
+        widths = [output.channels for output in self._spec.graph.output_types]
+        misfit = ZooError(f"the YOLO loss takes the model's list of maps, with known sizes and {widths} channels.")
+        maps = [xp.tensor(output) for output in outputs]
+        if any(len(output.shape) != 4 or None in output.shape[1:] for output in maps):
+            raise misfit
+        if self._data_format == "NCHW":
+            maps = [xp.transpose(output, AXES_INTO["NHWC"]) for output in maps]
+        if [output.shape[-1] for output in maps] != widths:
+            raise misfit
+        rows = [xp.reshape(output, [-1, math.prod(output.shape[1:]) // channels, channels]) for output in maps]
+        sizes = [(int(output.shape[1]), int(output.shape[2])) for output in maps]
+        return xp.concat(rows, 1), levels_of(self._spec, sizes)
+
+    def _check_targets(
+        self, raw: Tensor, boxes: Tensor, labels: Tensor, scores: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The targets as tensors like `raw`, with at least one row."""
+        xp = self._xp
         boxes, labels = xp.tensor(boxes, raw), xp.tensor(labels, raw)
         scores = labels * 0 + 1 if scores is None else xp.tensor(scores, raw)
         if (
-            len(boxes.shape) != 3
-            or boxes.shape[2] != 4
-            or not list(boxes.shape[:2]) == list(labels.shape) == list(scores.shape)
+            len(labels.shape) != 2
+            or list(boxes.shape) != [*labels.shape, 4]
+            or list(scores.shape) != list(labels.shape)
         ):
             raise ZooError(
                 "the YOLO loss takes boxes of (batch, count, 4), and labels and scores of (batch, count), not "
                 f"{tuple(boxes.shape)}, {tuple(labels.shape)} and {tuple(scores.shape)}."
             )
         if boxes.shape[1] == 0:
-            boxes, labels, scores = raw[:, :1, :4] * 0, raw[:, :1, 0] * 0, raw[:, :1, 0] * 0
-        extent = np.array(sizes[0][::-1]) * self._strides[0]
-        low, high = (xp.minimum(xp.maximum(each, 0.0), extent) for each in (boxes[:, :, :2], boxes[:, :, 2:]))
-        real = xp.tensor(high[:, :, 0] - low[:, :, 0] > _TINY, raw) * xp.tensor(
-            high[:, :, 1] - low[:, :, 1] > _TINY, raw
-        )
-        centre, size = (low + high) / 2, xp.maximum(high - low, _TINY)
-        where = yolo_boxes.slots(self._task, self._strides, sizes)
-        table = xp.tensor(np.hstack([where.origin, where.span, where.anchor]), raw)
-        place, own = self._assigned(centre, size, sizes)
-        picked, weight = xp.pick(raw, place), scores * real
+            padding = raw[:, :1, :4] * 0
+            return padding, padding[:, :, 0], padding[:, :, 0]
+        return boxes, labels, scores
 
-        offsets = (centre - own[:, :, :2]) / own[:, :, 2:4]
-        misplacement = self._entropy(picked[:, :, :2], offsets) + abs(picked[:, :, 2:4] - xp.log(size / own[:, :, 4:]))
-        smallness = 2 - size[:, :, 0] * size[:, :, 1] / float(extent.prod())
-        wanted = xp.tensor(xp.one_hot(labels * real, self._classes), raw) * (1 - 2 * self._smoothing) + self._smoothing
-        of_boxes = xp.sum(misplacement, -1) * smallness + xp.sum(self._entropy(picked[:, :, 5:], wanted), -1)
-        of_boxes = of_boxes + xp.softplus(-picked[:, :, 4]) * self._last_in_place(place, weight)
-
-        taken = xp.tensor(xp.tensor(np.arange(len(where.anchor))[:, None], raw) == place[:, None, :], raw)
-        near = xp.tensor(self._overlaps(xp.stop_gradient(raw), table, low, high) > self._ignore_threshold, raw)
-        background = 1 - xp.max(xp.maximum(taken, near) * real[:, None, :], -1)
-        return xp.mean(xp.sum(of_boxes * weight, -1) + xp.sum(xp.softplus(raw[:, :, 4]) * background, -1))
-
-    def _flattened(self, outputs: list[Tensor]) -> tuple[Tensor, tuple[tuple[int, int], ...]]:
-        """(batch, slots, 5 + classes), and each map's rows and columns."""
-        xp, width = self._xp, 5 + self._classes
-        maps = [xp.tensor(each) for each in outputs]
-        maps = [
-            xp.transpose(each, [0, 2, 3, 1]) if self._channels_first and len(each.shape) == 4 else each for each in maps
+    def _assign(self, centre: Tensor, size: Tensor, levels: tuple[Level, ...]) -> _Assignment:
+        xp = self._xp
+        level_of = [level for level in levels for _ in level.anchors]  # each of these has an entry for each anchor
+        anchors = [anchor for level in levels for anchor in level.anchors]
+        starts = np.cumsum([0, *(level.num_slots for level in levels)])
+        first_slots = [
+            starts[index] + place for index, level in enumerate(levels) for place in range(len(level.anchors))
         ]
-        wanted = [len(anchors) * width for anchors in self._task.anchors]
-        if [each.shape[-1] for each in maps] != wanted or any(
-            len(each.shape) != 4 or None in each.shape[1:] for each in maps
-        ):
-            raise ZooError(f"the YOLO loss takes the model's list of maps, with known sizes and {wanted} channels.")
-        rows = [xp.reshape(each, [-1, int(np.prod(each.shape[1:])) // width, width]) for each in maps]
-        return xp.concat(rows, 1), tuple((int(each.shape[1]), int(each.shape[2])) for each in maps)
 
-    def _assigned(self, centre: Tensor, size: Tensor, sizes: tuple[tuple[int, int], ...]) -> tuple[Tensor, Tensor]:
-        """Each box's slot, and that slot's origin, span and anchor."""
-        xp, rows, start = self._xp, [], 0
-        reaches = self._task.reach or [1] * len(sizes)
-        for anchors, stride, reach, (height, width) in zip(
-            self._task.anchors, self._strides, reaches, sizes, strict=True
-        ):
-            rows += [[*each, stride, reach, width, height, len(anchors), start + i] for i, each in enumerate(anchors)]
-            start += height * width * len(anchors)
-        table = xp.tensor(np.array(rows, np.float64), size)
-        shared = xp.minimum(size[:, :, :1], table[:, 0]) * xp.minimum(size[:, :, 1:], table[:, 1])
-        likeness = shared / (size[:, :, :1] * size[:, :, 1:] + table[:, 0] * table[:, 1] - shared)
-        best = xp.sum(xp.tensor(xp.one_hot(xp.argmax(likeness, -1), len(rows)), size)[:, :, :, None] * table, 2)
-        anchor, stride, reach, cells = best[:, :, :2], best[:, :, 2:3], best[:, :, 3:4], best[:, :, 4:6]
-        cell = xp.minimum(xp.floor(centre / stride), cells - 1)
-        place = (cell[:, :, 1] * cells[:, :, 0] + cell[:, :, 0]) * best[:, :, 6] + best[:, :, 7]
-        return place, xp.concat([(cell - (reach - 1) / 2) * stride, reach * stride, reach * stride, anchor], -1)
+        # Shapes are compared as if all boxes and anchors had their corner at the origin.
+        box_ends = size[:, :, None, :]  # (batch, count, 1, 2)
+        anchor_ends = xp.tensor(np.array(anchors, np.float64), size)  # (anchors, 2)
+        likeness = iou(xp, extents(box_ends * 0, box_ends), extents(anchor_ends * 0, anchor_ends))
+        is_nearest = xp.tensor(xp.one_hot(xp.argmax(likeness, -1), len(anchors)), size)  # (batch, count, anchors)
 
-    def _last_in_place(self, place: Tensor, weight: Tensor) -> Tensor:
+        def of_nearest(by_anchor: object) -> Tensor:
+            """(batch, count, columns), from a number or a row of them for each anchor."""
+            table = xp.tensor(np.array(by_anchor, np.float64).reshape(len(anchors), -1), size)
+            return xp.sum(is_nearest[:, :, :, None] * table, 2)
+
+        stride = of_nearest([level.stride for level in level_of])
+        reach = of_nearest([level.reach for level in level_of])
+        cells = of_nearest([(level.columns, level.rows) for level in level_of])
+        anchors_a_cell = of_nearest([len(level.anchors) for level in level_of])[:, :, 0]
+        cell = xp.minimum(xp.floor(centre / stride), cells - 1)  # (batch, count, 2): column and row
+        cell_number = cell[:, :, 1] * cells[:, :, 0] + cell[:, :, 0]
+        return _Assignment(
+            index=cell_number * anchors_a_cell + of_nearest(first_slots)[:, :, 0],
+            origin=(cell - (reach - 1) / 2) * stride,
+            span=reach * stride,
+            anchor=of_nearest(anchors),
+        )
+
+    def _smoothed_one_hot(self, labels: Tensor, like: Tensor) -> Tensor:
+        smoothing = self._settings.label_smoothing
+        return self._xp.tensor(self._xp.one_hot(labels, self._spec.num_classes), like) * (1 - 2 * smoothing) + smoothing
+
+    def _is_last_in_slot(self, index: Tensor, weight: Tensor) -> Tensor:
         """Boxes that share a slot all train its position and class, but only the last its objectness."""
         xp = self._xp
-        rank = xp.cumsum(place * 0 + 1, 1) * xp.tensor(weight > 0, place)
-        latest = xp.max(xp.tensor(place[:, :, None] == place[:, None, :], place) * rank[:, None, :], -1)
-        return xp.tensor(rank == latest, place)
+        rank = xp.cumsum(index * 0 + 1, 1) * xp.tensor(weight > 0, index)  # (batch, count): from 1, or 0 if weightless
+        shares_slot = xp.tensor(index[:, :, None] == index[:, None, :], index)  # (batch, count, count)
+        return xp.tensor(rank == xp.max(shares_slot * rank[:, None, :], -1), index)
 
-    def _overlaps(self, raw: Tensor, table: Tensor, low: Tensor, high: Tensor) -> Tensor:
-        """(batch, slots, boxes): the intersection over the union."""
+    def _is_background(
+        self, raw: Tensor, levels: tuple[Level, ...], index: Tensor, low: Tensor, high: Tensor, is_box: Tensor
+    ) -> Tensor:
+        """(batch, slots): whether a slot has no box, and predicts none well enough to be ignored."""
         xp = self._xp
-        centre = table[:, :2] + xp.sigmoid(raw[:, :, :2]) * table[:, 2:4]
-        half = table[:, 4:] * xp.exp(xp.minimum(raw[:, :, 2:4], yolo_boxes.MAX_LOG_SIZE)) / 2
-        start, end = centre - half, centre + half
-        across, down = (
-            xp.maximum(
-                xp.minimum(end[:, :, axis, None], high[:, None, :, axis])
-                - xp.maximum(start[:, :, axis, None], low[:, None, :, axis]),
-                0.0,
-            )
-            for axis in (0, 1)
-        )
-        shared, sides = across * down, xp.maximum(high - low, _TINY)
-        return shared / (4 * half[:, :, :1] * half[:, :, 1:] + sides[:, None, :, 0] * sides[:, None, :, 1] - shared)
+        slots = slots_of(levels)
+        predicted_low, predicted_high = decode_corners(xp, raw, slots)
+        predicted = extents(predicted_low[:, :, None, :], predicted_high[:, :, None, :])
+        overlaps = iou(xp, predicted, extents(low[:, None, :, :], high[:, None, :, :]))  # (batch, slots, count)
+        is_near = xp.tensor(overlaps > self._settings.ignore_threshold, raw)
+        slot_numbers = xp.tensor(np.arange(len(slots.anchor))[:, None], raw)
+        is_assigned = xp.tensor(slot_numbers == index[:, None, :], raw)
+        return 1 - xp.max(xp.maximum(is_assigned, is_near) * is_box[:, None, :], -1)
 
-    def _entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def _binary_cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         return self._xp.softplus(logits) - logits * targets

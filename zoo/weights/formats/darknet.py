@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from zoo.graph.adapt import with_channels, with_classes
 from zoo.graph.graph import Graph
 from zoo.graph.spec import ModelSpec
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
+from zoo.weights.formats.file_format import FileFormat, ModelWriter
 
-FORMAT = "Darknet"
+NAME = "Darknet"
 _VERSION = struct.Struct("<3i")
 
 
@@ -35,7 +37,7 @@ def read(path: Path) -> Checkpoint:
             raise ValueError(f"its header gives the unknown version {major}.{minor}")
         stream.read(8 if major * 10 + minor >= 2 else 4)  # the count of images seen
         values = np.frombuffer(stream.read(stream.left - stream.left % 4), "<f4")
-    return Checkpoint(str(path), FORMAT, {"weights": values}, CANONICAL)
+    return Checkpoint(str(path), NAME, {"weights": values}, CANONICAL, cut=partial(cut, values, str(path)))
 
 
 def _units(graph: Graph) -> Iterator[tuple[str, str | None]]:
@@ -57,7 +59,9 @@ def _records(graph: Graph) -> list[dict[str, tuple[int, ...]]]:
         kernel = graph.params[f"{name}.weight"].shape
         vectors = {f"{norm}.{role}": kernel[:1] for role in ("weight", "running_mean", "running_var") if norm}
         bias, weight = {f"{norm or name}.bias": kernel[:1]}, {f"{name}.weight": kernel}
-        records.append(bias | vectors | weight if len(kernel) == 4 else bias | weight | vectors)
+        records.append(
+            bias | vectors | weight if graph.params[f"{name}.weight"].kind == "conv" else bias | weight | vectors
+        )
     return records
 
 
@@ -65,12 +69,11 @@ def _size(records: list[dict[str, tuple[int, ...]]]) -> int:
     return sum(int(np.prod(shape)) for record in records for shape in record.values())
 
 
-def cut(checkpoint: Checkpoint, spec: ModelSpec) -> tuple[Weights, bool]:
+def cut(values: Array, origin: str, spec: ModelSpec) -> tuple[Weights, bool]:
     """The tensors under the model's names, and whether the file ends early, after the backbone.
 
     A file for another class count, or for RGB input, is cut in its own shapes.
     """
-    values = checkpoint.tensors["weights"]
     for candidate in _candidates(spec, values.size):
         records, graph = _records(candidate.graph), candidate.graph
         trunk = graph.ancestors(graph.features[-1:] or graph.outputs)
@@ -80,7 +83,7 @@ def cut(checkpoint: Checkpoint, spec: ModelSpec) -> tuple[Weights, bool]:
                 return _slice(values, records[:count]), count < len(records)
     needed = _size(_records(spec.graph))
     raise ZooError(
-        f"{checkpoint.origin} does not fit {spec.name}: it holds {values.size:,} numbers, not {needed:,}. "
+        f"{origin} does not fit {spec.name}: it holds {values.size:,} numbers, not {needed:,}. "
         f"It is {'cut short' if values.size < needed else 'too long'}, or it is for another model."
     )
 
@@ -103,8 +106,9 @@ def _slice(values: Array, records: list[dict[str, tuple[int, ...]]]) -> Weights:
     return tensors
 
 
-def write(path: Path, graph: Graph, weights: Weights) -> None:
+def write(path: Path, spec: ModelSpec, weights: Weights) -> None:
     """A layer has a bias or a batch norm, so a bias before a batch norm moves into its mean."""
+    graph = spec.graph
     weights = dict(weights)
     for name, norm in _units(graph):
         if norm and f"{name}.bias" in weights:
@@ -113,3 +117,13 @@ def write(path: Path, graph: Graph, weights: Weights) -> None:
         file.write(_VERSION.pack(0, 2, 0) + bytes(8))
         for name, shape in (item for record in _records(graph) for item in record.items()):
             file.write(np.ascontiguousarray(weights[name] if name in weights else np.zeros(shape), "<f4").data)
+
+
+FORMAT = FileFormat(
+    NAME,
+    "a Darknet file",
+    (".weights",),
+    sniff=lambda probe: has_header(probe.start) and any(probe.start[: _VERSION.size]),
+    read=read,
+    writer=ModelWriter((".weights",), write),
+)

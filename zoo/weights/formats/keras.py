@@ -21,26 +21,28 @@ from zoo.files import untrusted
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
 from zoo.weights.matching.order import counted, natural_key
 
-FORMAT = "Keras"
+NAME = "Keras"
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 CONFIG, WEIGHTS = "config.json", "model.weights.h5"
 CARRIER = "twinzoo-spec"  # the layer that marks a model of ours, which flattens in CHW order
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # the second is Keras 2's
 
+Config = dict[str, Any]  # the JSON that describes a whole model
 
-def read_archive(path: Path) -> Checkpoint:
+
+def read_archive(path: Path) -> tuple[Checkpoint, Config | None]:
     with untrusted.open_zip(path) as archive:
         config = json.loads(untrusted.read_member(archive, CONFIG))
         data = untrusted.read_member(archive, WEIGHTS)
     return _read(io.BytesIO(data), len(data), path, config)
 
 
-def read_h5(path: Path) -> Checkpoint:
+def read_h5(path: Path) -> tuple[Checkpoint, Config | None]:
     with path.open("rb") as file:
         return _read(file, path.stat().st_size, path, None)
 
 
-def _read(file: IO[bytes], size: int, path: Path, config: Any) -> Checkpoint:
+def _read(file: IO[bytes], size: int, path: Path, config: Any) -> tuple[Checkpoint, Config | None]:
     import h5py
 
     _check_length(file.read(64), size)
@@ -61,7 +63,7 @@ def _read(file: IO[bytes], size: int, path: Path, config: Any) -> Checkpoint:
     if config is not None and not isinstance(config, dict):
         raise ValueError("its model config is not a mapping")
     layout = evolve(TENSORFLOW, flatten="CHW") if ours and config is None else TENSORFLOW
-    return Checkpoint(str(path), FORMAT, tensors, layout, ordered, keras_config=config, left_out=left_out)
+    return Checkpoint(str(path), NAME, tensors, layout, ordered, left_out=left_out), config
 
 
 def _check_length(superblock: bytes, size: int) -> None:

@@ -9,6 +9,7 @@ from zoo.base.arrays import Weights
 from zoo.files import matlab
 from zoo.graph.spec import Preprocessing
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
+from zoo.weights.formats.file_format import FileFormat
 
 
 def read(path: Path) -> Checkpoint:
@@ -45,3 +46,8 @@ def read(path: Path) -> Checkpoint:
 def _only(value: Any) -> Any:
     """MATLAB wraps a single struct in a 1x1 array."""
     return value.item() if isinstance(value, np.ndarray) else value
+
+
+FORMAT = FileFormat(
+    "MatConvNet", "a MatConvNet file", (".mat",), lambda probe: probe.start.startswith(matlab.MAGIC), read
+)

@@ -10,6 +10,7 @@ from numpy.lib import format as npy
 from zoo.base.arrays import Array
 from zoo.files import untrusted
 from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.formats.file_format import FileFormat, LayerWriter, Probe
 from zoo.weights.matching.grouping import Layer
 from zoo.weights.matching.order import is_deliberate
 
@@ -38,3 +39,10 @@ def write(path: Path, layers: list[Layer]) -> None:
             for role, array in layer.tensors.items():
                 with archive.open(zipfile.ZipInfo(f"{layer.tensor(role)}.npy"), "w", force_zip64=True) as member:
                     npy.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def _sniff(probe: Probe) -> bool:
+    return bool(probe.zip_members) and all(name.endswith(".npy") for name in probe.zip_members)
+
+
+FORMAT = FileFormat("npz", "an npz file", (".npz",), _sniff, read, LayerWriter((".npz",), write))

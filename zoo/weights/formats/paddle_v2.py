@@ -21,9 +21,10 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.files import untrusted
 from zoo.weights.checkpoint import PADDLE, Checkpoint
+from zoo.weights.formats.file_format import FileFormat, LayerWriter
 from zoo.weights.matching.grouping import Layer
 
-FORMAT = "Paddle v2 tar"
+NAME = "Paddle v2 tar"
 GZIP_MAGIC = b"\x1f\x8b"
 _HEADER = struct.Struct("<IIQ")
 SUFFIXES = {"weight": "w0", "running_mean": "w1", "running_var": "w2", "bias": "wbias"}
@@ -46,7 +47,7 @@ def read(path: Path) -> Checkpoint:
         scope, _, suffix = name.rpartition(".")
         vector = suffix == "wbias" or (f"{scope}.w2" in configs and 1 in dims)
         tensors[name] = values if vector or not dims else values.reshape(dims)
-    return Checkpoint(str(path), FORMAT, tensors, PADDLE)
+    return Checkpoint(str(path), NAME, tensors, PADDLE, flat_kernels=True)
 
 
 def _members(path: Path) -> dict[str, bytes]:
@@ -106,12 +107,17 @@ def _check_kinds(layers: list[Layer]) -> None:
             raise ZooError(f"a v2 tar cannot hold {layer.name}: it is no conv, dense or batch norm. Write .pdparams.")
 
 
-def write(path: Path, layers: list[Layer], compress: bool = False) -> None:
+def tensor_name(layer: Layer, role: str) -> str:
+    return f"{layer.name}.{SUFFIXES.get(role, role)}"
+
+
+def write(path: Path, layers: list[Layer]) -> None:
+    compress = path.suffix.lower() in (".gz", ".tgz")
     _check_kinds(layers)
     with tarfile.open(path, "w:gz" if compress else "w:", format=tarfile.GNU_FORMAT) as archive:
         for layer in layers:
             for role, array in layer.tensors.items():
-                name = f"{layer.name}.{SUFFIXES[role]}"
+                name = tensor_name(layer, role)
                 array = array.T if array.ndim == 2 else array
                 _add(archive, name, _HEADER.pack(0, 4, array.size) + array.astype("<f4", copy=False).tobytes())
                 _add(archive, f"{name}.protobuf", _config(name, array.size, _dims(layer, role, array)))
@@ -164,3 +170,13 @@ def _numbers(stream: untrusted.Bounded) -> Iterator[tuple[int, int]]:
 def _parse_config(config: bytes) -> tuple[int | None, list[int]]:
     numbers = list(_numbers(untrusted.bounded(config)))
     return dict(numbers).get(_SIZE), [number for field, number in numbers if field == _DIMS]
+
+
+FORMAT = FileFormat(
+    NAME,
+    "a Paddle v2 parameter tar",
+    (".tar", ".gz", ".tgz"),
+    sniff=lambda probe: probe.start.startswith(GZIP_MAGIC) or probe.start[257:262] == b"ustar",
+    read=read,
+    writer=LayerWriter((".tar", ".tar.gz", ".tgz"), write, tensor_name, rename_in_order=numbered),
+)

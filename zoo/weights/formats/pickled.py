@@ -1,6 +1,7 @@
 """Pickled arrays: Paddle's `.pdparams` state dicts, and plain dicts and lists."""
 
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from zoo.base.arrays import Array
 from zoo.files import unpickler, untrusted
 from zoo.weights.checkpoint import PADDLE, Checkpoint
 from zoo.weights.formats import state_dict
+from zoo.weights.formats.file_format import FileFormat, LayerWriter, Probe
 from zoo.weights.matching.grouping import Layer
 
 PADDLE_FORMAT = "Paddle"
@@ -26,7 +28,7 @@ def read(path: Path) -> Checkpoint:
         marked = content.pop(_NAME_TABLE, None) is not None or path.suffix.lower() == ".pdparams"
         if marked:
             empty = Checkpoint(str(path), PADDLE_FORMAT, {}, PADDLE)
-    return state_dict.unpack(content, empty)
+    return state_dict.unpack(content, empty, path)
 
 
 @frozen
@@ -40,9 +42,13 @@ class _Lazy:
         return make, arguments, (1, self.array.shape, self.array.dtype, False, self.array.tobytes())
 
 
+def tensor_name(layer: Layer, role: str) -> str:
+    return f"{layer.name}.{PADDLE_SUFFIXES.get(role, role)}"
+
+
 def write_pdparams(path: Path, layers: list[Layer]) -> None:
     state: dict[str, object] = {
-        f"{layer.name}.{PADDLE_SUFFIXES.get(role, role)}": _Lazy(array.T if array.ndim == 2 else array)
+        tensor_name(layer, role): _Lazy(array.T if array.ndim == 2 else array)
         for layer in layers
         for role, array in layer.tensors.items()
     }
@@ -50,3 +56,18 @@ def write_pdparams(path: Path, layers: list[Layer]) -> None:
         pickler = pickle.Pickler(file, protocol=4)
         pickler.fast = True  # no memo, which would keep a copy of every array
         pickler.dump(state | {_NAME_TABLE: {name: name for name in state}})
+
+
+def _sniff(probe: Probe) -> bool:
+    """A binary pickle starts with its protocol, and an older one with a dict or a list."""
+    return bool(re.match(rb"\x80|\([dl]p\d|[\]}]q", probe.start))
+
+
+FORMAT = FileFormat(
+    PADDLE_FORMAT,
+    "a pickle of arrays",
+    (".pdparams", ".pkl", ".pickle"),
+    sniff=_sniff,
+    read=read,
+    writer=LayerWriter((".pdparams",), write_pdparams, tensor_name),
+)

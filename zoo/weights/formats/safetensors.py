@@ -15,8 +15,10 @@ from safetensors.numpy import save_file
 from zoo.base import limits, schema
 from zoo.base.arrays import Weights, number_type
 from zoo.base.errors import reason
-from zoo.graph.spec import FORMAT_VERSION, ModelSpec, check_version
+from zoo.base.versions import check_version, lowest_version
+from zoo.graph.spec import NEWEST_VERSION, ModelSpec
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
+from zoo.weights.formats.file_format import FileFormat, ModelWriter
 
 KEY = "twinzoo"
 AVERAGE = "average"
@@ -32,13 +34,13 @@ def read(path: Path) -> Checkpoint:
     if header is None:
         return Checkpoint(str(path), "safetensors", tensors)
     record = json.loads(header)
-    check_version(record["version"], str(path))
+    check_version(record["version"], str(path), NEWEST_VERSION)
     if record.pop("crc32") != _checksum(record, tensors):
         raise ValueError("its contents do not match their checksum")
     limits.check_layers(len(record["spec"]["graph"]["nodes"]))
     spec = schema.structure(record["spec"], ModelSpec, f"the model in {path}")
     in_order = {name: tensors[name] for name in spec.graph.params if name in tensors} | tensors
-    checkpoint = Checkpoint(str(path), "twinzoo", in_order, CANONICAL, True, spec)
+    checkpoint = Checkpoint(str(path), "twinzoo", in_order, CANONICAL, ordered=True, spec=spec)
     if "training" not in record:
         return checkpoint
     slots: dict[str, Weights] = {}
@@ -49,11 +51,11 @@ def read(path: Path) -> Checkpoint:
     return evolve(checkpoint, left_out=left_out, averaged=slots.get(AVERAGE, {}), training=(record["training"], slots))
 
 
-def write(path: Path, spec: ModelSpec, weights: Weights, training: object = None) -> None:
+def write(path: Path, spec: ModelSpec, weights: Weights, training: dict[str, object] | None = None) -> None:
     tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    record = {"version": FORMAT_VERSION, "spec": schema.unstructure(spec)} | (
-        {"training": training} if training else {}
-    )
+    record = {"version": lowest_version(spec), "spec": schema.unstructure(spec)}
+    if training is not None:
+        record["training"] = training
     record["crc32"] = _checksum(record, tensors)
     try:
         save_file(tensors, path, {KEY: json.dumps(record, separators=(",", ":"))})
@@ -66,3 +68,13 @@ def _checksum(record: object, tensors: Weights) -> int:
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), crc))
     return crc
+
+
+FORMAT = FileFormat(
+    "twinzoo",
+    "a safetensors file",
+    (".safetensors",),
+    sniff=lambda probe: probe.start[5:9] == b"\0\0\0{",  # the end of the header's length, and its JSON
+    read=read,
+    writer=ModelWriter((".safetensors",), write, holds_model=True, holds_dtype=True),
+)

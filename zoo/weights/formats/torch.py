@@ -12,6 +12,7 @@ from zoo.base.arrays import Array, number_type
 from zoo.files import unpickler, untrusted
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
 from zoo.weights.formats import state_dict
+from zoo.weights.formats.file_format import FileFormat, Probe
 
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _DTYPES = {
@@ -82,7 +83,7 @@ def _load(stream: untrusted.Bounded, path: Path) -> tuple[object, dict[str, _Sto
 
 
 def _unpack(content: object, path: Path) -> Checkpoint:
-    return state_dict.unpack(content, Checkpoint(str(path), "PyTorch", {}, CANONICAL))
+    return state_dict.unpack(content, Checkpoint(str(path), "PyTorch", {}, CANONICAL), path)
 
 
 def read_zip(path: Path) -> Checkpoint:
@@ -109,3 +110,18 @@ def read_legacy(path: Path) -> Checkpoint:
             (count,) = struct.unpack("<q", stream.read(8))
             storages[key].fill(stream.read(count * storages[key].dtype.itemsize))
     return _unpack(content, path)
+
+
+def _sniff(probe: Probe) -> bool:
+    return _is_legacy(probe) or any(name.endswith("/data.pkl") for name in probe.zip_members)
+
+
+def _is_legacy(probe: Probe) -> bool:
+    return probe.start.startswith(b"\x80") and LEGACY_MAGIC in probe.start[:32]
+
+
+def read(path: Path) -> Checkpoint:
+    return read_legacy(path) if _is_legacy(Probe(path)) else read_zip(path)
+
+
+FORMAT = FileFormat("PyTorch", "a PyTorch file", (".pth", ".pt", ".th", ".bin"), _sniff, read)

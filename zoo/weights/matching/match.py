@@ -12,9 +12,10 @@ from zoo.graph import ops
 from zoo.graph.adapt import feature_maps
 from zoo.graph.graph import INPUT, Graph
 from zoo.graph.spec import ModelSpec
+from zoo.graph.values import Shape
+from zoo.weights import namings
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.formats import darknet
-from zoo.weights.matching import by_name as namings
+from zoo.weights.mapping import Row, left_out_rows
 from zoo.weights.matching import grouping as layers
 from zoo.weights.matching.by_structure import Pairs, align
 from zoo.weights.matching.grouping import Grouping, Layer
@@ -23,31 +24,22 @@ from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 log = logging.getLogger(__name__)
 
 
-@frozen
-class Row:
-    """One tensor's way. It has no source if it was made up, and no target if it was left out."""
-
-    source: str | None
-    target: str | None
-    shape: tuple[int, ...] | None = None
-    note: str = ""
-
-
 @frozen(eq=False)
 class Match:
     weights: Weights = field(repr=False)  # under canonical names; what has no place keeps its own name
     rows: list[Row] = field(repr=False)
     by_name: bool = True  # whether the names vouch for the architecture
     backbone_only: bool = False
-    imported: bool = False  # whether the model was made from the source itself
 
 
 def match(checkpoint: Checkpoint, spec: ModelSpec, whole: ModelSpec, maps: Overrides) -> Match:
     """`whole` is `spec` before any head was cut off. Shapes are left for `fitting` to judge."""
-    if checkpoint.format == darknet.FORMAT:
+    if checkpoint.cut:
         if maps != NO_OVERRIDES:
-            raise ZooError(f"{checkpoint.origin} is a Darknet file, which has no names to map. Leave out the map.")
-        weights, backbone_only = darknet.cut(checkpoint, whole)
+            raise ZooError(
+                f"{checkpoint.origin} is a {checkpoint.format} file, which has no names to map. Leave out the map."
+            )
+        weights, backbone_only = checkpoint.cut(whole)
         rows = [Row("(next in the file)", name, array.shape) for name, array in weights.items()]
         for name in whole.graph.layers:
             if whole.graph.norm_after(name) and f"{name}.weight" in weights:
@@ -147,7 +139,7 @@ def _transfer(
             continue
         name = pairs[layer.name]
         gain = naming.gains.get(namings.unwrapped(layer.name)) if naming else None
-        flattened = _flattened(graph, graph[name].inputs[0]) if from_hwc and len(graph.shapes[name]) == 1 else []
+        flattened = _flattened(graph, graph[name].inputs[0]) if from_hwc and graph.types[name].kind == "vector" else []
         for role, array in layer.tensors.items():
             notes = []
             if role == "weight" and name in graph.layers:
@@ -173,16 +165,12 @@ def _transfer(
     return weights, rows + left_out_rows(grouping.left_out)
 
 
-def left_out_rows(reasons: dict[str, str]) -> list[Row]:
-    return [Row(name, None, None, why) for name, why in reasons.items()]
-
-
 def hwc_to_chw(array: Array, channels: int) -> Array:
     """Reorder the last axis, which spans a flattened map."""
     return array.reshape(*array.shape[:-1], -1, channels).swapaxes(-1, -2).reshape(array.shape)
 
 
-def _flattened(graph: Graph, name: str) -> list[ops.Shape]:
+def _flattened(graph: Graph, name: str) -> list[Shape]:
     """The shapes of the maps and vectors that lie end to end in this vector."""
     node = None if name == INPUT else graph[name]
     if node and isinstance(node.op, ops.Flatten):
@@ -193,7 +181,7 @@ def _flattened(graph: Graph, name: str) -> list[ops.Shape]:
     return [(math.prod(graph.shapes[name]),)]
 
 
-def _reshaped(kernel: Array, wanted: ops.Shape) -> Array:
+def _reshaped(kernel: Array, wanted: Shape) -> Array:
     """A flat kernel gets its shape, and a conv that spans its whole input is a dense layer."""
     if kernel.ndim == 1 and kernel.size == math.prod(wanted):
         return kernel.reshape(wanted)

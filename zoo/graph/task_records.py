@@ -1,0 +1,106 @@
+"""What a model file stores of its task. The task's behaviour is the class in `zoo.tasks` that names the record.
+
+Class and field names are stored in model files.
+"""
+
+from typing import ClassVar
+
+from attrs import field, frozen
+
+from zoo.base.errors import ZooError
+from zoo.base.schema import not_empty, tag_subclasses, within
+from zoo.graph.graph import Graph
+
+# The labels of five outputs that their data leaves untitled: the personality traits, in the order of DAN's records.
+BIG_FIVE = ("extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness")
+
+
+@frozen
+class TaskRecord:
+    """What the outputs mean, as far as the shape of the model depends on it."""
+
+    HAS_HEAD: ClassVar[bool] = True
+    RETURNS_LIST: ClassVar[bool] = False  # even where there is one output
+    NEEDS_WHOLE_PICTURE: ClassVar[bool] = False
+
+    def head_width(self, index: int, num_classes: int) -> int:
+        """The width of head number `index`."""
+        return num_classes
+
+    def num_classes(self, first_head_width: int) -> int:
+        return first_head_width
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        """Raise ZooError if the record's own fields contradict the graph."""
+
+    def size_step(self, graph: Graph) -> int:
+        """The input's height and width are multiples of this."""
+        return 1
+
+
+@frozen
+class Classification(TaskRecord):
+    """One score a class: logits, unless the graph ends in a softmax."""
+
+
+@frozen
+class Regression(TaskRecord):
+    """One number for each label."""
+
+
+@frozen
+class Detection(TaskRecord):
+    """YOLO maps. Each output has its anchors, as (width, height) in input pixels.
+
+    An anchor's channels are x, y, width, height, objectness and one a class. A box's centre ranges over `reach` cells.
+    That is Darknet's scale_x_y, with one number an output; empty means 1.
+    """
+
+    RETURNS_LIST: ClassVar[bool] = True
+    NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+    BOX_CHANNELS: ClassVar[int] = 5  # those of an anchor that come before its classes
+
+    anchors: tuple[tuple[tuple[float, float], ...], ...] = field(validator=not_empty)
+    reach: tuple[float, ...] = field(default=(), validator=within(1, 4))
+
+    def __attrs_post_init__(self) -> None:
+        if not all(self.anchors) or min(min(anchor) for group in self.anchors for anchor in group) <= 0:
+            raise ZooError("each output needs at least one anchor, and each anchor a width and height above 0.")
+        if len(self.reach) not in (0, len(self.anchors)):
+            raise ZooError("reach needs one number for each output.")
+
+    def head_width(self, index: int, num_classes: int) -> int:
+        return len(self.anchors[index]) * (self.BOX_CHANNELS + num_classes)
+
+    def num_classes(self, first_head_width: int) -> int:
+        return first_head_width // len(self.anchors[0]) - self.BOX_CHANNELS
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        if not len(self.anchors) == len(graph.heads) == len(graph.outputs):
+            raise ZooError(f"{model} needs one group of anchors for each of its {len(graph.heads)} heads.")
+        num_classes = max(self.num_classes(graph.output_types[0].channels), 1)
+        for index, name in enumerate(graph.outputs):
+            width = self.head_width(index, num_classes)
+            if name not in graph.strides or graph.types[name].channels != width:
+                raise ZooError(f"{name} of {model} must be a map of {width} channels, for its anchors and classes.")
+
+    def size_step(self, graph: Graph) -> int:
+        return max(1, round(max(graph.strides[name] for name in graph.outputs)))
+
+
+@frozen
+class Embedding(TaskRecord):
+    """One output that no head has turned into answers."""
+
+    HAS_HEAD: ClassVar[bool] = False
+
+
+@frozen
+class FeatureMaps(TaskRecord):
+    """A list of outputs that no head has turned into answers."""
+
+    HAS_HEAD: ClassVar[bool] = False
+    RETURNS_LIST: ClassVar[bool] = True
+
+
+tag_subclasses(TaskRecord, "type")

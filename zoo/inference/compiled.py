@@ -1,0 +1,49 @@
+"""A model compiled for inference on an engine. The Predictor and scoring both run one."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from attrs import evolve
+
+from zoo.base.arrays import Array, DataFormat, relayout
+from zoo.base.errors import ZooError
+from zoo.data.images import Picture
+from zoo.graph.optimize import for_inference
+from zoo.inference import engines
+from zoo.inference.calibration import calibration_inputs
+from zoo.loading.reference import Loaded
+
+
+class CompiledModel:
+    def __init__(
+        self,
+        loaded: Loaded,
+        backend: str | None,
+        engine: str = engines.NATIVE,
+        precision: str = "float32",
+        calibrate: Picture | Iterable[Picture] | None = None,
+    ) -> None:
+        runtime = engines.load_runtime(engine, backend)
+        self.spec = loaded.spec
+        self.engine = engine
+        self.precision = engines.pick_engine_precision(runtime, engine, precision)
+        self.data_format = runtime.DATA_FORMAT  # the layout that costs no transpose
+        calibration = [
+            np.ascontiguousarray(relayout(x[None], "NHWC", self.data_format))
+            for x in calibration_inputs(self.spec, self.precision, calibrate)
+        ]
+        graph, weights = for_inference(self.spec.graph, loaded.weights)
+        self._runner = runtime.compile(evolve(self.spec, graph=graph), weights, self.precision, calibration)
+
+    def run(self, batch: Array, data_format: DataFormat) -> list[Array]:
+        """The outputs for a float32 batch. It and the maps among them are in `data_format`."""
+        outputs = self._runner(relayout(batch, data_format, self.data_format))
+        return self.spec.graph.relayout_outputs(outputs, self.data_format, data_format)
+
+    def run_for_task(self, batch: Array) -> list[Array]:
+        """The same with channels last, as tasks take them. No answer is made of outputs that are not finite."""
+        outputs = self.run(batch, "NHWC")
+        if all(np.isfinite(output).all() for output in outputs):
+            return outputs
+        remedy = "Choose float32 or bfloat16" if self.precision == "float16" else "Check its weights and preprocessing"
+        raise ZooError(f"the outputs of {self.spec.name} are not finite in {self.precision}. {remedy}.")

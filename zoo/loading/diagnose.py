@@ -1,0 +1,133 @@
+"""Telling the user why weights do not fit, or may not. Nothing here changes what is loaded."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, Literal, get_args, get_origin
+
+from zoo import registry
+from zoo.base.errors import Misfit, ZooError
+from zoo.graph import compare, ops
+from zoo.graph.graph import Graph
+from zoo.graph.spec import UNSCALED, ModelSpec
+from zoo.registry import Entry, Fields
+from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.foreign import Lifted, try_lift
+from zoo.weights.matching.match import Match
+
+log = logging.getLogger(__name__)
+
+
+def suggest_fitting_field(entry: Entry, fields: Fields, origin: str, fits: Callable[[str, str], bool]) -> None:
+    """Raise ZooError if the weights would fit under another value of a field that nobody has set."""
+    for key, graphs in _alternatives(entry, fields, list(entry.cfg_fields())):
+        if values := [value for value in graphs if fits(key, value)]:
+            raise _choice_error(origin, entry, key, values) from None
+
+
+def check_decided(entry: Entry, fields: Fields, origin: str) -> None:
+    """Refuse weights of unknown origin where they cannot show a field that matters, and nobody has set it."""
+    must_be_given = [key for key, attribute in entry.cfg_fields().items() if attribute.metadata.get("ask")]
+    for key, graphs in _alternatives(entry, fields, must_be_given):
+        params = entry.describe(**fields).graph.params
+        alike = [value for value, graph in graphs.items() if graph.params == params]
+        if len(alike) > 1:
+            raise _choice_error(origin, entry, key, alike)
+
+
+def _alternatives(entry: Entry, fields: Fields, keys: list[str]) -> Iterator[tuple[str, dict[str, Graph]]]:
+    """Each of these fields that is unset, takes one of a few values and shapes the model; with each value's graph."""
+    for key in keys:
+        kind: Any = entry.cfg_fields()[key].type
+        if key in entry.row or key in fields or get_origin(kind) is not Literal:
+            continue
+        graphs = {}
+        for value in get_args(kind):
+            with suppress(ZooError):
+                graphs[value] = entry.describe(**fields, **{key: value}).graph
+        if len(set(graphs.values())) > 1:
+            yield key, graphs
+
+
+def _choice_error(origin: str, entry: Entry, key: str, values: list[str]) -> ZooError:
+    if len(values) == 1:
+        return ZooError(f"{origin} fits {entry.name} only with another {key}. Pass {key}={values[0]}.")
+    return ZooError(
+        f"{origin} fits {entry.name} with {key} either {' or '.join(values)}, which compute different "
+        f"things, and does not say which it was trained with. Pass {key}, as with --set {key}={values[0]}."
+    )
+
+
+def check_implied_fields(checkpoint: Checkpoint, spec: ModelSpec) -> None:
+    """A finished model cannot take on the fields that a naming implies, so it must have them already."""
+    naming = checkpoint.naming
+    if checkpoint.spec or naming is None or naming.like is None:
+        return
+    entry = registry.find(registry.own_name(spec.name) or naming.like)
+    fields = entry.own_fields(naming.cfg)
+    if not fields:
+        return
+    usual = {node.name: node.op for node in entry.describe().graph.nodes}
+    actual = {node.name: node.op for node in spec.graph.nodes}
+    changed = [node.name for node in entry.describe(**fields).graph.nodes if usual.get(node.name, node.op) != node.op]
+    if any(actual.get(name) == usual[name] for name in changed):
+        wanted = ", ".join(f"{key}={value!r}" for key, value in fields.items())
+        raise ZooError(f"{checkpoint.origin} is {naming.title}, which needs {wanted}. Build the model with that.")
+
+
+def check_architecture(checkpoint: Checkpoint, match: Match, spec: ModelSpec) -> None:
+    """Refuse weights that have the right shapes, where the source's own model computes something else with them."""
+    source = checkpoint.spec
+    if source:
+        difference = compare.difference(source.graph, spec.graph)
+    elif lifted := try_lift(checkpoint.foreign):
+        difference = compare.paired_difference(lifted.spec.graph, spec.graph, _layer_pairs(lifted, match, spec))
+    else:
+        return
+    if difference:
+        raise Misfit(
+            f"{checkpoint.origin} is for another architecture than this {spec.name}: {difference}. Give the cfg "
+            "fields that it was trained with, such as epsilon or same_padding, or open it whole with zoo.load."
+        )
+    if source and spec.num_classes == source.num_classes != 0 and type(spec.task) is not type(source.task):
+        raise ZooError(f"{checkpoint.origin} was trained for another task than {spec.name}. Open it with zoo.load.")
+
+
+def _layer_pairs(lifted: Lifted, match: Match, spec: ModelSpec) -> dict[str, str]:
+    """From a layer of the foreign model to the layer of `spec` that took the same tensor."""
+    lifted_targets = {row.source: row.target for row in lifted.rows if row.source and row.target}
+    pairs = {}
+    for row in match.rows:
+        if row.target and row.source in lifted_targets:
+            there = lifted_targets[row.source].rpartition(".")[0]
+            here = row.target.rpartition(".")[0]
+            if there in lifted.spec.graph.layers and here in spec.graph.layers:
+                pairs[there] = here
+    return pairs
+
+
+def warn_if_matched_by_shape(checkpoint: Checkpoint, match: Match, spec: ModelSpec) -> None:
+    # A Darknet cfg is the other half of its weights, so it vouches for them.
+    if checkpoint.spec is None and not match.by_name and not registry.is_darknet_cfg(spec.name):
+        log.warning(
+            "%s was matched by shapes and order. Those cannot show all of an architecture, so compare the outputs "
+            "with the original's.",
+            checkpoint.origin,
+        )
+
+
+def note_usual_preprocessing(checkpoint: Checkpoint, entry: Entry) -> None:
+    if checkpoint.path and entry.module and not checkpoint.known_preprocessing:
+        log.info(
+            "%s does not say how its input is prepared, so it gets the usual way of %s.", checkpoint.origin, entry.name
+        )
+
+
+def warn_if_unscaled(checkpoint: Checkpoint, spec: ModelSpec) -> None:
+    scales_itself = isinstance(spec.graph.nodes[0].op, ops.Rescale)
+    if checkpoint.spec is None and spec.preprocessing == UNSCALED and not scales_itself:
+        log.warning(
+            "%s does not say how its input is prepared, so pixels will pass unscaled, as RGB from 0 to 255. "
+            "To change that, give `zoo convert` --scale, --mean and --std.",
+            checkpoint.origin,
+        )

@@ -1,0 +1,59 @@
+"""Gradients on Paddle, as a `zoo.backends.protocol.Trainer`."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from zoo.base.arrays import Array, Weights
+from zoo.base.tensor_ops import Loss
+from zoo.graph.spec import BuiltSpec
+from zoo.paddle import model, tensor_ops
+
+
+class Trainer:
+    xp = tensor_ops
+
+    def __init__(
+        self, built: BuiltSpec, weights: Weights, loss: Loss, frozen: Collection[str], precision: str, graph_mode: bool
+    ) -> None:
+        self._tracer = paddle.base.framework._dygraph_tracer()
+        self._users_train_mode = self._tracer._train_mode
+        self._users_rng_state = paddle.get_rng_state()
+        self._graph = built.spec.graph
+        network = model.build(built, weights, dtype=precision)
+        network.train()
+        self.variables = model.variables(network, self._graph)
+        for name in frozen:
+            layer = model.sublayer(network, name)
+            layer.training = False
+            layer._use_global_stats = True  # holds a batch norm's statistics under to_static too
+            for tensor in self._graph.tensors(name).values():
+                self.variables[tensor].stop_gradient = True
+        self._trained = {name: tensor for name, tensor in self.variables.items() if not tensor.stop_gradient}
+        self._forward = paddle.jit.to_static(network, full_graph=True) if graph_mode else network
+        self._loss = loss
+        self._dtype = precision
+
+    def to_native(self, name: str, array: Array) -> Array:
+        return model.transposed(array, self._graph.params[name])
+
+    to_canonical = to_native
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return paddle.no_grad()(function)
+
+    def gradients(self, images: Array, targets: Mapping[str, Array], seed: int) -> tuple[Tensor, dict[str, Tensor]]:
+        paddle.seed(seed)
+        outputs = self._forward(paddle.to_tensor(np.ascontiguousarray(images, self._dtype)))
+        target_tensors = {name: paddle.to_tensor(array, self._dtype) for name, array in targets.items()}
+        loss = self._loss.total(tensor_ops, outputs if isinstance(outputs, list) else [outputs], target_tensors)
+        gradients = paddle.grad(loss, list(self._trained.values()))
+        return loss.detach(), dict(zip(self._trained, gradients, strict=True))
+
+    def close(self) -> None:
+        """Dropout can only draw from the global generator, so the user's state is put back."""
+        paddle.set_rng_state(self._users_rng_state)
+        self._tracer._train_mode = self._users_train_mode

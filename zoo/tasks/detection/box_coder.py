@@ -1,0 +1,45 @@
+"""What sets one kind of detector apart. Readers, augmentation, NMS, mAP and drawing are shared by all."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from attrs import field, frozen
+
+from zoo.base.arrays import DataFormat, Weights
+from zoo.base.schema import within
+from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
+
+IGNORE_THRESHOLD = 0.7
+
+
+@frozen
+class DetectionSettings:
+    label_smoothing: float = field(default=0.0, validator=within(0, 0.5))
+    ignore_threshold: float = field(default=IGNORE_THRESHOLD, validator=within(0, 1))
+
+
+class BoxCoder(Protocol):
+    """Between a model's raw outputs and boxes. It is made from the model's ModelSpec."""
+
+    @property
+    def num_candidates(self) -> int:
+        """The boxes that `decode` gives for one picture."""
+
+    def decode(self, xp: Arithmetic, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Corners (batch, candidates, 4) in the input's pixels, and scores (batch, candidates, classes).
+
+        The outputs are for an input of the spec's size, with channels last.
+        """
+
+    def with_prior(self, weights: Weights) -> Weights:
+        """The weights with any new head set to expect few objects. At even odds, background swamps the first steps."""
+
+    def loss_terms(
+        self,
+        xp: TensorOps,
+        outputs: list[Tensor],
+        targets: Mapping[str, Tensor],
+        settings: DetectionSettings,
+        data_format: DataFormat,
+    ) -> dict[str, Tensor]:
+        """The targets are `boxes` (batch, count, 4) as corners in pixels, and `labels` and `scores` (batch, count)."""

@@ -1,0 +1,81 @@
+"""Pictures with their boxes drawn."""
+
+import colorsys
+from collections.abc import Sequence
+
+from attrs import frozen
+from PIL import Image, ImageDraw, ImageFont
+
+from zoo.data.images import Picture
+from zoo.data.preprocessing import load
+from zoo.tasks.results import Prediction
+
+Corners = tuple[float, ...]  # x1, y1, x2, y2
+
+_GOLDEN = 0.618034  # steps of this keep any few hues far apart
+_PIXELS_A_LINE_WIDTH = 400
+_MOST_LETTERS = 40
+
+
+@frozen
+class _Mark:
+    box: Corners
+    colour: tuple[int, ...]
+    caption: str
+    caption_box: Corners
+
+
+def draw(picture: Picture, predictions: Sequence[Prediction]) -> Image.Image:
+    """Draw a detector's answers, each box with its label and score. The best lie on top.
+
+    Args:
+        picture: A path, a Pillow image or a uint8 array (height, width, channels).
+        predictions: Those of the picture's result, from `Predictor.predict`.
+
+    Returns:
+        An upright RGB copy of the picture.
+
+    Raises:
+        ZooError: If the picture cannot be read.
+
+    Example:
+        >>> picture = np.zeros((96, 128, 3), np.uint8)
+        >>> detector = zoo.Predictor(zoo.build("yolov3_tiny", backend="paddle", input_size=64))
+        >>> zoo.draw(picture, detector.predict(picture)[0].predictions).size
+        (128, 96)
+    """
+    image = load(picture, 3)[0].copy()
+    pen = ImageDraw.Draw(image)
+    line_width = max(1, round(max(image.size) / _PIXELS_A_LINE_WIDTH))
+    font = ImageFont.load_default(6 + 4 * line_width)
+    marks: list[_Mark] = []
+    for prediction in predictions:
+        if prediction.box is not None:
+            label = "".join(filter(str.isprintable, prediction.label))[:_MOST_LETTERS]
+            caption = f" {label} {prediction.score:.2f} "
+            _, _, width, height = pen.textbbox((0, 0), caption, font)
+            caption_box = _place_caption(prediction.box, width, height + line_width, image.size, marks)
+            marks.append(_Mark(prediction.box, _colour(prediction.index), caption, caption_box))
+    for mark in reversed(marks):
+        pen.rectangle(mark.box, outline=mark.colour, width=line_width)
+    for mark in reversed(marks):
+        pen.rectangle(mark.caption_box, mark.colour)
+        pen.text((mark.caption_box[0], mark.caption_box[1]), mark.caption, "black", font)
+    return image
+
+
+def _colour(index: int) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * _GOLDEN % 1, 0.7, 1))
+
+
+def _place_caption(box: Corners, width: float, height: float, room: tuple[int, int], marks: list[_Mark]) -> Corners:
+    """Along the box's top or bottom, inside the picture, where it meets the fewest other captions."""
+    box_left, box_top, _, box_bottom = box
+    left = max(0, min(box_left, room[0] - width))
+    tops = [max(0, min(top, room[1] - height)) for top in (box_top - height, box_top, box_bottom, box_bottom - height)]
+    places = [(left, top, left + width, top + height) for top in tops]
+    return min(places, key=lambda place: len([mark for mark in marks if _meet(place, mark.caption_box)]))
+
+
+def _meet(a: Corners, b: Corners) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

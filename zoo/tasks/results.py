@@ -1,0 +1,42 @@
+"""What a task gives: answers for a picture, and scores for a data set."""
+
+from collections import Counter
+
+from attrs import field, frozen
+
+from zoo.base.schema import within
+
+
+@frozen
+class Prediction:
+    """One answer for a picture.
+
+    Attributes:
+        index: The class, or a regressor's output, counted from 0.
+        label: Its name.
+        score: The class's probability, or the regressor's number.
+        box: A detector's (x1, y1, x2, y2), in the pixels of the upright picture.
+    """
+
+    index: int
+    label: str
+    score: float
+    box: tuple[float, ...] | None = None
+
+
+@frozen(kw_only=True)
+class Selection:
+    """Which answers to keep. None takes the task's default."""
+
+    top_k: int | None = field(default=None, validator=within(1))
+    score_threshold: float | None = field(default=None, validator=within(0, 1))
+    nms_threshold: float | None = field(default=None, validator=within(0, 1))
+
+
+@frozen
+class Scores:
+    """A task names its own scores. `itemized` has tables by class or by output, such as `per_class`."""
+
+    overall: dict[str, float]
+    itemized: dict[str, dict[str, float]] = field(factory=dict)
+    confusion: Counter[tuple[str, str]] | None = None  # by (true, predicted)

@@ -1,0 +1,100 @@
+"""Completing a recipe. This is the one place that says where a default comes from.
+
+A field takes the last of these that sets it:
+
+1. its usual default, beside its declaration;
+2. a preset of the task: the one that the user names, or else the model's family, or else the task;
+3. what follows from the user's other fields, such as another optimizer's own rate;
+4. the user's value.
+"""
+
+from typing import Any
+
+from attrs import fields_dict
+
+from zoo import registry
+from zoo.base import schema
+from zoo.base.errors import ZooError, unknown
+from zoo.graph.adapt import Variation
+from zoo.graph.spec import ModelSpec
+from zoo.loading.reference import Named, Ref, parse_model
+from zoo.loading.resolve import describe_model
+from zoo.tasks import lookup as tasks
+from zoo.tasks.task import Start, Task
+from zoo.training.recipe import Recipe, from_flat, recipe_keys
+from zoo.training.settings import OptimizerSettings
+
+# The rate and decay of one optimizer would ruin a run with another.
+_BY_OPTIMIZER: dict[str, dict[str, Any]] = {
+    "sgd": {"learning_rate": 0.01, "weight_decay": 1e-4},
+    "adam": {"learning_rate": 1e-3, "weight_decay": 0.0, "nesterov": False},
+    "adamw": {"learning_rate": 1e-3, "weight_decay": 0.01, "nesterov": False, "decay": None},
+}
+
+
+def complete_recipe(user_fields: dict[str, Any]) -> Recipe:
+    """The recipe, with the defaults that suit its model and its data."""
+    for key, flag in (("model", "a model or a recipe"), ("data", "--data")):
+        if user_fields.get(key) is None:
+            raise ZooError(f"the recipe has no {key}. Give {flag}.")
+    model = parse_model(schema.structure(user_fields["model"], str, "model"))
+    cfg = user_fields.get("cfg", {})
+    _check_cfg_keys(model, cfg)
+    spec = describe_model(model, cfg if isinstance(model, Named) else {})
+    task = tasks.for_training(spec, schema.structure(user_fields["data"], str, "data"), user_fields.get("task"))
+    start = _start_of(model, user_fields)
+    preset = _pick_preset(user_fields.get("preset"), task, spec, start)
+    preset_fields = task.presets()[preset]
+    fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
+    return from_flat(fields | {"task": task.NAME, "preset": preset})
+
+
+def _check_cfg_keys(model: Ref, cfg: dict[str, Any]) -> None:
+    """A key that is not the recipe's was taken for the model's, so a misspelt one may have meant either."""
+    if isinstance(model, Named) and not model.entry.module:
+        return  # only a user's function knows what it takes
+    known = [*recipe_keys(), *fields_dict(Variation)]
+    remedy = " For a field of the model, give the model's name, and the file as weights."
+    if isinstance(model, Named):
+        known += model.entry.cfg_fields()
+        remedy = ""
+    for key in cfg:
+        if key not in known:
+            raise ZooError(f"the recipe: {unknown('field', key, known)}{remedy}")
+
+
+def _start_of(model: Ref, user_fields: dict[str, Any]) -> Start:
+    is_plain_name = isinstance(model, Named) and model.tag is None
+    if is_plain_name and not user_fields.get("pretrained") and not user_fields.get("weights"):
+        return "from_scratch"
+    return "from_weights"
+
+
+def _pick_preset(wanted: object, task: type[Task], spec: ModelSpec, start: Start) -> str:
+    presets = task.presets()
+    if wanted is not None:
+        if str(wanted) not in presets:
+            raise unknown(f"preset for {task.NAME}", wanted, presets)
+        return str(wanted)
+    # A saved file keeps its model's name, and so its family's presets.
+    of_family = registry.find(spec.name).presets.get(start) if registry.own_name(spec.name) else None
+    return of_family if of_family in presets else task.usual_preset(spec, start)
+
+
+def _implied_fields(user_fields: dict[str, Any], preset: dict[str, Any], start: Start) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
+    if "epochs" in user_fields:
+        implied["min_steps"] = 0
+    if user_fields.get("schedule", "piecewise") != "piecewise":
+        implied["boundaries"] = []
+    if user_fields.get("boundaries"):
+        implied["schedule"] = "piecewise"
+    usual_optimizer = preset.get("optimizer", OptimizerSettings().optimizer)
+    optimizer = str(user_fields.get("optimizer", usual_optimizer))
+    if optimizer != usual_optimizer and optimizer in _BY_OPTIMIZER:
+        implied |= _BY_OPTIMIZER[optimizer]
+        if start == "from_weights" and "learning_rate" in preset:  # a gentle preset stays as gentle
+            implied["learning_rate"] *= min(
+                1, preset["learning_rate"] / _BY_OPTIMIZER[usual_optimizer]["learning_rate"]
+            )
+    return implied

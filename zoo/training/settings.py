@@ -1,0 +1,91 @@
+"""The parts of a recipe that concern the data, the optimizer and the schedule. Each field has its usual default."""
+
+from itertools import pairwise
+from typing import Literal
+
+from attrs import field, frozen
+
+from zoo.base.errors import ZooError
+from zoo.base.schema import within
+from zoo.data.splits import MAX_BAD_RECORDS
+from zoo.optimization.schedules import Curve, decayed
+from zoo.optimization.updates import Rule
+
+
+@frozen(kw_only=True)
+class DataSettings:
+    data: str
+    val_fraction: float = field(default=0.15, validator=within(0, 0.9))
+    skip_bad_images: bool = False
+    max_bad_records: int = field(default=MAX_BAD_RECORDS, validator=within(0))
+
+    @property
+    def path(self) -> str:
+        return self.data
+
+
+@frozen(kw_only=True)
+class OptimizerSettings:
+    optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
+    head_rate: float = field(default=10.0, validator=within(0))
+    momentum: float = field(default=0.9, validator=within(0, 1))
+    nesterov: bool = False
+    betas: tuple[float, float] = field(default=(0.9, 0.999), validator=within(0, 0.999999))
+    epsilon: float = field(default=1e-8, validator=within(0))
+    weight_decay: float | dict[str, float] = 0.01
+    decay: Literal["loss", "l2", "decoupled"] | None = None
+    head_penalty: float = field(default=0.0, validator=within(0))
+    clip_norm: float | None = field(default=None, validator=within(1e-12))
+    average: float | None = field(default=None, validator=within(0, 1))
+
+    def __attrs_post_init__(self) -> None:
+        if self.optimizer == "adamw" and self.decay not in (None, "decoupled"):
+            raise ZooError(f"adamw's decay is decoupled. For `decay: {self.decay}`, choose `optimizer: adam`.")
+        if self.optimizer == "sgd" and self.nesterov and not self.momentum:
+            raise ZooError("nesterov needs SGD with a momentum.")
+
+    @property
+    def rule(self) -> Rule:
+        decoupled = self.optimizer == "adamw" or self.decay == "decoupled"
+        if self.optimizer == "sgd":
+            return Rule("sgd", self.momentum, self.nesterov, decoupled=decoupled, clip_norm=self.clip_norm)
+        return Rule("adam", betas=self.betas, epsilon=self.epsilon, decoupled=decoupled, clip_norm=self.clip_norm)
+
+
+@frozen(kw_only=True)
+class ScheduleSettings:
+    learning_rate: float = field(default=1e-3, validator=within(0))
+    schedule: Literal["constant", "piecewise", "cosine"] = "cosine"
+    boundaries: tuple[int | float, ...] = field(default=(), validator=within(0))  # below 1, a share of the run
+    values: tuple[float, ...] = field(default=(), validator=within(0))
+    gamma: float = field(default=0.1, validator=within(0))
+    warmup_steps: int | None = field(default=None, validator=within(0))  # None: to follow from the run's length
+
+    def __attrs_post_init__(self) -> None:
+        if (self.schedule == "piecewise") != bool(self.boundaries) or (self.values and not self.boundaries):
+            raise ZooError("`schedule: piecewise` and boundaries go together, and values need both.")
+        if any(boundary >= 1 and boundary % 1 for boundary in self.boundaries):
+            raise ZooError("boundaries are whole steps, or shares of the run below 1.")
+        if any(first < 1 <= second for first, second in pairwise(self.boundaries)):
+            raise ZooError("boundaries has whole steps after a share of the run. Write all in one way.")
+        self.check_for(steps=2**50)
+
+    def check_for(self, steps: int) -> None:
+        """Raise ZooError if the fields make no curve for a run of this length."""
+        self.curve(steps)
+
+    def curve(self, steps: int) -> Curve:
+        """For a run of this many steps."""
+        boundaries: list[int] = []
+        for boundary in self.boundaries:
+            if 0 < boundary < 1:
+                earliest = boundaries[-1] + 1 if boundaries else 1  # in a short run, shares must not fall on one step
+                boundaries.append(max(round(boundary * steps), earliest))
+            else:
+                boundaries.append(int(boundary))
+        return Curve(
+            values=self.values or tuple(decayed(self.learning_rate, self.gamma, boundaries)),
+            boundaries=tuple(boundaries),
+            cosine_steps=steps if self.schedule == "cosine" else None,
+            warmup_steps=self.warmup_steps or 0,
+        )
