@@ -152,15 +152,16 @@ def test_boxes_follow_the_pixels(resize, crop):
     picture[10:40, 10:50] = 255
     for draws in np.random.default_rng(0).random((12, 9)):
         image, frame = Augmentation(crop, 0.6, 9).apply(picture, spec, (128, 160), draws)
-        (row,) = detection.target(np.float32([[*CAT, 0, 0]]), spec, frame, (128, 160))
-        np.testing.assert_allclose(row[:4], Image.fromarray(image[..., 0] > 0.6).getbbox(), atol=1.5)
+        targets = DetectionTask(spec).encode_target(np.float32([[*CAT, 0, 0]]), frame, (128, 160))
+        np.testing.assert_allclose(targets["boxes"][0], Image.fromarray(image[..., 0] > 0.6).getbbox(), atol=1.5)
 
 
 def test_a_sliver_and_a_crowd_are_only_ignored_and_mixup_weighs_boxes():
     stored = np.float32([[0, 0, 0.55, 1, 0, 0], [0.6, 0, 1, 1, 1, 2], [0, 0, 0.1, 1, 2, 0], [0.5, 0, 1, 1, 3, 1]])
-    rows = detection.target(stored, None, Frame((9, 9), -32, 0, 64, 32), (32, 32))
-    assert rows[:, 4:].tolist() == [[0, 0], [1, 0], [3, 1]]
-    assert detection.mixed(rows[2:], rows[2:], 0.25)[:, 5].tolist() == [0.25, 0.75]
+    task = DetectionTask(zoo.describe("yolov3_tiny"))
+    targets = task.encode_target(stored, Frame((9, 9), -32, 0, 64, 32), (32, 32))
+    assert (targets["labels"].tolist(), targets["scores"].tolist()) == ([0, 1, 3], [0, 0, 1])
+    assert task.mix_targets(targets, targets, 0.25)["scores"].tolist() == [0, 0, 0.25, 0, 0, 0.75]
 
 
 def test_difficult_and_crowd_boxes_neither_count_nor_harm():
@@ -178,7 +179,7 @@ def test_a_yolo_label_file_without_an_image_is_named(tmp_path, caplog):
     Image.new("RGB", (8, 8)).save(tmp_path / "images/a.png")
     for name in ("a", "lost"):
         (tmp_path / f"labels/{name}.txt").write_text("0 0.5 0.5 0.2 0.2")
-    assert len(detection.open_splits(tmp_path)["all"]) == 1
+    assert len(open_splits(tmp_path)["all"]) == 1
     assert "no image has the name of lost.txt" in caplog.text
 
 

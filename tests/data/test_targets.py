@@ -21,7 +21,8 @@ def test_records_are_read_without_tensorflow(records):
     dataset = open_splits(path.parent, 0)["val"]
     assert np.array_equal(list(dataset.targets()), labels)
     assert np.array_equal([dataset[index].picture for index in range(9)], images)
-    code = f"import sys; from zoo.tasks.regression import RegressionTask as T; T.open_splits({str(path)!r}, 0)['val'][0].picture"
+    code = "import sys; from zoo.tasks.regression import RegressionTask as T; "
+    code += f"T.open_splits({str(path)!r}, 0)['val'][0].picture"
     assert support.python("-c", code + "; print('tensorflow' in sys.modules)").stdout == "False\n"
 
 

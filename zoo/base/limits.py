@@ -3,12 +3,28 @@
 from zoo.base.errors import ZooError
 
 IMAGE_PIXELS = 2**27
-TEXT_BYTES = 2**22
-YAML_BYTES, YAML_DEPTH, YAML_VALUES, YAML_WORD = 2**20, 64, 10**6, 2**13
+
+TEXT_BYTES = 2**22  # of any text file that has no limit of its own
+TIMM_CONFIG_BYTES = 2**25  # some list 100,000 labels
+KERAS_SPEC_BYTES = 2**26  # of the ModelSpec that a Keras model carries, unpacked
+IMAGE_LIST_BYTES = 2**28
+CSV_BYTES = 2**30
+COCO_BYTES = 2**31
+TFRECORD_BYTES = 2**28  # of one record
+CIFAR_FILE_BYTES = 2**28  # of one file in the archive
+YOLO_CLASSES = 10**5  # where no file names them
+
+YAML_BYTES = 2**20
+YAML_DEPTH = 64
+YAML_VALUES = 10**6
+YAML_WORD = 2**13  # the characters of one value
+
 NUMBERS = 2**31  # of a model's weights together, and of one layer's output for one image
 LAYERS = 10_000
 WINDOW = 4096  # a kernel's side, a stride, a dilation or an upsampling factor
-_EXPANSION, _ALWAYS_ALLOWED = 50, 2**28  # trained weights hardly compress
+
+_EXPANSION = 50  # trained weights hardly compress
+_ALWAYS_ALLOWED = 2**28
 
 
 class TooLarge(ZooError):

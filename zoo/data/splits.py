@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from zoo.base import limits
 from zoo.base.errors import ZooError, reason, unknown
 from zoo.data.dataset import Dataset
 from zoo.files.paths import PathLike, as_path
@@ -13,7 +14,6 @@ from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)
 
-_MAX_LIST_BYTES = 2**28
 MAX_BAD_RECORDS = 5  # that a split may skip, unless the user says otherwise
 WHOLE = "all"  # the one split of a data set that has no others
 SPLITS = {
@@ -40,7 +40,7 @@ def split_in(names: Iterable[str]) -> str:
 
 def listed_lines(file: Path) -> list[str]:
     """The lines of a file that lists a split's images."""
-    lines = list(filter(None, map(str.strip, read_text(file, _MAX_LIST_BYTES).splitlines())))
+    lines = list(filter(None, map(str.strip, read_text(file, limits.IMAGE_LIST_BYTES).splitlines())))
     if not lines:
         log.warning("%s is empty, so it gives no split.", file)
     return lines

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from attrs import evolve, fields_dict, frozen
 
+from zoo.base import limits
 from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import structure
 from zoo.files.text import read_text
@@ -17,7 +18,6 @@ from zoo.weights import catalog
 log = logging.getLogger(__name__)
 
 NAME = "config.json"
-_MAX_BYTES = 2**25  # some list 100,000 labels
 _RESIZES: dict[str, Resize] = {"center": "crop", "squash": "stretch", "border": "letterbox"}
 _ARGUMENTS = {"in_chans": "in_channels", "img_size": "input_size", "num_classes": "num_classes"}
 _ONLY_IN_TRAINING = ("drop_rate", "drop_path_rate", "drop_block_rate", "bn_momentum", "zero_init_last", "weight_init")
@@ -71,7 +71,7 @@ class Config:
 def read(path: Path, origin: str) -> Config | None:
     """None if it is another library's."""
     with reading(f"the {NAME} of {origin}", "JSON"):
-        data = json.loads(read_text(path, _MAX_BYTES))
+        data = json.loads(read_text(path, limits.TIMM_CONFIG_BYTES))
     if not isinstance(data, dict) or "architecture" not in data:
         return None
     # Older files are flat, and call the names `labels`.

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.files import unpickler, untrusted
 
 _PIXELS = 3 * 32 * 32
-_MAX_FILE = 2**28
 _TEN = {"train": [f"data_batch_{index}" for index in range(1, 6)], "test": ["test_batch"]}
 _HUNDRED = {"train": ["train"], "test": ["test"]}
 # Each kind is known by its file of class names: the files of its splits, and the bytes or key of a label.
@@ -57,7 +57,7 @@ def _files(path: Path) -> dict[str, Callable[[], bytes]]:
     with tarfile.open(path, "r|*") as archive:
         for member in archive:
             name = member.name.rpartition("/")[2]
-            if member.size > _MAX_FILE or member.offset > 4 * _MAX_FILE:
+            if member.size > limits.CIFAR_FILE_BYTES or member.offset > 4 * limits.CIFAR_FILE_BYTES:
                 raise ValueError("it is far too large")
             if name in _NAMES and member.isreg() and (file := archive.extractfile(member)):
                 contents[name] = file.read()

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from zoo.base import limits
 from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
@@ -19,7 +20,7 @@ from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)
 
-_MAX_BYTES, _SNIFF = 2**31, 2**16
+_SNIFF = 2**16
 _NOT_BOXES = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 
 
@@ -49,7 +50,7 @@ def _is_coco(file: Path) -> bool:
 
 def _dataset(file: Path) -> Dataset:
     with untrusted.reading(file, "COCO JSON with images, annotations and categories"):
-        content = json.loads(read_text(file, _MAX_BYTES))
+        content = json.loads(read_text(file, limits.COCO_BYTES))
         images, categories = (_by_id(content[key], key, file) for key in ("images", "categories"))
         if not images:
             raise ZooError(f"{file} lists no images. Check the path.")

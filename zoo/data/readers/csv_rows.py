@@ -11,6 +11,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from zoo.base import limits
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.data.dataset import Dataset
 from zoo.data.images import is_image_name
@@ -20,7 +21,6 @@ from zoo.files.text import read_text
 _EXTENSIONS = (".csv", ".tsv")
 _SPLIT_TITLES = ("split", "set", "subset")
 _ROW_NUMBER_TITLES = ("", "id", "index", "idx", "no", "#", "image id", "unnamed: 0")
-_MAX_BYTES = 2**30
 Row = tuple[int, list[str]]  # with its line number
 
 
@@ -103,7 +103,7 @@ def locate(folder: Path, cell: str) -> str:
 
 def _rows(path: Path) -> tuple[list[str], list[Row], int]:
     """The header, if any; the rows from the first image on, less blank ones; and the column of the images."""
-    text = read_text(path, _MAX_BYTES).rstrip("\x1a")
+    text = read_text(path, limits.CSV_BYTES).rstrip("\x1a")
 
     def parse(source: str, separator: str) -> list[Row]:
         reader = csv.reader(io.StringIO(source), delimiter=separator, skipinitialspace=True)

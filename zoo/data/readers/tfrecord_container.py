@@ -13,8 +13,10 @@ from typing import IO
 import google_crc32c
 from attrs import frozen
 
+from zoo.base import limits
+
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
-_MAX_RECORD, _BLOCK = 2**28, 2**20
+_BLOCK = 2**20
 _LIKELY_HEADER = re.compile(rb"(?=(?!\0{4})...[\0-\x0f]\0{4}(?!\0{4})....)", re.S)
 
 
@@ -74,7 +76,7 @@ def _length(header: bytes) -> int | None:
     if len(header) < _HEADER.size:
         return None
     length, checksum = _HEADER.unpack(header)
-    return length if checksum == _checksum(header[:8]) and length <= _MAX_RECORD else None
+    return length if checksum == _checksum(header[:8]) and length <= limits.TFRECORD_BYTES else None
 
 
 def _next_header(file: IO[bytes], start: int) -> int:

@@ -11,7 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from zoo.base import schema
+from zoo.base import limits, schema
 from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
 from zoo.data.boxes import Annotation, Box
@@ -25,7 +25,6 @@ from zoo.files.text import read_labels, read_text, read_yaml
 log = logging.getLogger(__name__)
 
 _YAML = (".yaml", ".yml")
-_MAX_CLASSES = 10**5
 
 
 def read(path: Path) -> Found:
@@ -146,7 +145,7 @@ def _orphans(labels: Path, images: Path) -> list[str]:
 
 
 def _boxes(file: Path, names: tuple[str, ...], poses: bool) -> list[Box]:
-    found, classes = [], len(names) or _MAX_CLASSES
+    found, classes = [], len(names) or limits.YOLO_CLASSES
     for number, line in enumerate(read_text(file).rstrip("\x1a").splitlines(), 1):
         if not (cells := line.partition("#")[0].split()):
             continue

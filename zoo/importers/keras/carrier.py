@@ -13,14 +13,13 @@ import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 
-from zoo.base import schema
+from zoo.base import limits, schema
 from zoo.base.errors import ZooError
 from zoo.base.versions import check_version, lowest_version
 from zoo.graph.spec import NEWEST_VERSION, BuiltSpec
 from zoo.weights.formats.keras import CARRIER
 
 NAME = CARRIER
-_MAX_BYTES = 2**26
 
 
 def encode(built: BuiltSpec, layers: Iterable[str], outputs: Iterable[str]) -> str:
@@ -38,7 +37,9 @@ def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> BuiltSpe
 @lru_cache(maxsize=8)
 def _parse(name: str) -> tuple[object, BuiltSpec]:
     try:
-        record = json.loads(zlib.decompressobj().decompress(base64.b32decode(name.replace("-", "=")), _MAX_BYTES))
+        record = json.loads(
+            zlib.decompressobj().decompress(base64.b32decode(name.replace("-", "=")), limits.KERAS_SPEC_BYTES)
+        )
         check_version(record["version"], "this Keras model", NEWEST_VERSION)
         return record["outline"], schema.structure(record["identity"], BuiltSpec, "this Keras model's ModelSpec")
     except (ValueError, KeyError, TypeError, zlib.error) as error:
