@@ -125,6 +125,8 @@ class _Draft:
         return matched
 
     def _replace(self, last: str, matched: Iterable[Node], replacement: Replacement) -> None:
+        if any(last in node.inputs for node in replacement.nodes):
+            self.order[last] = None
         for node in replacement.nodes:
             self._put(node)
             self.order[node.name] = None
@@ -154,7 +156,8 @@ class _Draft:
         for reader in [self.nodes[name] for name in dict.fromkeys(self.readers[old]) if name not in spared]:
             self._put(evolve(reader, inputs=redirected(reader.inputs)))
         self.outputs = redirected(self.outputs)
-        self.heads = redirected(self.heads)
+        if self.roles(self.nodes[old]) and not self.readers[old]:  # a layer that is replaced hands on its mark
+            self.heads = redirected(self.heads)
         self.features = redirected(self.features)
 
     def _remove_if_unread(self, name: str) -> None:
