@@ -48,15 +48,27 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("job", "parsed", "read"),
     [
-        (lambda: zoo.build("resnet_cifar20", "paddle", weights="tiny.npz", **TINY), "resnet_cifar20 tiny.npz", "tiny.npz"),
+        (
+            lambda: zoo.build("resnet_cifar20", "paddle", weights="tiny.npz", **TINY),
+            "resnet_cifar20 tiny.npz",
+            "tiny.npz",
+        ),
         (lambda: zoo.build("tiny.yaml", "paddle", weights="tiny.npz", num_classes=0), "tiny.yaml tiny.npz", "tiny.npz"),
-        (lambda: zoo.build("yolov3", "paddle", backbone="tiny.safetensors", width=8), "yolov3 tiny.safetensors", "tiny.safetensors"),
+        (
+            lambda: zoo.build("yolov3", "paddle", backbone="tiny.safetensors", width=8),
+            "yolov3 tiny.safetensors",
+            "tiny.safetensors",
+        ),
         (lambda: zoo.load("tiny.safetensors", "paddle"), "tiny.safetensors", "tiny.safetensors"),
         (lambda: zoo.convert("tiny.npz", "a.pdparams"), "tiny.npz", "tiny.npz"),
         (lambda: zoo.convert("tiny.npz", "a.safetensors", "tiny.yaml"), "tiny.npz tiny.yaml", "tiny.npz"),
-        (lambda: zoo.convert("tiny.npz", "a.tar", "tiny.safetensors"), "tiny.npz tiny.safetensors", "tiny.npz tiny.safetensors"),
+        (
+            lambda: zoo.convert("tiny.npz", "a.tar", "tiny.safetensors"),
+            "tiny.npz tiny.safetensors",
+            "tiny.npz tiny.safetensors",
+        ),
     ],
-)  # fmt: skip
+)
 def test_each_argument_is_parsed_once_and_each_file_read_once(job, parsed, read, files):
     with calls_of(*PARSERS) as parses:
         job()
