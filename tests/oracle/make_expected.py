@@ -6,7 +6,7 @@ Run it from the repository's root, in an environment of its own that has torch, 
 """
 
 import sys
-from argparse import TensorOps
+from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
 
@@ -44,28 +44,28 @@ def run(model, size):
 
 def outline(model):
     shapes = {name: value.shape for name, value in model.state_dict().items() if value.ndim}
-    return torch.tensor([sum(each.numel() for each in model.parameters()), noise.checksum(shapes)])
+    return torch.tensor([sum(tensor.numel() for tensor in model.parameters()), noise.checksum(shapes)])
 
 
 def features(name):
     """The first channels of timm's last map at each stride, under the whole model's tensor names."""
-    whole, options = timm.create_model(name), {"out_indices": [-1]} if name.startswith("vit") else {}
-    run(whole, 224)
+    classifier = timm.create_model(name)
+    run(classifier, 224)  # which gives it its weights
+    options = {"out_indices": [-1]} if name.startswith("vit") else {}
     trunk = timm.create_model(name, features_only=True, **options).eval()
-    for ours, theirs in zip(trunk.state_dict().values(), whole.state_dict().values(), strict=False):
+    for ours, theirs in zip(trunk.state_dict().values(), classifier.state_dict().values(), strict=False):
         ours.copy_(theirs)
     with torch.no_grad():
-        return [each[:1, :2, :7, :7] for each in trunk(torch.from_numpy(noise.images(224)))]
+        return [output[:1, :2, :7, :7] for output in trunk(torch.from_numpy(noise.images(224)))]
 
 
 def vit_logits(photos):
     """transformers' own, from the files on."""
     processor = transformers.ViTImageProcessorPil.from_pretrained(VIT)
     model = transformers.ViTForImageClassification.from_pretrained(VIT).eval()
+    pictures = [Image.open(file) for file in sorted(photos.glob("*.jpg"))]
     with torch.no_grad():
-        return model(
-            **processor([Image.open(each) for each in sorted(photos.glob("*.jpg"))], return_tensors="pt")
-        ).logits
+        return model(**processor(pictures, return_tensors="pt")).logits
 
 
 def save_samples():
@@ -77,7 +77,7 @@ def save_samples():
     )  # fmt: skip
     content = {
         "epoch": 3,
-        "args": TensorOps(lr=0.1, out=Path("run"), dtype=torch.float16),
+        "args": Namespace(lr=0.1, out=Path("run"), dtype=torch.float16),
         "scheduler": {"milestones": Counter([30, 60]), "seen": defaultdict(list, a=[1]), "ids": {1}},
         "best": np.float64(0.5),
         "state_dict": state,
@@ -96,7 +96,7 @@ def main():
         expected[name] = run(model := timm.create_model(name), 224)[:, :KEPT]
         expected[f"{name} outline"] = outline(model)
     for name in FEATURES.split():
-        expected |= {f"{name} map {index}": each for index, each in enumerate(features(name))}
+        expected |= {f"{name} map {index}": output for index, output in enumerate(features(name))}
     expected["google vit"] = vit_logits(Path(sys.argv[1]))
     for grid in [(3, 7), (9, 9)]:
         tokens = torch.from_numpy(noise.uniform("positions", (1, 26, 4), -1, 1))
