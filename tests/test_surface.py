@@ -1,77 +1,87 @@
-"""The public surface. `python -m tests.test_surface` writes its snapshot."""
+"""The public surface. `python -m tests.test_surface` writes today's snapshot.
 
-import inspect
+A release copies the snapshot to tests/released/VERSION.txt, and that file is never rewritten.
+"""
+
 import re
 from pathlib import Path
 
-import attrs
+import pytest
 
-import zoo
+from tests import surface
 from tests.support import ROOT
-from zoo import registry
-from zoo.cli.main import cli
-from zoo.conversion.convert import Conversion
-from zoo.evaluation.evaluate import Evaluation
-from zoo.exporting.export import Export
-from zoo.graph.builder import Value
-from zoo.inference.predictor import Result
-from zoo.inference.verify import Comparison, Verification
-from zoo.tasks.results import Prediction
-from zoo.training.bench import Timing
-from zoo.training.recipe import Recipe
-from zoo.training.run import Run
-from zoo.weights import catalog
-from zoo.weights.mapping import Row
+from zoo.training.recipe import recipe_keys
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-RECORDS = Comparison, Conversion, Evaluation, Export, Prediction, Recipe, Result, Row, Run, Timing, Value, Verification
-PRIVATE = {"apply", "include", "node", "graph", "task", "label", "returns_list", "fits", "for_channels", "xp", "curve"}
-
-
-def call(name, function):
-    parameters = [
-        each.replace(annotation=each.empty)
-        for each in inspect.signature(function).parameters.values()
-        if each.name != "self"
-    ]
-    return f"{name}{inspect.Signature(parameters)}"
-
-
-def members(cls):
-    """Those that we define, less the ones that implement a framework's base class."""
-    ours, theirs = (
-        [base for base in cls.__mro__ if base.__module__.startswith("zoo.") is own] for own in (True, False)
-    )
-    names = {name for base in ours for name in vars(base)} - {name for base in theirs for name in vars(base)}
-    return sorted(name for name in names - PRIVATE if not name.startswith("_") and name != "get_config")
-
-
-def surface():
-    for module in (zoo, zoo.tf, zoo.paddle):
-        for name in module.__all__:
-            title, value = f"{module.__name__}.{name}", getattr(module, name)
-            yield title if name in ("ZooError", "Schedule") else call(title, value)
-            for member in members(value) if inspect.isclass(value) else ():
-                found = getattr(value, member)
-                yield call(f"{title}.{member}", found) if callable(found) else f"{title}.{member}"
-    yield from (f"{record.__name__}: {' '.join(attrs.fields_dict(record))}" for record in RECORDS)
-    for name, command in cli.commands.items():
-        yield f"zoo {name} {' '.join(flag for each in command.params for flag in each.opts)}"
-    families = {entry.module: entry.cfg_fields() for entry in map(registry.find, registry.names())}
-    yield from (f"family {name}: {' '.join(fields)}" for name, fields in families.items())
-    for name in registry.names():
-        yield " ".join(["model", name, *registry.find(name).aliases, *(f".{tag}" for tag in catalog.releases(name))])
+RELEASES = sorted(Path(__file__).with_name("released").iterdir())
+CODE_BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.M | re.S)
 
 
 def test_the_surface_is_the_snapshots():
-    assert list(surface()) == SNAPSHOT.read_text().splitlines()
+    assert surface.facts() == SNAPSHOT.read_text().splitlines(), "run `python -m tests.test_surface`"
 
 
-def test_the_docs_name_all_that_is_public():
-    words = set(re.findall(r"\w+", "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))))
-    names = {line.partition("(")[0].rpartition(".")[2] for line in surface() if line.startswith("zoo.")}
-    assert not {*names, *attrs.fields_dict(Recipe)} - words
+@pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
+def test_what_was_released_still_holds(release):
+    assert surface.breaks(release.read_text().splitlines(), surface.facts()) == []
+
+
+@pytest.mark.parametrize(
+    ("today", "is_break"),
+    [
+        pytest.param(lambda a, /, b, c=1, d=0, *, e=2: None, False, id="a new optional argument at the end"),
+        pytest.param(lambda a, /, b, c=1, *, d=0, e=2: None, False, id="a new optional keyword"),
+        pytest.param(lambda a, b=0, c=1, e=2: None, False, id="fewer rules"),
+        pytest.param(lambda a, /, b, d=0, c=1, *, e=2: None, True, id="a new argument in the middle"),
+        pytest.param(lambda a, /, b, c=1, *, d, e=2: None, True, id="a new required keyword"),
+        pytest.param(lambda b, /, a, c=1, *, e=2: None, True, id="reordered"),
+        pytest.param(lambda a, /, b, c=1: None, True, id="removed"),
+        pytest.param(lambda a, /, b, c=3, *, e=2: None, True, id="another default"),
+        pytest.param(lambda a, /, b, c, *, e=2: None, True, id="no default"),
+        pytest.param(lambda a, /, b, *, c=1, e=2: None, True, id="no longer by position"),
+        pytest.param(lambda a, b, /, c=1, *, e=2: None, True, id="no longer by keyword"),
+    ],
+)
+def test_only_a_change_that_stops_a_caller_is_a_break(today, is_break):
+    released = list(surface.python_facts("zoo.f", lambda a, /, b, c=1, *, e=2: None))
+    assert bool(surface.breaks(released, list(surface.python_facts("zoo.f", today)))) == is_break
+
+
+def code_of(page):
+    """The code blocks and the spans in backticks."""
+    text = page.read_text(encoding="utf-8")
+    return CODE_BLOCK.findall(text) + re.findall(r"`([^`]+)`", CODE_BLOCK.sub("", text))
+
+
+def shows(code, pattern):
+    return any(re.search(pattern, piece) for piece in code)
+
+
+def shows_export(code, title):
+    """In full, or at the start of a span. There a name of zoo's needs its arguments, since `train` is a command too."""
+    module, _, name = title.rpartition(".")
+    if module == "zoo":
+        return shows(code, rf"\bzoo\.{name}\b|^{name}\(")
+    return shows(code, rf"\bzoo\.(tf|paddle)\.{name}\b|^{name}($|[(.])")
+
+
+def shows_member(code, title):
+    """After a dot or at the start of a span, on a page that shows its class too."""
+    *_, cls, name = title.split(".")
+    return shows(code, rf"\b{cls}\b") and shows(code, rf"\.{name}\b|^{name}($|\()")
+
+
+def shows_recipe_key(code, key):
+    return shows(code, rf"^{key}($|[:=])")
+
+
+def test_the_docs_show_all_that_is_public_as_code():
+    pages = {page.name: code_of(page) for page in (ROOT / "docs").glob("*.md")}
+    missing = [title for title in surface.exports() if not any(shows_export(code, title) for code in pages.values())]
+    missing += [title for title in surface.members() if not any(shows_member(code, title) for code in pages.values())]
+    missing += [f"recipe key {key}" for key in recipe_keys() if not shows_recipe_key(pages["training.md"], key)]
+    assert not missing, ", ".join(missing)
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in surface()))
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in surface.facts()))
