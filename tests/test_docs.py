@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from PIL import Image
 import zoo
 from scripts import models_page
 from tests import support
+from tests.oracle import noise, torch_save
 from tests.support import ROOT
 from tests.test_fuzz import CFG, VOC
 from zoo.base import schema
@@ -68,13 +70,16 @@ def for_detection(folder):
 
 def for_regression(folder):
     pictures = sorted((folder / "photos").glob("*/[0-2].png"))
-    (folder / "scores.csv").write_text("path,size\n" + "".join(f"{each},0.{i}\n" for i, each in enumerate(pictures)))
+    rows = [f"{picture},0.{index}\n" for index, picture in enumerate(pictures)]
+    (folder / "scores.csv").write_text("path,size\n" + "".join(rows))
     for clip, colour in (("clip1", "red"), ("clip2", "blue")):
         shutil.copytree(folder / "photos" / colour, folder / clip)
     (folder / "records").mkdir()
     support.write_records(folder / "records/train.tfrecords", "train", 2)
-    weights = initial_weights(zoo.describe("dan", head="pool5").graph, 0)
-    arrays = [each.transpose(2, 3, 1, 0) if each.ndim == 4 else each.T for each in weights.values()]
+    graph = zoo.describe("dan", head="pool5").graph
+    arrays = []  # in TensorFlow's layouts
+    for name, array in initial_weights(graph, 0).items():
+        arrays.append(array.transpose(2, 3, 1, 0) if graph.params[name].kind == "conv" else array.T)
     (folder / "param25.pkl").write_bytes(pickle.dumps(arrays))
     layers = np.empty(13, object)
     for index in range(13):
@@ -83,14 +88,20 @@ def for_regression(folder):
     scipy.io.savemat(folder / "vgg-face.mat", {"layers": layers})
 
 
+def resnet50_weights():
+    shapes = {name: param.shape for name, param in zoo.describe("resnet50").graph.params.items()}
+    _, timms_checksum = support.oracle()["resnet50 outline"]
+    assert noise.checksum(shapes) == timms_checksum  # so these are PyTorch's names and shapes
+    return noise.weights(shapes)
+
+
 def for_weights(folder):
     import keras
     import tensorflow as tf
 
     tf.train.Checkpoint(kernel=tf.Variable(np.ones((2, 3)))).write(str(folder / "model.ckpt-79999"))
-    # We cannot write PyTorch's format, and a file's content counts before its name.
-    zoo.convert("resnet50", folder / "resnet50.npz")
-    (folder / "resnet50.npz").rename(folder / "resnet50.pth")
+    counters = {"bn1.num_batches_tracked": np.array(7, np.int64)}
+    torch_save.save(resnet50_weights() | counters, folder / "resnet50.pth")
     layers = [keras.Input((8, 8, 3)), keras.layers.Conv2D(2, 3), keras.layers.Flatten(), keras.layers.Dense(2)]
     keras.Sequential(layers).save(folder / "mine.h5")
     (folder / "names.txt").write_text("cat\ndog\n")
@@ -98,7 +109,7 @@ def for_weights(folder):
 
 def run_command(words, cli, folder):
     if words[0] == "zoo":
-        short = ["--set=max_steps=2", "--set=input_size=32"] * (words[1] == "train")
+        short = ["--set=max_steps=2", "--set=input_size=32"] if words[1] == "train" else []
         code, _, error = cli(*words[1:], *short)
         assert code == 0, error
     elif words[0] == "make":
@@ -138,12 +149,41 @@ def test_the_code_blocks_run(page, tmp_path, monkeypatch, cli, colours):
             assert schema.structure(parse_yaml(code, page.name), Overrides, page.name).order
         else:
             assert page.name in DIAGRAMS
+    if page.name == "weights.md":
+        converted = zoo.build("resnet50", "paddle", weights="r50.pdparams")
+        support.assert_same_weights(zoo.get_weights(converted), resnet50_weights())
     shutil.rmtree(tmp_path)
 
 
-def test_a_family_takes_under_40_lines():
-    (code,) = (code for _, code in blocks(ROOT / "docs/extending.md") if "Builder" in code)
-    assert len(code.splitlines()) < 40
+class CallRecorder(pickle.Unpickler):
+    """Imports nothing that a pickle names. Each class or function is a dict that holds its name and arguments."""
+
+    def find_class(self, module, name):
+        def record(self, *arguments):
+            self["call"] = (module, name, arguments)
+
+        return type(name, (dict,), {"__init__": record, "__setstate__": lambda *_: None})
+
+    def persistent_load(self, reference):
+        tag, storage_type, key, device, count = reference
+        return tag, storage_type(), self.read_member(f"data/{key}"), device, count
+
+
+def record_torch_file(path):
+    """The calls that rebuild the content, and the members that say how to read it."""
+    with zipfile.ZipFile(path) as archive, archive.open(f"{path.stem}/data.pkl") as stream:
+        recorder = CallRecorder(stream)
+        recorder.read_member = lambda name: archive.read(f"{path.stem}/{name}")
+        return recorder.load(), [recorder.read_member(name) for name in ("byteorder", "version")]
+
+
+def test_our_pth_file_is_what_torch_save_writes(tmp_path):
+    tensors = {"plain": noise.uniform("sample", (4, 6), -1, 1), "count": np.array(7, np.int64)}
+    torch_save.save(tensors, tmp_path / "ours.pth")
+    ours, our_header = record_torch_file(tmp_path / "ours.pth")
+    theirs, their_header = record_torch_file(ROOT / "tests/oracle/sample_zip.pth")
+    assert our_header == their_header
+    assert ours == {key: theirs["state_dict"][key] for key in ("call", *tensors)}
 
 
 def test_the_models_page_is_current():

@@ -1,6 +1,7 @@
 """What an earlier release stored must open. The files in tests/stored are never rewritten."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import zoo
-from tests.support import assert_same_weights, outputs
-from zoo.base.arrays import difference
+from tests.support import assert_parity, assert_same_weights, noise, outputs
+from zoo.base.arrays import difference, relayout
 from zoo.importers.keras import carrier as keras_carrier
 
 
@@ -20,16 +21,26 @@ def stored(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "stored"))
 
 
-def test_a_model_of_every_op_computes_what_it_did(stored):
-    expected = np.load(stored / "expected.npz")
-    found = outputs(zoo.load(stored / "every_op.safetensors", "paddle"), expected["batch"])
-    wanted = [expected[f"arr_{index}"] for index in range(len(expected) - 2)]
-    assert max(difference(*pair) for pair in zip(found, wanted, strict=True)) < 1e-4
+def test_a_model_of_every_op_computes_what_it_did(stored, backend):
+    arrays = np.load(stored / "expected.npz")
+    actual = outputs(zoo.load(stored / "every_op.safetensors", backend), arrays["batch"])
+    expected = [arrays[name] for name in arrays.files if name.startswith("arr_")]
+    for index, pair in enumerate(zip(actual, expected, strict=True)):
+        assert difference(*pair) < 1e-4, index
+
+
+def test_keras_itself_opens_the_keras_file_and_gives_our_numbers(stored, backend):
+    import keras
+
+    batch = noise(zoo.describe(stored / "model.safetensors"))
+    expected = keras.models.load_model(stored / "model.keras")(relayout(batch, "NCHW", "NHWC")).numpy()
+    for name in ("model.keras", "model.safetensors"):
+        assert_parity(outputs(zoo.load(stored / name, backend), batch), [expected])
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "model.keras", "run/checkpoint.safetensors"])
-def test_a_model_keeps_its_weights_labels_and_preprocessing(stored, name):
-    model = zoo.load(stored / name, "paddle")
+def test_a_model_keeps_its_weights_labels_and_preprocessing(stored, name, backend):
+    model = zoo.load(stored / name, backend)
     assert_same_weights(zoo.get_weights(model), load_file(stored / "model.safetensors"))
     assert zoo.describe(model).labels == ("blue", "green", "red")
     assert zoo.describe(model).preprocessing == zoo.Preprocessing(crop_fraction=1.0)
@@ -39,9 +50,10 @@ def test_a_detector_keeps_its_anchors(stored):
     assert zoo.describe(stored / "detector.safetensors").task.anchors == (((8, 9),), ((2, 3), (4, 5)))
 
 
-def test_a_checkpoint_resumes_and_a_recipe_repeats_the_run(stored, colours):
+def test_a_checkpoint_resumes_and_a_recipe_repeats_the_run(stored, colours, backend):
     losses = np.load(stored / "expected.npz")["losses"]
-    how = {"backend": "paddle", "data": colours, "max_steps": 6}
+    # The stored "auto" was float32, and is bfloat16 where TensorFlow has that.
+    how = {"backend": backend, "data": colours, "max_steps": 6, "precision": "float32"}
     assert zoo.train(out=stored / "run", resume=True, **how).losses == pytest.approx(losses[3:], rel=1e-3)
     assert zoo.train(stored / "recipe.yaml", out=stored / "again", **how).losses == pytest.approx(losses, rel=1e-3)
 
@@ -67,4 +79,4 @@ def test_a_newer_version_is_refused(stored, cli, monkeypatch):
     ):
         code, _, error = cli(*command)
         assert code == 2
-        assert "format version 99, and this twinzoo reads up to 2. Upgrade." in error
+        assert re.search(r"format version 99, and this twinzoo reads up to \d\. Upgrade\.", error)

@@ -14,6 +14,19 @@ def windows(x, kernel, stride, sides, fill=0.0, dilation=(1, 1)):
     return sliding_window_view(x, span, (2, 3))[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
 
 
+def padding_sides(op, size):
+    """(top, bottom, left, right). SAME is TensorFlow's: ceil(size / stride) outputs, and an odd pixel at the end."""
+    if op.padding != "same":
+        return op.padding
+    dilation = op.dilation if isinstance(op, ops.Conv) else (1, 1)
+    sides = []
+    for length, kernel, stride, step in zip(size, op.kernel, op.stride, dilation, strict=True):
+        last_start = (math.ceil(length / stride) - 1) * stride
+        overhang = max(last_start + (kernel - 1) * step + 1 - length, 0)
+        sides += [math.floor(overhang / 2), math.ceil(overhang / 2)]
+    return tuple(sides)
+
+
 def conv(op, x, sides, weight, bias=0.0):
     patches = np.split(windows(x, op.kernel, op.stride, sides, dilation=op.dilation), op.groups, 1)
     groups = [np.einsum("nchwij,ocij->nohw", *pair) for pair in zip(patches, np.split(weight, op.groups), strict=True)]
@@ -54,7 +67,7 @@ def compute(op, inputs, params):
     def column(values):
         return np.reshape(values, (-1, *[1] * (x.ndim - 2)))
 
-    sides = op.sides(*x.shape[2:]) if isinstance(op, ops.Window) else None
+    sides = padding_sides(op, x.shape[2:]) if isinstance(op, ops.Window) else None
     match op:
         case ops.Conv():
             return conv(op, x, sides, **params)
@@ -125,4 +138,6 @@ def run(graph, weights, batch):
         return compute(node.op, inputs, {role: weights[name] for role, name in graph.tensors(node.name).items()})
 
     results = graph.run(batch.astype(np.float64), apply)
-    return [each.swapaxes(1, 2) if each.ndim == 3 else each for each in results]  # tokens run with channels last
+    kinds = [graph.types[name].kind for name in graph.outputs]
+    # A backend's tokens are (batch, length, channels).
+    return [x.swapaxes(1, 2) if kind == "tokens" else x for x, kind in zip(results, kinds, strict=True)]

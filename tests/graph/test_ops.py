@@ -7,6 +7,7 @@ import zoo
 from tests.graph import reference
 from tests.support import outputs
 from zoo.backends import lookup as backends
+from zoo.base import schema
 from zoo.base.arrays import difference
 from zoo.graph import ops
 from zoo.graph.initializers import lively_weights
@@ -71,11 +72,11 @@ def every_op(size, flatten):
     for function in FUNCTIONS:
         x = g.batch_norm(f"{function}_norm", g.conv(f"{function}_conv", g.input, 8, 1))
         summed = g.add(g.conv(f"{function}_branch", g.input, 6, 1, bias=True), g.input)
-        dense = g.dense(
-            f"{function}_dense", pooled, 4
-        )  # after another dense layer, it would magnify that one's rounding
+        # After another dense layer, it would magnify that one's rounding.
+        dense = g.dense(f"{function}_dense", pooled, 4)
+        slope = 0.1 if function == "leaky_relu" else 0.0
         for before in (g.input, x, summed, dense, g.concat(g.input, g.input)):
-            values.append(g.activation(before, function, 0.1 * (function == "leaky_relu")))
+            values.append(g.activation(before, function, slope))
     spec = zoo.ModelSpec(g.finish(*values), FeatureMaps(), zoo.Preprocessing(mean=(0.0,), std=(1.0,)))
     return spec, lively_weights(spec.graph)
 
@@ -90,6 +91,13 @@ def batch_of(size):
     return np.random.default_rng(0).normal(-1, 3, (2, 6, *size)).astype(np.float32)
 
 
+def test_every_op_has_a_case():
+    defined = schema.subclasses(ops.Op, abstract=(ops.Window, ops.Elementwise, ops.Bare))
+    ours = {name for name, cls in defined.items() if cls.__module__.startswith("zoo.")}  # other tests define toys
+    spec, _ = every_op((8, 11), flatten=True)
+    assert {type(node.op).__name__ for node in spec.graph.nodes} == ours
+
+
 def test_each_op_equals_numpy(backend, layout):
     spec, weights = every_op((8, 11), flatten=True)
     model = backends.load(backend).build(BuiltSpec(spec, layout), weights)
@@ -98,7 +106,7 @@ def test_each_op_equals_numpy(backend, layout):
 
 
 def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
-    spec, weights = every_op((8, 11), False)
+    spec, weights = every_op((8, 11), flatten=False)
     model = backends.load(backend).build(BuiltSpec(spec, "NCHW"), weights)
     predictor = zoo.Predictor(model)
     for batch in (batch_of((8, 11)), batch_of((13, 6))):
@@ -110,7 +118,7 @@ def test_each_op_equals_numpy_on_the_tuned_path_at_any_size(backend):
 def test_each_op_is_near_numpy_in_16_bits(backend, precision):
     if precision not in backends.load(backend).precisions("predict"):
         pytest.skip(f"this CPU has no {precision}")
-    spec, weights = every_op((8, 11), False)
+    spec, weights = every_op((8, 11), flatten=False)
     predictor = zoo.Predictor(Loaded(spec, weights), backend=backend, data_format="NCHW", precision=precision)
     batch = batch_of((8, 11))
     # An op such as softsign passes on the rounding of an input that is far larger than its output.
@@ -126,7 +134,7 @@ def test_each_op_is_near_numpy_in_16_bits(backend, precision):
 
 
 def test_each_op_equals_numpy_on_openvino_at_any_size():
-    spec, weights = every_op((8, 11), False)
+    spec, weights = every_op((8, 11), flatten=False)
     predictor = zoo.Predictor(Loaded(spec, weights), engine="openvino", data_format="NCHW")
     for size in ((8, 11), (13, 6), (9, 9), (10, 7), (7, 10)):  # the last two share a model with free sizes
         assert not wrong_ops(spec.graph, weights, batch_of(size), predictor.run(batch_of(size)))
@@ -141,7 +149,7 @@ def test_each_op_exports(target, layout, tmp_path):
 
 @pytest.mark.parametrize("how", [{"backend": "tf"}, {"backend": "paddle"}, {"engine": "openvino"}], ids=str)
 def test_ops_that_fix_the_size_equal_numpy_on_the_tuned_path(how):
-    spec, weights = every_op((8, 11), True)
+    spec, weights = every_op((8, 11), flatten=True)
     predictor = zoo.Predictor(Loaded(spec, weights), data_format="NCHW", **how)
     assert not wrong_ops(spec.graph, weights, batch_of((8, 11)), predictor.run(batch_of((8, 11))))
 

@@ -10,14 +10,17 @@ from zoo.base.arrays import difference
 
 
 def test_a_float16_file_is_half_the_size_and_runs(backend, cli, tmp_path, caplog):
-    model, whole, half = support.tiny(backend, width=32), tmp_path / "a.safetensors", tmp_path / "b.safetensors"
-    zoo.save(model, whole)
-    assert cli("convert", whole, half, "--dtype", "float16")[0] == 0
-    assert 0.5 < half.stat().st_size / whole.stat().st_size < 0.51
-    batch, again = support.noise(zoo.describe(model)), zoo.load(half, backend, dtype="float16", data_format="NHWC")
+    model = support.tiny(backend, width=32)
+    full, half = tmp_path / "a.safetensors", tmp_path / "b.safetensors"
+    zoo.save(model, full)
+    assert cli("convert", full, half, "--dtype", "float16")[0] == 0
+    assert 0.5 < half.stat().st_size / full.stat().st_size < 0.51
+    batch = support.noise(zoo.describe(model))
+    again = zoo.load(half, backend, dtype="float16", data_format="NHWC")
     (expected,), (actual,) = support.outputs(model, batch), support.outputs(again, batch)
     assert 1e-5 < difference(actual, expected) < 1e-2
-    assert (actual.dtype == np.float16) == (backend == "tf") != ("the arithmetic is float32" in caplog.text)
+    assert actual.dtype == {"tf": np.float16, "paddle": np.float32}[backend]
+    assert ("the arithmetic is float32" in caplog.text) == (backend == "paddle")
     zoo.save(again, tmp_path / "c.safetensors", dtype="float16")
     assert (tmp_path / "c.safetensors").read_bytes() == half.read_bytes()
 
@@ -64,7 +67,21 @@ def test_openvino_gives_timms_logits_to_threads_without_a_framework(data):
     assert json.loads(done.stdout)[0]["predictions"][0]["label"] == "kite"
 
 
-def test_precisions_side_by_side(colours, cli, tmp_path):
+def test_int8_keeps_a_trained_models_answers_on_photos_that_it_was_not_calibrated_on(data):
+    calibration = sorted(data.glob("flowers/train/*/*"))[::20]
+    photos = sorted(data.glob("flowers/val/*/*"))[::4] + sorted(data.glob("coco/val2017/*"))
+    exact = zoo.Predictor("resnet_cifar32", engine="openvino")
+    batch = exact.preprocess(photos)
+    expected = exact.run(batch)  # (100, 10)
+    actual = zoo.Predictor("resnet_cifar32", precision="int8", calibrate=calibration).run(batch)
+    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    agreement = np.mean(actual.argmax(1) == expected.argmax(1))
+    # These are about 0.07 and 0.93. Calibrating on flat colours gives 0.24 and 0.76, and not quantizing gives no error.
+    assert 0.01 < error < 0.13
+    assert agreement > 0.85
+
+
+def test_eval_lists_precisions_side_by_side(colours, cli, tmp_path):
     fields = support.TINY | {"input_size": 8, "mode": "eager", "batch_size": 8, "epochs": 8, "validate_every": 8}
     run = zoo.train("resnet_cifar20", data=colours, out=tmp_path, backend="paddle", **fields)
     command = "eval", run.last, "--data", colours, "--backend", "paddle", "--precision", "float32,float16,int8"

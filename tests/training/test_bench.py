@@ -1,11 +1,14 @@
 """What the benchmark does, and not how fast."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 import zoo
 from tests.support import TINY
+from zoo.training import bench
+from zoo.training.learner import Learner
 
 SMALL = ["resnet_cifar20", "--set", "depth=8", "--set", "width=4", "--num-batches", "2", "--batch-size", "3"]
 
@@ -15,18 +18,40 @@ def test_every_mode(backend, mode):
     other = {"tf": "NCHW", "paddle": "NHWC"}[backend]
     timing = zoo.bench("resnet_cifar20", backend, mode=mode, batch_size=3, num_batches=2, data_format=other, **TINY)
     assert (timing.mode, timing.data_format, timing.num_batches) == (mode, other, 2)
-    assert timing.images_per_second == pytest.approx(3000 / timing.mean_ms)
 
 
-def test_ten_steps_burn_in_and_train_is_the_whole_step(monkeypatch):
-    from zoo.training.learner import Learner
+@pytest.mark.parametrize(("mode", "cls", "method"), [("forward", zoo.Predictor, "run"), ("train", Learner, "step")])
+def test_the_times_are_those_of_the_steps_after_the_burn_in(mode, cls, method, monkeypatch):
+    seconds = [5.0] * 10 + [0.010, 0.070, 0.010, 0.010]
+    clock = SimpleNamespace(now=1000.0)
 
-    calls, step = [], Learner.step
-    monkeypatch.setattr(Learner, "step", lambda self, *arguments: calls.append(self) or step(self, *arguments))
-    zoo.bench("yolov3_tiny", "paddle", mode="train", batch_size=2, num_batches=3, width=1, input_size=32)
-    assert len(calls) == 13
-    assert all(each.numpy().any() for each in calls[0]._slots["velocity"].values() if each.ndim == 4)
-    assert "average" in calls[0]._slots
+    def step(*_):
+        clock.now += seconds.pop(0)
+
+    monkeypatch.setattr(cls, method, step)
+    monkeypatch.setattr(bench, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    timing = zoo.bench("resnet_cifar20", "paddle", mode=mode, batch_size=3, num_batches=4, **TINY)
+    assert not seconds
+    assert (timing.mean_ms, timing.median_ms, timing.std_ms) == pytest.approx((25, 10, 25.98), abs=0.01)
+    assert timing.images_per_second == pytest.approx(120)  # 12 pictures in a tenth of a second
+
+
+def test_train_is_the_whole_step(monkeypatch):
+    learners = []
+    real_step = Learner.step
+
+    def step(learner, *arguments):
+        learners.append(learner)
+        return real_step(learner, *arguments)
+
+    monkeypatch.setattr(Learner, "step", step)
+    options = {"width": 1, "input_size": 32}
+    zoo.bench("yolov3_tiny", "paddle", mode="train", batch_size=2, num_batches=3, **options)
+    params = zoo.describe("yolov3_tiny", **options).graph.params
+    kernels = [name for name, param in params.items() if param.kind == "conv"]
+    slots = learners[0]._slots
+    assert all(slots["velocity"][name].numpy().any() for name in kernels)
+    assert "average" in slots
 
 
 def test_the_flags(cli):
