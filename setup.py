@@ -53,6 +53,7 @@ setup(
         "ml_dtypes>=0.5.1",
         "numpy>=2",  # TensorFlow 2.22 crashes on 1.26
         "pillow>=11.3",
+        "protobuf>=4.25.8",
         "pycocotools>=2.0.8",
         "pyyaml>=6",
         "safetensors>=0.6.1",

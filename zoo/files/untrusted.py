@@ -11,6 +11,10 @@ from typing import IO
 from zoo.base import limits
 from zoo.base.errors import ZooError, reason
 
+# The record that ends a zip archive, but for its comment.
+_ZIP_END_MAGIC = b"PK\x05\x06"
+_ZIP_END_BYTES = 22
+
 
 @contextmanager
 def reading(origin: object, kind: str) -> Iterator[None]:
@@ -27,17 +31,21 @@ def reading(origin: object, kind: str) -> Iterator[None]:
 
 
 def check_expansion(path: Path, unpacked: int) -> None:
-    if unpacked > (most := limits.expansion(path.stat().st_size)):
-        raise ZooError(
-            f"{path} unpacks to more than its limit of {most >> 20} MB. If it is sound, save it uncompressed."
-        )
+    if unpacked > limits.expansion(path.stat().st_size):
+        raise expansion_error(path)
+
+
+def expansion_error(path: Path) -> ZooError:
+    megabytes = limits.expansion(path.stat().st_size) // 2**20
+    return ZooError(f"{path} unpacks to more than its limit of {megabytes} MB. If it is sound, save it uncompressed.")
 
 
 class Bounded:
     """A file that refuses a read past its end before making room for it."""
 
     def __init__(self, file: IO[bytes], size: int) -> None:
-        self._file, self.left = file, size
+        self._file = file
+        self.left = size
 
     def read(self, count: int) -> bytes:
         if not 0 <= count <= self.left:
@@ -78,8 +86,8 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     """An archive whose members are safe to read into memory."""
     size = path.stat().st_size
     with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-        file.seek(size - 22 - len(archive.comment))
-        if file.read(4) != b"PK\x05\x06":
+        file.seek(size - _ZIP_END_BYTES - len(archive.comment))
+        if file.read(len(_ZIP_END_MAGIC)) != _ZIP_END_MAGIC:
             raise ValueError("bytes are left over at its end")
         members = archive.infolist()
         check_expansion(path, sum(member.file_size for member in members))

@@ -7,16 +7,21 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import google_crc32c
 from attrs import frozen
 
 from zoo.base import limits
+from zoo.files import protobuf
 
-_HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
 _BLOCK = 2**20
+_NO_EXAMPLE = "it is not a tf.train.Example"
+# A length of 1 byte to 256 MB, and a checksum that is not zero. Matches may overlap.
 _LIKELY_HEADER = re.compile(rb"(?=(?!\0{4})...[\0-\x0f]\0{4}(?!\0{4})....)", re.S)
 
 
@@ -34,11 +39,12 @@ def is_container(path: Path) -> bool:
 def scan(path: Path) -> Iterator[tuple[int, bytes | Damage]]:
     """Each record's offset and data, one at a time. After a damaged length it goes on at the next sound one."""
     with path.open("rb") as file:
-        offset, end = 0, os.fstat(file.fileno()).st_size
+        end = os.fstat(file.fileno()).st_size
+        offset = 0
         while offset < end:
-            found = read(file, offset)
-            yield offset, found
-            offset += found.size if isinstance(found, Damage) else framed_size(found)
+            record = read(file, offset)
+            yield offset, record
+            offset += record.size if isinstance(record, Damage) else framed_size(record)
 
 
 def framed_size(data: bytes) -> int:
@@ -50,7 +56,8 @@ def read(file: IO[bytes], offset: int) -> bytes | Damage:
     length = _length(file.read(_HEADER.size))
     if length is None:
         return Damage("its length is damaged", _next_header(file, offset + 1) - offset)
-    data, footer = file.read(length), file.read(_FOOTER.size)
+    data = file.read(length)
+    footer = file.read(_FOOTER.size)
     if len(footer) == _FOOTER.size and _FOOTER.unpack(footer)[0] == _checksum(data):
         return data
     cause = "its checksum is wrong" if len(footer) == _FOOTER.size else "it is cut short"
@@ -59,15 +66,36 @@ def read(file: IO[bytes], offset: int) -> bytes | Damage:
 
 def byte_features(example: bytes) -> dict[str, bytes]:
     """The features that hold one byte string. Raises ValueError if this is no Example."""
-    found = {}
-    for entry in (entry for features in _fields(example, 1) for entry in _fields(features, 1)):
-        values = [value for feature in _fields(entry, 2) for kind in _fields(feature, 1) for value in _fields(kind, 1)]
-        if len(values) == 1:
-            found[b"".join(_fields(entry, 1)).decode()] = values[0]
-    return found
+    try:
+        message = protobuf.parse(_example_class(), example)
+    except ValueError:
+        raise ValueError(_NO_EXAMPLE) from None
+    # At the levels that we read, every field of an Example has a length.
+    if protobuf.has_unknown_numbers(message):
+        raise ValueError(_NO_EXAMPLE)
+    features = {}
+    for entry in message.features.feature:
+        strings = entry.value.bytes_list.value
+        if len(strings) == 1:
+            features[entry.key.decode()] = strings[0]
+    return features
+
+
+@cache
+def _example_class() -> Any:
+    """`tf.train.Example`, less its lists of floats and of integers."""
+    messages = {
+        "Example": {"features": protobuf.Field(1, "Features")},
+        "Features": {"feature": protobuf.Field(1, "FeatureEntry", repeated=True)},  # a map, as it is stored
+        "FeatureEntry": {"key": protobuf.Field(1, "bytes"), "value": protobuf.Field(2, "Feature")},
+        "Feature": {"bytes_list": protobuf.Field(1, "BytesList")},
+        "BytesList": {"value": protobuf.Field(1, "bytes", repeated=True)},
+    }
+    return protobuf.make_message_class("Example", messages)
 
 
 def _checksum(data: bytes) -> int:
+    """TensorFlow's masked CRC-32C: rotated right by 15 bits, plus a constant."""
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
@@ -90,25 +118,3 @@ def _next_header(file: IO[bytes], start: int) -> int:
         if len(block) <= _BLOCK:
             return start + len(block)
         start += _BLOCK
-
-
-def _fields(message: bytes, number: int) -> Iterator[bytes]:
-    """The fields of this number in a protocol buffer. At the levels that we read, every field has a length."""
-    position = 0
-    while position < len(message):
-        tag, position = _varint(message, position)
-        size, position = _varint(message, position)
-        if tag & 7 != 2 or position + size > len(message):
-            raise ValueError("it is not a tf.train.Example")
-        if tag >> 3 == number:
-            yield message[position : position + size]
-        position += size
-
-
-def _varint(message: bytes, position: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(message[position : position + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, position + index + 1
-    raise ValueError("it is not a tf.train.Example")

@@ -10,8 +10,9 @@ import io
 import itertools
 import struct
 import tarfile
-from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -19,72 +20,88 @@ from attrs import evolve
 from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
-from zoo.files import untrusted
+from zoo.files import protobuf, untrusted
 from zoo.weights.checkpoint import PADDLE, Checkpoint
-from zoo.weights.formats.file_format import FileFormat, LayerWriter
+from zoo.weights.formats.file_format import FileFormat, LayerWriter, Probe
 from zoo.weights.matching.grouping import Layer
 
 NAME = "Paddle v2 tar"
 GZIP_MAGIC = b"\x1f\x8b"
+_TAR_MAGIC_OFFSET = 257
 _HEADER = struct.Struct("<IIQ")
 SUFFIXES = {"weight": "w0", "running_mean": "w1", "running_var": "w2", "bias": "wbias"}
 _PREFIXES = {"conv": "conv", "batch_norm": "batch_norm", "dense": "fc_layer"}
-_NAME, _SIZE, _DIMS = 1, 2, 9  # field numbers of ParameterConfig
+_CONFIG_SUFFIX = ".protobuf"
+_LONGEST_PADDING = 2**20
+
+
+@cache
+def _parameter_config() -> Any:
+    """The fields of Paddle's ParameterConfig that we use."""
+    fields = {
+        "name": protobuf.Field(1, "bytes"),
+        "size": protobuf.Field(2, "uint64"),
+        "dims": protobuf.Field(9, "uint64", repeated=True),
+    }
+    return protobuf.make_message_class("ParameterConfig", {"ParameterConfig": fields})
 
 
 def read(path: Path) -> Checkpoint:
-    members = _members(path)
-    configs = {name: members.pop(f"{name}.protobuf") for name in list(members) if not name.endswith(".protobuf")}
+    members = _read_members(path)
+    names = [name for name in members if not name.endswith(_CONFIG_SUFFIX)]
+    configs = {name: members.pop(name + _CONFIG_SUFFIX) for name in names}
     if strays := members.keys() - configs.keys():
         raise ValueError(f"{min(strays)} describes no tensor")
     tensors = {}
-    for name, config in configs.items():
+    for name in names:
         version, width, count = _HEADER.unpack_from(members[name])
-        values = np.frombuffer(members[name], "<f4", offset=_HEADER.size)
-        size, dims = _parse_config(config)
-        if (version, width) != (0, 4) or not count == size == values.size:
+        values = np.frombuffer(members[name], "<f4", offset=_HEADER.size)  # [count]
+        config = protobuf.parse(_parameter_config(), configs[name])
+        sizes_agree = config.HasField("size") and count == config.size == values.size
+        if (version, width) != (0, 4) or not sizes_agree:
             raise ValueError(f"{name} declares {count} numbers of {width} bytes, and holds {values.nbytes} bytes")
+        dims = list(config.dims)
         scope, _, suffix = name.rpartition(".")
-        vector = suffix == "wbias" or (f"{scope}.w2" in configs and 1 in dims)
-        tensors[name] = values if vector or not dims else values.reshape(dims)
+        of_batch_norm = f"{scope}.{SUFFIXES['running_var']}" in configs
+        is_vector = suffix == SUFFIXES["bias"] or (of_batch_norm and 1 in dims)
+        tensors[name] = values if is_vector or not dims else values.reshape(dims)
     return Checkpoint(str(path), NAME, tensors, PADDLE, flat_kernels=True)
 
 
-def _members(path: Path) -> dict[str, bytes]:
+def _read_members(path: Path) -> dict[str, bytes]:
     size = path.stat().st_size
     with path.open("rb") as raw:
-        packed = raw.read(2) == GZIP_MAGIC
+        packed = raw.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+    room = limits.expansion(size) if packed else size
+    members = {}
     with gzip.open(path) if packed else path.open("rb") as file:
-        room, members = limits.expansion(size) if packed else size, {}
         with tarfile.open(fileobj=_Capped(file, room), mode="r|") as archive:  # type: ignore[call-overload]
             for member in archive:
                 if member.isdir():
                     continue
                 name = member.name.removeprefix("./")
-                if packed:
-                    untrusted.check_expansion(path, member.offset_data + member.size)
-                if (
-                    not member.isreg()
-                    or member.issparse()
-                    or name in members
-                    or member.offset_data + member.size > room
-                ):
+                overruns = member.offset_data + member.size > room
+                if overruns and packed:
+                    raise untrusted.expansion_error(path)
+                if overruns or not member.isreg() or member.issparse() or name in members:
                     raise ValueError(f"its member {name} is cut short, repeated, or not a plain file")
                 members[name] = archive.extractfile(member).read()
             end = archive.offset
         # tarfile stops quietly at a damaged header. Only blocks of zeros may follow, and Paddle wrote none.
         file.seek(end)
-        tail = file.read(2**20 + 1)
-        if any(tail) or len(tail) % 512 or file.tell() > room or (not tail and not packed and end != size):
+        tail = file.read(_LONGEST_PADDING + 1)
+        only_padding = not any(tail) and len(tail) % tarfile.BLOCKSIZE == 0
+        if not only_padding or file.tell() > room:  # which it is after a seek past the end of a plain tar
             raise ValueError("it is cut short, or has bytes left over at its end")
     return members
 
 
 class _Capped:
-    """Stops a gzip stream that unpacks without end."""
+    """Stops a gzip stream that unpacks without end inside a header, which tarfile reads before we see its size."""
 
     def __init__(self, file: io.BufferedIOBase, room: int) -> None:
-        self._file, self._room = file, room
+        self._file = file
+        self._room = room
 
     def read(self, count: int) -> bytes:
         data = self._file.read(count)
@@ -120,7 +137,8 @@ def write(path: Path, layers: list[Layer]) -> None:
                 name = tensor_name(layer, role)
                 array = array.T if array.ndim == 2 else array
                 _add(archive, name, _HEADER.pack(0, 4, array.size) + array.astype("<f4", copy=False).tobytes())
-                _add(archive, f"{name}.protobuf", _config(name, array.size, _dims(layer, role, array)))
+                config = _parameter_config()(name=name.encode(), size=array.size, dims=_dims(layer, role, array))
+                _add(archive, name + _CONFIG_SUFFIX, config.SerializeToString())
 
 
 def _dims(layer: Layer, role: str, array: Array) -> tuple[int, ...]:
@@ -135,48 +153,15 @@ def _add(archive: tarfile.TarFile, name: str, data: bytes) -> None:
     archive.addfile(member, io.BytesIO(data))
 
 
-def _config(name: str, size: int, dims: tuple[int, ...]) -> bytes:
-    text = name.encode()
-    numbers = [_SIZE << 3, size, *(number for dim in dims for number in (_DIMS << 3, dim))]
-    return _varint(_NAME << 3 | 2) + _varint(len(text)) + text + b"".join(map(_varint, numbers))
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _read_varint(stream: untrusted.Bounded) -> int:
-    number = 0
-    for shift in range(0, 70, 7):
-        (byte,) = stream.read(1)
-        number |= (byte & 127) << shift
-        if byte < 128:
-            return number
-    raise ValueError("a number in a ParameterConfig never ends")
-
-
-def _numbers(stream: untrusted.Bounded) -> Iterator[tuple[int, int]]:
-    """The whole numbers of a protobuf message, each with its field."""
-    while stream.left:
-        field, wire = divmod(_read_varint(stream), 8)
-        if wire == 0:
-            yield field, _read_varint(stream)
-            continue
-        data = untrusted.bounded(stream.read(_read_varint(stream) if wire == 2 else {1: 8, 5: 4}.get(wire, -1)))
-        while field == _DIMS and data.left:  # packed
-            yield field, _read_varint(data)
-
-
-def _parse_config(config: bytes) -> tuple[int | None, list[int]]:
-    numbers = list(_numbers(untrusted.bounded(config)))
-    return dict(numbers).get(_SIZE), [number for field, number in numbers if field == _DIMS]
+def _sniff(probe: Probe) -> bool:
+    return probe.start.startswith(GZIP_MAGIC) or probe.start.startswith(b"ustar", _TAR_MAGIC_OFFSET)
 
 
 FORMAT = FileFormat(
     NAME,
     "a Paddle v2 parameter tar",
     (".tar", ".gz", ".tgz"),
-    sniff=lambda probe: probe.start.startswith(GZIP_MAGIC) or probe.start[257:262] == b"ustar",
+    sniff=_sniff,
     read=read,
     writer=LayerWriter((".tar", ".tar.gz", ".tgz"), write, tensor_name, rename_in_order=numbered),
 )
