@@ -64,7 +64,7 @@ def test_bfloat16_opens_where_nothing_has_taught_it_to_numpy(name, tmp_path):
         keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, dtype="bfloat16")]).save_weights(tmp_path / name)
     code = """import sys, zoo.cli.main, zoo.loading.formats, pathlib
 assert "ml_dtypes" not in sys.modules  # which would cost every command a second
-print(*(each.dtype for each in zoo.loading.formats.read_file(pathlib.Path(sys.argv[1])).tensors.values()))"""
+print(*(array.dtype for array in zoo.loading.formats.read_file(pathlib.Path(sys.argv[1])).tensors.values()))"""
     assert "bfloat16" in python("-c", code, tmp_path / name).stdout
 
 
@@ -244,7 +244,7 @@ def samples(tmp_path_factory):
 
 def read_as(path, content):
     """The weights that come of the file with this content."""
-    whole = path.read_bytes()
+    original = path.read_bytes()
     path.write_bytes(content)
     try:
         if path.suffix == ".pth":
@@ -252,7 +252,7 @@ def read_as(path, content):
         zoo.convert(path, path.with_name("out.npz"), "resnet_cifar20", **TINY)
         return dict(np.load(path.with_name("out.npz")))
     finally:
-        path.write_bytes(whole)
+        path.write_bytes(original)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -86,28 +86,28 @@ class TestWords:
             converted(case[0], tmp_path, "vgg11", **self.OPTIONS)
 
     @pytest.mark.parametrize(
-        "maps",
+        "overrides",
         [
             {"layer_name_map": {"second": "features.2"}},
             {"order": ["first", "second", "last", "fc0", "fc3", "fc6"]},
             {"param_name_map": {"last/kernel": "features.4.weight", "last/bias": "features.4.bias"}},
         ],
     )
-    def test_a_map_settles_them(self, case, maps, tmp_path):
-        assert_same_weights(converted(case[0], tmp_path, "vgg11", **self.OPTIONS, **maps), case[1])
+    def test_a_map_settles_them(self, case, overrides, tmp_path):
+        assert_same_weights(converted(case[0], tmp_path, "vgg11", **self.OPTIONS, **overrides), case[1])
 
     def test_roles_types_and_omissions(self, case, tmp_path):
         source = {name.replace("/bias", "/shift"): array for name, array in case[0].items()}
         source |= {"aux/kernel": np.ones((3, 3)), "fc3/kernel": source["fc3/kernel"][None, None]}
-        maps = {
+        overrides = {
             "param_name_map": {"shift": "bias"},
             "layer_name_map": {"second": "features.2", "aux": None},
             "layer_type_map": {"fc3": "fc"},
         }
-        assert_same_weights(converted(source, tmp_path, "vgg11", **self.OPTIONS, **maps), case[1])
+        assert_same_weights(converted(source, tmp_path, "vgg11", **self.OPTIONS, **overrides), case[1])
 
     @pytest.mark.parametrize(
-        ("maps", "message"),
+        ("overrides", "message"),
         [
             ({"layer_name_map": {"secnod": "features.2"}}, "Did you mean 'second'"),
             ({"layer_name_map": {"second": "feature.2"}}, "Did you mean 'features.2'"),
@@ -116,9 +116,9 @@ class TestWords:
             ({"order": ["first"]}, "order lacks"),
         ],
     )
-    def test_a_wrong_map_is_named(self, case, maps, message, tmp_path):
+    def test_a_wrong_map_is_named(self, case, overrides, message, tmp_path):
         with pytest.raises(zoo.ZooError, match=message):
-            converted(case[0], tmp_path, "vgg11", **self.OPTIONS, **maps)
+            converted(case[0], tmp_path, "vgg11", **self.OPTIONS, **overrides)
 
     def test_a_tar_needs_no_model_and_keeps_the_scope_names(self, case, tmp_path):
         with pytest.raises(zoo.ZooError, match="may read a flattened map"):
@@ -292,3 +292,9 @@ def test_the_address_of_a_release_is_that_release():
     assert zoo.describe("hf:timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf") == zoo.describe(
         "resnet18.a1_in1k"
     )
+
+
+def test_a_number_before_a_list_of_vectors_is_an_ordinary_misfit(tmp_path):
+    np.savez(tmp_path / "list.npz", np.float32(3), np.ones(4, np.float32))
+    with pytest.raises(zoo.ZooError, match="does not fit"):
+        converted(tmp_path / "list.npz", tmp_path, "resnet_cifar20", **TINY)

@@ -14,7 +14,9 @@ from zoo.base.errors import ZooError
 from zoo.files import untrusted
 
 MAGIC = b"MATLAB "
-_COMPRESSED, _BLOCK = 15, 2**14
+_HEADER_BYTES = 128
+_COMPRESSED = 15  # the type of a data element that is a zlib stream
+_BLOCK = 2**14
 _READER = """
 import sys
 sys.path[:] = sys.argv[3:]
@@ -30,23 +32,26 @@ def load(path: Path, *variables: str) -> dict[str, Any]:
     with path.open("rb") as file:
         if file.read(10) == MAGIC + b"7.3":
             raise ZooError(f"{path} is in MATLAB's version 7.3 format. Save it again with -v7.")
-    for unpacked in accumulate(_inflated(path)):
+    for unpacked in accumulate(_inflated_sizes(path)):
         untrusted.check_expansion(path, unpacked)
     command = [sys.executable, "-c", _READER, str(path), " ".join(variables), *filter(None, sys.path)]
     done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode:
-        raise ValueError((done.stderr.decode(errors="replace").splitlines() or ["its reader crashed"])[-1])
+        traceback = done.stderr.decode(errors="replace").splitlines()
+        raise ValueError(traceback[-1] if traceback else "its reader crashed")
     content: dict[str, Any] = pickle.loads(done.stdout)  # our reader's own pickle, of arrays and structs
     return content
 
 
-def _inflated(path: Path) -> Iterator[int]:
+def _inflated_sizes(path: Path) -> Iterator[int]:
     """The sizes that the compressed variables unpack to, a block at a time."""
     with path.open("rb") as file:
-        tag = struct.Struct(">II" if file.read(128).endswith(b"MI") else "<II")
+        big_endian = file.read(_HEADER_BYTES).endswith(b"MI")
+        tag = struct.Struct(">II" if big_endian else "<II")
         while len(header := file.read(tag.size)) == tag.size:
             kind, size = tag.unpack(header)
-            end, stream = file.tell() + size, zlib.decompressobj()
+            end = file.tell() + size
+            stream = zlib.decompressobj()
             while kind == _COMPRESSED and not stream.eof and (block := file.read(min(_BLOCK, end - file.tell()))):
                 yield len(stream.decompress(block))
             file.seek(end)

@@ -30,7 +30,8 @@ class _Dtype:
         self.dtype = np.dtype(code)
 
     def restore(self, state: Any) -> None:
-        self.dtype = self.dtype.newbyteorder(">" if state[1] == ">" else "<")
+        _version, byte_order = state[:2]
+        self.dtype = self.dtype.newbyteorder(">" if byte_order == ">" else "<")
 
 
 class _NumpyArray(Tensor):
@@ -110,8 +111,10 @@ class _Unpickler(pickle._Unpickler):
 
     def __init__(self, stream: Bounded, origin: str, allowed: Mapping[str, object]) -> None:
         super().__init__(stream, encoding="latin1")
-        self._origin, self._allowed = origin, allowed
-        self._depths: dict[int, tuple[int, object]] = {}
+        self._origin = origin
+        self._allowed = allowed
+        self._depths: dict[int, int] = {}  # of every tuple, by its id
+        self._tuples: list[object] = []  # kept alive, so that no id is used again
 
     def find_class(self, module: str, name: str) -> Any:
         if (full := f"{module}.{name}") not in self._allowed:
@@ -128,7 +131,8 @@ class _Unpickler(pickle._Unpickler):
         self.stack[-1].restore(state)
 
     def _bytearray(self) -> None:
-        self.stack.append(self.read(struct.unpack("<Q", self.read(8))[0]))
+        (size,) = struct.unpack("<Q", self.read(8))
+        self.stack.append(self.read(size))
 
     def _refuse(self) -> None:
         raise ValueError("it uses pickle's extension registry")
@@ -138,20 +142,21 @@ class _Unpickler(pickle._Unpickler):
     dispatch.update(dict.fromkeys(pickle.EXT1 + pickle.EXT2 + pickle.EXT4, _refuse))
 
 
-def _shallow(make_tuple: Callable[[Any], None]) -> Callable[[_Unpickler], None]:
+def _limit_depth(make_tuple: Callable[[Any], None]) -> Callable[[_Unpickler], None]:
     def load(self: _Unpickler) -> None:
         make_tuple(self)
         made = self.stack[-1]
-        depth = 1 + max((self._depths.get(id(item), (0,))[0] for item in made), default=0)
+        depth = 1 + max((self._depths.get(id(item), 0) for item in made), default=0)
         if depth > _MAX_TUPLE_DEPTH:
             raise ValueError("it nests tuples too deeply")
-        self._depths[id(made)] = depth, made  # kept alive, so that its id stays its own
+        self._depths[id(made)] = depth
+        self._tuples.append(made)
 
     return load
 
 
 for _opcode in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
-    _Unpickler.dispatch[_opcode] = _shallow(_Unpickler.dispatch[_opcode])
+    _Unpickler.dispatch[_opcode] = _limit_depth(_Unpickler.dispatch[_opcode])
 
 
 def load(

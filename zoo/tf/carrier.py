@@ -19,8 +19,10 @@ def write(model: keras.Model, built: BuiltSpec) -> None:
 
 
 def read(model: object) -> BuiltSpec | None:
-    names = [layer.name for layer in model.layers] if isinstance(model, keras.Model) else []
-    if not isinstance(model, keras.Model) or NAME not in names:
+    if not isinstance(model, keras.Model):
+        return None
+    names = [layer.name for layer in model.layers]
+    if NAME not in names:
         return None
     return decode(model.get_layer(NAME).layers[0].name, names, getattr(model, "output_names", ()))
 

@@ -21,7 +21,8 @@ def read_live(model: keras.Layer) -> Checkpoint:
     config = None
     with suppress(NotImplementedError, TypeError, ValueError):  # a subclassed model need not describe itself
         config = json.loads(json.dumps(keras.saving.serialize_keras_object(model)))
-    return with_model(Checkpoint(origin, NAME, dict(_tensors(model, "")), TENSORFLOW, ordered=True), config, model)
+    checkpoint = Checkpoint(origin, NAME, dict(_tensors(model, "")), TENSORFLOW, ordered=True)
+    return with_model(checkpoint, config, model)
 
 
 def _tensors(layer: keras.Layer, scope: str) -> Iterator[tuple[str, Array]]:
@@ -30,7 +31,9 @@ def _tensors(layer: keras.Layer, scope: str) -> Iterator[tuple[str, Array]]:
         children = layer.layers
     inherited = {id(variable) for child in children for variable in child.weights}
     # `weights` lists the trainable ones first, and for the stock layers that is also the order that files keep.
-    own = [np.array(variable.numpy()) for variable in layer.weights if id(variable) not in inherited]
-    yield from zip((scope + role for role in roles(snake_case(type(layer).__name__), own)), own, strict=True)
+    arrays = [np.array(variable.numpy()) for variable in layer.weights if id(variable) not in inherited]
+    kind = snake_case(type(layer).__name__)
+    for role, array in zip(roles(kind, arrays), arrays, strict=True):
+        yield scope + role, array
     for child in children:
         yield from _tensors(child, f"{scope}{child.name}/")

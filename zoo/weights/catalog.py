@@ -38,18 +38,21 @@ class Release:
 
 
 def labelled(spec: ModelSpec, labels: str) -> ModelSpec:
-    rows = [line.split("\t") for line in read_text(FOLDER / "labels" / f"{labels}.txt").splitlines()]
-    return evolve(spec, labels=tuple(row[-1] for row in rows), label_ids=tuple(row[0] for row in rows if len(row) > 1))
+    """A line of a labels file is a name, or an id, a tab and a name."""
+    lines = [line.split("\t") for line in read_text(FOLDER / "labels" / f"{labels}.txt").splitlines()]
+    names = tuple(name for *_, name in lines)
+    ids = tuple(label_id for label_id, *name in lines if name)
+    return evolve(spec, labels=names, label_ids=ids)
 
 
 @cache
 def everything() -> dict[str, dict[str, Release]]:
     """Releases by model and tag. A model's first tag is its default."""
-    found: dict[str, dict[str, Release]] = {}
+    by_model: dict[str, dict[str, Release]] = {}
     for table in sorted(FOLDER.glob("*.yaml")):
         for model, tags in structure(read_yaml(table), dict[str, dict[str, Release]], str(table)).items():
-            found.setdefault(model, {}).update(tags)
-    return found
+            by_model.setdefault(model, {}).update(tags)
+    return by_model
 
 
 def find_address(address: str) -> tuple[str, str] | None:

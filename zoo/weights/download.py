@@ -95,8 +95,8 @@ def _blocks(url: str) -> Iterator[bytes]:
 
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
-            size, name = response.length, url.rpartition("/")[2]
-            with bar(name, size, unit="B", unit_scale=True) as shown:
+            name = url.rpartition("/")[2]
+            with bar(name, response.length, unit="B", unit_scale=True) as shown:
                 while block := response.read(2**18):
                     shown.update(len(block))
                     yield block
@@ -113,7 +113,8 @@ def _from_hub(source: str, revision: str | None, again: bool, cached_only: bool)
     from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
 
     address = _parsed(source)
-    repo, file = address["repo"], address["file"] or "model.safetensors"
+    repo = address["repo"]
+    file = address["file"] or "model.safetensors"
     try:
         revision = address["revision"] or revision
         cached_only = cached_only or constants.HF_HUB_OFFLINE

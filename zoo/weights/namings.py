@@ -30,8 +30,8 @@ def _table(*rules: tuple[str, str | Callable[..., str]]) -> Callable[[str, Graph
 
     def rename(name: str, graph: Graph) -> str:
         for pattern, new in rules:
-            if found := re.fullmatch(pattern, name):
-                groups = [int(group) if group.isdigit() else group for group in found.groups()]
+            if matched := re.fullmatch(pattern, name):
+                groups = [int(group) if group.isdigit() else group for group in matched.groups()]
                 return new if isinstance(new, str) else new(graph, *groups)
         return name
 
@@ -40,16 +40,22 @@ def _table(*rules: tuple[str, str | Callable[..., str]]) -> Callable[[str, Graph
 
 def _in_block(graph: Graph, block: str, place: int | None, part: str) -> str:
     """A ResNet block's conv or batch norm number `place`, from 1; None is the shortcut."""
-    conv, pooled = part.startswith("conv"), f"{block}.downsample.2" in graph.layers
-    return (
-        f"{block}.downsample.{pooled + (not conv)}" if place is None else f"{block}.{'conv' if conv else 'bn'}{place}"
-    )
+    is_conv = part.startswith("conv")
+    if place is not None:
+        return f"{block}.conv{place}" if is_conv else f"{block}.bn{place}"
+    starts_with_pool = f"{block}.downsample.2" in graph.layers
+    conv_index = 1 if starts_with_pool else 0
+    return f"{block}.downsample.{conv_index if is_conv else conv_index + 1}"
 
 
 def _in_stem(graph: Graph, place: int, part: str) -> str:
+    """The stem's conv or batch norm number `place`, from 0."""
     if "conv1" in graph.layers:
         return f"{part}{place + 1}"
-    return "bn1" if (place, part) == (2, "bn") else f"conv1.{3 * place + (part == 'bn')}"
+    if (place, part) == (2, "bn"):
+        return "bn1"
+    conv_index = 3 * place  # a deep stem counts conv, batch norm, activation
+    return f"conv1.{conv_index + 1 if part == 'bn' else conv_index}"
 
 
 def _nth_block(graph: Graph, index: int) -> str:
@@ -61,8 +67,14 @@ _STAGE = r"(?:resnet\.)?encoder\.stages\.(\d+)\.layers\.(\d+)"
 _TRANSFORMERS = _table(
     (r"(?:resnet\.)?embedder\.embedder\.convolution", "conv1"),
     (r"(?:resnet\.)?embedder\.embedder\.normalization", "bn1"),
-    (_STAGE + r"\.layer\.(\d)\.(\w+)", lambda g, s, b, k, part: _in_block(g, f"layer{s + 1}.{b}", k + 1, part)),
-    (_STAGE + r"\.shortcut\.(\w+)", lambda g, s, b, part: _in_block(g, f"layer{s + 1}.{b}", None, part)),
+    (
+        _STAGE + r"\.layer\.(\d)\.(\w+)",
+        lambda graph, stage, block, index, part: _in_block(graph, f"layer{stage + 1}.{block}", index + 1, part),
+    ),
+    (
+        _STAGE + r"\.shortcut\.(\w+)",
+        lambda graph, stage, block, part: _in_block(graph, f"layer{stage + 1}.{block}", None, part),
+    ),
     (r"classifier\.1", "fc"),
 )
 _IN_VIT_BLOCK = {
@@ -73,20 +85,29 @@ _TRANSFORMERS_VIT = _table(
     (r"(?:vit\.)?embeddings\.cls_token", "cls_token"),
     (r"(?:vit\.)?embeddings\.position_embeddings", "pos_embed"),
     (r"(?:vit\.)?embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
-    (r"(?:vit\.)?encoder\.layer\.(\d+)\.(.+)", lambda _, b, part: f"blocks.{b}.{_IN_VIT_BLOCK.get(part, part)}"),
+    (
+        r"(?:vit\.)?encoder\.layer\.(\d+)\.(.+)",
+        lambda _, block, part: f"blocks.{block}.{_IN_VIT_BLOCK.get(part, part)}",
+    ),
     (r"(?:vit\.)?layernorm", "norm"),
     ("classifier", "head"),
 )
 _PADDLECLAS = _table(
     (r"stem\.(\d)\.(conv|bn)", _in_stem),
-    (r"blocks\.(\d+)\.conv(\d)\.(conv|bn)", lambda g, b, k, part: _in_block(g, _nth_block(g, b), k + 1, part)),
-    (r"blocks\.(\d+)\.short\.(conv|bn)", lambda g, b, part: _in_block(g, _nth_block(g, b), None, part)),
+    (
+        r"blocks\.(\d+)\.conv(\d)\.(conv|bn)",
+        lambda graph, block, index, part: _in_block(graph, _nth_block(graph, block), index + 1, part),
+    ),
+    (
+        r"blocks\.(\d+)\.short\.(conv|bn)",
+        lambda graph, block, part: _in_block(graph, _nth_block(graph, block), None, part),
+    ),
 )
 _KERAS = _table(
     (r"conv1_(conv|bn)", lambda _, part: f"{part}1"),
     (
         r"conv(\d)_block(\d+)_(\d)_(conv|bn)",
-        lambda g, s, b, k, part: _in_block(g, f"layer{s - 1}.{b - 1}", k or None, part),
+        lambda graph, stage, block, place, part: _in_block(graph, f"layer{stage - 1}.{block - 1}", place or None, part),
     ),
     ("predictions|probs", "fc"),
 )
@@ -109,8 +130,8 @@ NAMINGS = (
     ),
     Naming("timm's ViT with average pooling", r"fc_norm\.weight", refusal="ours reads the class token"),
     Naming("timm's VGG", r"pre_logits\.fc2\.weight", _TIMM_VGG),
-    Naming("timm's Darknet", r".*conv_down\.bn\.num_batches_tracked", None, {"slope": 0.01}, {}, Preprocessing(),
-           like="darknet53"),
+    Naming("timm's Darknet", r".*conv_down\.bn\.num_batches_tracked", cfg={"slope": 0.01},
+           preprocessing=Preprocessing(), like="darknet53"),
     Naming("PaddleClas's ResNet", r"blocks\.0\.short\.bn\._mean", _PADDLECLAS, {"project_first": True}),
     Naming("PaddleClas's ResNet", r"blocks\.0\.conv0\.bn\._mean", _PADDLECLAS),
     Naming("PaddleClas's VGG", r"conv_block_1\.conv1\.weight", gains={"fc2": 0.5, "fc3": 0.5}),
@@ -141,14 +162,22 @@ def unwrapped(name: str) -> str:
 
 
 def join(tensors: Weights, layers: tuple[str, ...]) -> Weights:
+    """The tensors with those of `layers`, which lie side by side, concatenated under the name of the first."""
+    first = f".{layers[0]}."
     joined = dict(tensors)
-    for name in (name for name in tensors if f".{layers[0]}." in name):
-        names = [name.replace(f".{layers[0]}.", f".{layer}.") for layer in layers]
-        if all(each in tensors and tensors[each].shape == tensors[name].shape != () for each in names):
-            joined[name] = np.concatenate([tensors[name], *map(joined.pop, names[1:])])
+    for name, array in tensors.items():
+        if first not in name or array.ndim == 0:
+            continue
+        siblings = [name.replace(first, f".{layer}.") for layer in layers[1:]]
+        if all(sibling in tensors and tensors[sibling].shape == array.shape for sibling in siblings):
+            joined[name] = np.concatenate([array, *map(joined.pop, siblings)])  # [layers * out, ...]
     return joined
 
 
 def recognise(tensors: Iterable[str]) -> Naming | None:
     names = [unwrapped(name) for name in tensors]
-    return next((naming for naming in NAMINGS if any(map(re.compile(naming.marker).fullmatch, names))), None)
+    for naming in NAMINGS:
+        marker = re.compile(naming.marker)
+        if any(marker.fullmatch(name) for name in names):
+            return naming
+    return None

@@ -25,22 +25,27 @@ def read(path: Path) -> Checkpoint:
             left_out[name] = "not part of the trunk"
         else:
             kernel, bias = layer.weights.ravel() if hasattr(layer, "weights") else (layer.filters, layer.biases)
-            tensors |= {f"{name}/kernel": np.asarray(kernel, np.float32), f"{name}/bias": np.float32(bias).ravel()}
-    meta = vars(_only(net["meta"])) if "meta" in net else net
-    preprocessing = None
-    if "normalization" in meta:
-        mean = tuple(np.reshape(_only(meta["normalization"]).averageImage, (-1, 3)).mean(0, np.float64).tolist())
-        preprocessing = Preprocessing("stretch", 1.0, scale=1.0, mean=mean, std=(1.0,))
+            tensors[f"{name}/kernel"] = np.asarray(kernel, np.float32)  # [H, W, in, out]
+            tensors[f"{name}/bias"] = np.float32(bias).ravel()  # [out]
     return Checkpoint(
         str(path),
         "MatConvNet",
         tensors,
         TENSORFLOW,
-        True,
+        ordered=True,
         left_out=left_out,
         trunk_only=True,
-        preprocessing=preprocessing,
+        preprocessing=_read_preprocessing(net),
     )
+
+
+def _read_preprocessing(net: dict[str, Any]) -> Preprocessing | None:
+    meta = vars(_only(net["meta"])) if "meta" in net else net
+    if "normalization" not in meta:
+        return None
+    pixels = np.reshape(_only(meta["normalization"]).averageImage, (-1, 3))  # [H * W, 3], or one colour
+    mean = tuple(pixels.mean(axis=0, dtype=np.float64).tolist())
+    return Preprocessing("stretch", 1.0, scale=1.0, mean=mean, std=(1.0,))
 
 
 def _only(value: Any) -> Any:

@@ -38,8 +38,10 @@ class _Lazy:
     array: Array
 
     def __reduce__(self) -> Any:
-        make, arguments = np.empty(0).__reduce__()[0], (np.ndarray, (0,), b"b")
-        return make, arguments, (1, self.array.shape, self.array.dtype, False, self.array.tobytes())
+        reconstruct = np.empty(0).__reduce__()[0]
+        # NumPy's state of an array: a version, the shape, the type, whether it is in Fortran order, and the data.
+        state = 1, self.array.shape, self.array.dtype, False, self.array.tobytes()
+        return reconstruct, (np.ndarray, (0,), b"b"), state
 
 
 def tensor_name(layer: Layer, role: str) -> str:

@@ -17,7 +17,7 @@ from zoo.base.arrays import Weights, number_type
 from zoo.base.errors import reason
 from zoo.base.versions import check_version, lowest_version
 from zoo.graph.spec import NEWEST_VERSION, ModelSpec
-from zoo.weights.checkpoint import CANONICAL, Checkpoint
+from zoo.weights.checkpoint import CANONICAL, MOVING_AVERAGE, OPTIMIZER_STATE, Checkpoint
 from zoo.weights.formats.file_format import FileFormat, ModelWriter
 
 KEY = "twinzoo"
@@ -29,7 +29,7 @@ def read(path: Path) -> Checkpoint:
         header = (file.metadata() or {}).get(KEY)
         names = file.keys()
         if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
-            number_type("bfloat16")
+            number_type("bfloat16")  # which teaches NumPy the type
         tensors = {name: file.get_tensor(name) for name in names}
     if header is None:
         return Checkpoint(str(path), "safetensors", tensors)
@@ -47,7 +47,7 @@ def read(path: Path) -> Checkpoint:
     for key in [key for key in in_order if "/" in key]:
         slot, _, name = key.partition("/")
         slots.setdefault(slot, {})[name] = in_order.pop(key)
-    left_out = {slot: "a moving average" if slot == AVERAGE else "optimizer state" for slot in slots}
+    left_out = {slot: MOVING_AVERAGE if slot == AVERAGE else OPTIMIZER_STATE for slot in slots}
     return evolve(checkpoint, left_out=left_out, averaged=slots.get(AVERAGE, {}), training=(record["training"], slots))
 
 
@@ -60,13 +60,16 @@ def write(path: Path, spec: ModelSpec, weights: Weights, training: dict[str, obj
     try:
         save_file(tensors, path, {KEY: json.dumps(record, separators=(",", ":"))})
     except SafetensorError as error:
-        raise OSError(reason(error).rpartition("error: ")[2].partition(" (os")[0]) from error
+        # The library says "... I/O error: No space left on device (os error 28)".
+        cause = reason(error).rpartition("error: ")[2].partition(" (os")[0]
+        raise OSError(cause) from error
 
 
 def _checksum(record: object, tensors: Weights) -> int:
     crc = zlib.crc32(json.dumps(record, sort_keys=True).encode())
     for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), crc))
+        crc = zlib.crc32(name.encode(), crc)
+        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
     return crc
 
 

@@ -46,13 +46,13 @@ class _View(unpickler.Tensor):
     strides: tuple[int, ...]
 
     def array(self) -> Array:
-        storage, size = self.storage, self.storage.dtype.itemsize
+        storage = self.storage
         if storage.data is None or math.prod(self.shape) > storage.count or min((self.offset, *self.strides)) < 0:
             raise ValueError("a tensor does not fit its storage")
+        byte_offset = self.offset * storage.dtype.itemsize
+        byte_strides = [stride * storage.dtype.itemsize for stride in self.strides]
         # NumPy checks that the view stays inside the buffer.
-        return np.ndarray(
-            self.shape, storage.dtype, storage.data, self.offset * size, [step * size for step in self.strides]
-        )
+        return np.ndarray(self.shape, storage.dtype, storage.data, byte_offset, byte_strides)
 
 
 def _view(storage: _Storage, offset: int, shape: Any, strides: Any, *_: object) -> _View:

@@ -11,22 +11,35 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from zoo.base.errors import Misfit, ZooError, abridge
 from zoo.graph import ops
 from zoo.graph.graph import Graph
-from zoo.weights.matching.grouping import Kind, Layer, Order, kind_of
+from zoo.graph.values import Shape
+from zoo.weights.matching.grouping import Kind, Layer, Order, Pairs, kind_of
 from zoo.weights.matching.order import counted
-
-Pairs = dict[str, str]  # from the source's layer to the graph's
-Signature = tuple[Kind, tuple[int, ...]]
 
 _SHORTCUT = re.compile(r"short|downsample|proj|skip|branch1(?!\d)", re.I)
 _KIND_WORDS = re.compile(r"conv(olution|2d)?|batch_?norm(alization)?|norm(alization)?|bn|res", re.I)
+_MOST_SHAPES_LISTED = 8
 
 
-def align(layers: list[Layer], order: Order, graph: Graph, taken: set[str]) -> Pairs:
+class Signature(NamedTuple):
+    """What two layers must share to be partners."""
+
+    kind: Kind
+    shape: Shape
+
+
+class _Residual(NamedTuple):
+    """The layers on the two sides of a residual sum."""
+
+    shortcut: list[str]
+    branch: list[str]
+
+
+def pair_by_structure(layers: list[Layer], order: Order, graph: Graph, taken: set[str]) -> Pairs:
     """A partner for each layer, among the graph's that are not `taken`. Only heads may be left without one.
 
     Raises Misfit, or ZooError where layers could swap. The messages continue a sentence about the source.
@@ -35,11 +48,15 @@ def align(layers: list[Layer], order: Order, graph: Graph, taken: set[str]) -> P
 
 
 class _Alignment:
-    def __init__(self, layers: list[Layer], graph: Graph, taken: set[str]) -> None:
-        flat = any(layer.kind == "conv" and len(layer.shape) == 1 for layer in layers)
+    """`sources` and `targets` hold the layers of the source and of the graph that have no partner yet."""
 
-        def signature(kind: Kind, shape: tuple[int, ...]) -> Signature:
-            return kind, (math.prod(shape),) if flat and kind == "conv" else shape
+    def __init__(self, layers: list[Layer], graph: Graph, taken: set[str]) -> None:
+        kernels_are_flat = any(layer.kind == "conv" and len(layer.shape) == 1 for layer in layers)
+
+        def signature(kind: Kind, shape: Shape) -> Signature:
+            if kernels_are_flat and kind == "conv":
+                return Signature(kind, (math.prod(shape),))
+            return Signature(kind, shape)
 
         self.graph = graph
         self.sources = {layer.name: signature(layer.kind, layer.shape) for layer in layers}
@@ -48,194 +65,235 @@ class _Alignment:
             for name, params in graph.layers.items()
             if name not in taken
         }
-        self.branches = list(_branches(graph))
-        self.shortcuts = {name for short, _ in self.branches for name in short}
-        named = Counter(shape for name, shape in self.sources.items() if _SHORTCUT.search(name))
-        wanted = Counter(shape for name, shape in self.targets.items() if name in self.shortcuts)
-        # For each kind, whether the names single out the shortcuts.
-        self.worded = {
-            kind for kind, _ in wanted if all(named[key] == wanted[key] for key in named | wanted if key[0] == kind)
-        }
+        self.residuals = list(_find_residuals(graph))
+        self.shortcuts = {name for residual in self.residuals for name in residual.shortcut}
+        self.kinds_with_named_shortcuts = self._find_kinds_with_named_shortcuts()
         self.pairs: Pairs = {}
 
     def solve(self, order: Order) -> Pairs:
-        self._settle(self._ends())
+        self._accept(self._pair_stem_and_heads())
         self._check_counts()
-        self._settle(self._by_sequence(order))
-        self._settle(self._by_shape({"conv", "dense", "bare"}))
-        self._settle(self._norms_by_their_convs())
-        self._settle(self._by_shape({"batch_norm"}))
+        self._accept(self._pair_by_sequence(order))
+        self._accept(self._pair_by_shape({"conv", "dense", "bare"}))
+        self._accept(self._pair_norms_by_their_convs())
+        self._accept(self._pair_by_shape({"batch_norm"}))
         self._check_scopes()
         return self.pairs
 
-    def _check_scopes(self) -> None:
-        """A pre-activation network has the shapes of a plain one, in the same order. Only its scopes give it away."""
-        source = {target: name for name, target in self.pairs.items()}
-        kernels = [name for name, target in self.pairs.items() if kind_of(self.graph[target].op) != "batch_norm"]
-        for own in kernels:
-            if norm := source.get(self.graph.norm_after(self.pairs[own]) or ""):
-                nearest = max([own, *kernels], key=partial(_shared_scopes, norm))
-                if nearest != own:
-                    raise Misfit(
-                        f"its batch norm {norm} is scoped with {nearest}, but in the model it would follow {own}. "
-                        "It may be a pre-activation network."
-                    )
-
-    def _settle(self, pairs: Pairs) -> None:
+    def _accept(self, pairs: Pairs) -> None:
         self.pairs |= pairs
         for source, target in pairs.items():
             del self.sources[source], self.targets[target]
 
-    def _unmatched(self) -> tuple[list[str], list[str]]:
+    def _find_kinds_with_named_shortcuts(self) -> set[Kind]:
+        """The kinds of layer for which the source's names single out exactly the graph's shortcuts."""
+        named = Counter(signature for name, signature in self.sources.items() if _SHORTCUT.search(name))
+        wanted = Counter(signature for name, signature in self.targets.items() if name in self.shortcuts)
+        disagreeing = {signature.kind for signature in named | wanted if named[signature] != wanted[signature]}
+        return {signature.kind for signature in wanted} - disagreeing
+
+    def _surplus_and_lacking(self) -> tuple[list[str], list[str]]:
         """The layers of each side whose shape is more common there than on the other."""
         have, want = Counter(self.sources.values()), Counter(self.targets.values())
-        return (
-            [name for name, shape in self.sources.items() if have[shape] > want[shape]],
-            [name for name, shape in self.targets.items() if want[shape] > have[shape]],
-        )
+        surplus = [name for name, signature in self.sources.items() if have[signature] > want[signature]]
+        lacking = [name for name, signature in self.targets.items() if want[signature] > have[signature]]
+        return surplus, lacking
 
-    def _ends(self) -> Pairs:
+    def _pair_stem_and_heads(self) -> Pairs:
         """A head may have another width, be a conv or be absent, and a stem may have other input channels."""
-        surplus, lacking = self._unmatched()
+        surplus, lacking = self._surplus_and_lacking()
         pairs: Pairs = {}
-        for name in lacking:
-            head = name in self.graph.heads
-            if head or name in self.graph.stem:
-
-                def rest(shape: tuple[int, ...], head: bool = head) -> Hashable:
-                    return len(shape) > 1 and (math.prod(shape[1:]) if head else (shape[0], shape[2:]))
-
-                wanted = rest(self.graph.layers[name]["weight"].shape)
-                fitting = [each for each in surplus if each not in pairs and rest(self.sources[each][1]) == wanted]
-                if len(fitting) == 1:
-                    pairs[fitting[0]] = name
-                elif head:
-                    del self.targets[name]
+        for target in lacking:
+            is_head = target in self.graph.heads
+            if not is_head and target not in self.graph.stem:
+                continue
+            fixed_part = _inputs_of_kernel if is_head else _kernel_without_channels
+            wanted = fixed_part(self.graph.layers[target]["weight"].shape)
+            free = [source for source in surplus if source not in pairs]
+            candidates = [source for source in free if fixed_part(self.sources[source].shape) == wanted]
+            if len(candidates) == 1:
+                pairs[candidates[0]] = target
+            elif is_head:
+                del self.targets[target]
         return pairs
 
     def _check_counts(self) -> None:
-        surplus, lacking = self._unmatched()
-        if not surplus and not lacking:
-            return
-        have, want = Counter(self.sources.values()), Counter(self.targets.values())
-        lines = []
-        for shape in list(dict.fromkeys([*map(self.targets.get, lacking), *map(self.sources.get, surplus)])):
-            assert shape is not None
-            side = self.targets if want[shape] > have[shape] else self.sources
-            names = abridge((name for name in side if side[name] == shape), 2)
-            kind = shape[0].replace("_", " ")
-            lines.append(f"\n  {kind} {shape[1]}: it has {have[shape]}, the model has {want[shape]} ({names})")
-        more = f"\n  and {len(lines) - 8} more shapes" if len(lines) > 8 else ""
-        raise Misfit(f"its layers have other shapes.{''.join(lines[:8])}{more}")
+        surplus, lacking = self._surplus_and_lacking()
+        signatures = [self.targets[name] for name in lacking] + [self.sources[name] for name in surplus]
+        lines = [self._describe_counts(signature) for signature in dict.fromkeys(signatures)]
+        if len(lines) > _MOST_SHAPES_LISTED:
+            lines[_MOST_SHAPES_LISTED:] = [f"and {len(lines) - _MOST_SHAPES_LISTED} more shapes"]
+        if lines:
+            raise Misfit("\n  ".join(["its layers have other shapes.", *lines]))
 
-    def _by_sequence(self, known: Order) -> Pairs:
+    def _describe_counts(self, signature: Signature) -> str:
+        sources = [name for name in self.sources if self.sources[name] == signature]
+        targets = [name for name in self.targets if self.targets[name] == signature]
+        examples = abridge(targets if len(targets) > len(sources) else sources, 2)
+        kind = signature.kind.replace("_", " ")
+        return f"{kind} {signature.shape}: it has {len(sources)}, the model has {len(targets)} ({examples})"
+
+    def _pair_by_sequence(self, order: Order) -> Pairs:
         """The pairs, if the layers in their order are the graph's under exactly one placing of the shortcuts."""
+        candidates = self._pairings_that_fit(self._source_sequences(order))
+        if len(candidates) != 1:
+            return {}
+        [pairs] = candidates
+        source_of = {target: source for source, target in pairs.items()}
+        kernels = [name for name in self.targets if name in source_of and self.targets[name].kind != "batch_norm"]
+        lookalikes = _group_by(kernels, lambda name: (self.targets[name], name in self.shortcuts)).values()
+        if not all(map(self._in_series, lookalikes)):
+            return {}
+        for targets in lookalikes:
+            sources = [source_of[target] for target in targets]
+            counters_disagree = counted(sources) not in (None, sources)
+            if counters_disagree and order != "map":
+                raise self._ambiguity(sources, targets)
+        return pairs
+
+    def _source_sequences(self, order: Order) -> dict[Kind, list[str]]:
+        """The source's layers in their order, for every kind whose order is known."""
         sequences = {}
         for kind in get_args(Kind):
-            names = [name for name, shape in self.sources.items() if shape[0] == kind]
-            if sequence := names if known else counted(names):
+            names = [name for name, signature in self.sources.items() if signature.kind == kind]
+            sequence = names if order else counted(names)
+            if sequence:
                 sequences[kind] = sequence
         if "conv" not in sequences:
             sequences.pop("batch_norm", None)
-        fitting = []
-        for order in _arrangements(self.graph, self.branches):
+        return sequences
+
+    def _pairings_that_fit(self, sequences: dict[Kind, list[str]]) -> list[Pairs]:
+        pairings = []
+        for arrangement in _arrangements(self.graph, self.residuals):
             pairs: Pairs = {}
             for kind, sequence in sequences.items():
-                targets = [name for name in order if name in self.targets and self.targets[name][0] == kind]
-                pairs |= dict(zip(sequence, targets, strict=True))
-            if pairs not in fitting and all(self._source_class(a) == self._target_class(b) for a, b in pairs.items()):
-                fitting.append(pairs)
-        if len(fitting) != 1:
-            return {}
-        kernels = [
-            name for name in self.targets if name in fitting[0].values() and self.targets[name][0] != "batch_norm"
-        ]
-        classes = _classes(kernels, lambda name: (self.targets[name], name in self.shortcuts))
-        if not all(map(self._in_series, classes.values())):
-            return {}
-        source = {target: name for name, target in fitting[0].items()}
-        for targets in classes.values():
-            names = [source[target] for target in targets]
-            if known != "map" and counted(names) not in (None, names):  # the order and the counters disagree
-                raise self._ambiguous(names, targets)
-        return fitting[0]
+                targets = [name for name in arrangement if name in self.targets and self.targets[name].kind == kind]
+                pairs.update(zip(sequence, targets, strict=True))
+            fits = all(self._source_class(source) == self._target_class(target) for source, target in pairs.items())
+            if fits and pairs not in pairings:
+                pairings.append(pairs)
+        return pairings
 
-    def _ambiguous(self, names: list[str], targets: list[str]) -> ZooError:
-        return ZooError(
-            f"{abridge(names)} have one shape, {self.sources[names[0]][1]}, and nothing says which is which of "
-            f"{abridge(targets)}. Pair them with layer_name_map, or list the layers as order, in --map."
-        )
+    def _pair_by_shape(self, kinds: set[Kind]) -> Pairs:
+        targets = [name for name, signature in self.targets.items() if signature.kind in kinds]
+        sources = [name for name, signature in self.sources.items() if signature.kind in kinds]
+        targets_by_class = _group_by(targets, self._target_class)
+        pairs: Pairs = {}
+        for layer_class, lookalikes in _group_by(sources, self._source_class).items():
+            partners = targets_by_class[layer_class]
+            sequence = counted(lookalikes)
+            if sequence is None or not self._in_series(partners):
+                raise self._ambiguity(lookalikes, partners)
+            pairs.update(zip(sequence, partners, strict=True))
+        return pairs
+
+    def _pair_norms_by_their_convs(self) -> Pairs:
+        """The pairs, if every batch norm is named after the layer that it follows: `conv3` and `bn3`, or `conv3/bn`."""
+        normalized = [source for source, target in self.pairs.items() if self.graph.norm_after(target)]
+        convs_by_name = _group_by(normalized, _name_without_kind)
+        pairs: Pairs = {}
+        for source, signature in self.sources.items():
+            convs = convs_by_name.get(_name_without_kind(source), [])
+            if len(convs) != 1:
+                return {}
+            norm = self.graph.norm_after(self.pairs[convs[0]])
+            if norm is None or self.targets.get(norm) != signature or norm in pairs.values():
+                return {}
+            pairs[source] = norm
+        return pairs
+
+    def _check_scopes(self) -> None:
+        """A pre-activation network has the shapes of a plain one, in the same order. Only its scopes give it away."""
+        source_of = {target: source for source, target in self.pairs.items()}
+        kernels = [source for source, target in self.pairs.items() if kind_of(self.graph[target].op) != "batch_norm"]
+        for kernel in kernels:
+            norm = source_of.get(self.graph.norm_after(self.pairs[kernel]) or "")
+            if not norm:
+                continue
+            nearest = max([kernel, *kernels], key=partial(_count_shared_scopes, norm))  # the first wins a tie
+            if nearest != kernel:
+                raise Misfit(
+                    f"its batch norm {norm} is scoped with {nearest}, but in the model it would follow {kernel}. "
+                    "It may be a pre-activation network."
+                )
 
     def _source_class(self, name: str) -> Hashable:
-        return self.sources[name], self.sources[name][0] in self.worded and bool(_SHORTCUT.search(name))
+        """Layers of one class could stand in for one another."""
+        signature = self.sources[name]
+        is_shortcut = signature.kind in self.kinds_with_named_shortcuts and bool(_SHORTCUT.search(name))
+        return signature, is_shortcut
 
     def _target_class(self, name: str) -> Hashable:
-        return self.targets[name], self.targets[name][0] in self.worded and name in self.shortcuts
+        signature = self.targets[name]
+        is_shortcut = signature.kind in self.kinds_with_named_shortcuts and name in self.shortcuts
+        return signature, is_shortcut
 
     def _in_series(self, names: list[str]) -> bool:
         return all(first in self.graph.ancestors([second]) for first, second in itertools.pairwise(names))
 
-    def _by_shape(self, kinds: set[str]) -> Pairs:
-        targets = _classes([name for name in self.targets if self.targets[name][0] in kinds], self._target_class)
-        sources = _classes([name for name in self.sources if self.sources[name][0] in kinds], self._source_class)
-        pairs: Pairs = {}
-        for key, names in sources.items():
-            sequence = counted(names)
-            if sequence is None or not self._in_series(targets[key]):
-                raise self._ambiguous(names, targets[key])
-            pairs |= dict(zip(sequence, targets[key], strict=True))
-        return pairs
-
-    def _norms_by_their_convs(self) -> Pairs:
-        """The pairs, if every batch norm is named after the layer that it follows: `conv3` and `bn3`, or `conv3/bn`."""
-
-        def stem(name: str) -> tuple[str, ...]:
-            return tuple(re.findall(r"[a-z]+|\d+", _KIND_WORDS.sub(" ", name).lower()))
-
-        kernels = _classes([name for name, target in self.pairs.items() if self.graph.norm_after(target)], stem)
-        pairs: Pairs = {}
-        for name, shape in self.sources.items():
-            partners = kernels.get(stem(name), [])
-            norm = self.graph.norm_after(self.pairs[partners[0]]) if len(partners) == 1 else None
-            if norm is None or self.targets.get(norm) != shape or norm in pairs.values():
-                return {}
-            pairs[name] = norm
-        return pairs
+    def _ambiguity(self, sources: list[str], targets: list[str]) -> ZooError:
+        return ZooError(
+            f"{abridge(sources)} have one shape, {self.sources[sources[0]].shape}, and nothing says which is which of "
+            f"{abridge(targets)}. Pair them with layer_name_map, or list the layers as order, in --map."
+        )
 
 
-def _shared_scopes(first: str, second: str) -> int:
-    parts = zip(re.split(r"[/.]", first)[:-1], re.split(r"[/.]", second), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], parts)))
+def _inputs_of_kernel(shape: Shape) -> Hashable:
+    """What a head keeps under another class count; none for a vector."""
+    return math.prod(shape[1:]) if len(shape) > 1 else None
 
 
-def _classes(names: list[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
-    classes: dict[Hashable, list[str]] = {}
+def _kernel_without_channels(shape: Shape) -> Hashable:
+    """What a stem keeps under other input channels; none for a vector."""
+    return (shape[0], *shape[2:]) if len(shape) > 1 else None
+
+
+def _name_without_kind(name: str) -> tuple[str, ...]:
+    """The words and numbers that `block2/conv3` and `block2_bn3` share."""
+    return tuple(re.findall(r"[a-z]+|\d+", _KIND_WORDS.sub(" ", name).lower()))
+
+
+def _count_shared_scopes(norm: str, kernel: str) -> int:
+    norm_scopes = re.split(r"[/.]", norm)[:-1]
+    count = 0
+    for scope, part in zip(norm_scopes, re.split(r"[/.]", kernel), strict=False):
+        if scope != part:
+            break
+        count += 1
+    return count
+
+
+def _group_by(names: list[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
+    groups: dict[Hashable, list[str]] = {}
     for name in names:
-        classes.setdefault(key(name), []).append(name)
-    return classes
+        groups.setdefault(key(name), []).append(name)
+    return groups
 
 
-def _branches(graph: Graph) -> Iterator[tuple[list[str], list[str]]]:
-    """For each residual sum with layers on both sides: those of the shortcut, and those of the longer branch."""
+def _find_residuals(graph: Graph) -> Iterator[_Residual]:
+    """The sums with layers on both sides. The side with fewer is the shortcut."""
     for node in graph.nodes:
         if isinstance(node.op, ops.Add) and len(node.inputs) == 2:
             left, right = (graph.ancestors([name]) for name in node.inputs)
-            short, main = sorted(
-                ([name for name in graph.layers if name in side] for side in (left - right, right - left)), key=len
-            )
-            if 0 < len(short) < len(main):
-                yield short, main
+            sides = [[name for name in graph.layers if name in side] for side in (left - right, right - left)]
+            shortcut, branch = sorted(sides, key=len)
+            if 0 < len(shortcut) < len(branch):
+                yield _Residual(shortcut, branch)
 
 
-def _arrangements(graph: Graph, branches: list[tuple[list[str], list[str]]]) -> Iterator[list[str]]:
+def _arrangements(graph: Graph, residuals: list[_Residual]) -> Iterator[list[str]]:
     """The layers with every shortcut after its branch, before it, or before its last conv, as Keras lists them."""
-    for place in ("after", "before", "within"):
+    for place in ("after", "before", "before its last conv"):
         order = list(graph.layers)
-        for short, main in branches:
-            order = [name for name in order if name not in short]
-            kernels = [name for name in main if kind_of(graph[name].op) != "batch_norm"] or main
-            index = order.index({"after": main[-1], "before": main[0], "within": kernels[-1]}[place]) + (
-                place == "after"
-            )
-            order[index:index] = short
+        for shortcut, branch in residuals:
+            order = [name for name in order if name not in shortcut]
+            if place == "after":
+                index = order.index(branch[-1]) + 1
+            elif place == "before":
+                index = order.index(branch[0])
+            else:
+                kernels = [name for name in branch if kind_of(graph[name].op) != "batch_norm"] or branch
+                index = order.index(kernels[-1])
+            order[index:index] = shortcut
         yield order
