@@ -14,15 +14,15 @@ from zoo.graph.initializers import lively_weights
 
 
 def opencv(cfg, weights, batch):
-    """The raw maps before each [yolo] layer, and their decoded rows; or else the last output."""
+    """The raw maps before every [yolo] layer, and their decoded rows; or else the last output."""
     net = cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     net.enableWinograd(False)
     net.setInput(np.ascontiguousarray(batch))
     ends = [name for name in net.getLayerNames() if name.startswith("yolo_")]
     if not ends:
         return [net.forward().reshape(len(batch), -1)], None
-    found = net.forward([f"conv_{int(name[5:]) - 1}" for name in ends] + ends)
-    return list(found[: len(ends)]), np.concatenate(found[len(ends) :], -2)
+    results = net.forward([f"conv_{int(name[5:]) - 1}" for name in ends] + ends)
+    return list(results[: len(ends)]), np.concatenate(results[len(ends) :], -2)
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +57,12 @@ def test_yolo_fastest_finds_the_dog_and_scores_on_coco(data, backend, fastest, c
         "--score-threshold",
         0.5,
     )
-    found = [each for each in json.loads(out)[0]["predictions"] if each["label"] != "cat"]  # OpenCV sees one too
-    assert (code, [(each["index"], each["label"]) for each in found]) == (0, [(2, "car"), (16, "dog"), (1, "bicycle")])
-    np.testing.assert_allclose([each["score"] for each in found], [0.90, 0.65, 0.53], atol=0.015)
+    hits = [hit for hit in json.loads(out)[0]["predictions"] if hit["label"] != "cat"]  # OpenCV sees one too
+    assert (code, [(hit["index"], hit["label"]) for hit in hits]) == (0, [(2, "car"), (16, "dog"), (1, "bicycle")])
+    np.testing.assert_allclose([hit["score"] for hit in hits], [0.90, 0.65, 0.53], atol=0.015)
     boxes = [(454, 76, 685, 180), (123, 221, 365, 515), (243, 187, 589, 422)]
-    np.testing.assert_allclose([each["box"] for each in found], boxes, atol=2)
-    drawn, plain = (np.asarray(Image.open(each / "dog.jpg"), int) for each in (tmp_path, data / "photos"))
+    np.testing.assert_allclose([hit["box"] for hit in hits], boxes, atol=2)
+    drawn, plain = (np.asarray(Image.open(folder / "dog.jpg"), int) for folder in (tmp_path, data / "photos"))
     change = np.abs(drawn - plain).max(2)
     assert change[250:500, 122:127].max(1).mean() > 50 > 10 > change[250:500, 130:200].mean()
     (report,) = json.loads(cli("eval", fastest, "--data", data / "coco", "--backend", backend, "--json")[1])
@@ -77,7 +77,7 @@ def test_boxes_are_in_the_upright_original_under_a_letterbox(data, fastest, tmp_
     Image.open(data / "photos/dog.jpg").rotate(90, expand=True).save(tmp_path / "side.png", exif=exif)
     predictor = zoo.Predictor(tmp_path / "m.safetensors", backend="paddle", input_size=(448, 352))
     (result,) = predictor.predict(tmp_path / "side.png")
-    dog = next(each for each in result.predictions if each.label == "dog")
+    dog = next(hit for hit in result.predictions if hit.label == "dog")
     np.testing.assert_allclose(dog.box, (130, 222, 315, 540), atol=60)
     assert predictor.preprocess(tmp_path / "side.png")[0, :, :90].std() < 1e-6
 
@@ -158,7 +158,8 @@ def test_a_catalog_tag_gives_its_labels_and_letterbox_and_the_users_anchors_win(
     zoo.convert(tmp_path / "m.weights", saved := tmp_path / "m.safetensors", "yolov3_tiny.coco")
     spec = zoo.describe(saved)
     categories = json.loads((data / "coco/annotations/instances_val2017.json").read_text())["categories"]
-    assert (spec.preprocessing.resize, list(spec.labels)) == ("letterbox", [each["name"] for each in categories])
+    assert spec.preprocessing.resize == "letterbox"
+    assert list(spec.labels) == [category["name"] for category in categories]
     anchors = (((1, 2),) * 3,) * 2
     zoo.convert(saved, saved, "yolov3_tiny", anchors=anchors)
     assert zoo.describe(saved).task.anchors == anchors

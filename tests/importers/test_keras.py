@@ -37,15 +37,12 @@ def enliven(model):
 
 def check(original, converted, size, first=False, gain=1):
     batch = noise.images(max(size))[:, :, : size[0], : size[1]] * gain
-    expected = [
-        each.numpy()
-        for each in keras.tree.flatten(original(batch if first else batch.transpose(0, 2, 3, 1), training=False))
-    ]
-    assert all(np.abs(each[0] - each[1]).max() > 1e-3 * np.abs(each).max() for each in expected)
-    assert_parity(
-        outputs(converted, batch),
-        [each.transpose(0, 3, 1, 2) if each.ndim == 4 and not first else each for each in expected],
-    )
+    keras_batch = batch if first else batch.transpose(0, 2, 3, 1)
+    expected = [output.numpy() for output in keras.tree.flatten(original(keras_batch, training=False))]
+    assert all(np.abs(output[0] - output[1]).max() > 1e-3 * np.abs(output).max() for output in expected)
+    if not first:
+        expected = [output.transpose(0, 3, 1, 2) if output.ndim == 4 else output for output in expected]
+    assert_parity(outputs(converted, batch), expected)
 
 
 def everything():

@@ -56,29 +56,30 @@ class _Section:
         except KeyError:
             raise ZooError(f"it lacks {key}. Add it.") from None
         except ValueError:
-            raise ZooError(f"{key} is {self.options[key]!r:.40}. Write {'whole ' * (kind is int)}numbers.") from None
+            wanted = "whole numbers" if kind is int else "numbers"
+            raise ZooError(f"{key} is {self.options[key]!r:.40}. Write {wanted}.") from None
 
-    def one(self, key: str, kind: Callable[[str], T], default: T | None = None) -> T:
+    def number(self, key: str, kind: Callable[[str], T], default: T | None = None) -> T:
         value, *more = self.numbers(key, kind, None if default is None else [default])
         if more:
             raise ZooError(f"{key} is {self.options[key]!r:.40}. Write one number, with a point for a fraction.")
         return value
 
-    def whole(self, key: str, default: int | None = None) -> int:
-        return self.one(key, int, default)
+    def integer(self, key: str, default: int | None = None) -> int:
+        return self.number(key, int, default)
 
     def stride(self, default: int) -> ops.Pair:
-        stride = self.whole("stride", default)
-        return self.whole("stride_y", stride), self.whole("stride_x", stride)
+        stride = self.integer("stride", default)
+        return self.integer("stride_y", stride), self.integer("stride_x", stride)
 
 
 class _Network:
     """A method for each kind of section, which returns that layer's output."""
 
     def __init__(self, net: _Section) -> None:
-        self.size = net.whole("height"), net.whole("width")
-        self.g = Builder(self.size, net.whole("channels", 3), epsilon=EPSILON)
-        self.preprocessing = evolve(PREPROCESSING, resize="letterbox" if net.whole("letter_box", 0) else "stretch")
+        self.size = net.integer("height"), net.integer("width")
+        self.g = Builder(self.size, net.integer("channels", 3), epsilon=EPSILON)
+        self.preprocessing = evolve(PREPROCESSING, resize="letterbox" if net.integer("letter_box", 0) else "stretch")
         self.values: list[Value | None] = []  # None for a [yolo] layer, whose decoded output we do not compute
         self.heads: list[tuple[Value, tuple[tuple[float, float], ...], float]] = []
 
@@ -101,33 +102,33 @@ class _Network:
             raise ZooError(f"it reads layer {index}, which is not an earlier one, or is a [yolo] layer. Correct it.")
         return value
 
-    def activated(self, x: Value, name: str) -> Value:
+    def activate(self, x: Value, name: str) -> Value:
         if name != "linear" and name not in _ACTIVATIONS:
             raise ZooError(f"we do not read the activation {name!r:.40}. We read linear, {', '.join(_ACTIVATIONS)}.")
         return x if name == "linear" else self.g.activation(x, *_ACTIVATIONS[name])
 
     def convolutional(self, section: _Section) -> Value:
-        size, dilation, normalized = (
-            section.whole("size", 1),
-            section.whole("dilation", 1),
-            section.whole("batch_normalize", 0),
-        )
-        padding = (size // 2 if section.whole("pad", 0) else section.whole("padding", 0)) * dilation
+        size = section.integer("size", 1)
+        dilation = section.integer("dilation", 1)
+        normalized = section.integer("batch_normalize", 0)
+        activation = section.options.get("activation", "logistic")
+        padding = size // 2 if section.integer("pad", 0) else section.integer("padding", 0)
+        padding *= dilation
         op = ops.Conv(
-            filters=section.whole("filters", 1),
+            filters=section.integer("filters", 1),
             kernel=(size, size),
             stride=section.stride(1),
             padding=(padding, padding, padding, padding),
             dilation=(dilation, dilation),
-            groups=section.whole("groups", 1),
+            groups=section.integer("groups", 1),
             bias=not normalized,
-            init=HE_NORMAL if normalized or section.options.get("activation") != "linear" else Init("normal", 0.01),
+            init=HE_NORMAL if normalized or activation != "linear" else Init("normal", 0.01),
         )
         x = self.at() if self.at().kind == "map" else self.g.apply(ops.Expand(), self.at())
         x = self.g.apply(op, x, name="conv")
-        return self.activated(
-            self.g.batch_norm("bn", x) if normalized else x, section.options.get("activation", "logistic")
-        )
+        if normalized:
+            x = self.g.batch_norm("bn", x)
+        return self.activate(x, activation)
 
     def shortcut(self, section: _Section) -> Value:
         values = [self.at(), *map(self.at, section.numbers("from", int))]
@@ -135,53 +136,58 @@ class _Network:
             raise ZooError(
                 f"it adds the shapes {abridge(value.shape for value in values)}, and we add only equal ones."
             )
-        return self.activated(self.g.add(*values), section.options.get("activation", "linear"))
+        return self.activate(self.g.add(*values), section.options.get("activation", "linear"))
 
     def route(self, section: _Section) -> Value:
         values = list(map(self.at, section.numbers("layers", int)))
         return self.g.concat(*values) if len(values) > 1 else values[0]
 
     def upsample(self, section: _Section) -> Value:
-        return self.g.upsample(self.at(), section.whole("stride", 2))
+        return self.g.upsample(self.at(), section.integer("stride", 2))
 
     def maxpool(self, section: _Section) -> Value:
-        size, stride = section.whole("size", section.whole("stride", 1)), section.stride(1)
-        total = section.whole("padding", size - 1)
+        size = section.integer("size", section.integer("stride", 1))
+        stride = section.stride(1)
+        total = section.integer("padding", size - 1)
         if total >= 2 * size - 1:
             raise ZooError(f"a padding of {total} leaves windows with nothing in them. Lower it.")
-        sides = total // 2, total - total // 2, total // 2, total - total // 2
+        before = total // 2
+        after = total - before
         same = size == 2 and total == 1  # at any stride; and the frameworks have a kernel for that
-        return self.g.apply(
-            ops.MaxPool(kernel=(size, size), stride=stride, padding="same" if same else sides), self.at()
-        )
+        op = ops.MaxPool(kernel=(size, size), stride=stride, padding="same" if same else (before, after, before, after))
+        return self.g.apply(op, self.at())
 
     def avgpool(self, section: _Section) -> Value:
         return self.g.global_pool(self.at())
 
     def dropout(self, section: _Section) -> Value:
-        return self.g.dropout(self.at(), section.one("probability", float, 0.5))
+        return self.g.dropout(self.at(), section.number("probability", float, 0.5))
 
     def softmax(self, section: _Section) -> Value:
-        return self.g.activation(self.vector(self.at()), "softmax")
+        return self.g.activation(self.to_vector(self.at()), "softmax")
 
     def cost(self, section: _Section) -> Value:
         """Only Darknet's own training uses it."""
         return self.at()
 
     def yolo(self, section: _Section) -> None:
-        numbers, classes = section.numbers("anchors", float), section.whole("classes", 20)
+        numbers = section.numbers("anchors", float)
+        classes = section.integer("classes", 20)
         anchors = list(zip(numbers[::2], numbers[1::2], strict=False))
         mask = section.numbers("mask", int, list(range(len(anchors))))
         if len(numbers) % 2 or not all(0 <= index < len(anchors) for index in mask):
             raise ZooError(f"its mask must count among its {len(anchors)} pairs of anchors, from 0. Correct it.")
-        if self.at().channels != (needed := len(mask) * (5 + classes)):
+        needed = len(mask) * (5 + classes)  # a box, its objectness and the classes, for every anchor
+        if self.at().channels != needed:
             raise ZooError(f"{classes} classes need filters={needed} in the layer before it, not {self.at().channels}.")
         if (before := self.g.node(self.at())) is None or not isinstance(before.op, ops.Conv):
             raise ZooError("it must follow a [convolutional] layer that is linear and has no batch norm.")
-        self.heads.append((self.at(), tuple(anchors[index] for index in mask), section.one("scale_x_y", float, 1.0)))
+        self.heads.append((self.at(), tuple(anchors[index] for index in mask), section.number("scale_x_y", float, 1.0)))
 
-    def vector(self, x: Value) -> Value:
-        return x if x.kind == "vector" else self.g.global_pool(x) if x.shape[1:] == (1, 1) else self.g.flatten(x)
+    def to_vector(self, x: Value) -> Value:
+        if x.kind == "vector":
+            return x
+        return self.g.global_pool(x) if x.shape[1:] == (1, 1) else self.g.flatten(x)
 
     def finish(self, name: str) -> ModelSpec:
         task: TaskRecord
@@ -189,16 +195,18 @@ class _Network:
             outputs, anchors, reach = zip(*self.heads, strict=True)
             task = Detection(anchors, reach if set(reach) != {1} else ())
         elif self.at().is_one_place:
-            outputs, task = (self.vector(self.at()),), Classification()
+            outputs = (self.to_vector(self.at()),)
+            task = Classification()
         else:
-            outputs, task = (self.at(),), FeatureMaps()
+            outputs = (self.at(),)
+            task = FeatureMaps()
         return with_size(ModelSpec(self.g.finish(*outputs), task, self.preprocessing, name=name), self.size)
 
 
 def read(path: Path) -> ModelSpec:
     """Raises ZooError, with the line, for a section, option or activation that we lack."""
     sections = _sections(path)
-    if not sections or sections[0].kind != "net" or len(sections) < 2:
+    if len(sections) < 2 or sections[0].kind != "net":
         raise ZooError(f"{path} must start with [net], and then have layers. Check the path.")
     section = sections[0]
     try:

@@ -44,10 +44,12 @@ class Config:
         if strangers := given.keys() - {*_ARGUMENTS, *_ONLY_IN_TRAINING, "global_pool"}:
             raise ZooError(f"its {self.architecture} has model_args that we lack: {abridge(sorted(strangers))}.")
         pool = given.get("global_pool", self.global_pool)
-        if pool not in (None, "token" if self.architecture.startswith("vit") else "avg"):
+        our_pool = "token" if self.architecture.startswith("vit") else "avg"
+        if pool not in (None, our_pool):
             raise ZooError(f"its {self.architecture} has the global_pool {pool!r:.60}, which ours has not.")
-        own = {"num_classes": self.num_classes, "in_channels": self.input_size[0], "input_size": self.input_size[1:]}
-        return own | {ours: given[theirs] for theirs, ours in _ARGUMENTS.items() if theirs in given}
+        channels, *size = self.input_size
+        options = {"num_classes": self.num_classes, "in_channels": channels, "input_size": tuple(size)}
+        return options | {ours: given[theirs] for theirs, ours in _ARGUMENTS.items() if theirs in given}
 
     def preprocessing(self) -> Preprocessing:
         fraction = min(self.crop_pct, 1.0)
@@ -57,15 +59,16 @@ class Config:
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
         """As in timm, a head of 1,000 classes without names is ImageNet's."""
-        spec, names = evolve(spec, preprocessing=self.preprocessing().for_channels(spec.in_channels)), self.label_names
+        spec = evolve(spec, preprocessing=self.preprocessing().for_channels(spec.in_channels))
+        names = self.label_names
         if not names or not spec.num_classes:
             return catalog.labelled(spec, "imagenet") if spec.num_classes == 1000 else spec
         if isinstance(names, dict):  # which may have gaps
             names = tuple(names.get(str(index), str(index)) for index in range(spec.num_classes))
-        described = self.label_descriptions or {}
-        return evolve(
-            spec, labels=tuple(described.get(each, each) for each in names), label_ids=names * bool(described)
-        )
+        if not self.label_descriptions:
+            return evolve(spec, labels=names, label_ids=())
+        labels = tuple(self.label_descriptions.get(name, name) for name in names)
+        return evolve(spec, labels=labels, label_ids=names)
 
 
 def read(path: Path, origin: str) -> Config | None:
@@ -76,8 +79,9 @@ def read(path: Path, origin: str) -> Config | None:
         return None
     # Older files are flat, and call the names `labels`.
     inner = structure(data.get("pretrained_cfg") or {}, dict[str, Any], f"the {NAME} of {origin}: pretrained_cfg")
-    flat = {"label_names": data.get("labels")} | inner | {key: each for key, each in data.items() if each is not None}
+    outer = {key: value for key, value in data.items() if value is not None}
+    flat = {"label_names": data.get("labels")} | inner | outer
     if isinstance(flat["label_names"], list):
-        flat["label_names"] = [str(each) if isinstance(each, int) else each for each in flat["label_names"]]
+        flat["label_names"] = [str(label) if isinstance(label, int) else label for label in flat["label_names"]]
     known = {key: value for key, value in flat.items() if key in fields_dict(Config) and value is not None}
     return structure(known, Config, f"the {NAME} of {origin}")

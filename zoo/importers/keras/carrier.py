@@ -25,7 +25,8 @@ NAME = CARRIER
 def encode(built: BuiltSpec, layers: Iterable[str], outputs: Iterable[str]) -> str:
     outline = [sorted(layers), list(outputs)]
     record = {"version": lowest_version(built), "outline": outline, "identity": schema.unstructure(built)}
-    return base64.b32encode(zlib.compress(json.dumps(record).encode())).decode().replace("=", "-")
+    packed = zlib.compress(json.dumps(record).encode())
+    return base64.b32encode(packed).decode().replace("=", "-")
 
 
 def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> BuiltSpec | None:
@@ -37,9 +38,8 @@ def decode(name: str, layers: Iterable[str], outputs: Iterable[str]) -> BuiltSpe
 @lru_cache(maxsize=8)
 def _parse(name: str) -> tuple[object, BuiltSpec]:
     try:
-        record = json.loads(
-            zlib.decompressobj().decompress(base64.b32decode(name.replace("-", "=")), limits.KERAS_SPEC_BYTES)
-        )
+        packed = base64.b32decode(name.replace("-", "="))
+        record = json.loads(zlib.decompressobj().decompress(packed, limits.KERAS_SPEC_BYTES))
         check_version(record["version"], "this Keras model", NEWEST_VERSION)
         return record["outline"], schema.structure(record["identity"], BuiltSpec, "this Keras model's ModelSpec")
     except (ValueError, KeyError, TypeError, zlib.error) as error:

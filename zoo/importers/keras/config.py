@@ -1,36 +1,44 @@
 """The JSON in which Keras 2 and Keras 3 describe a model, read as plain data."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo.graph.spec import BuiltSpec
-from zoo.importers.keras import carrier as keras_carrier
+from zoo.importers.keras import carrier
 
-Entry = dict[str, Any]  # a layer or a model: its class_name, its config and, in a Functional model, its calls
-Reference = tuple[str, int, int]  # a layer, which call of it, and which output of that call
+LayerJson = dict[str, Any]  # a layer or a model: its class_name, its config and, in a Functional model, its calls
 
 MODELS = ("Functional", "Model", "Sequential")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
+_OBJECT_SUFFIXES = ("_initializer", "_regularizer", "_constraint", "dtype")
 
 
-def layers(model: Entry) -> list[Entry]:
+class Reference(NamedTuple):
+    """A tensor of a Functional model."""
+
+    layer: str
+    call: int  # which call of that layer
+    output: int  # which output of that call
+
+
+def layers(model: LayerJson) -> list[LayerJson]:
     config = model["config"]
     return list(config if isinstance(config, list) else config.get("layers", ()))
 
 
-def name(entry: Entry) -> str:
-    return str(entry.get("name") or entry["config"]["name"])
+def name(layer: LayerJson) -> str:
+    return str(layer.get("name") or layer["config"]["name"])
 
 
-def is_stock(entry: Entry) -> bool:
+def is_stock(layer: LayerJson) -> bool:
     """A user's class may have the name of one of Keras's."""
-    module = entry.get("module") or "keras"
-    return module.partition(".")[0] in _PACKAGES and entry.get("registered_name") in (None, entry["class_name"])
+    module = layer.get("module") or "keras"
+    return module.partition(".")[0] in _PACKAGES and layer.get("registered_name") in (None, layer["class_name"])
 
 
-def is_operation(entry: Entry) -> bool:
+def is_operation(layer: LayerJson) -> bool:
     """Such as `x + y`, which Keras 3 lists among the layers."""
-    return str(entry.get("module")).startswith("keras.src.ops")
+    return str(layer.get("module")).startswith("keras.src.ops")
 
 
 def plain(value: Any) -> Any:
@@ -46,7 +54,7 @@ def references(value: Any) -> Iterator[Reference]:
     if isinstance(value, dict) and value.get("class_name") == "__keras_tensor__":
         value = value["config"]["keras_history"]
     if isinstance(value, list) and len(value) >= 3 and isinstance(value[0], str) and isinstance(value[1], int):
-        yield value[0], value[1], value[2]
+        yield Reference(*value[:3])
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from references(item)
@@ -56,9 +64,11 @@ def constants(call: Any) -> list[Any]:
     """A call's arguments, with None in place of each tensor of the model."""
     if not isinstance(call, dict):  # Keras 2 lists only tensors
         return [None] * len(call)
-    arguments = [*call["args"], *(value for key, value in call["kwargs"].items() if key not in ("training", "mask"))]
-    flat = [item for each in arguments for item in (plain(each) if _lists_tensors(each) else [each])]
-    return [None if any(references(item)) else plain(item) for item in flat]
+    keyword_arguments = [value for key, value in call["kwargs"].items() if key not in ("training", "mask")]
+    arguments: list[Any] = []
+    for argument in [*call["args"], *keyword_arguments]:
+        arguments += plain(argument) if _lists_tensors(argument) else [argument]
+    return [None if any(references(argument)) else plain(argument) for argument in arguments]
 
 
 def _lists_tensors(value: Any) -> bool:
@@ -66,8 +76,10 @@ def _lists_tensors(value: Any) -> bool:
 
 
 def forces_training(call: Any) -> bool:
-    options = [call["kwargs"]] if isinstance(call, dict) else [each[3] for each in call if len(each) > 3]
-    return any(each.get("training") for each in options)
+    if isinstance(call, dict):
+        return bool(call["kwargs"].get("training"))
+    # Keras 2 lists the keyword arguments after the three parts of every reference.
+    return any(tensor[3].get("training") for tensor in call if len(tensor) > 3)
 
 
 def activation(value: Any) -> Any:
@@ -77,26 +89,31 @@ def activation(value: Any) -> Any:
     return value
 
 
-def carried(model: Entry) -> BuiltSpec | None:
+def carried(model: LayerJson) -> BuiltSpec | None:
     """What a model of ours carries, unless it was changed after we built it."""
-    entries = {name(entry): entry for entry in layers(model) if not is_operation(entry)}
-    if keras_carrier.NAME not in entries or "output_layers" not in model["config"]:
+    by_name = {name(layer): layer for layer in layers(model) if not is_operation(layer)}
+    if carrier.NAME not in by_name or "output_layers" not in model["config"]:
         return None
-    outputs = [reference[0] for reference in references(model["config"]["output_layers"])]
-    return keras_carrier.decode(name(layers(entries[keras_carrier.NAME])[-1]), entries, outputs)
+    outputs = [reference.layer for reference in references(model["config"]["output_layers"])]
+    blank_layer = layers(by_name[carrier.NAME])[-1]
+    return carrier.decode(name(blank_layer), by_name, outputs)
 
 
-def inert(model: Entry) -> Entry:
+def inert(model: LayerJson) -> LayerJson:
     """A model that the importer has accepted, less every nested object, such as initializers and the compile settings.
 
     Keras can load the result without looking up any class but those of the layers. It computes in float32.
     """
-    entry: Entry = {key: model[key] for key in ("module", "class_name", "registered_name", "name") if key in model}
-    entry |= {key: _only_tensors(model[key]) for key in ("inbound_nodes", "build_config") if key in model}
+    copy: LayerJson = {key: model[key] for key in ("module", "class_name", "registered_name", "name") if key in model}
+    copy |= {key: _only_tensors(model[key]) for key in ("inbound_nodes", "build_config") if key in model}
     if isinstance(model["config"], list):
-        return entry | {"config": [inert(layer) for layer in model["config"]]}
+        return copy | {"config": [inert(layer) for layer in model["config"]]}
+    return copy | {"config": _inert_options(model)}
+
+
+def _inert_options(model: LayerJson) -> dict[str, Any]:
     config = {key: plain(value) for key, value in model["config"].items() if key != "layers"}
-    config = {key: value for key, value in config.items() if _is_data(value) and not key.endswith(_OBJECTS)}
+    config = {key: value for key, value in config.items() if _is_data(value) and not key.endswith(_OBJECT_SUFFIXES)}
     if fused := activation(model["config"].get("activation")):
         config["activation"] = fused if isinstance(fused, str) else inert(fused)
     for key in {"input_layers", "output_layers"} & model["config"].keys():
@@ -107,10 +124,7 @@ def inert(model: Entry) -> Entry:
         config["layers"] = [inert(layer) for layer in layers(model)]
     if not is_operation(model) and model["class_name"] not in (*MODELS, "Pipeline"):
         config["dtype"] = "float32"
-    return entry | {"config": config}
-
-
-_OBJECTS = ("_initializer", "_regularizer", "_constraint", "dtype")
+    return config
 
 
 def _is_data(value: Any) -> bool:
@@ -126,6 +140,12 @@ def _only_tensors(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if value.get("class_name") == "__keras_tensor__":
-        tensor = {"shape": _only_tensors(value["config"]["shape"]), "dtype": "float32"}
-        return {"class_name": "__keras_tensor__", "config": tensor | {"keras_history": list(next(references(value)))}}
-    return None if "class_name" in value else {key: _only_tensors(item) for key, item in value.items()}
+        tensor = {
+            "shape": _only_tensors(value["config"]["shape"]),
+            "dtype": "float32",
+            "keras_history": list(next(references(value))),
+        }
+        return {"class_name": "__keras_tensor__", "config": tensor}
+    if "class_name" in value:
+        return None
+    return {key: _only_tensors(item) for key, item in value.items()}

@@ -10,19 +10,18 @@ from zoo.backends.protocol import Model
 from zoo.base.arrays import Array, DataFormat
 from zoo.base.errors import reason
 from zoo.files import untrusted
-from zoo.importers.keras import config as keras_config
-from zoo.importers.keras.config import Entry
+from zoo.importers.keras.config import LayerJson, carried
 from zoo.importers.keras.model import import_model, is_channels_last
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import CannotRun, Lifted, OriginalOutput
 
 
-def with_model(checkpoint: Checkpoint, config: Entry | None, original: Path | Model) -> Checkpoint:
+def with_model(checkpoint: Checkpoint, config: LayerJson | None, original: Path | Model) -> Checkpoint:
     """The checkpoint with the model that its config describes: the spec of one of ours, or else a foreign model."""
     if config is None:
         return checkpoint
     with untrusted.reading(checkpoint.origin, "a Keras model"):
-        built = keras_config.carried(config)
+        built = carried(config)
     if built is None:
         return evolve(checkpoint, foreign=KerasModel(checkpoint, config, original))
     return evolve(checkpoint, spec=built.spec, layout=evolve(checkpoint.layout, flatten="CHW"))
@@ -31,7 +30,7 @@ def with_model(checkpoint: Checkpoint, config: Entry | None, original: Path | Mo
 @frozen(eq=False)
 class KerasModel:
     checkpoint: Checkpoint
-    config: Entry
+    config: LayerJson
     original: Path | Model
 
     @property

@@ -1,7 +1,5 @@
 """Each stock Keras layer as ops, with its weights in canonical form."""
 
-import itertools
-import math
 import re
 from collections.abc import Callable
 from functools import partial
@@ -15,8 +13,9 @@ from zoo.base.errors import ZooError
 from zoo.graph import ops
 from zoo.graph.builder import Builder, Value, pair
 from zoo.graph.graph import INPUT
-from zoo.importers.keras import config as keras_config
+from zoo.importers.keras.config import activation, is_stock
 from zoo.weights.mapping import Row
+from zoo.weights.matching.layout import HWIO_TO_OIHW
 
 
 class Unsupported(ZooError):
@@ -32,7 +31,7 @@ class Tensor:
 
 
 @define
-class Target:
+class Draft:
     """The graph and the weights under construction."""
 
     builder: Builder
@@ -41,12 +40,22 @@ class Target:
     rows: list[Row] = field(factory=list)
     names: set[str] = field(factory=lambda: {INPUT})
 
+    def claim_name(self, wanted: str) -> str:
+        """That name, with a count after it if it is taken."""
+        name = wanted
+        count = 0
+        while name in self.names:
+            count += 1
+            name = f"{wanted}_{count}"
+        self.names.add(name)
+        return name
+
 
 @define
 class Call:
     """One use of a Keras layer. `variables` are its own, in Keras's order, and are taken as they are used."""
 
-    target: Target
+    draft: Draft
     path: list[str]
     config: dict[str, Any]
     inputs: list[Tensor]
@@ -62,106 +71,116 @@ class Call:
 
     def emit(self, op: ops.Op, *inputs: Tensor, part: str = "") -> Tensor:
         """Add an op under the layer's name, made safe and unique."""
-        base = ".".join(re.sub(r"\W", "_", each, flags=re.ASCII).lstrip("_") or "layer" for each in self.path) + part
-        name = next(
-            name
-            for count in itertools.count()
-            if (name := f"{base}_{count}" if count else base) not in self.target.names
-        )
-        self.target.names.add(name)
-        order = None if isinstance(op, ops.Dense) else inputs[0].order
-        return Tensor(self.target.builder.apply(op, *(each.value for each in inputs), name=name), order)
+        name = self.draft.claim_name(".".join(map(_safe_name, self.path)) + part)
+        output = self.draft.builder.apply(op, *(tensor.value for tensor in inputs), name=name)
+        return Tensor(output, order=None if isinstance(op, ops.Dense) else inputs[0].order)
 
     def take(self, output: Tensor, role: str, convert: Callable[[Array], Array] = np.asarray, note: str = "") -> None:
+        """Use the layer's next variable as a tensor of the op that gave `output`."""
         if not self.variables:
             raise Unsupported("has fewer weights in the file than its config needs")
         source, array = self.variables.pop(0)
         self.put(output, role, convert(array), source, note)
 
     def put(self, output: Tensor, role: str, array: Array, source: str | None, note: str) -> None:
-        self.target.weights[f"{output.value.name}.{role}"] = array
-        self.target.rows.append(Row(source, f"{output.value.name}.{role}", array.shape, note))
+        name = f"{output.value.name}.{role}"
+        self.draft.weights[name] = array
+        self.draft.rows.append(Row(source, name, array.shape, note))
 
     def check_axis(self, axis: Any, x: Tensor) -> None:
-        rank = len(x.value.shape) + 1
-        axes = [each % rank for each in (axis if isinstance(axis, list) else [axis])]
-        if axes != [rank - 1 if self.target.channels_last else 1]:
+        keras_rank = 1 + len(x.value.shape)  # Keras counts the batch
+        channel_axis = keras_rank - 1 if self.draft.channels_last else 1
+        axes = axis if isinstance(axis, list) else [axis]
+        if [index % keras_rank for index in axes] != [channel_axis]:
             raise Unsupported(f"works along axis {axis}, and only the channels are supported")
 
 
+def _safe_name(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_") or "layer"
+
+
 _ALIASES = {"swish": "silu", "hard_silu": "hard_swish"}
+_ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU")
+_LEAKY_SLOPE = 0.2  # of keras.activations.leaky_relu
 
 
-def _activate(call: Call, x: Tensor, function: Any, part: str = "") -> Tensor:
+def _activate(call: Call, x: Tensor, function: Any, fused: bool = False) -> Tensor:
+    """A `fused` activation is the option of another layer, so its op needs a name of its own."""
     if function in (None, "linear"):
         return x
-    function = keras_config.activation(function)
-    if (
-        isinstance(function, dict)
-        and function["class_name"] in ("ReLU", "LeakyReLU", "ELU")
-        and keras_config.is_stock(function)
-    ):
+    function = activation(function)
+    if isinstance(function, dict) and function["class_name"] in _ACTIVATION_LAYERS and is_stock(function):
         return LAYERS[function["class_name"]](evolve(call, config=function["config"], inputs=[x]))
     function = _ALIASES.get(function, function) if isinstance(function, str) else "of the user's own"
     if function not in get_args(ops.Function) or (call.legacy and function == "hard_sigmoid"):
         raise Unsupported(f"has an activation, {function}, that is not supported")  # Keras 2's has another slope
     if function == "softmax":
         call.check_axis(-1, x)
-    return call.emit(ops.Activation(function, 0.2 * (function == "leaky_relu")), x, part=part and f"_{function}")
+    slope = _LEAKY_SLOPE if function == "leaky_relu" else 0.0
+    return call.emit(ops.Activation(function, slope), x, part=f"_{function}" if fused else "")
 
 
 def _named_activation(function: str, call: Call) -> Tensor:
     return _activate(call, call.x, function)
 
 
-def _finish(call: Call, x: Tensor) -> Tensor:
+def _add_bias_and_activation(call: Call, x: Tensor) -> Tensor:
     if call.config.get("use_bias", True):
         call.take(x, "bias")
-    return _activate(call, x, call.config.get("activation"), part="fused")
+    return _activate(call, x, call.config.get("activation"), fused=True)
 
 
-def _window(config: dict[str, Any], size: str) -> dict[str, Any]:
+def _window(config: dict[str, Any], size_key: str) -> dict[str, Any]:
     padding = {"valid": ops.NO_PADDING, "same": "same"}[config["padding"]]
-    return {"kernel": pair(config[size]), "stride": pair(config["strides"] or config[size]), "padding": padding}
+    size = config[size_key]
+    return {"kernel": pair(size), "stride": pair(config["strides"] or size), "padding": padding}
 
 
 def _convolve(call: Call, filters: int, groups: int, bias: bool, part: str = "") -> Tensor:
-    window, dilation = _window(call.config, "kernel_size"), pair(call.config.get("dilation_rate", 1))
+    def to_oihw(kernel: Array) -> Array:
+        # A depthwise kernel comes as [H, W, channels, multiplier].
+        return kernel.reshape(*kernel.shape[:2], -1, filters).transpose(HWIO_TO_OIHW)
+
+    window = _window(call.config, "kernel_size")
+    dilation = pair(call.config.get("dilation_rate", 1))
     x = call.emit(ops.Conv(filters=filters, groups=groups, bias=bias, dilation=dilation, **window), call.x, part=part)
-    call.take(x, "weight", lambda kernel: kernel.reshape(*kernel.shape[:2], -1, filters).transpose(3, 2, 0, 1))
+    call.take(x, "weight", to_oihw)
     return x
 
 
 def _conv(call: Call) -> Tensor:
-    config = call.config
-    return _finish(call, _convolve(call, config["filters"], config.get("groups", 1), config["use_bias"]))
+    x = _convolve(call, call.config["filters"], groups=call.config.get("groups", 1), bias=call.config["use_bias"])
+    return _add_bias_and_activation(call, x)
 
 
 def _depthwise(call: Call) -> Tensor:
     channels = call.x.value.channels
-    return _finish(call, _convolve(call, channels * call.config["depth_multiplier"], channels, call.config["use_bias"]))
+    x = _convolve(call, channels * call.config["depth_multiplier"], groups=channels, bias=call.config["use_bias"])
+    return _add_bias_and_activation(call, x)
 
 
 def _separable(call: Call) -> Tensor:
     channels = call.x.value.channels
-    x = _convolve(call, channels * call.config["depth_multiplier"], channels, False, "_depthwise")
+    x = _convolve(call, channels * call.config["depth_multiplier"], groups=channels, bias=False, part="_depthwise")
     x = call.emit(ops.Conv(filters=call.config["filters"], kernel=(1, 1), bias=call.config["use_bias"]), x)
-    call.take(x, "weight", lambda kernel: kernel.transpose(3, 2, 0, 1))
-    return _finish(call, x)
+    call.take(x, "weight", lambda kernel: kernel.transpose(HWIO_TO_OIHW))
+    return _add_bias_and_activation(call, x)
 
 
 def _dense(call: Call) -> Tensor:
-    units, bias, order = call.config["units"], call.config["use_bias"], call.x.order
+    units, bias = call.config["units"], call.config["use_bias"]
     if call.x.value.kind == "map":
         call.check_axis(-1, call.x)
         x = call.emit(ops.Conv(filters=units, kernel=(1, 1), bias=bias), call.x)
-        call.take(x, "weight", lambda kernel: kernel.T[..., None, None])
-    elif order is None:
-        call.take(x := call.emit(ops.Dense(units, bias), call.x), "weight", np.transpose)
+        call.take(x, "weight", lambda kernel: kernel.T[..., None, None])  # [units, C, 1, 1]
+        return _add_bias_and_activation(call, x)
+    x = call.emit(ops.Dense(units, bias), call.x)
+    order = call.x.order
+    if order is None:
+        call.take(x, "weight", np.transpose)
     else:
-        x = call.emit(ops.Dense(units, bias), call.x)
         call.take(x, "weight", lambda kernel: kernel[order].T, "inputs reordered from HWC to CHW")
-    return _finish(call, x)
+    return _add_bias_and_activation(call, x)
 
 
 def _batch_norm(call: Call) -> Tensor:
@@ -173,23 +192,24 @@ def _batch_norm(call: Call) -> Tensor:
         if stored:
             call.take(x, role, lambda vector: vector if x.order is None else vector[x.order])
         else:
-            neutral = np.full(x.value.channels, role == "weight", np.float32)
+            neutral = np.full(x.value.channels, 1.0 if role == "weight" else 0.0, np.float32)  # [C]
             call.put(x, role, neutral, None, "the source has none, so it starts neutral")
     return x
 
 
 def _relu(call: Call) -> Tensor:
-    top, slope = call.config.get("max_value"), call.config.get("negative_slope", 0.0)
-    if call.config.get("threshold") or top not in (None, 6) or (top and slope):
+    maximum = call.config.get("max_value")
+    slope = call.config.get("negative_slope", 0.0)
+    if call.config.get("threshold") or maximum not in (None, 6) or (maximum and slope):
         raise Unsupported("has a threshold or a maximum that is not supported")
-    return call.emit(ops.Activation("relu6" if top else "leaky_relu" if slope else "relu", slope), call.x)
+    if maximum:
+        return call.emit(ops.Activation("relu6", slope), call.x)
+    return call.emit(ops.Activation("leaky_relu" if slope else "relu", slope), call.x)
 
 
 def _leaky_relu(call: Call) -> Tensor:
-    return call.emit(
-        ops.Activation("leaky_relu", call.config["negative_slope" if "negative_slope" in call.config else "alpha"]),
-        call.x,
-    )
+    slope_key = "negative_slope" if "negative_slope" in call.config else "alpha"  # the second is Keras 2's
+    return call.emit(ops.Activation("leaky_relu", call.config[slope_key]), call.x)
 
 
 def _elu(call: Call) -> Tensor:
@@ -218,23 +238,29 @@ def _upsample(call: Call) -> Tensor:
 
 
 def _flatten(call: Call) -> Tensor:
-    shape = call.x.value.shape
     if call.x.value.kind == "vector":
         return call.x
-    source = call.target.builder.node(call.x.value)
+    channels, height, width = call.x.value.shape
+    source = call.draft.builder.node(call.x.value)
     if source is not None and isinstance(source.op, ops.Expand):  # a flatten would fix the input size
-        return Tensor(Value("vector", shape[:1], source.inputs[0]))
+        return Tensor(Value("vector", (channels,), source.inputs[0]))
     x = call.emit(ops.Flatten(), call.x)
-    if (call.config.get("data_format") == "channels_first") == call.target.channels_last or shape[1:] == (1, 1):
+    # With this option Keras moves axis 1 to the end first, which turns either order into the other.
+    transposes = call.config.get("data_format") == "channels_first"
+    flattens_in_hwc = call.draft.channels_last != transposes
+    if not flattens_in_hwc or (height, width) == (1, 1):
         return x
-    return evolve(x, order=np.arange(math.prod(shape)).reshape(-1, shape[0]).T.ravel())
+    keras_places = np.arange(height * width * channels).reshape(-1, channels)  # [H * W, C]
+    return evolve(x, order=keras_places.T.ravel())
 
 
 def _reshape(call: Call) -> Tensor:
-    x, wanted = call.x, list(call.config["target_shape"])
+    x = call.x
+    wanted = list(call.config["target_shape"])
     if len(wanted) == 1:
         return _flatten(call)
-    if len(wanted) == 3 and x.order is None and (wanted[:2] if call.target.channels_last else wanted[1:]) == [1, 1]:
+    wanted_size = wanted[:2] if call.draft.channels_last else wanted[1:]
+    if len(wanted) == 3 and wanted_size == [1, 1] and x.order is None:
         if x.value.kind == "vector":
             return call.emit(ops.Expand(), x)
         if x.value.shape[1:] == (1, 1):
@@ -243,61 +269,78 @@ def _reshape(call: Call) -> Tensor:
 
 
 def _join(call: Call, op: ops.Elementwise) -> Tensor:
-    inputs = list(call.inputs)
-    if not all(np.array_equal(each.order, inputs[0].order) for each in inputs):  # type: ignore[arg-type]
+    inputs = call.inputs
+    if not all(np.array_equal(x.order, inputs[0].order) for x in inputs):  # type: ignore[arg-type]
         raise Unsupported("joins a flattened map with a vector of another order")
-    if call.target.channels_last and any(each.value.kind == "map" for each in inputs):
-        inputs = [each if each.value.kind == "map" else call.emit(ops.Expand(), each, part="_map") for each in inputs]
+    if call.draft.channels_last and any(x.value.kind == "map" for x in inputs):
+        inputs = [x if x.value.kind == "map" else call.emit(ops.Expand(), x, part="_map") for x in inputs]
     return call.emit(op, *inputs)
 
 
 def _concatenate(call: Call) -> Tensor:
     call.check_axis(call.config["axis"], call.inputs[0])
-    x = call.emit(ops.Concat(), *call.inputs) if len(call.inputs) > 1 else call.x
-    if all(each.order is None for each in call.inputs):
-        return x
-    orders = [np.arange(each.value.channels) if each.order is None else each.order for each in call.inputs]
-    starts = itertools.accumulate(map(len, orders), initial=0)
-    return evolve(x, order=np.concatenate([order + start for order, start in zip(orders, starts, strict=False)]))
+    output = call.emit(ops.Concat(), *call.inputs) if len(call.inputs) > 1 else call.x
+    if all(x.order is None for x in call.inputs):
+        return output
+    orders = []
+    start = 0
+    for x in call.inputs:
+        order = np.arange(x.value.channels) if x.order is None else x.order  # [features]
+        orders.append(start + order)
+        start += len(order)
+    return evolve(output, order=np.concatenate(orders))
 
 
 def _rescale(call: Call, scale: Any, offset: Any) -> Tensor:
-    constants = [tuple(np.ravel(each).astype(float).tolist()) for each in (scale, offset)]
-    if call.x.order is not None and max(map(len, constants)) > 1:
+    scales = tuple(np.ravel(scale).astype(float).tolist())
+    offsets = tuple(np.ravel(offset).astype(float).tolist())
+    if call.x.order is not None and (len(scales) > 1 or len(offsets) > 1):
         raise Unsupported("rescales a flattened map")
-    return call.emit(ops.Rescale(*constants), call.x)
+    return call.emit(ops.Rescale(scales, offsets), call.x)
 
 
 def with_constant(call: Call, kind: str) -> Tensor:
     """`x * 2`, `x / 255`, or `x - mean` with one number a channel."""
-    numbers = [np.asarray(each) for each in call.constants if each is not None]
-    if kind not in ARITHMETIC or len(call.constants) != 2 or len(numbers) != 1 or numbers[0].dtype.kind not in "iuf":
+    arrays = [np.asarray(argument) for argument in call.constants if argument is not None]
+    if kind not in ARITHMETIC or len(call.constants) != 2 or len(arrays) != 1 or arrays[0].dtype.kind not in "iuf":
         raise Unsupported("is called with constants that are not supported")
-    value, first = numbers[0], call.constants[0] is None
-    if value.size > 1:
+    [constant] = arrays
+    tensor_is_first = call.constants[0] is None
+    if constant.size > 1:
         call.check_axis(-1, call.x)
-    if value.size != (value.shape or (1,))[-1] or (kind.endswith("Divide") and not (first and value.all())):
+    along_last_axis = constant.ndim == 0 or constant.size == constant.shape[-1]
+    is_linear = not kind.endswith("Divide") or (tensor_is_first and constant.all())
+    if not (along_last_axis and is_linear):
         raise Unsupported("is called with a constant that is neither one number nor one for each channel")
+    if kind == "Add":
+        return _rescale(call, scale=1, offset=constant)
+    if kind == "Subtract" and tensor_is_first:
+        return _rescale(call, scale=1, offset=-constant)
     if kind == "Subtract":
-        return _rescale(call, 1, -value) if first else _rescale(call, -1, value)
-    return _rescale(call, 1, value) if kind == "Add" else _rescale(call, value if kind == "Multiply" else 1 / value, 0)
+        return _rescale(call, scale=-1, offset=constant)
+    if kind == "Multiply":
+        return _rescale(call, scale=constant, offset=0)
+    return _rescale(call, scale=1 / constant, offset=0)
 
 
 def _subtract(call: Call) -> Tensor:
     first, second = call.inputs
-    return _join(evolve(call, inputs=[first, call.emit(ops.Rescale((-1.0,)), second, part="_negated")]), ops.Add())
+    negated = call.emit(ops.Rescale((-1.0,)), second, part="_negated")
+    return _join(evolve(call, inputs=[first, negated]), ops.Add())
 
 
 def _normalization(call: Call) -> Tensor:
     """Its statistics are not trained, so they become constants."""
     if call.config.get("axis"):
         call.check_axis(call.config["axis"], call.x)
-    stored = [array for _, array in call.variables[:2]] or [call.config["mean"], call.config["variance"]]
-    call.target.rows += [Row(source, None, None, "a constant of the graph") for source, _ in call.variables]
+    statistics = [array for _, array in call.variables[:2]] or [call.config["mean"], call.config["variance"]]
+    call.draft.rows += [Row(source, None, None, "a constant of the graph") for source, _ in call.variables]
     call.variables.clear()
-    mean, variance = (np.ravel(each).astype(float) for each in stored)
-    std = np.maximum(np.sqrt(variance), 1e-7)
-    return _rescale(call, std, mean) if call.config.get("invert") else _rescale(call, 1 / std, -mean / std)
+    mean, variance = (np.ravel(statistic).astype(float) for statistic in statistics)  # [C], or [1]
+    std = np.maximum(np.sqrt(variance), 1e-7)  # Keras's epsilon
+    if call.config.get("invert"):
+        return _rescale(call, scale=std, offset=mean)
+    return _rescale(call, scale=1 / std, offset=-mean / std)
 
 
 def _dropout(call: Call) -> Tensor:
@@ -311,7 +354,7 @@ def _unit_normalization(call: Call) -> Tensor:
 
 
 def _training_only(call: Call) -> Tensor:
-    call.target.rows.append(Row("/".join(call.path), None, None, "augmentation, which does nothing in inference"))
+    call.draft.rows.append(Row("/".join(call.path), None, None, "augmentation, which does nothing in inference"))
     return call.x
 
 
