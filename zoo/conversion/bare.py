@@ -9,10 +9,10 @@ from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats.file_format import LayerWriter
 from zoo.weights.mapping import Row, left_out_rows
 from zoo.weights.matching.grouping import Layer, group
-from zoo.weights.matching.match import hwc_to_chw
-from zoo.weights.matching.order import counted
+from zoo.weights.matching.order import sort_by_counters
 from zoo.weights.matching.overrides import Overrides
-from zoo.weights.namings import unwrapped
+from zoo.weights.matching.transfer import hwc_to_chw
+from zoo.weights.namings import strip_wrappers
 
 
 def bare_layers(
@@ -37,7 +37,7 @@ def bare_layers(
         notes[dense.sources["weight"]] = "inputs reordered from HWC to CHW"
     renamed = writer.rename_in_order(layers) if ordered else layers
     layers = [
-        evolve(new, name=overrides.layer_name_map.get(old.name) or unwrapped(new.name))
+        evolve(new, name=overrides.layer_name_map.get(old.name) or strip_wrappers(new.name))
         for old, new in zip(layers, renamed, strict=True)
     ]
     if len({layer.name for layer in layers}) < len(layers):
@@ -55,7 +55,7 @@ def _find_flatten(layers: list[Layer], ordered: bool, origin: str) -> tuple[Laye
     filters = {layer.name: layer.shape[0] for layer in layers if layer.kind == "conv"}
     if not filters:
         return None
-    conv_order = list(filters) if ordered else counted(list(filters))
+    conv_order = list(filters) if ordered else sort_by_counters(list(filters))
     channels = filters[conv_order[-1]] if conv_order else max(filters.values())
     unfed = _unfed_dense_layers([layer for layer in layers if layer.kind == "dense"], ordered, channels)
     if not unfed:
@@ -74,7 +74,7 @@ def _find_flatten(layers: list[Layer], ordered: bool, origin: str) -> tuple[Laye
 def _unfed_dense_layers(dense: list[Layer], ordered: bool, channels: int) -> list[Layer]:
     """Those whose input is as wide as neither the pooled last conv nor an earlier dense layer."""
     by_name = {layer.name: layer for layer in dense}
-    order = list(by_name) if ordered else counted(list(by_name))
+    order = list(by_name) if ordered else sort_by_counters(list(by_name))
 
     def is_fed(layer: Layer) -> bool:
         earlier = order[: order.index(layer.name)] if order else [name for name in by_name if name != layer.name]

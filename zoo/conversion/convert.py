@@ -31,7 +31,7 @@ from zoo.loading.sources import read
 from zoo.weights.checkpoint import Checkpoint, stored_as
 from zoo.weights.formats.file_format import LayerWriter, ModelWriter
 from zoo.weights.mapping import Row
-from zoo.weights.matching.grouping import of_model
+from zoo.weights.matching.grouping import layers_of_model
 from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 
 log = logging.getLogger(__name__)
@@ -195,7 +195,7 @@ def _needs_no_model(request: Request, checkpoint: Checkpoint) -> bool:
 def _output_of_model(writer: ModelWriter | LayerWriter, loaded: Loaded) -> _Output:
     if isinstance(writer, ModelWriter):
         return _Output(lambda file: writer.write(file, loaded.spec, loaded.weights), loaded.rows)
-    canonical = of_model(loaded.spec.graph, loaded.weights)
+    canonical = layers_of_model(loaded.spec.graph, loaded.weights)
     layers = writer.rename_in_order(canonical)
     names: dict[str | None, str] = {
         old.tensor(role): writer.tensor_name(new, role)

@@ -155,7 +155,10 @@ class Builder:
         return self.apply(op, x, name=name)
 
     def dense(self, name: str, x: Value, units: int, *, bias: bool = True, init: Init = UNIFORM) -> Value:
-        """A dense layer from the channels of `x` to `units`, at each place of a map too. `init` is its kernel's."""
+        """A dense layer from the channels of `x` to `units`, at each place of a map too.
+
+        `bias` says whether it has one, and `init` how its kernel starts.
+        """
         return self.apply(ops.Dense(units, bias, init), x, name=name)
 
     def batch_norm(self, name: str, x: Value, *, init: Init = ONES) -> Value:
@@ -167,7 +170,7 @@ class Builder:
         return self.apply(ops.LayerNorm(epsilon), x, name=name)
 
     def activation(self, x: Value, function: ops.Function, slope: float = 0.0) -> Value:
-        """An activation by name, such as "gelu", "silu" or "softmax". `slope` is that of "leaky_relu"."""
+        """An activation `function` by name, such as "gelu", "silu" or "softmax". `slope` is that of "leaky_relu"."""
         return self.apply(ops.Activation(function, slope), x)
 
     def relu(self, x: Value) -> Value:
@@ -175,15 +178,18 @@ class Builder:
         return self.activation(x, "relu")
 
     def max_pool(self, x: Value, kernel: int, stride: int, padding: int | Padding = 0) -> Value:
-        """The maximum over each window of a map. `padding` is as for `conv`, and never wins."""
+        """The maximum over each window of a map. `kernel`, `stride` and `padding` are as for `conv`."""
         return self.apply(ops.MaxPool(kernel=pair(kernel), stride=pair(stride), padding=_padding(padding)), x)
 
     def avg_pool(self, x: Value, kernel: int, stride: int, padding: int | Padding = 0) -> Value:
-        """The average over each window of a map. `padding` is 0 or that of "same", and is left out of the average."""
+        """The average over each window of a map. `kernel` and `stride` are as for `conv`.
+
+        `padding` is 0 or that of "same", and is left out of the average.
+        """
         return self.apply(ops.AvgPool(kernel=pair(kernel), stride=pair(stride), padding=_padding(padding)), x)
 
     def global_pool(self, x: Value, kind: Literal["average", "max"] = "average") -> Value:
-        """A map to a vector, by the average or the maximum of each channel."""
+        """A map to a vector, by the `kind` "average" or "max" of each channel."""
         return self.apply(ops.GlobalPool(kind), x)
 
     def upsample(self, x: Value, factor: int) -> Value:
@@ -191,11 +197,11 @@ class Builder:
         return self.apply(ops.Upsample(pair(factor)), x)
 
     def dropout(self, x: Value, rate: float) -> Value:
-        """In training, this share of the numbers is zeroed and the others are scaled up. A rate of 0 adds no layer."""
+        """In training, the share `rate` of the numbers is zeroed and the others are scaled up. 0 adds no layer."""
         return self.apply(ops.Dropout(rate), x) if rate else x
 
     def drop_path(self, x: Value, rate: float) -> Value:
-        """Stochastic depth: in training, this share of the examples loses all of `x`. A rate of 0 adds no layer."""
+        """Stochastic depth: in training, the share `rate` of the examples loses all of `x`. 0 adds no layer."""
         return self.apply(ops.Dropout(rate, whole=True), x) if rate else x
 
     def expand(self, x: Value) -> Value:

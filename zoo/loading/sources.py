@@ -16,7 +16,7 @@ from zoo.loading.request import Request
 from zoo.weights import catalog
 from zoo.weights.checkpoint import CANONICAL, MOVING_AVERAGE, Checkpoint, is_real
 from zoo.weights.matching.order import is_deliberate
-from zoo.weights.namings import unwrapped
+from zoo.weights.namings import strip_wrappers
 
 
 @frozen(eq=False)
@@ -74,10 +74,10 @@ def averaged(checkpoint: Checkpoint) -> Checkpoint:
     """The checkpoint with its moving averages in place of the weights that have them."""
     if not checkpoint.averaged:
         raise ZooError(f"{checkpoint.origin} holds no moving averages of its weights. Leave out ema.")
-    averages = {unwrapped(name): array for name, array in checkpoint.averaged.items()}
-    if not any(unwrapped(name) in averages for name in checkpoint.tensors):
+    averages = {strip_wrappers(name): array for name, array in checkpoint.averaged.items()}
+    if not any(strip_wrappers(name) in averages for name in checkpoint.tensors):
         raise ZooError(f"the moving averages in {checkpoint.origin} are not named after its weights. Save them alone.")
-    tensors = {name: averages.get(unwrapped(name), array) for name, array in checkpoint.tensors.items()}
+    tensors = {name: averages.get(strip_wrappers(name), array) for name, array in checkpoint.tensors.items()}
     left_out = {name: reason for name, reason in checkpoint.left_out.items() if reason != MOVING_AVERAGE}
     return evolve(checkpoint, tensors=tensors, left_out=left_out)
 

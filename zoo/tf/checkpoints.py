@@ -13,7 +13,7 @@ from attrs import frozen
 
 from zoo.files.untrusted import reading
 from zoo.weights.checkpoint import MOVING_AVERAGE, NOT_A_WEIGHT, OPTIMIZER_STATE, TENSORFLOW, Checkpoint
-from zoo.weights.matching.order import counted, parse_counters
+from zoo.weights.matching.order import parse_counters, sort_by_counters
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -114,7 +114,7 @@ def _find_object_based(reader: Any, keys: list[str]) -> _Variables:
         if "/average/" in slot and weight_key in weights:
             averages[slot] = weights[weight_key]
     holders = list(dict.fromkeys(map(_holder_of, weights)))
-    return _Variables(weights, averages, ordered=counted(holders) is not None)
+    return _Variables(weights, averages, ordered=sort_by_counters(holders) is not None)
 
 
 def _read_variable_names(reader: Any, keys: list[str]) -> dict[str, str]:

@@ -156,7 +156,7 @@ NAMINGS = (
 _WRAPPER = re.compile(r"((module|_orig_mod|_layers)\.)*")
 
 
-def unwrapped(name: str) -> str:
+def strip_wrappers(name: str) -> str:
     """Less what data-parallel and compiling wrappers put before a name."""
     return _WRAPPER.sub("", name, count=1)
 
@@ -175,7 +175,7 @@ def join(tensors: Weights, layers: tuple[str, ...]) -> Weights:
 
 
 def recognise(tensors: Iterable[str]) -> Naming | None:
-    names = [unwrapped(name) for name in tensors]
+    names = [strip_wrappers(name) for name in tensors]
     for naming in NAMINGS:
         marker = re.compile(naming.marker)
         if any(marker.fullmatch(name) for name in names):

@@ -20,7 +20,7 @@ from zoo.base.arrays import Array, Weights, number_type
 from zoo.base.natural_order import natural_key
 from zoo.files import untrusted
 from zoo.weights.checkpoint import OPTIMIZER_STATE, TENSORFLOW, Checkpoint
-from zoo.weights.matching.order import counted, parse_counters
+from zoo.weights.matching.order import parse_counters, sort_by_counters
 
 NAME = "Keras"
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -168,7 +168,7 @@ def _is_counted(groups: Groups, arrays: Weights) -> bool:
     places_by_rank: dict[int, list[str]] = {}
     for place, keys in groups.items():
         places_by_rank.setdefault(arrays[keys[0]].ndim, []).append(place)
-    return all(counted(places) for places in places_by_rank.values())
+    return all(sort_by_counters(places) for places in places_by_rank.values())
 
 
 def _name_layers(h5: Any, groups: Groups, config: Any) -> dict[str, str]:

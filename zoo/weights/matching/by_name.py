@@ -4,7 +4,7 @@ from zoo.base.errors import ZooError, unknown
 from zoo.graph.graph import Graph
 from zoo.weights.matching.grouping import Layer, Pairs
 from zoo.weights.matching.overrides import Overrides
-from zoo.weights.namings import Naming, unwrapped
+from zoo.weights.namings import Naming, strip_wrappers
 
 
 def pair_by_name(layers: list[Layer], graph: Graph, naming: Naming | None) -> Pairs:
@@ -33,7 +33,7 @@ def pair_by_overrides(layers: list[Layer], graph: Graph, overrides: Overrides, m
 
 def _translate(name: str, graph: Graph, naming: Naming | None) -> str:
     if name not in graph.layers:
-        name = unwrapped(name)
+        name = strip_wrappers(name)
     return naming.rename(name, graph) if naming and naming.rename else name
 
 

@@ -18,7 +18,7 @@ from zoo.graph import ops
 from zoo.graph.graph import Graph
 from zoo.graph.values import Shape
 from zoo.weights.matching.grouping import Kind, Layer, Order, Pairs, kind_of
-from zoo.weights.matching.order import counted
+from zoo.weights.matching.order import sort_by_counters
 
 _SHORTCUT = re.compile(r"short|downsample|proj|skip|branch1(?!\d)", re.I)
 _KIND_WORDS = re.compile(r"conv(olution|2d)?|batch_?norm(alization)?|norm(alization)?|bn|res", re.I)
@@ -146,7 +146,7 @@ class _Alignment:
             return {}
         for targets in lookalikes:
             sources = [source_of[target] for target in targets]
-            counters_disagree = counted(sources) not in (None, sources)
+            counters_disagree = sort_by_counters(sources) not in (None, sources)
             if counters_disagree and order != "map":
                 raise self._ambiguity(sources, targets)
         return pairs
@@ -156,7 +156,7 @@ class _Alignment:
         sequences = {}
         for kind in get_args(Kind):
             names = [name for name, signature in self.sources.items() if signature.kind == kind]
-            sequence = names if order else counted(names)
+            sequence = names if order else sort_by_counters(names)
             if sequence:
                 sequences[kind] = sequence
         if "conv" not in sequences:
@@ -182,7 +182,7 @@ class _Alignment:
         pairs: Pairs = {}
         for layer_class, lookalikes in _group_by(sources, self._source_class).items():
             partners = targets_by_class[layer_class]
-            sequence = counted(lookalikes)
+            sequence = sort_by_counters(lookalikes)
             if sequence is None or not self._in_series(partners):
                 raise self._ambiguity(lookalikes, partners)
             pairs.update(zip(sequence, partners, strict=True))

@@ -66,7 +66,7 @@ def kind_of(op: ops.Op) -> Kind:
     return "batch_norm"
 
 
-def of_model(graph: Graph, weights: Weights) -> list[Layer]:
+def layers_of_model(graph: Graph, weights: Weights) -> list[Layer]:
     layers = []
     for name in graph.layers:
         tensors = {role: weights[tensor] for role, tensor in graph.tensors(name).items()}

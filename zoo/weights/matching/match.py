@@ -16,9 +16,7 @@ from zoo.weights.matching.by_name import pair_by_name, pair_by_overrides
 from zoo.weights.matching.by_structure import pair_by_structure
 from zoo.weights.matching.grouping import Grouping, Pairs, group
 from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
-from zoo.weights.matching.transfer import hwc_to_chw, reconcile_bias, transfer
-
-__all__ = ["Match", "hwc_to_chw", "match"]
+from zoo.weights.matching.transfer import reconcile_bias, transfer
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ def parse_counters(name: str) -> list[NamePart]:
     return parts
 
 
-def counted(names: list[str]) -> list[str] | None:
+def sort_by_counters(names: list[str]) -> list[str] | None:
     """The names in order, if counters alone decide it. Words, as in `left` and `right`, decide nothing."""
     names = sorted(names, key=parse_counters)
     neighbours = itertools.pairwise(map(parse_counters, names))

@@ -10,7 +10,7 @@ from zoo.graph.graph import INPUT, Graph
 from zoo.graph.values import Shape
 from zoo.weights.mapping import Row, left_out_rows
 from zoo.weights.matching.grouping import Grouping, Layer, Pairs
-from zoo.weights.namings import Naming, unwrapped
+from zoo.weights.namings import Naming, strip_wrappers
 
 _KEEPS_ORDER = ops.Dropout | ops.Activation | ops.BatchNorm | ops.LayerNorm | ops.L2Normalize | ops.Concat
 
@@ -29,7 +29,7 @@ def transfer(
             weights |= {source: layer.tensors[role] for role, source in layer.sources.items()}
             continue
         name = pairs[layer.name]
-        gain = naming.gains.get(unwrapped(layer.name)) if naming else None
+        gain = naming.gains.get(strip_wrappers(layer.name)) if naming else None
         hwc_parts = _flattened_input(graph, name) if from_hwc else []
         for role in layer.tensors:
             array, note = _convert(layer, role, graph, name, hwc_parts, gain)
