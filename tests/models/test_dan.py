@@ -14,12 +14,15 @@ NAMES = [f"conv{stage}_{n}" for stage, depth in enumerate([2, 2, 3, 3, 3], 1) fo
 
 
 def arrays(width, features):
-    rng, found, inputs = np.random.default_rng(0), [], 3
+    rng = np.random.default_rng(0)
+    tensors = []
+    inputs = 3
     for name in NAMES:
         filters = width * min(2 ** (int(name[4]) - 1), 8)
-        found += [rng.normal(0, (2 / 9 / inputs) ** 0.5, (3, 3, inputs, filters)), rng.normal(0, 0.1, filters)]
+        tensors += [rng.normal(0, (2 / 9 / inputs) ** 0.5, (3, 3, inputs, filters)), rng.normal(0, 0.1, filters)]
         inputs = filters
-    return [np.float32(each) for each in (*found, rng.normal(0, 1, (features, 5)), rng.normal(0, 0.1, 5))]
+    tensors += [rng.normal(0, 1, (features, 5)), rng.normal(0, 0.1, 5)]
+    return [np.float32(tensor) for tensor in tensors]
 
 
 def windows(x, size, stride, padding=0, fill=np.nan):
@@ -34,9 +37,9 @@ def reference(x, weights, head):
     pool5 = windows(x, 2, 2).max((3, 4))
     seen = {"global": windows(pool5, 7, 7), "pool5": windows(pool5, 7, 1, 3), "relu5_3": windows(x, 2, 2)}[head]
     parts = [pool(seen, (3, 4)).ravel() for pool in (np.nanmax, np.nanmean)]
-    return 1 / (
-        1 + np.exp(-np.concatenate([each / np.linalg.norm(each) for each in parts]) @ weights[-2] - weights[-1])
-    )
+    descriptor = np.concatenate([part / np.linalg.norm(part) for part in parts])
+    *_, kernel, bias = weights
+    return 1 / (1 + np.exp(-descriptor @ kernel - bias))
 
 
 @pytest.mark.parametrize("head", ["global", "pool5", "relu5_3"])
@@ -63,7 +66,8 @@ def test_the_head_of_a_full_size_file_must_be_named(cli, tmp_path):
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_the_trunk_of_a_matconvnet_file(nested, tmp_path, caplog):
-    weights, layers = arrays(2, 1), []
+    weights = arrays(2, 1)
+    layers = []
     weights[-2] = np.ones((7, 7, 16, 5), np.float32)
     for name, kernel, bias in zip([*NAMES, "fc6"], weights[::2], weights[1::2], strict=True):
         pair = np.empty(2, object)
@@ -75,8 +79,8 @@ def test_the_trunk_of_a_matconvnet_file(nested, tmp_path, caplog):
     }
     savemat(tmp_path / "vgg-face.mat", {"net": net} if nested else net, do_compression=nested)
     model = zoo.build("dan", "paddle", weights=tmp_path / "vgg-face.mat", width=2)
-    for found, stored in zip(list(zoo.get_weights(model).values())[:26], weights, strict=False):
-        assert np.array_equal(found, stored.transpose(3, 2, 0, 1) if stored.ndim == 4 else stored)
+    for loaded, stored in zip(list(zoo.get_weights(model).values())[:26], weights, strict=False):
+        assert np.array_equal(loaded, stored.transpose(3, 2, 0, 1) if stored.ndim == 4 else stored)
     assert zoo.describe(model).preprocessing.mean == (129, 104, 93)
     assert "fc and all after it need training" in caplog.text
 

@@ -89,9 +89,9 @@ def test_both_backends_take_the_same_steps(name, colours, tmp_path):
 @pytest.mark.parametrize("name", [VIT, CONVNEXT])
 def test_weight_decay_takes_only_kernels(name, backend):
     model = lively(name, backend, **SMALL[name])
-    kernels = [each for each in zoo.get_weights(model).values() if each.ndim in (2, 4)]
+    kernels = [array for array in zoo.get_weights(model).values() if array.ndim in (2, 4)]
     total = getattr(zoo, backend).LossCollection(model, 2.0).total()
-    assert float(total) == pytest.approx(sum((each**2).sum() for each in kernels), rel=1e-5)
+    assert float(total) == pytest.approx(sum((array**2).sum() for array in kernels), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_position_embeddings_keep_their_grid(tmp_path):
         zoo.load_weights(zoo.build(VIT, "paddle", **square), model)
     with pytest.raises(zoo.ZooError, match=r"takes \(2, 8\) patches"):
         outputs(model, np.zeros((1, 3, 128, 32), np.float32))
-    pooled = {name.replace("norm.", "fc_norm.") if name[0] == "n" else name: each for name, each in weights.items()}
+    pooled = {name.replace("norm.", "fc_norm.") if name[0] == "n" else name: array for name, array in weights.items()}
     with pytest.raises(zoo.ZooError, match="average pooling"):
         zoo.load_weights(model, pooled)
 

@@ -104,7 +104,7 @@ def test_feature_maps_are_timms(name):
     weights = noise.weights({key: param.shape for key, param in zoo.describe(name).graph.params.items()})
     maps = outputs(zoo.build(name, "paddle", weights=weights, features_only=True), noise.images(224)[:1])
     expected = [value for key, value in support.oracle().items() if key.startswith(f"{name} map")]
-    assert_parity([each[:, :2, :7, :7] for each in maps], expected)
+    assert_parity([feature_map[:, :2, :7, :7] for feature_map in maps], expected)
 
 
 def test_tensorflow_agrees_with_onednn_the_other_way():

@@ -1,6 +1,11 @@
 """The families. Each is a YAML table of rows, and a module of the same name with a `Cfg` class and `describe(cfg)`.
 
-A row may also set `num_classes`, `in_channels` and `input_size`, which the registry applies to the result, and list
-`aliases`, other names for the model.
+A row holds the fields of its `Cfg`. It may also have:
+
+- `num_classes`, `in_channels` and `input_size`, which the registry applies to the result;
+- `aliases`, other names for the model;
+- `presets`, the recipe presets that train it `from_scratch` and `from_weights`.
+
 A field whose metadata has `ask` changes no shape, so the user must give it for weights of unknown origin.
+`blocks.py` is no family: it holds the blocks that several of them share.
 """

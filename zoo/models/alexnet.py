@@ -22,25 +22,42 @@ class Cfg:
     dropout: float = 0.5
 
 
+def conv_relu(
+    g: Builder, cfg: Cfg, name: str, x: Value, width: int, kernel: int, stride: int = 1, padding: int | None = None
+) -> Value:
+    x = g.conv(name, x, width, kernel, stride, padding=padding, bias=True, init=cfg.init)
+    return g.relu(x)
+
+
+def pool_and_norm(g: Builder, cfg: Cfg, x: Value) -> Value:
+    x = g.max_pool(x, 3, 2)
+    return g.apply(LRN, x) if cfg.lrn else x
+
+
+def hidden_layer(g: Builder, cfg: Cfg, name: str, x: Value) -> Value:
+    if cfg.dropout_before:
+        x = g.dropout(x, cfg.dropout)
+    x = g.dense(name, x, cfg.hidden, init=cfg.init)
+    x = g.relu(x)
+    if not cfg.dropout_before:
+        x = g.dropout(x, cfg.dropout)
+    return x
+
+
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(227)
-
-    def conv(name: str, x: Value, width: int, kernel: int, stride: int = 1, padding: int | None = None) -> Value:
-        return g.relu(g.conv(name, x, width, kernel, stride, padding=padding, bias=True, init=cfg.init))
-
-    def reduce(x: Value) -> Value:
-        x = g.max_pool(x, 3, 2)
-        return g.apply(LRN, x) if cfg.lrn else x
-
     with g.scope("features"):
-        x = reduce(conv("0", g.input, cfg.widths[0], 11, 4, cfg.stem_padding))
-        x = reduce(conv("3", x, cfg.widths[1], 5))
-        for name, width in zip(("6", "8", "10"), cfg.widths[2:], strict=True):
-            x = conv(name, x, width, 3)
+        x = conv_relu(g, cfg, "0", g.input, cfg.widths[0], 11, stride=4, padding=cfg.stem_padding)
+        x = pool_and_norm(g, cfg, x)
+        x = conv_relu(g, cfg, "3", x, cfg.widths[1], 5)
+        x = pool_and_norm(g, cfg, x)
+        x = conv_relu(g, cfg, "6", x, cfg.widths[2], 3)
+        x = conv_relu(g, cfg, "8", x, cfg.widths[3], 3)
+        x = conv_relu(g, cfg, "10", x, cfg.widths[4], 3)
         x = g.max_pool(x, 3, 2)
     with g.scope("classifier"):
-        before, after = (cfg.dropout, 0.0) if cfg.dropout_before else (0.0, cfg.dropout)
         x = g.flatten(x)
-        for name in ("1", "4"):
-            x = g.dropout(g.relu(g.dense(name, g.dropout(x, before), cfg.hidden, init=cfg.init)), after)
-        return ModelSpec(g.finish(g.dense("6", x, 1000, init=cfg.init)))
+        x = hidden_layer(g, cfg, "1", x)
+        x = hidden_layer(g, cfg, "4", x)
+        logits = g.dense("6", x, 1000, init=cfg.init)
+    return ModelSpec(g.finish(logits))

@@ -7,7 +7,7 @@ from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import Init
-from zoo.models.vit import INIT, mlp
+from zoo.models.blocks import TRANSFORMER_INIT, drop_path_rates, mlp
 
 
 @frozen
@@ -20,24 +20,37 @@ class Cfg:
 
 
 def patchify(g: Builder, name: str, x: Value, width: int, size: int) -> Value:
-    return g.conv(name, x, width, size, size, padding=0, bias=True, init=INIT)
+    return g.conv(name, x, width, size, size, padding=0, bias=True, init=TRANSFORMER_INIT)
 
 
 def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:
-    y = g.conv("conv_dw", x, x.channels, 7, groups=x.channels, bias=True, init=INIT)
-    y = mlp(g, g.layer_norm("norm", y, cfg.epsilon), 4 * x.channels)
-    return g.add(g.drop_path(g.apply(ops.Scale(Init("constant", 1e-6)), y, name="gamma"), drop_path), x)
+    y = g.conv("conv_dw", x, x.channels, 7, groups=x.channels, bias=True, init=TRANSFORMER_INIT)
+    y = g.layer_norm("norm", y, cfg.epsilon)
+    y = mlp(g, y, 4 * x.channels)
+    y = g.apply(ops.Scale(Init("constant", 1e-6)), y, name="gamma")
+    y = g.drop_path(y, drop_path)
+    return g.add(y, x)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
-    g, maps = Builder(224), list[Value]()
-    x = g.layer_norm("stem.1", patchify(g, "stem.0", g.input, cfg.width, 4), cfg.epsilon)
+    g = Builder(224)
+    x = patchify(g, "stem.0", g.input, cfg.width, 4)
+    x = g.layer_norm("stem.1", x, cfg.epsilon)
+
+    rates = iter(drop_path_rates(cfg.drop_path, sum(cfg.stages)))
+    features = []
     for stage, depth in enumerate(cfg.stages):
         with g.scope(f"stages.{stage}"):
-            if stage:
-                x = patchify(g, "downsample.1", g.layer_norm("downsample.0", x, cfg.epsilon), 2 * x.channels, 2)
+            if stage > 0:
+                x = g.layer_norm("downsample.0", x, cfg.epsilon)
+                x = patchify(g, "downsample.1", x, 2 * x.channels, 2)
             for index in range(depth):
                 with g.scope(f"blocks.{index}"):
-                    maps.append(x := block(g, cfg, x, cfg.drop_path * len(maps) / max(1, sum(cfg.stages) - 1)))
-    x = g.dropout(g.layer_norm("head.norm", g.global_pool(x), cfg.epsilon), cfg.dropout)
-    return ModelSpec(g.finish(g.dense("head.fc", x, 1000, init=INIT), features=maps))
+                    x = block(g, cfg, x, next(rates))
+        features.append(x)
+
+    x = g.global_pool(x)
+    x = g.layer_norm("head.norm", x, cfg.epsilon)
+    x = g.dropout(x, cfg.dropout)
+    logits = g.dense("head.fc", x, 1000, init=TRANSFORMER_INIT)
+    return ModelSpec(g.finish(logits, features=features))

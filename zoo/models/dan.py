@@ -23,26 +23,33 @@ class Cfg(vgg.Trunk):
     head: Literal["global", "pool5", "relu5_3"] = field(default="global", metadata={"ask": True})
 
 
-def windowed(g: Builder, cfg: Cfg, maps: dict[str, Value]) -> list[Value]:
+def pool_globally(g: Builder, cfg: Cfg, maps: dict[str, Value]) -> list[Value]:
+    for name, _ in cfg.descriptors:
+        if name not in maps:
+            raise unknown("map", name, maps)
+    return [g.global_pool(maps[name], kind) for name, kind in cfg.descriptors]
+
+
+def pool_in_windows(g: Builder, cfg: Cfg, maps: dict[str, Value]) -> list[Value]:
     if cfg.descriptors != _PLAIN:
         raise ZooError(f"the head {cfg.head} has descriptors of its own. Take dan, and leave out descriptors.")
     *_, last_relu, last_pool = maps.values()
-    x, window, stride = (last_pool, 7, 1) if cfg.head == "pool5" else (last_relu, 2, 2)
-    return [g.flatten(pool(x, window, stride, "same")) for pool in (g.max_pool, g.avg_pool)]
+    pools = (g.max_pool, g.avg_pool)
+    if cfg.head == "pool5":
+        return [g.flatten(pool(last_pool, 7, 1, "same")) for pool in pools]
+    return [g.flatten(pool(last_relu, 2, 2, "same")) for pool in pools]
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224)
     maps = vgg.trunk(g, cfg)
-    if cfg.head != "global":
-        pooled = windowed(g, cfg, maps)
-    elif strangers := [name for name, _ in cfg.descriptors if name not in maps]:
-        raise unknown("map", strangers[0], maps)
-    else:
-        pooled = [g.global_pool(maps[name], kind) for name, kind in cfg.descriptors]
-    descriptors = [g.apply(ops.L2Normalize(), each) for each in pooled]
+    vectors = pool_globally(g, cfg, maps) if cfg.head == "global" else pool_in_windows(g, cfg, maps)
+    descriptors = [g.apply(ops.L2Normalize(), vector) for vector in vectors]
     x = g.concat(*descriptors) if len(descriptors) > 1 else descriptors[0]
-    scores = g.activation(g.dense("fc", x, len(BIG_FIVE)), "sigmoid")
+    x = g.dense("fc", x, len(BIG_FIVE))
+    scores = g.activation(x, "sigmoid")
+
     features = [maps[f"relu{stage}_{depth}"] for stage, depth in enumerate(cfg.stages, 1)]
-    graph = g.finish(scores, features=features + [maps[f"pool{len(cfg.stages)}"]] * (cfg.head != "relu5_3"))
-    return ModelSpec(graph, Regression(), VGG_FACE, BIG_FIVE)
+    if cfg.head != "relu5_3":  # which leaves the last pool unused
+        features.append(maps[f"pool{len(cfg.stages)}"])
+    return ModelSpec(g.finish(scores, features=features), Regression(), VGG_FACE, BIG_FIVE)

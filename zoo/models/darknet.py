@@ -25,20 +25,25 @@ def unit(
 ) -> Value:
     """Darknet's convolutional layer: conv, batch norm, leaky ReLU."""
     with g.scope(name):
-        return g.activation(
-            g.batch_norm("bn", g.conv("conv", x, width, kernel, stride), init=init), "leaky_relu", slope
-        )
+        x = g.conv("conv", x, width, kernel, stride)
+        x = g.batch_norm("bn", x, init=init)
+        return g.activation(x, "leaky_relu", slope)
+
+
+def block(g: Builder, cfg: Cfg, x: Value) -> Value:
+    y = unit(g, "conv1", x, x.channels // 2, 1, slope=cfg.slope)
+    y = unit(g, "conv2", y, x.channels, 3, slope=cfg.slope, init=_QUIET)
+    return g.add(y, x)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(256, epsilon=cfg.epsilon)
     x = unit(g, "stem.conv1", g.input, cfg.width, 3, slope=cfg.slope)
     for stage, depth in enumerate(cfg.stages):
-        width = cfg.width * 2 ** (stage + 1)
-        x = unit(g, f"stages.{stage}.conv_down", x, width, 3, 2, slope=cfg.slope)
-        for block in range(depth):
-            with g.scope(f"stages.{stage}.blocks.{block}"):
-                y = unit(g, "conv1", x, width // 2, 1, slope=cfg.slope)
-                x = g.add(unit(g, "conv2", y, width, 3, slope=cfg.slope, init=_QUIET), x)
-    logits = g.dense("head.fc", g.global_pool(x), 1000, init=Init("normal", 0.01))
+        x = unit(g, f"stages.{stage}.conv_down", x, 2 * x.channels, 3, 2, slope=cfg.slope)
+        for index in range(depth):
+            with g.scope(f"stages.{stage}.blocks.{index}"):
+                x = block(g, cfg, x)
+    x = g.global_pool(x)
+    logits = g.dense("head.fc", x, 1000, init=Init("normal", 0.01))
     return ModelSpec(g.finish(logits), preprocessing=Preprocessing(crop_fraction=1.0, mean=(0.0,), std=(1.0,)))

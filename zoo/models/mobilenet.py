@@ -11,6 +11,7 @@ from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import Init
+from zoo.models.blocks import squeeze_excite
 
 Function = Literal["relu", "relu6", "silu", "gelu", "hard_swish", "sigmoid", "hard_sigmoid"]
 
@@ -41,51 +42,91 @@ class Cfg:
     drop_path: float = field(default=0.0, validator=within(0, 0.999))  # which the last block nearly reaches
 
 
-def rounded(width: float) -> int:
+def round_width(width: float) -> int:
     """The nearest multiple of 8 that loses no more than a tenth."""
-    return 8 * max(1, int(width + 4) // 8, math.ceil(0.9 * width / 8))
+    nearest = int(width + 4) // 8
+    least = math.ceil(0.9 * width / 8)
+    return 8 * max(1, nearest, least)
 
 
-def excite(g: Builder, x: Value, width: int, activation: Function, gate: Function, names: tuple[str, str]) -> Value:
-    """Squeeze and excitation (Hu et al., 2017)."""
-    with g.scope("se"):
-        y = g.activation(g.conv(names[0], g.expand(g.global_pool(x)), width, 1, bias=True), activation)
-        return g.multiply(x, g.activation(g.conv(names[1], y, x.channels, 1, bias=True), gate))
+def unroll_blocks(cfg: Cfg) -> dict[str, Block]:
+    """Every repeat of every block, in order, by the name of its scope."""
+
+    def repeats(block: Block) -> int:
+        return math.ceil(block.repeats * cfg.depth_scale)
+
+    limits.check_layers(sum(repeats(block) for stage in cfg.stages for block in stage))
+    by_name = {}
+    for stage, blocks in enumerate(cfg.stages):
+        unrolled = []
+        for block in blocks:
+            unrolled.append(block)
+            unrolled += [evolve(block, stride=1)] * (repeats(block) - 1)
+        for index, block in enumerate(unrolled):
+            by_name[f"blocks.{stage}.{index}"] = block
+    return by_name
 
 
-def inverted(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: float) -> Value:
-    activation, width, y = block.activation or cfg.activation, rounded(block.width * cfg.width_scale), x
+def inverted_residual(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: float) -> Value:
+    activation = block.activation or cfg.activation
+    width = round_width(block.width * cfg.width_scale)
     if block.kernel == 1:
-        return g.activation(g.batch_norm("bn1", g.conv("conv", x, width, 1, block.stride)), activation)
-    norm, last, last_norm = ("bn1", "conv_pw", "bn2") if block.expand == 1 else ("bn2", "conv_pwl", "bn3")
-    if block.expand != 1:
-        y = g.activation(g.batch_norm("bn1", g.conv("conv_pw", x, rounded(x.channels * block.expand), 1)), activation)
+        y = g.conv("conv", x, width, 1, block.stride)
+        return g.activation(g.batch_norm("bn1", y), activation)
+
+    y = x
+    if block.expand == 1:  # timm numbers the layers that there are
+        depthwise_norm, projection, projection_norm = "bn1", "conv_pw", "bn2"
+    else:
+        depthwise_norm, projection, projection_norm = "bn2", "conv_pwl", "bn3"
+        y = g.conv("conv_pw", y, round_width(x.channels * block.expand), 1)
+        y = g.activation(g.batch_norm("bn1", y), activation)
+
     init = Init("he_normal", math.sqrt(y.channels))  # by the fan-out of one group
     y = g.conv("conv_dw", y, y.channels, block.kernel, block.stride, groups=y.channels, init=init)
-    y = g.activation(g.batch_norm(norm, y), activation)
-    if block.squeeze and cfg.form == "v3":
-        y = excite(g, y, rounded(y.channels / 4), "relu", "hard_sigmoid", ("conv_reduce", "conv_expand"))
-    elif block.squeeze:
-        y = excite(g, y, round(x.channels / 4), activation, "sigmoid", ("conv_reduce", "conv_expand"))
-    y = g.batch_norm(last_norm, g.conv(last, y, width, 1))
-    return g.add(g.drop_path(y, drop_path), x) if block.stride == 1 and x.channels == width else y
+    y = g.activation(g.batch_norm(depthwise_norm, y), activation)
+
+    if block.squeeze:
+        names = ("conv_reduce", "conv_expand")
+        if cfg.form == "v3":
+            y = squeeze_excite(g, y, round_width(y.channels / 4), "relu", "hard_sigmoid", names)
+        else:
+            y = squeeze_excite(g, y, round(x.channels / 4), activation, "sigmoid", names)
+
+    y = g.conv(projection, y, width, 1)
+    y = g.batch_norm(projection_norm, y)
+    if block.stride != 1 or x.channels != width:
+        return y
+    y = g.drop_path(y, drop_path)
+    return g.add(y, x)
+
+
+def v2_head(g: Builder, cfg: Cfg, x: Value) -> Value:
+    x = g.conv("conv_head", x, round_width(cfg.head_width * max(1, cfg.width_scale)), 1)
+    x = g.activation(g.batch_norm("bn2", x), cfg.activation)
+    return g.global_pool(x)
+
+
+def v3_head(g: Builder, cfg: Cfg, x: Value) -> Value:
+    x = g.expand(g.global_pool(x))  # [C, 1, 1]
+    x = g.conv("conv_head", x, cfg.head_width, 1, bias=True)
+    x = g.activation(x, cfg.activation)
+    return g.flatten(x)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224, epsilon=cfg.epsilon, same_padding=cfg.same_padding)
-    x = g.conv("conv_stem", g.input, rounded(cfg.stem_width * cfg.width_scale), 3, 2)
-    maps = [g.activation(g.batch_norm("bn1", x), cfg.activation)]
-    counts = [[(row, math.ceil(row.repeats * cfg.depth_scale)) for row in stage] for stage in cfg.stages]
-    limits.check_layers(sum(count for stage in counts for _, count in stage))
-    stages = [[evolve(row, stride=1) if i else row for row, count in stage for i in range(count)] for stage in counts]
-    blocks = {f"blocks.{i}.{j}": block for i, stage in enumerate(stages) for j, block in enumerate(stage)}
+    x = g.conv("conv_stem", g.input, round_width(cfg.stem_width * cfg.width_scale), 3, 2)
+    x = g.activation(g.batch_norm("bn1", x), cfg.activation)
+
+    features = [x]
+    blocks = unroll_blocks(cfg)
     for index, (name, block) in enumerate(blocks.items()):
         with g.scope(name):
-            maps.append(inverted(g, cfg, block, maps[-1], cfg.drop_path * index / len(blocks)))
-    if cfg.form == "v3":
-        x = g.conv("conv_head", g.expand(g.global_pool(maps[-1])), cfg.head_width, 1, bias=True)
-        x = g.flatten(g.activation(x, cfg.activation))
-    else:
-        x = g.conv("conv_head", maps[-1], rounded(cfg.head_width * max(1, cfg.width_scale)), 1)
-        x = g.global_pool(g.activation(g.batch_norm("bn2", x), cfg.activation))
-    return ModelSpec(g.finish(g.dense("classifier", g.dropout(x, cfg.dropout), 1000), features=maps))
+            x = inverted_residual(g, cfg, block, x, cfg.drop_path * index / len(blocks))
+        features.append(x)
+
+    x = v3_head(g, cfg, x) if cfg.form == "v3" else v2_head(g, cfg, x)
+    x = g.dropout(x, cfg.dropout)
+    logits = g.dense("classifier", x, 1000)
+    return ModelSpec(g.finish(logits, features=features))

@@ -9,7 +9,7 @@ from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import ZEROS
-from zoo.models.mobilenet import excite
+from zoo.models.blocks import drop_path_rates, squeeze_excite
 
 
 @frozen
@@ -36,47 +36,75 @@ class Cfg:
 
 
 def basic(g: Builder, x: Value, width: int, stride: int) -> Value:
-    y = g.relu(g.batch_norm("bn1", g.conv("conv1", x, width, 3, stride)))
-    return g.batch_norm("bn2", g.conv("conv2", y, width, 3), init=ZEROS)
+    x = g.conv("conv1", x, width, 3, stride)
+    x = g.relu(g.batch_norm("bn1", x))
+    x = g.conv("conv2", x, width, 3)
+    return g.batch_norm("bn2", x, init=ZEROS)
 
 
 def bottleneck(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
-    first, second = (stride, 1) if cfg.stride_on == "1x1" else (1, stride)
-    inner = width * cfg.group_width // 64 * cfg.groups
-    y = g.relu(g.batch_norm("bn1", g.conv("conv1", x, inner, 1, first)))
-    y = g.relu(g.batch_norm("bn2", g.conv("conv2", y, inner, 3, second, groups=cfg.groups)))
-    return g.batch_norm("bn3", g.conv("conv3", y, 4 * width, 1), init=ZEROS)
+    inner_width = width * cfg.group_width // 64 * cfg.groups
+    x = g.conv("conv1", x, inner_width, 1, stride if cfg.stride_on == "1x1" else 1)
+    x = g.relu(g.batch_norm("bn1", x))
+    x = g.conv("conv2", x, inner_width, 3, stride if cfg.stride_on == "3x3" else 1, groups=cfg.groups)
+    x = g.relu(g.batch_norm("bn2", x))
+    x = g.conv("conv3", x, 4 * width, 1)
+    return g.batch_norm("bn3", x, init=ZEROS)
 
 
-def shortcut(g: Builder, x: Value, width: int, stride: int, always: bool = False, pool: bool = False) -> Value:
-    if stride == 1 and x.channels == width and not always:
+def residual(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
+    x = basic(g, x, width, stride) if cfg.block == "basic" else bottleneck(g, cfg, x, width, stride)
+    if cfg.squeeze:
+        squeezed_width = max(8, (x.channels + 64) // 128 * 8)  # a sixteenth, to the nearest multiple of 8
+        x = squeeze_excite(g, x, squeezed_width, "relu", "sigmoid", ("fc1", "fc2"))
+    return x
+
+
+def shortcut(g: Builder, x: Value, width: int, stride: int, always_project: bool = False, pool: bool = False) -> Value:
+    if stride == 1 and x.channels == width and not always_project:
         return x
-    if pool:
-        x = g.avg_pool(x, stride, stride, "same") if stride > 1 else x
-        return g.batch_norm("downsample.2", g.conv("downsample.1", x, width, 1))
-    return g.batch_norm("downsample.1", g.conv("downsample.0", x, width, 1, stride))
+    if not pool:
+        x = g.conv("downsample.0", x, width, 1, stride)
+        return g.batch_norm("downsample.1", x)
+    if stride > 1:
+        x = g.avg_pool(x, stride, stride, "same")
+    x = g.conv("downsample.1", x, width, 1)
+    return g.batch_norm("downsample.2", x)
 
 
 def stem(g: Builder, cfg: Cfg) -> Value:
-    if not cfg.deep_stem:
-        return g.conv("conv1", g.input, cfg.width, 7, 2)
-    with g.scope("conv1"):
-        x = g.relu(g.batch_norm("1", g.conv("0", g.input, -(-cfg.width // 2), 3, 2)))
-        return g.conv("6", g.relu(g.batch_norm("4", g.conv("3", x, x.channels, 3))), cfg.width, 3)
+    if cfg.deep_stem:
+        half_width = (cfg.width + 1) // 2
+        with g.scope("conv1"):
+            x = g.conv("0", g.input, half_width, 3, 2)
+            x = g.relu(g.batch_norm("1", x))
+            x = g.conv("3", x, half_width, 3)
+            x = g.relu(g.batch_norm("4", x))
+            x = g.conv("6", x, cfg.width, 3)
+    else:
+        x = g.conv("conv1", g.input, cfg.width, 7, 2)
+    x = g.relu(g.batch_norm("bn1", x))
+    if cfg.stem_pool == "average":
+        return g.avg_pool(x, 3, 2)
+    return g.max_pool(x, 3, 2, "same" if cfg.same_padding else 1)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224, epsilon=cfg.epsilon, same_padding=cfg.same_padding)
-    x = g.relu(g.batch_norm("bn1", stem(g, cfg)))
-    x = g.max_pool(x, 3, 2, "same" if cfg.same_padding else 1) if cfg.stem_pool == "max" else g.avg_pool(x, 3, 2)
-    blocks = ((stage, block) for stage, depth in enumerate(cfg.stages) for block in range(depth))
-    for index, (stage, block) in enumerate(blocks):
-        width, stride = cfg.width * 2**stage, 2 if stage and not block else 1
-        with g.scope(f"layer{stage + 1}.{block}"):
-            y = basic(g, x, width, stride) if cfg.block == "basic" else bottleneck(g, cfg, x, width, stride)
-            if cfg.squeeze:
-                y = excite(g, y, max(8, (y.channels + 64) // 128 * 8), "relu", "sigmoid", ("fc1", "fc2"))
-            y = g.drop_path(y, cfg.drop_path * index / max(1, sum(cfg.stages) - 1))
-            x = shortcut(g, x, y.channels, stride, cfg.project_first and not index, cfg.pool_shortcut)
-            x = g.relu(g.add(y, x))
-    return ModelSpec(g.finish(g.dense("fc", g.global_pool(x), 1000)))
+    x = stem(g, cfg)
+
+    rates = iter(drop_path_rates(cfg.drop_path, sum(cfg.stages)))
+    for stage, depth in enumerate(cfg.stages):
+        width = cfg.width * 2**stage
+        for block in range(depth):
+            stride = 2 if stage > 0 and block == 0 else 1
+            always_project = cfg.project_first and stage == 0 and block == 0
+            with g.scope(f"layer{stage + 1}.{block}"):
+                y = residual(g, cfg, x, width, stride)
+                y = g.drop_path(y, next(rates))
+                x = shortcut(g, x, y.channels, stride, always_project, cfg.pool_shortcut)
+                x = g.relu(g.add(y, x))
+
+    x = g.global_pool(x)
+    logits = g.dense("fc", x, 1000)
+    return ModelSpec(g.finish(logits))

@@ -30,16 +30,22 @@ def shortcut(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
     if cfg.shortcut == "projection" or stride == 1:
         return resnet.shortcut(g, x, width, stride)
     extra = width - x.channels
-    return g.apply(ops.Pad(channels=(extra // 2, extra - extra // 2)), g.max_pool(x, 1, stride))
+    x = g.max_pool(x, 1, stride)  # a window of 1 only subsamples
+    return g.apply(ops.Pad(channels=(extra // 2, extra - extra // 2)), x)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(32, epsilon=cfg.epsilon, same_padding=cfg.same_padding)
-    x = g.relu(g.batch_norm("bn1", g.conv("conv1", g.input, cfg.width, 3)))
+    x = g.conv("conv1", g.input, cfg.width, 3)
+    x = g.relu(g.batch_norm("bn1", x))
     for stage in range(3):
+        width = cfg.width * 2**stage
         for block in range(cfg.depth // 6):
-            width, stride = cfg.width * 2**stage, 2 if stage and not block else 1
+            stride = 2 if stage > 0 and block == 0 else 1
             with g.scope(f"layer{stage + 1}.{block}"):
                 y = resnet.basic(g, x, width, stride)
-                x = g.relu(g.add(y, shortcut(g, cfg, x, width, stride)))
-    return ModelSpec(g.finish(g.dense("fc", g.global_pool(x), 10)), preprocessing=Preprocessing(crop_fraction=1.0))
+                x = shortcut(g, cfg, x, width, stride)
+                x = g.relu(g.add(y, x))
+    x = g.global_pool(x)
+    logits = g.dense("fc", x, 10)
+    return ModelSpec(g.finish(logits), preprocessing=Preprocessing(crop_fraction=1.0))

@@ -35,38 +35,49 @@ class Cfg(Trunk):
 
 def trunk(g: Builder, cfg: Trunk) -> dict[str, Value]:
     """The maps in order, under the paper's names: relu1_1, ..., pool5."""
-    x, maps, place = g.input, {}, itertools.count()
+    x = g.input
+    maps = {}
+    names = map(str, itertools.count())  # a ReLU and a pool have no weights, but they use up a name
     with g.scope("features"):
         for stage, depth in enumerate(cfg.stages, 1):
+            width = cfg.width * min(2 ** (stage - 1), 8)
             for conv in range(1, depth + 1):
-                x = g.conv(str(next(place)), x, cfg.width * min(2 ** (stage - 1), 8), 3, bias=True)
+                x = g.conv(next(names), x, width, 3, bias=True)
                 if cfg.batch_norm:
-                    x = g.batch_norm(str(next(place)), x)
-                x = maps[f"relu{stage}_{conv}"] = g.relu(x)
-                next(place)
+                    x = g.batch_norm(next(names), x)
+                x = g.relu(x)
+                next(names)
+                maps[f"relu{stage}_{conv}"] = x
                 if cfg.stage_dropout and conv < depth:
                     x = g.dropout(x, cfg.stage_dropout[stage - 1])
-            x = maps[f"pool{stage}"] = g.max_pool(x, 2, 2)
-            next(place)
+            x = g.max_pool(x, 2, 2)
+            next(names)
+            maps[f"pool{stage}"] = x
     return maps
 
 
 def imagenet_head(g: Builder, cfg: Cfg, x: Value) -> Value:
-    x = g.dropout(g.relu(g.dense("0", x, cfg.hidden, init=DENSE_INIT)), cfg.dropout)
-    x = g.dropout(g.relu(g.dense("3", x, cfg.hidden, init=DENSE_INIT)), cfg.dropout)
+    for name in ("0", "3"):
+        x = g.dense(name, x, cfg.hidden, init=DENSE_INIT)
+        x = g.relu(x)
+        x = g.dropout(x, cfg.dropout)
     return g.dense("6", x, 1000, init=DENSE_INIT)
 
 
 def cifar_head(g: Builder, cfg: Cfg, x: Value) -> Value:
-    x = g.relu(g.batch_norm("2", g.dense("1", g.dropout(x, cfg.dropout), cfg.hidden, init=DENSE_INIT)))
-    x = g.dense("5", g.dropout(x, cfg.dropout), cfg.hidden, init=DENSE_INIT)
+    x = g.dropout(x, cfg.dropout)
+    x = g.dense("1", x, cfg.hidden, init=DENSE_INIT)
+    x = g.relu(g.batch_norm("2", x))
+    x = g.dropout(x, cfg.dropout)
+    x = g.dense("5", x, cfg.hidden, init=DENSE_INIT)
     return g.dense("6", x, 10, init=DENSE_INIT)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224)
     *_, x = trunk(g, cfg).values()
-    head, crop_fraction = (imagenet_head, 0.875) if cfg.head == "imagenet" else (cifar_head, 1.0)
     with g.scope("classifier"):
-        logits = head(g, cfg, g.flatten(x))
+        x = g.flatten(x)
+        logits = imagenet_head(g, cfg, x) if cfg.head == "imagenet" else cifar_head(g, cfg, x)
+    crop_fraction = 0.875 if cfg.head == "imagenet" else 1.0
     return ModelSpec(g.finish(logits), preprocessing=Preprocessing(crop_fraction=crop_fraction))

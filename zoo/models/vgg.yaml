@@ -7,4 +7,9 @@ vgg13_bn: {stages: [2, 2, 2, 2, 2], batch_norm: true}
 vgg16_bn: {stages: [2, 2, 3, 3, 3], batch_norm: true}
 vgg19_bn: {stages: [2, 2, 4, 4, 4], batch_norm: true}
 vgg16_bn_cifar:
-  {stages: [2, 2, 3, 3, 3], batch_norm: true, stage_dropout: [0.3, 0.4, 0.4, 0.4, 0.4], head: cifar, input_size: 32, presets: {from_scratch: vgg16_bn_cifar}}
+  stages: [2, 2, 3, 3, 3]
+  batch_norm: true
+  stage_dropout: [0.3, 0.4, 0.4, 0.4, 0.4]
+  head: cifar
+  input_size: 32
+  presets: {from_scratch: vgg16_bn_cifar}

@@ -8,8 +8,9 @@ from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.graph.values import UNIFORM, Init
+from zoo.models.blocks import TRANSFORMER_INIT, drop_path_rates, mlp
 
-INIT = Init("normal", 0.02)
+PREPROCESSING = Preprocessing(crop_fraction=0.9, interpolation="bicubic", mean=(0.5,), std=(0.5,))
 
 
 @frozen
@@ -27,26 +28,37 @@ class Cfg:
             raise ZooError(f"width must be a multiple of heads, and {self.width} is none of {self.heads}.")
 
 
-def mlp(g: Builder, x: Value, hidden: int) -> Value:
-    with g.scope("mlp"):
-        return g.dense("fc2", g.activation(g.dense("fc1", x, hidden, init=INIT), "gelu"), x.channels, init=INIT)
+def attention(g: Builder, x: Value, heads: int) -> Value:
+    y = g.dense("attn.qkv", x, 3 * x.channels, init=TRANSFORMER_INIT)
+    y = g.apply(ops.Attention(heads), y)
+    return g.dense("attn.proj", y, x.channels, init=TRANSFORMER_INIT)
 
 
 def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:
-    y = g.dense("attn.qkv", g.layer_norm("norm1", x, cfg.epsilon), 3 * cfg.width, init=INIT)
-    y = g.dense("attn.proj", g.apply(ops.Attention(cfg.heads), y), cfg.width, init=INIT)
-    x = g.add(g.drop_path(y, drop_path), x)
-    return g.add(g.drop_path(mlp(g, g.layer_norm("norm2", x, cfg.epsilon), 4 * cfg.width), drop_path), x)
+    y = g.layer_norm("norm1", x, cfg.epsilon)
+    y = attention(g, y, cfg.heads)
+    y = g.drop_path(y, drop_path)
+    x = g.add(y, x)
+
+    y = g.layer_norm("norm2", x, cfg.epsilon)
+    y = mlp(g, y, 4 * cfg.width)
+    y = g.drop_path(y, drop_path)
+    return g.add(y, x)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224)
     x = g.conv("patch_embed.proj", g.input, cfg.width, cfg.patch, cfg.patch, padding=0, bias=True, init=UNIFORM)
-    x = g.apply(ops.ClassToken(Init("normal", 1e-6)), x, name="cls_token")
-    x = g.apply(ops.Position(INIT), x, name="pos_embed")
-    for index in range(cfg.depth):
+    x = g.apply(ops.ClassToken(Init("normal", 1e-6)), x, name="cls_token")  # [width, 1 + patches]
+    x = g.apply(ops.Position(TRANSFORMER_INIT), x, name="pos_embed")
+
+    for index, rate in enumerate(drop_path_rates(cfg.drop_path, cfg.depth)):
         with g.scope(f"blocks.{index}"):
-            x = block(g, cfg, x, cfg.drop_path * index / max(1, cfg.depth - 1))
-    pooled = g.dropout(g.layer_norm("norm", g.apply(ops.FirstToken(), x), cfg.epsilon), cfg.dropout)
-    preprocessing = Preprocessing(crop_fraction=0.9, interpolation="bicubic", mean=(0.5,), std=(0.5,))
-    return ModelSpec(g.finish(g.dense("head", pooled, 1000, init=INIT), features=[x]), preprocessing=preprocessing)
+            x = block(g, cfg, x, rate)
+    features = [x]
+
+    x = g.apply(ops.FirstToken(), x)
+    x = g.layer_norm("norm", x, cfg.epsilon)
+    x = g.dropout(x, cfg.dropout)
+    logits = g.dense("head", x, 1000, init=TRANSFORMER_INIT)
+    return ModelSpec(g.finish(logits, features=features), preprocessing=PREPROCESSING)

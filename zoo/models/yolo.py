@@ -26,19 +26,26 @@ class Cfg:
 
 def head(g: Builder, x: Value, width: int, anchors: Sequence[object]) -> Value:
     x = unit(g, "tip", x, width, 3)
-    return g.conv("head", x, len(anchors) * (5 + COCO_CLASSES), 1, bias=True, init=Init("normal", 0.01))
+    channels = len(anchors) * (5 + COCO_CLASSES)  # for each anchor: a box, its objectness and the classes
+    return g.conv("head", x, channels, 1, bias=True, init=Init("normal", 0.01))
 
 
 def merge(g: Builder, coarse: Value, fine: Value, width: int) -> Value:
-    return g.concat(g.upsample(unit(g, "lateral", coarse, width, 1), 2), fine)
+    x = unit(g, "lateral", coarse, width, 1)
+    x = g.upsample(x, 2)
+    return g.concat(x, fine)
 
 
-def neck(g: Builder, x: Value, width: int, spp: Sequence[int]) -> Value:
-    x = unit(g, "conv3", unit(g, "conv2", unit(g, "conv1", x, width, 1), 2 * width, 3), width, 1)
+def neck(g: Builder, x: Value, width: int, spp: Sequence[int] = ()) -> Value:
+    x = unit(g, "conv1", x, width, 1)
+    x = unit(g, "conv2", x, 2 * width, 3)
+    x = unit(g, "conv3", x, width, 1)
     if spp:
         pools = [g.max_pool(x, window, 1, "same") for window in spp]
-        x = unit(g, "spp", g.concat(*reversed(pools), x), width, 1)
-    return unit(g, "conv5", unit(g, "conv4", x, 2 * width, 3), width, 1)
+        x = g.concat(*reversed(pools), x)
+        x = unit(g, "spp", x, width, 1)
+    x = unit(g, "conv4", x, 2 * width, 3)
+    return unit(g, "conv5", x, width, 1)
 
 
 def describe(cfg: Cfg) -> ModelSpec:
@@ -47,11 +54,16 @@ def describe(cfg: Cfg) -> ModelSpec:
         features = g.include(cfg.backbone.graph, g.input)
     if len(features) < len(cfg.anchors):
         raise ZooError(f"{cfg.backbone.name} has {len(features)} feature maps, too few for the groups of anchors.")
-    x, outputs = features[-1], []
+    x = features[-1]
+    outputs = []
     for level, anchors in enumerate(cfg.anchors):
-        width = cfg.width >> level
+        width = cfg.width // 2**level
         with g.scope(f"levels.{level}"):
-            x = neck(g, merge(g, x, features[-1 - level], width), width, ()) if level else neck(g, x, width, cfg.spp)
+            if level == 0:
+                x = neck(g, x, width, cfg.spp)
+            else:
+                x = merge(g, x, features[-1 - level], width)
+                x = neck(g, x, width)
             outputs.append(head(g, x, 2 * width, anchors))
     preprocessing = evolve(cfg.backbone.preprocessing, resize="stretch", crop_fraction=1.0)
     return ModelSpec(g.finish(*outputs, features=features), Detection(cfg.anchors), preprocessing)

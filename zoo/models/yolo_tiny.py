@@ -20,17 +20,22 @@ class Cfg:
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(416, epsilon=EPSILON)
-    x, features = g.input, []
+    coarse_anchors, fine_anchors = cfg.anchors
+    x = g.input
+    features = []
     with g.scope("backbone"):
         for stage in range(5):
-            features.append(unit(g, str(stage), x, cfg.width * 2**stage, 3))
-            x = g.max_pool(features[-1], 2, 2, "same")
-        x = g.max_pool(unit(g, "5", x, 32 * cfg.width, 3), 2, 1, "same")
-        features.append(unit(g, "6", x, 64 * cfg.width, 3))
+            x = unit(g, str(stage), x, cfg.width * 2**stage, 3)
+            features.append(x)
+            x = g.max_pool(x, 2, 2, "same")
+        x = unit(g, "5", x, 32 * cfg.width, 3)
+        x = g.max_pool(x, 2, 1, "same")
+        x = unit(g, "6", x, 64 * cfg.width, 3)
+        features.append(x)
     with g.scope("levels.0"):
-        x = unit(g, "conv1", features[-1], 16 * cfg.width, 1)
-        coarse = head(g, x, 32 * cfg.width, cfg.anchors[0])
+        x = unit(g, "conv1", x, 16 * cfg.width, 1)
+        coarse = head(g, x, 32 * cfg.width, coarse_anchors)
     with g.scope("levels.1"):
-        fine = head(g, merge(g, x, features[-2], 8 * cfg.width), 16 * cfg.width, cfg.anchors[1])
-    preprocessing = PREPROCESSING
-    return ModelSpec(g.finish(coarse, fine, features=features), Detection(cfg.anchors), preprocessing)
+        x = merge(g, x, features[-2], 8 * cfg.width)
+        fine = head(g, x, 16 * cfg.width, fine_anchors)
+    return ModelSpec(g.finish(coarse, fine, features=features), Detection(cfg.anchors), PREPROCESSING)
