@@ -36,10 +36,13 @@ def difference(actual: Array, expected: Array) -> float:
     if actual.shape != expected.shape:
         return math.inf
     with np.errstate(all="ignore"):
-        gap, scale = float(np.abs(actual - expected).max()), float(np.abs(expected).max())
-    if not math.isfinite(gap) or (gap and not scale):
+        gap = float(np.abs(actual - expected).max())
+        scale = float(np.abs(expected).max())
+    if gap == 0:
+        return 0.0
+    if not math.isfinite(gap) or scale == 0:
         return math.inf
-    return gap / scale if gap else 0.0
+    return gap / scale
 
 
 def largest_difference(actual: Iterable[Array], expected: Iterable[Array]) -> float:
@@ -60,9 +63,11 @@ def number_type(name: str) -> np.dtype[Any]:
 
 def narrowed(weights: Weights, dtype: str) -> Weights:
     """The weights in another type. A tensor that would overflow in it stays float32."""
-    kind = number_type(dtype)
-    largest = _LARGEST_BFLOAT16 if dtype == "bfloat16" else float(np.finfo(kind).max)
-    return {
-        name: array.astype(kind if float(np.abs(array).max()) <= largest else np.float32, copy=False)
-        for name, array in weights.items()
-    }
+    narrow_type = number_type(dtype)
+    largest = _LARGEST_BFLOAT16 if dtype == "bfloat16" else float(np.finfo(narrow_type).max)
+
+    def narrow(array: Array) -> Array:
+        fits = float(np.abs(array).max()) <= largest
+        return array.astype(narrow_type if fits else np.float32, copy=False)
+
+    return {name: narrow(array) for name, array in weights.items()}

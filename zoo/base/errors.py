@@ -6,7 +6,18 @@ from contextlib import contextmanager
 
 
 class ZooError(Exception):
-    """The base of every error that a user's input can cause. The message says what to do."""
+    """The base of every error that a user's input can cause.
+
+    The message names the file or argument at fault, the cause, and what to do. A command prints it, without a
+    traceback, and exits with 2, or with 1 where a check of two computations against each other failed.
+
+    Example:
+        >>> try:
+        ...     zoo.describe("resnet18", input_size="large")
+        ... except zoo.ZooError as error:
+        ...     "input_size" in str(error)
+        True
+    """
 
 
 class CheckFailed(ZooError):
@@ -28,7 +39,8 @@ def prefixed(subject: object, kind: type[ZooError] = ZooError) -> Iterator[None]
 
 def nearest(name: object, known: Iterable[str], least_likeness: float = 0.6) -> list[str]:
     by_lower = {choice.lower(): choice for choice in known}
-    return [by_lower[each] for each in difflib.get_close_matches(str(name).lower()[:200], by_lower, 3, least_likeness)]
+    matches = difflib.get_close_matches(str(name).lower()[:200], by_lower, n=3, cutoff=least_likeness)
+    return [by_lower[match] for match in matches]
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -23,7 +23,8 @@ def cpu_count() -> int:
 def cpu_traits() -> set[str]:
     """The first processor's vendor and instruction sets, as Linux lists them. Empty on other systems."""
     with suppress(OSError):
-        return set(Path("/proc/cpuinfo").read_text().partition("\n\n")[0].split())
+        first_processor, _, _ = Path("/proc/cpuinfo").read_text().partition("\n\n")
+        return set(first_processor.split())
     return set()
 
 
@@ -33,13 +34,15 @@ def cpu_has_bfloat16() -> bool:
 
 def reset_peak_memory() -> None:
     with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
+        Path("/proc/self/clear_refs").write_text("5")  # 5 resets the peak, and nothing else
 
 
 def peak_memory_mb() -> float | None:
     """Since the last reset. Only Linux tells."""
     with suppress(OSError, IndexError):
-        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+        _, _, after_title = Path("/proc/self/status").read_text().partition("VmHWM:")
+        kilobytes = int(after_title.split()[0])
+        return kilobytes / 1024
     return None
 
 
@@ -47,9 +50,16 @@ def tune_cpu(*, onednn: bool = False) -> None:
     """Switch on the frameworks' fast CPU paths, where the environment does not say otherwise. Call it first of all.
 
     Paddle otherwise takes one thread (OMP_NUM_THREADS), and its MKL a slow path on AMD (MKL_DEBUG_CPU_TYPE).
+    It sets environment variables, which a framework reads when it is imported. So it warns if one is imported already.
 
-    TensorFlow leaves oneDNN off on CPUs with AVX2 but no AVX-512. `onednn` switches it on (TF_ENABLE_ONEDNN_OPTS),
-    which suits training and the Predictor. A Keras model called on a batch of one image then becomes very slow.
+    Args:
+        onednn: Whether to switch on oneDNN (TF_ENABLE_ONEDNN_OPTS), which TensorFlow leaves off on CPUs with AVX2
+            but no AVX-512. It suits training and the Predictor. A Keras model called on a batch of one image then
+            becomes very slow.
+
+    Example:
+        >>> zoo.tune_cpu(onednn=True)  # doctest: +SKIP
+        >>> model = zoo.build("resnet18", backend="tf")  # doctest: +SKIP
     """
     if loaded := [name for name in ("paddle", "tensorflow") if name in sys.modules]:
         log.warning("tune_cpu() comes too late for %s. Call it before the import.", " and ".join(loaded))
@@ -63,8 +73,10 @@ def tune_cpu(*, onednn: bool = False) -> None:
 
 @contextmanager
 def muffled(quietly: type[Exception] | tuple[()] = ()) -> Iterator[None]:
-    """Hold back all that is written to standard error, by native code too. It is shown if the block fails,
-    unless with an error that explains itself."""
+    """Hold back all that is written to standard error, by native code too.
+
+    It is shown if the block fails, unless with `quietly`, an error that explains itself.
+    """
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as terminal:
         os.dup2(held.fileno(), 2)

@@ -17,6 +17,13 @@ T = TypeVar("T")
 Validator = Callable[[object, Any, Any], None]
 
 _converter = cattrs.Converter(forbid_extra_keys=True)
+# For each type of a field: the values that it accepts, and its name in messages.
+_SCALARS: dict[type, tuple[type, str]] = {
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    bool: (bool, "true or false"),
+    str: (str, "text"),
+}
 
 
 def structure(data: object, cls: type[T], where: str) -> T:
@@ -42,9 +49,11 @@ def unstructure(value: object) -> Any:
 def subclasses(base: type, abstract: tuple[type, ...] = ()) -> dict[str, type]:
     """The attrs classes below `base`, by name, less the abstract ones."""
     by_name: dict[str, type] = {}
-    # attrs replaces each class with a slotted copy, and the original can linger among the subclasses.
     children: list[type] = base.__subclasses__()
-    for child in (child for child in children if "__slots__" in vars(child)):
+    for child in children:
+        # attrs replaces each class with a slotted copy, and the original can linger among the subclasses.
+        if "__slots__" not in vars(child):
+            continue
         if child not in abstract:
             by_name[child.__name__] = child
         by_name |= subclasses(child, abstract)
@@ -56,7 +65,7 @@ def tag_subclasses(base: type, key: str, abstract: tuple[type, ...] = ()) -> Non
     known: dict[str, type] = {}
 
     def read(data: Any, _: type) -> object:
-        fields = dict(_mapping(data))
+        fields = dict(_require_mapping(data))
         name = fields.pop(key, None)
         if str(name) not in known:
             known.update(subclasses(base, abstract))
@@ -75,7 +84,8 @@ def within(low: float, high: float = math.inf) -> Validator:
     """An attrs validator for a number, or for each number of a tuple. Both ends are allowed."""
 
     def check(_: object, field: Any, value: Any) -> None:
-        for item in value if isinstance(value, tuple) else [value]:
+        items = value if isinstance(value, tuple) else (value,)
+        for item in items:
             if isinstance(item, numbers.Real) and (item < low or not item <= high):
                 bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
                 raise ZooError(f"{field.name} must be {bounds}, not {item}.")
@@ -89,11 +99,14 @@ def not_empty(_: object, field: Any, value: Any) -> None:
 
 
 def _explain(error: BaseException, path: str) -> str:
+    """The first fault in cattrs' tree of errors, after the `path` of fields and indices that leads to it."""
     if isinstance(error, ClassValidationError | IterableValidationError):
         noted, plain = error.group_exceptions()
         misspelt = [inner for inner in plain if isinstance(inner, ForbiddenExtraKeysError)]
-        if misspelt or not noted:
-            return _explain((misspelt or plain)[0], path)
+        if misspelt:  # first, since a misspelt field also shows as a missing one
+            return _explain(misspelt[0], path)
+        if not noted:
+            return _explain(plain[0], path)
         inner, note = noted[0]
         step = f".{note.name}" if hasattr(note, "name") else f"[{note.index!r}]"
         return _explain(inner, path + step)
@@ -111,21 +124,16 @@ def _expected(what: str, value: object) -> ValueError:
     return ValueError(f"expected {what}, got {value!r:.60}.")
 
 
-def _mapping(value: object) -> Mapping[Any, Any]:
+def _require_mapping(value: object) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise _expected("a mapping of names to values", value)
     return value
 
 
-def _scalar(value: Any, cls: type) -> object:
+def _read_scalar(value: Any, cls: type) -> object:
     # cattrs would coerce: bool("false") is true, and int(2.5) is 2.
-    kind, what = {
-        int: (numbers.Integral, "a whole number"),
-        float: (numbers.Real, "a number"),
-        bool: (bool, "true or false"),
-        str: (str, "text"),
-    }[cls]
-    if not isinstance(value, kind) or (isinstance(value, bool) and cls is not bool):
+    accepted, what = _SCALARS[cls]
+    if not isinstance(value, accepted) or (isinstance(value, bool) and cls is not bool):
         raise _expected(what, value)
     if isinstance(value, int) and value.bit_length() > 64:
         raise ValueError("this number is far too large.")
@@ -135,13 +143,13 @@ def _scalar(value: Any, cls: type) -> object:
     return result
 
 
-def _literal(value: object, cls: type) -> object:
+def _read_literal(value: object, cls: type) -> object:
     if value not in get_args(cls):
         raise ValueError(f"{value!r:.60} is not allowed. {suggest(value, map(str, get_args(cls)))}")
     return value
 
 
-def _union(value: object, cls: type) -> object:
+def _read_union(value: object, cls: type) -> object:
     if value is None and NoneType in get_args(cls):
         return None
     errors = []
@@ -154,7 +162,7 @@ def _union(value: object, cls: type) -> object:
     raise errors[-1 if isinstance(value, Mapping) else 0]  # a union lists its mapping last
 
 
-def _tuple(value: object, cls: type) -> object:
+def _read_tuple(value: object, cls: type) -> object:
     items = get_args(cls)
     if not isinstance(value, list | tuple):
         raise _expected("a list", value)
@@ -165,9 +173,9 @@ def _tuple(value: object, cls: type) -> object:
     return tuple(map(_converter.structure, value, items))
 
 
-def _record(cls: type) -> Callable[[object, type], object]:
+def _record_reader(cls: type) -> Callable[[object, type], object]:
     read: Callable[[Any, Any], object] = cattrs.gen.make_dict_structure_fn(cls, _converter)
-    return lambda value, _: value if isinstance(value, cls) else read(_mapping(value), cls)
+    return lambda value, _: value if isinstance(value, cls) else read(_require_mapping(value), cls)
 
 
 def _record_writer(cls: type) -> Callable[[Any], object]:
@@ -175,20 +183,20 @@ def _record_writer(cls: type) -> Callable[[Any], object]:
     return cattrs.gen.make_dict_unstructure_fn(cls, _converter, **sparse)
 
 
-def _dictionary(cls: type) -> Callable[[object, type], object]:
+def _dict_reader(cls: type) -> Callable[[object, type], object]:
     read: Callable[[Any, Any], object] = cattrs.gen.make_mapping_structure_fn(cls, _converter)
-    return lambda value, _: read(_mapping(value), cls)
+    return lambda value, _: read(_require_mapping(value), cls)
 
 
-def _generic(*origins: object) -> Callable[[Any], bool]:
+def _has_origin(*origins: object) -> Callable[[Any], bool]:
     return lambda cls: get_origin(cls) in origins
 
 
-for _cls in (int, float, bool, str):
-    _converter.register_structure_hook(_cls, _scalar)
-_converter.register_structure_hook_factory(attrs.has, _record)
+for _cls in _SCALARS:
+    _converter.register_structure_hook(_cls, _read_scalar)
+_converter.register_structure_hook_factory(attrs.has, _record_reader)
 _converter.register_unstructure_hook_factory(attrs.has, _record_writer)
-_converter.register_structure_hook_factory(_generic(dict), _dictionary)
-_converter.register_structure_hook_func(_generic(Literal), _literal)
-_converter.register_structure_hook_func(_generic(Union, UnionType), _union)
-_converter.register_structure_hook_func(_generic(tuple), _tuple)
+_converter.register_structure_hook_factory(_has_origin(dict), _dict_reader)
+_converter.register_structure_hook_func(_has_origin(Literal), _read_literal)
+_converter.register_structure_hook_func(_has_origin(Union, UnionType), _read_union)
+_converter.register_structure_hook_func(_has_origin(tuple), _read_tuple)

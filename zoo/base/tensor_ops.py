@@ -106,7 +106,11 @@ NUMPY: Any = SimpleNamespace(  # an Arithmetic, and Extrema
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     sigmoid=lambda x: 1 / (1 + np.exp(np.minimum(-x, 80))),
     concat=np.concatenate,
-    **{name: getattr(np, name) for name in ("exp", "minimum", "maximum", "reshape", "transpose")},
+    exp=np.exp,
+    minimum=np.minimum,
+    maximum=np.maximum,
+    reshape=np.reshape,
+    transpose=np.transpose,
 )
 
 

@@ -12,6 +12,8 @@ from zoo.base.errors import ZooError, reason
 
 PathLike = str | os.PathLike[str]
 
+_FULL_DISK_BYTES = 2**16  # a disk with less room than this counts as full
+
 
 def as_path(path: object, argument: str = "path") -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
@@ -58,7 +60,7 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
         try:
             yield Path(folder)
         except Exception as error:
-            if "No space left" in str(error) or shutil.disk_usage(folder).free < 2**16:
+            if "No space left" in str(error) or shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
                 remedy = "Free some, or choose another target." if parent else "Free some, or set TMPDIR."
                 raise ZooError(f"there is no space left in {Path(folder).parent}. {remedy}") from error
             raise

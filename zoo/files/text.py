@@ -31,25 +31,31 @@ _Loader.add_implicit_resolver(
 
 def read_text(path: PathLike, limit: int = limits.TEXT_BYTES, encoding: str | None = None) -> str:
     """UTF-16 with a byte-order mark, or else `encoding`, UTF-8 or Windows-1252; with every line end a newline."""
-    with existing_file(path).open("rb") as file:
-        data, size = bytearray(), os.fstat(file.fileno()).st_size  # which is 0 for a pipe
-        while max(size, len(data)) <= limit and (block := file.read(2**20)):
-            data += block
-    if max(size, len(data)) > limit:
-        raise ZooError(f"{path} is over the limit of {limit >> 20} MB for this kind of text file. Check the path.")
-    encodings = (
-        ["utf-16"]
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        else [encoding or "utf-8-sig", "utf-8-sig", "cp1252"]
-    )
-    for each in encodings:
+    data = _read_bytes(path, limit)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    else:
+        encodings = [encoding or "utf-8-sig", "utf-8-sig", "cp1252"]
+    for candidate in encodings:
         try:
-            text = data.decode(each)
+            text = data.decode(candidate)
         except (UnicodeError, LookupError):
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise ZooError(f"{path} is not text. Save it as UTF-8.")
+
+
+def _read_bytes(path: PathLike, limit: int) -> bytearray:
+    data = bytearray()
+    with existing_file(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe, so what is read is counted too
+        while size <= limit and (block := file.read(2**20)):
+            data += block
+            size = max(size, len(data))
+    if size > limit:
+        raise ZooError(f"{path} is over the limit of {limit >> 20} MB for this kind of text file. Check the path.")
+    return data
 
 
 def parse_yaml(text: str, where: str) -> Any:
@@ -65,29 +71,36 @@ def parse_yaml(text: str, where: str) -> Any:
 
 def _check_size(text: str) -> None:
     """From the events alone: libyaml overflows the stack on deep nesting, and aliases multiply what we walk."""
-    opened: list[tuple[str | None, int, int]] = []  # each collection's anchor, and the values and depth before it
+    # Each open collection's anchor, with `values` and `deepest` as they were before it.
+    open_collections: list[tuple[str | None, int, int]] = []
     anchors: dict[str | None, tuple[int, int]] = {}  # the values and the depth that each stands for
-    values = deepest = 0
+    values = 0
+    deepest = 0  # the deepest level yet inside the innermost open collection, counted from the top
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values, deepest))
-            anchors[event.anchor] = limits.YAML_VALUES, 0  # an alias inside itself never ends
-            values, deepest = values + 1, len(opened)
+            open_collections.append((event.anchor, values, deepest))
+            anchors[event.anchor] = (limits.YAML_VALUES, 0)  # an alias inside itself never ends
+            values += 1
+            deepest = len(open_collections)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, outer = opened.pop()
-            anchors[anchor], deepest = (values - before, deepest - len(opened)), max(deepest, outer)
-        elif isinstance(event, yaml.NodeEvent):
+            anchor, values_before, deepest_before = open_collections.pop()
+            anchors[anchor] = (values - values_before, deepest - len(open_collections))
+            deepest = max(deepest, deepest_before)
+        elif isinstance(event, yaml.NodeEvent):  # a scalar or an alias
             if isinstance(event, yaml.ScalarEvent):
-                anchors[event.anchor] = 1 + len(event.value) // 16, 0  # a long text counts as several
+                anchors[event.anchor] = (1 + len(event.value) // 16, 0)  # a long text counts as several
             count, depth = anchors.get(event.anchor, (1, 0))
-            values, deepest = values + count, max(deepest, len(opened) + depth)
-        for amount, limit, unit in (
-            (deepest, limits.YAML_DEPTH, "levels of nesting"),
-            (values, limits.YAML_VALUES, "values, with its aliases expanded"),
-            (len(getattr(event, "value", "")), limits.YAML_WORD, "characters in one value"),
-        ):
-            if amount > limit:
-                raise ValueError(f"it passes the limit of {limit:,} {unit}")
+            values += count
+            deepest = max(deepest, len(open_collections) + depth)
+        _check_limit(deepest, limits.YAML_DEPTH, "levels of nesting")
+        _check_limit(values, limits.YAML_VALUES, "values, with its aliases expanded")
+        if isinstance(event, yaml.ScalarEvent):
+            _check_limit(len(event.value), limits.YAML_WORD, "characters in one value")
+
+
+def _check_limit(amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise ValueError(f"it passes the limit of {limit:,} {unit}")
 
 
 def read_yaml(path: PathLike) -> Any:
