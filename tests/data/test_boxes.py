@@ -2,10 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import zoo
 from zoo.data.augmentation import Augmentation
+from zoo.data.boxes import CLASS
+from zoo.data.images import read_image
 from zoo.data.preprocessing import Frame
 from zoo.tasks.detection.average_precision import average_precision
 from zoo.tasks.detection.task import DetectionTask
@@ -19,7 +21,7 @@ LINE = "1 0.3 0.5 0.4 0.6\n"
 def voc(*corners, size=(100, 50), extra=""):
     box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
     objects = "".join(
-        f"<object><name>cat</name>{extra}{box.format(*each)}</object>" for each in corners or [(11, 11, 50, 40)]
+        f"<object><name>cat</name>{extra}{box.format(*sides)}</object>" for sides in corners or [(11, 11, 50, 40)]
     )
     return f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>{objects}</annotation>"
 
@@ -37,7 +39,10 @@ def coco(name, **changes):
 def lay_out(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (100, 50)).save(root / name) if text is None else (root / name).write_text(text)
+        if text is None:
+            Image.new("RGB", (100, 50)).save(root / name)
+        else:
+            (root / name).write_text(text)
     return root
 
 
@@ -104,16 +109,15 @@ def test_a_bad_annotation_is_named(files, message, tmp_path):
 def test_unsound_boxes_are_mended_and_bare_images_are_background(tmp_path, caplog):
     text = voc((5, 5, 5, 9), (40, 40, 20, 20), (200, 1, 300, 9), ("nan", 1, 5, 5), (51, -20, 130, 25))
     dataset = open_splits(lay_out(tmp_path, {"a.jpg": None, "a.xml": text, "b.jpg": None}))["all"]
-    assert [each[:, :4].tolist() for each in dataset.targets()] == [[[0.5, 0, 1, 0.5]], []]
+    assert [rows[:, :CLASS].tolist() for rows in dataset.targets()] == [[[0.5, 0, 1, 0.5]], []]
     assert all(part in caplog.text for part in ("a.xml: dropped 4", "a.xml: clipped 1", "background: b.jpg"))
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
 def test_boxes_of_a_picture_that_was_labelled_on_its_side(orientation, tmp_path):
-    from zoo.data.images import read_image
-
-    exif, stored = Image.Exif(), Image.new("L", (100, 50))
-    exif[274] = orientation
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = Image.new("L", (100, 50))
     stored.paste(255, (10, 5, 50, 30))
     stored.save(tmp_path / "a.png", exif=exif)
     (box,) = open_splits(lay_out(tmp_path, {"a.xml": voc((11, 6, 50, 30))}))["all"][0].target
@@ -129,7 +133,7 @@ def test_splits_keep_their_own_pictures_and_class_lists(tmp_path):
     files = {"train/a.jpg": None, "train/a.txt": LINE, "train/classes.txt": "dog\ncat"}
     files |= {"val/a.jpg": None, "val/a.txt": LINE, "val/classes.txt": "cat\ndog"}
     splits = open_splits(lay_out(tmp_path / "yolo", files))
-    assert [each.classes[int(each[0].target[0, 4])] for each in splits.values()] == ["dog", "cat"]
+    assert [split.classes[int(split[0].target[0, CLASS])] for split in splits.values()] == ["dog", "cat"]
 
 
 def test_voc_keeps_a_folder_of_negatives_and_a_declared_encoding(tmp_path):
@@ -139,16 +143,30 @@ def test_voc_keeps_a_folder_of_negatives_and_a_declared_encoding(tmp_path):
     assert (dataset.classes, list(map(len, dataset.targets()))) == (("猫",), [1, 0])
 
 
+@pytest.mark.parametrize(("cat", "dog"), [(10, 9), ("aa", "b")])
+def test_coco_classes_come_in_the_order_of_their_ids(cat, dog, tmp_path):
+    content = json.loads(coco("a.jpg", category_id=cat))
+    content["categories"] = [{"id": cat, "name": "cat"}, {"id": dog, "name": "dog"}]
+    lay_out(tmp_path, {"a.jpg": None, "a.json": json.dumps(content)})
+    assert open_splits(tmp_path)["all"].classes == ("dog", "cat")
+
+
+def test_an_xml_file_without_an_image_is_named(tmp_path, caplog):
+    assert len(open_splits(lay_out(tmp_path, {"a.jpg": None, "a.xml": voc(), "lost.xml": voc()}))["all"]) == 1
+    assert "no image has the name of lost.xml" in caplog.text
+
+
 def test_bccd(data, caplog):
     splits = open_splits(data / "bccd")
-    assert {name: len(each) for name, each in splits.items()} == {"test": 72, "val": 87, "train": 205}
+    assert {name: len(split) for name, split in splits.items()} == {"test": 72, "val": 87, "train": 205}
     assert (splits["train"].classes, caplog.text.count("dropped 1")) == (("Platelets", "RBC", "WBC"), 2)
 
 
 @pytest.mark.parametrize("resize", ["stretch", "letterbox"])
 @pytest.mark.parametrize("crop", ["resized", "shift", "none"])
 def test_boxes_follow_the_pixels(resize, crop):
-    spec, picture = zoo.describe("yolov3_tiny", resize=resize), np.zeros((50, 100, 3), np.uint8)
+    spec = zoo.describe("yolov3_tiny", resize=resize)
+    picture = np.zeros((50, 100, 3), np.uint8)
     picture[10:40, 10:50] = 255
     for draws in np.random.default_rng(0).random((12, 9)):
         image, frame = Augmentation(crop, 0.6, 9).apply(picture, spec, (128, 160), draws)
@@ -166,11 +184,11 @@ def test_a_sliver_and_a_crowd_are_only_ignored_and_mixup_weighs_boxes():
 
 def test_difficult_and_crowd_boxes_neither_count_nor_harm():
     true = np.array([[0, 0, 0.2, 0.2, 0, 0], [0.3, 0.3, 0.4, 0.4, 0, 1], [0.5, 0.5, 1, 1, 0, 2], [0, 0, 1, 1, 1, 1]])
-    found = np.array([[0.3, 0.3, 0.4, 0.4, 0, 0.9], [0.6, 0.6, 0.7, 0.7, 0, 0.8], [0, 0, 0.2, 0.145, 0, 0.7]])
-    assert {key: row.tolist() for key, row in average_precision([true], [found]).items()} == {
+    detected = np.array([[0.3, 0.3, 0.4, 0.4, 0, 0.9], [0.6, 0.6, 0.7, 0.7, 0, 0.8], [0, 0, 0.2, 0.145, 0, 0.7]])
+    assert {key: row.tolist() for key, row in average_precision([true], [detected]).items()} == {
         0: pytest.approx([1] * 5 + [0] * 5)
     }
-    assert average_precision([true], [found[:0]])[0].tolist() == [0] * 10
+    assert average_precision([true], [detected[:0]])[0].tolist() == [0] * 10
 
 
 def test_a_yolo_label_file_without_an_image_is_named(tmp_path, caplog):

@@ -53,10 +53,15 @@ def test_an_unclear_table_is_refused(text, message, tmp_path):
 
 def test_a_split_column(tmp_path):
     (tmp_path / "train.csv").write_text("path,split,kind\na.jpg,train,cat\nb.jpg,Validation,dog\n")
-    assert {name: listing(each) for name, each in open_splits(tmp_path).items()} == {
+    assert {name: listing(split) for name, split in open_splits(tmp_path).items()} == {
         "train": [("a.jpg", "cat")],
         "val": [("b.jpg", "dog")],
     }
+
+
+def test_a_hard_space_in_a_class_name_is_a_space(tmp_path):
+    (tmp_path / "a.csv").write_text("a.jpg,big\xa0cat\nb.jpg,big cat\n", encoding="utf-8")
+    assert open_splits(tmp_path / "a.csv")["all"].classes == ("big cat",)
 
 
 def test_a_class_called_train_is_not_a_split(tmp_path):
@@ -70,15 +75,16 @@ def test_a_class_called_train_is_not_a_split(tmp_path):
 @pytest.mark.parametrize("binary", [False, True])
 def test_cifar_as_distributed(hundred, binary, tmp_path):
     """A picture is 1024 red, 1024 green and 1024 blue bytes. CIFAR-100 puts the coarse label first."""
-    (folder := tmp_path / "data/cifar-10-x").mkdir(parents=True)
-    pixels, key = np.uint8([[1] * 1024 + [2] * 1024 + [3] * 1023 + [9]]), "fine_label" if hundred else "label"
+    folder = tmp_path / "data/cifar-10-x"
+    folder.mkdir(parents=True)
+    pixels = np.uint8([[1] * 1024 + [2] * 1024 + [3] * 1023 + [9]])
+    key = "fine_label" if hundred else "label"
+    label_bytes = bytes([0, 1] if hundred else [1])
     for name in ["train", "test"] if hundred else [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]:
-        content = (
-            bytes([0] * hundred + [1]) + pixels.tobytes()
-            if binary
-            else pickle.dumps({"data": pixels, f"{key}s": [1]}, 2)
-        )
-        (folder / (name + ".bin" * binary)).write_bytes(content)
+        if binary:
+            (folder / f"{name}.bin").write_bytes(label_bytes + pixels.tobytes())
+        else:
+            (folder / name).write_bytes(pickle.dumps({"data": pixels, f"{key}s": [1]}, 2))
     if binary:
         (folder / ("fine_label_names.txt" if hundred else "batches.meta.txt")).write_text("ant\nbee\n\n")
     else:
@@ -95,7 +101,7 @@ def test_flowers_102_counts_from_one(tmp_path):
     (tmp_path / "jpg").mkdir()
     savemat(tmp_path / "imagelabels.mat", {"labels": np.uint8([[77, 1, 102]])})
     savemat(tmp_path / "setid.mat", {"trnid": [[3]], "valid": [[1]], "tstid": [[2]]})
-    assert [listing(each) for each in open_splits(tmp_path).values()] == [
+    assert [listing(split) for split in open_splits(tmp_path).values()] == [
         [("image_00002.jpg", "1")], [("image_00001.jpg", "77")], [("image_00003.jpg", "102")],
     ]  # fmt: skip
 

@@ -92,7 +92,7 @@ def test_a_files_name_decides_its_split_and_strangers_are_passed_over(records, t
         (tmp_path / name).write_bytes(records[0].read_bytes())
     for name, text in (("a.tfrecords.idx", "0"), ("patient.records.csv", "0"), ("b.tfrecords", "")):
         (tmp_path / name).write_text(text)
-    assert {name: len(each) for name, each in open_splits(tmp_path, 0).items()} == {"test": 9, "val": 9}
+    assert {name: len(split) for name, split in open_splits(tmp_path, 0).items()} == {"test": 9, "val": 9}
 
 
 def test_labels_of_another_type_are_refused(tmp_path):

@@ -12,12 +12,24 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.data.images import Picture
-from zoo.data.preprocessing import Frame, frame, load, normalize, on_grey, resample, resize
+from zoo.data.preprocessing import (
+    Frame,
+    Region,
+    load,
+    normalize,
+    paste_on_grey,
+    place_picture,
+    resample,
+    resize,
+    stack_planes,
+)
 from zoo.graph.adapt import with_size
 from zoo.graph.ops import Pair
 from zoo.graph.spec import ModelSpec, Preprocessing
 
-DRAWS, COLOUR_DRAWS = 5, 4  # uniform numbers that one picture needs
+# The uniform numbers that one picture needs. Stored runs pin their order.
+DRAWS = 5  # two for the crop's place, then its area, its aspect, and the flip
+COLOUR_DRAWS = 4  # after those: brightness, contrast, saturation and hue
 
 
 @frozen
@@ -53,61 +65,114 @@ class Augmentation:
         if spec.graph.fixed_size:
             raise ZooError(f"the weights of {spec.name} fix its input size. Leave out scales.")
         cell = max(1, round(max(spec.graph.strides.values())))
-        sizes = [[max(1, round(side * scale / cell)) * cell for side in spec.input_size] for scale in self.scales]
-        return [with_size(spec, (height, width)).input_size for height, width in sizes]
+        sizes = []
+        for scale in self.scales:
+            height, width = (max(1, round(side * scale / cell)) * cell for side in spec.input_size)
+            sizes.append(with_size(spec, (height, width)).input_size)
+        return sizes
 
     def apply(self, picture: Picture, spec: ModelSpec, size: Pair, draws: Array) -> tuple[Array, Frame]:
         """One input of this size, float32, with channels last; and where the picture lies in it."""
-        images, how, (height, width) = load(picture, spec.in_channels), spec.preprocessing, size
-        planes, where = self._resized(images, size, how, draws)
-        values = normalize(np.dstack([np.asarray(self._recoloured(each, draws[DRAWS:])) for each in planes]), how)
+        *crop_draws, flip_draw = draws[:DRAWS]
+        preprocessing = spec.preprocessing
+        planes = load(picture, spec.in_channels)
+        picture_size = planes[0].size
+
+        if self.crop == "resized":
+            region = self._draw_region(picture_size, size, preprocessing, crop_draws)
+            planes, frame = _resize_region(planes, region, size, preprocessing)
+        else:
+            planes = [resize(plane, size, preprocessing) for plane in planes]
+            frame = place_picture(picture_size, size, preprocessing)
+        if self.color_jitter:
+            planes = [self._jitter_colours(plane, draws[DRAWS:]) for plane in planes]
+
+        values = normalize(stack_planes(planes), preprocessing)  # [height, width, channels]
         if self.crop == "shift":
-            margin = self.max_shift
-            canvas = np.zeros((height + 2 * margin, width + 2 * margin, values.shape[2]), np.float32)
-            canvas[margin : margin + height, margin : margin + width] = values
-            top, left = (int(draw * (2 * margin + 1)) for draw in draws[:2])
-            values = canvas[top : top + height, left : left + width]
-            where = evolve(where, left=where.left + margin - left, top=where.top + margin - top)
-        if self.flip and draws[4] < 0.5:
-            return values[:, ::-1], evolve(where, left=width - where.left, width=-where.width)
-        return values, where
+            values, frame = self._shift(values, frame, crop_draws)
+        if self.flip and flip_draw < 0.5:
+            values, frame = _mirror(values, frame)
+        return values, frame
 
-    def _resized(
-        self, images: list[Image.Image], size: Pair, how: Preprocessing, draws: Array
-    ) -> tuple[list[Image.Image], Frame]:
-        across, down = whole = images[0].size
-        if self.crop != "resized":
-            return [resize(image, size, how) for image in images], frame(whole, size, how)
-        left, top, right, bottom = self._box(
-            *whole, size[1] / size[0] if how.resize == "crop" else across / down, draws
-        )
-        inner = Frame(whole, 0, 0, size[1], size[0])
-        if how.resize == "letterbox":
-            inner = frame((math.ceil(right - left), math.ceil(bottom - top)), size, how)
-        x, y = inner.width / (right - left), inner.height / (bottom - top)
-        where = Frame(whole, inner.left - left * x, inner.top - top * y, across * x, down * y)
-        if how.resize != "letterbox":
-            return [resample(image, size, how, (left, top, right, bottom)) for image in images], where
-        where = Frame(whole, *(round(side) for side in (where.left, where.top, where.width, where.height)))
-        return [on_grey(image, size, where, how) for image in images], where
+    def _draw_region(
+        self, picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing, draws: list[float]
+    ) -> Region:
+        """A part of the picture. Its aspect is within 4/3 of the one that the model sees when it predicts."""
+        left_draw, top_draw, area_draw, aspect_draw = draws
+        picture_width, picture_height = picture_size
+        input_height, input_width = size
+        area = picture_width * picture_height * (self.min_area + (1 - self.min_area) * area_draw)
+        aspect = input_width / input_height if preprocessing.resize == "crop" else picture_width / picture_height
+        aspect *= (4 / 3) ** (2 * aspect_draw - 1)
 
-    def _recoloured(self, image: Image.Image, draws: Array) -> Image.Image:
-        if not self.color_jitter:
-            return image
-        *changes, turn = (2 * draws - 1) * self.color_jitter
-        for kind, change in zip((Brightness, Contrast, Color), changes, strict=True):
-            image = kind(image).enhance(1 + change)
+        width = math.sqrt(area * aspect)
+        height = math.sqrt(area / aspect)
+        shrink = min(1, picture_width / width, picture_height / height)
+        width = min(width * shrink, picture_width)
+        height = min(height * shrink, picture_height)
+
+        left = left_draw * (picture_width - width)
+        top = top_draw * (picture_height - height)
+        return left, top, min(left + width, picture_width), min(top + height, picture_height)
+
+    def _jitter_colours(self, image: Image.Image, draws: Array) -> Image.Image:
+        brightness, contrast, saturation, hue_change = (2 * draws - 1) * self.color_jitter
+        image = Brightness(image).enhance(1 + brightness)
+        image = Contrast(image).enhance(1 + contrast)
+        image = Color(image).enhance(1 + saturation)
         if image.mode != "RGB":
             return image
-        hue, *rest = image.convert("HSV").split()
-        hue = hue.point([(value + round(25.6 * turn)) % 256 for value in range(256)])
-        return Image.merge("HSV", (hue, *rest)).convert("RGB")
+        turn = round(25.6 * hue_change)  # Pillow's circle of hues has 256 steps
+        hue, *other_bands = image.convert("HSV").split()
+        hue = hue.point([(value + turn) % 256 for value in range(256)])
+        return Image.merge("HSV", (hue, *other_bands)).convert("RGB")
 
-    def _box(self, width: int, height: int, aspect: float, draws: Array) -> tuple[float, float, float, float]:
-        area = width * height * (self.min_area + (1 - self.min_area) * draws[2])
-        aspect *= (4 / 3) ** (2 * draws[3] - 1)
-        across, down = math.sqrt(area * aspect), math.sqrt(area / aspect)
-        shrink = min(1, width / across, height / down)
-        across, down = min(across * shrink, width), min(down * shrink, height)
-        left, top = draws[0] * (width - across), draws[1] * (height - down)
-        return left, top, min(left + across, width), min(top + down, height)
+    def _shift(self, values: Array, frame: Frame, draws: list[float]) -> tuple[Array, Frame]:
+        """Pad with zeros on every side, and cut out a window of the size that it had."""
+        top_draw, left_draw, *_ = draws
+        height, width, channels = values.shape
+        margin = self.max_shift
+        padded = np.zeros((height + 2 * margin, width + 2 * margin, channels), np.float32)
+        padded[margin : margin + height, margin : margin + width] = values
+        top = int(top_draw * (2 * margin + 1))
+        left = int(left_draw * (2 * margin + 1))
+        window = padded[top : top + height, left : left + width]
+        return window, evolve(frame, left=frame.left + margin - left, top=frame.top + margin - top)
+
+
+def _resize_region(
+    planes: list[Image.Image], region: Region, size: Pair, preprocessing: Preprocessing
+) -> tuple[list[Image.Image], Frame]:
+    """The planes with this region brought to the input's size, and where all of the picture then lies."""
+    picture_size = planes[0].size
+    if preprocessing.resize != "letterbox":
+        height, width = size
+        frame = _frame_around(picture_size, region, Frame(picture_size, 0, 0, width, height))
+        return [resample(plane, size, preprocessing, region) for plane in planes], frame
+
+    # The bars beside the region show the rest of the picture, as far as there is any.
+    left, top, right, bottom = region
+    region_frame = place_picture((math.ceil(right - left), math.ceil(bottom - top)), size, preprocessing)
+    exact = _frame_around(picture_size, region, region_frame)
+    frame = Frame(picture_size, round(exact.left), round(exact.top), round(exact.width), round(exact.height))
+    return [paste_on_grey(plane, size, frame, preprocessing) for plane in planes], frame
+
+
+def _frame_around(picture_size: tuple[int, int], region: Region, region_frame: Frame) -> Frame:
+    """Where a picture lies, when a region of it lies in `region_frame`."""
+    picture_width, picture_height = picture_size
+    left, top, right, bottom = region
+    scale_x = region_frame.width / (right - left)
+    scale_y = region_frame.height / (bottom - top)
+    return Frame(
+        picture_size,
+        left=region_frame.left - left * scale_x,
+        top=region_frame.top - top * scale_y,
+        width=picture_width * scale_x,
+        height=picture_height * scale_y,
+    )
+
+
+def _mirror(values: Array, frame: Frame) -> tuple[Array, Frame]:
+    _, width, _ = values.shape
+    return values[:, ::-1], evolve(frame, left=width - frame.left, width=-frame.width)

@@ -21,15 +21,22 @@ Picture = PathLike | Image.Image | Array
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "HEIF")
 # Listed even where Pillow cannot read them, so that they are reported and not passed over.
 _OTHER_EXTENSIONS = {".mpo", ".heic", ".heif", ".avif", ".jxl"}
+_UPRIGHT = 1  # the EXIF orientation
 
 
 class UnreadableImage(ZooError):
-    pass
+    """One picture cannot be read. Whoever reads many may skip it."""
 
 
 @cache
 def _extensions() -> set[str]:
-    return {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS} | _OTHER_EXTENSIONS
+    readable = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
+    return readable | _OTHER_EXTENSIONS
+
+
+def _readable_formats() -> list[str]:
+    Image.init()  # loads Pillow's plug-ins, once
+    return [name for name in _FORMATS if name in Image.OPEN]
 
 
 def is_image_name(name: str) -> bool:
@@ -60,27 +67,28 @@ def holds_data(folder: Path) -> bool:
 
 
 def subfolders(path: Path) -> list[Path]:
-    return sorted(each for each in path.iterdir() if each.is_dir() and holds_data(each))
+    return sorted(child for child in path.iterdir() if child.is_dir() and holds_data(child))
 
 
 def iterate_pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:
     """One picture, several, or a batch in one array; with each folder replaced by the pictures under it."""
     if isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
         return expand_folders([images])
-    is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
-    return expand_folders([np.asarray(images)] if is_one_array else images)
+    if isinstance(images, np.ndarray) and images.ndim < 4:
+        return expand_folders([np.asarray(images)])
+    return expand_folders(images)
 
 
 def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:
     """The pictures as given, with each folder replaced by those under it."""
     for picture in pictures:
         if isinstance(picture, str | os.PathLike) and os.path.isdir(folder := as_path(picture, "an image")):
-            found = walk_images(folder)
-            first = next(found, None)
+            files = walk_images(folder)
+            first = next(files, None)
             if first is None:
                 raise ZooError(f"{picture} holds no images. Give image files, or a folder with some under it.")
             yield first
-            yield from found
+            yield from files
         else:
             yield picture
 
@@ -89,29 +97,30 @@ def read_image(picture: Picture) -> Image.Image:
     """A file or a Pillow image as upright RGB: 16 bits scaled to 8, transparency over white, the first frame."""
     if not isinstance(picture, str | os.PathLike | Image.Image):
         raise ZooError(f"an image is a path, a Pillow image or a uint8 array, not {type(picture).__name__}.")
-    with _opened(picture) as image:
+    with _open_image(picture) as image:
         return _to_rgb(ImageOps.exif_transpose(image))
 
 
 def stored_size(path: PathLike) -> tuple[int, int, int]:
     """The width and height before any turn, and the EXIF orientation, from the header alone."""
-    with _opened(path) as image:
+    with _open_image(path) as image:
         # Pillow decodes a whole PNG to look for EXIF data, and has turned a TIFF's size already.
-        plain = image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info)
-        orientation = 1 if plain else image.getexif().get(ExifTags.Base.Orientation)
-        return *image.size, orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+        if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
+            return image.width, image.height, _UPRIGHT
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        if not isinstance(orientation, int) or not 1 <= orientation <= 8:
+            orientation = _UPRIGHT
+        return image.width, image.height, orientation
 
 
 @contextmanager
-def _opened(picture: PathLike | Image.Image) -> Iterator[Image.Image]:
+def _open_image(picture: PathLike | Image.Image) -> Iterator[Image.Image]:
     try:
         if isinstance(picture, Image.Image):
             yield picture
             return
-        _extensions()  # loads Pillow's plug-ins
-        formats = [name for name in _FORMATS if name in Image.OPEN]
         # Given a path, Pillow maps some uncompressed TIFFs into memory, and then garbles the rotated ones.
-        with as_path(picture).open("rb") as file, Image.open(file, formats=formats) as image:
+        with as_path(picture).open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
             if image.width * image.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -129,13 +138,25 @@ def _opened(picture: PathLike | Image.Image) -> Iterator[Image.Image]:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        values = np.nan_to_num(np.asarray(image, np.float64))
-        # These modes have no fixed range. By custom, integers hold 16 bits, and floats run to 1 or to 255.
-        top = 65535 if image.mode != "F" else next((top for top in (1, 255) if values.max() <= top), 65535)
-        grey = np.rint(np.clip(values / max(top, values.max()), 0, 1) * 255).astype(np.uint8)
-        if isinstance(clear := image.info.get("transparency"), int):
-            grey[values == clear] = 255
-        image = Image.fromarray(grey)
+        image = _to_8_bits(image)
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """The modes I and F have no fixed range. By custom, integers hold 16 bits, and floats run to 1 or to 255."""
+    values = np.nan_to_num(np.asarray(image, np.float64))  # [height, width]
+    brightest = values.max()
+    if image.mode == "F" and brightest <= 1:
+        white = 1
+    elif image.mode == "F" and brightest <= 255:
+        white = 255
+    else:
+        white = max(65535, brightest)
+    grey = np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8)
+    transparent_value = image.info.get("transparency")
+    if isinstance(transparent_value, int):
+        grey[values == transparent_value] = 255
+    return Image.fromarray(grey)

@@ -1,7 +1,8 @@
-"""Finding a data set's classes among a model's."""
+"""The names of a data set's classes, and finding them among a model's."""
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,14 +18,16 @@ _COCO_WORDS = {
 }  # fmt: skip
 
 
-def _plain(name: str) -> str:
-    plain = re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
-    return _COCO_WORDS.get(plain, plain)
-
-
-def tidied(name: str) -> str:
+def tidy_name(name: str) -> str:
     """A class's name, less the differences that nobody can see."""
     return unicodedata.normalize("NFC", name).replace("\xa0", " ")
+
+
+def _simplify_name(name: str) -> str:
+    """A name regardless of case, of what parts its words, and of Darknet's words for COCO."""
+    name = unicodedata.normalize("NFKC", name)
+    name = re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return _COCO_WORDS.get(name, name)
 
 
 def numbered(count: int) -> tuple[str, ...]:
@@ -37,23 +40,30 @@ def by_name(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
 
     None where there is no such label, or more than one.
     """
-    tables: list[dict[str, set[int]]] = [{}, {}, {}, {}]
-    for index, name in [*enumerate(spec.label_ids), *enumerate(spec.labels)]:
-        synonyms = [_plain(part) for part in name.split(",")]
-        for table, keys in zip(tables, ([name], [_plain(name)], synonyms[:1], synonyms), strict=True):
-            for key in keys:
-                table.setdefault(key, set()).add(index)
-    found = [
-        tables[0].get(name) or next(filter(None, (table.get(_plain(name)) for table in tables[1:])), set())
-        for name in classes
-    ]
-    return [min(indices) if len(indices) == 1 else None for indices in found]
+    exact, simplified, first_synonyms, all_synonyms = (defaultdict[str, set[int]](set) for _ in range(4))
+    for index, label in [*enumerate(spec.label_ids), *enumerate(spec.labels)]:
+        synonyms = [_simplify_name(part) for part in label.split(",")]
+        exact[label].add(index)
+        simplified[_simplify_name(label)].add(index)
+        first_synonyms[synonyms[0]].add(index)
+        for synonym in synonyms:
+            all_synonyms[synonym].add(index)
+
+    def find_index(name: str) -> int | None:
+        key = _simplify_name(name)
+        indices = exact[name] or simplified[key] or first_synonyms[key] or all_synonyms[key]
+        return min(indices) if len(indices) == 1 else None
+
+    return [find_index(name) for name in classes]
 
 
 def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:
+    """A data set of these pictures, from the name of each one's class."""
+    names = [tidy_name(name) for name in names]
     classes = sorted_classes(origin, names)
-    index = {name: place for place, name in enumerate(classes)}
-    return Dataset(origin, ListedExamples(paths, np.array([index[name] for name in names], np.int64)), classes)
+    class_index = {name: index for index, name in enumerate(classes)}
+    targets = np.array([class_index[name] for name in names], np.int64)  # [pictures]
+    return Dataset(origin, ListedExamples(paths, targets), classes)
 
 
 def sorted_classes(origin: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -61,7 +71,8 @@ def sorted_classes(origin: str, names: Iterable[str]) -> tuple[str, ...]:
     classes = tuple(sorted(set(names)))
     spellings: dict[str, str] = {}
     for name in classes:
-        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
+        key = unicodedata.normalize("NFKC", name).casefold().strip(". ")
+        other = spellings.setdefault(key, name)
         if other != name and len(name) > 1:  # single letters can be classes in both cases
             raise ZooError(f"{origin} has both {other!r} and {name!r}. Spell one class one way, and two more apart.")
     return classes

@@ -16,6 +16,8 @@ from zoo.graph.spec import ModelSpec, Preprocessing
 _MAX_ASPECT = 32
 _GREY = 128
 
+Region = tuple[float, float, float, float]  # left, top, right and bottom, in a picture's pixels
+
 
 @frozen
 class Frame:
@@ -29,8 +31,8 @@ class Frame:
 
     def place(self, boxes: Array) -> Array:
         """Corners (x1, y1, x2, y2) as fractions of the picture, to the input's pixels."""
-        corners = boxes.reshape(-1, 2, 2) * (self.width, self.height) + (self.left, self.top)
-        return np.sort(corners, 1).reshape(-1, 4)
+        corners = boxes.reshape(-1, 2, 2) * (self.width, self.height) + (self.left, self.top)  # [boxes, corner, xy]
+        return np.sort(corners, axis=1).reshape(-1, 4)  # mirroring swaps x1 and x2
 
     def recover(self, boxes: Array) -> Array:
         """Corners in the input's pixels, to fractions of the picture, clipped to it."""
@@ -44,83 +46,114 @@ def preprocess(picture: Picture, spec: ModelSpec) -> Array:
 
 
 def framed(picture: Picture, spec: ModelSpec) -> tuple[Array, Frame]:
-    images, how = load(picture, spec.in_channels), spec.preprocessing
-    pixels = np.dstack([np.asarray(resize(image, spec.input_size, how)) for image in images])
-    return normalize(pixels, how), frame(images[0].size, spec.input_size, how)
+    """One input, and where the picture lies in it."""
+    planes = load(picture, spec.in_channels)
+    resized = [resize(plane, spec.input_size, spec.preprocessing) for plane in planes]
+    frame = place_picture(planes[0].size, spec.input_size, spec.preprocessing)
+    return normalize(stack_planes(resized), spec.preprocessing), frame
 
 
 def load(picture: Picture, channels: int) -> list[Image.Image]:
-    """The picture with this many channels: one RGB image, or else one grey image a channel."""
+    """The picture as planes with this many channels in all: one RGB image, or else one grey image a channel."""
     if isinstance(picture, np.ndarray):
         if picture.dtype != np.uint8 or picture.ndim not in (2, 3) or not picture.size:
             raise UnreadableImage(
                 f"an image array must be uint8 (height, width, channels), not {picture.dtype} {picture.shape}. "
                 "For a preprocessed batch, use Predictor.run."
             )
-        pixels = np.atleast_3d(picture)
-        if pixels.shape[2] == channels != 3:
+        pixels = np.atleast_3d(picture)  # [height, width, channels]
+        given_channels = pixels.shape[2]
+        if channels != 3 and given_channels == channels:
             return [Image.fromarray(pixels[..., channel]) for channel in range(channels)]
-        if pixels.shape[2] > 4:
+        if given_channels > 4:
             raise UnreadableImage(f"an image array of shape {picture.shape} must have its {channels} channels last.")
-        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        picture = Image.fromarray(pixels[..., 0] if given_channels == 1 else pixels)
     if channels not in (1, 3):
         raise ZooError(f"the model takes {channels} channels. Give it uint8 arrays of (height, width, {channels}).")
     image = read_image(picture)
     return [image if channels == 3 else image.convert("L")]
 
 
-def frame(picture_size: tuple[int, int], size: Pair, how: Preprocessing) -> Frame:
-    (across, down), (height, width) = picture_size, size
-    if how.resize == "stretch":
+def stack_planes(planes: list[Image.Image]) -> Array:
+    return np.dstack([np.asarray(plane) for plane in planes])  # uint8 [height, width, channels]
+
+
+def place_picture(picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing) -> Frame:
+    """Where a picture of (width, height), as Pillow orders them, lies in an input of (height, width)."""
+    height, width = size
+    if preprocessing.resize == "stretch":
         return Frame(picture_size, 0, 0, width, height)
-    if how.resize == "letterbox":
-        factor = min(width / across, height / down)
-        columns, rows = max(1, round(across * factor)), max(1, round(down * factor))
-        return Frame(picture_size, (width - columns) // 2, (height - rows) // 2, columns, rows)
-    # The rounding follows timm, whose published accuracy and logits depend on it.
-    rows, columns = (math.floor(side / how.crop_fraction) for side in size)
-    whole = int if rows == columns else round
-    if across * rows <= down * columns:
-        rows = whole(columns * down / across)
+    if preprocessing.resize == "letterbox":
+        return _fit_inside(picture_size, size)
+    return _crop_centre(picture_size, size, preprocessing.crop_fraction)
+
+
+def _fit_inside(picture_size: tuple[int, int], size: Pair) -> Frame:
+    picture_width, picture_height = picture_size
+    height, width = size
+    factor = min(width / picture_width, height / picture_height)
+    columns = max(1, round(picture_width * factor))
+    rows = max(1, round(picture_height * factor))
+    return Frame(picture_size, (width - columns) // 2, (height - rows) // 2, columns, rows)
+
+
+def _crop_centre(picture_size: tuple[int, int], size: Pair, crop_fraction: float) -> Frame:
+    """The rounding follows timm, whose published accuracy and logits depend on it."""
+    picture_width, picture_height = picture_size
+    height, width = size
+    rows = math.floor(height / crop_fraction)
+    columns = math.floor(width / crop_fraction)
+    to_pixels = int if rows == columns else round
+    # One side of the picture fits, and the other grows to keep its shape.
+    if picture_width * rows <= picture_height * columns:
+        rows = to_pixels(columns * picture_height / picture_width)
     else:
-        columns = whole(rows * across / down)
+        columns = to_pixels(rows * picture_width / picture_height)
     return Frame(picture_size, -round((columns - width) / 2), -round((rows - height) / 2), columns, rows)
 
 
-def resize(image: Image.Image, size: Pair, how: Preprocessing) -> Image.Image:
-    (height, width), where = size, frame(image.size, size, how)
-    left, top, columns, rows = map(int, (where.left, where.top, where.width, where.height))
+def resize(image: Image.Image, size: Pair, preprocessing: Preprocessing) -> Image.Image:
+    """The image stretched, letterboxed or cropped to (height, width)."""
+    frame = place_picture(image.size, size, preprocessing)
+    rows, columns = int(frame.height), int(frame.width)
     if (rows, columns) == size:
-        return resample(image, size, how)
-    if how.resize == "letterbox":
-        return on_grey(image, size, where, how)
-    box = -left, -top, width - left, height - top
+        return resample(image, size, preprocessing)
+    if preprocessing.resize == "letterbox":
+        return paste_on_grey(image, size, frame, preprocessing)
+
+    height, width = size
+    left, top = -int(frame.left), -int(frame.top)  # of the crop, in the resized picture
+    right, bottom = left + width, top + height
     if rows * columns <= _MAX_ASPECT * height * width:
-        return resample(image, (rows, columns), how).crop(box)
-    across, down = image.width / columns, image.height / rows
-    part = box[0] * across, box[1] * down, min(box[2] * across, image.width), min(box[3] * down, image.height)
-    return resample(image, size, how, part)
+        return resample(image, (rows, columns), preprocessing).crop((left, top, right, bottom))
+    scale_x, scale_y = image.width / columns, image.height / rows
+    region = (left * scale_x, top * scale_y, min(right * scale_x, image.width), min(bottom * scale_y, image.height))
+    return resample(image, size, preprocessing, region)
 
 
-def on_grey(image: Image.Image, size: Pair, where: Frame, how: Preprocessing) -> Image.Image:
-    canvas = Image.new(image.mode, size[::-1], (_GREY,) * len(image.getbands()))
-    canvas.paste(resample(image, (int(where.height), int(where.width)), how), (int(where.left), int(where.top)))
+def paste_on_grey(image: Image.Image, size: Pair, frame: Frame, preprocessing: Preprocessing) -> Image.Image:
+    height, width = size
+    canvas = Image.new(image.mode, (width, height), (_GREY,) * len(image.getbands()))
+    resized = resample(image, (int(frame.height), int(frame.width)), preprocessing)
+    canvas.paste(resized, (int(frame.left), int(frame.top)))
     return canvas
 
 
-def resample(
-    image: Image.Image, size: Pair, how: Preprocessing, part: tuple[float, float, float, float] | None = None
-) -> Image.Image:
-    method = Image.Resampling[how.interpolation.upper()]
-    if how.antialias:
-        return image.resize(size[::-1], method, part)
-    return image.transform(size[::-1], Image.Transform.EXTENT, part or (0, 0, *image.size), method)
+def resample(image: Image.Image, size: Pair, preprocessing: Preprocessing, region: Region | None = None) -> Image.Image:
+    """The image, or a region of it, stretched to (height, width)."""
+    height, width = size
+    method = Image.Resampling[preprocessing.interpolation.upper()]
+    if preprocessing.antialias:
+        return image.resize((width, height), method, region)
+    return image.transform((width, height), Image.Transform.EXTENT, region or (0, 0, *image.size), method)
 
 
-def normalize(pixels: Array, how: Preprocessing) -> Array:
+def normalize(pixels: Array, preprocessing: Preprocessing) -> Array:
     """Pixels from 0 to 255, channels last, as float32 inputs."""
-    values = (pixels[..., ::-1] if how.channel_order == "bgr" else pixels).astype(np.float32)
-    mean, std = np.array(how.mean), np.array(how.std)
-    values *= (how.scale / std).astype(np.float32)
+    if preprocessing.channel_order == "bgr":
+        pixels = pixels[..., ::-1]
+    mean, std = np.array(preprocessing.mean), np.array(preprocessing.std)  # [channels], or [1] for all
+    values = pixels.astype(np.float32)
+    values *= (preprocessing.scale / std).astype(np.float32)
     values -= (mean / std).astype(np.float32)
     return values

@@ -27,20 +27,26 @@ SPLITS = {
 }
 
 
-Found = Mapping[str, Dataset | Callable[[], Dataset]]  # a reader's splits; a costly one is read when it is needed
-Reader = Callable[[Path], Found]
+# What a reader gives. A costly split is a function, which is called when the split is needed.
+LazySplits = Mapping[str, Dataset | Callable[[], Dataset]]
+Reader = Callable[[Path], LazySplits]
 
 
 def split_in(names: Iterable[str]) -> str:
     """The split that the first telling word of these names stands for, as in `val2017` or `instances_train`."""
-    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
-    known = SPLITS | {"trainval": "train"}
-    return next((known[word] for word in words if word in known), WHOLE)
+    for name in names:
+        for word in re.findall("[a-z]+", name.lower()):
+            if word == "trainval":
+                return "train"
+            if word in SPLITS:
+                return SPLITS[word]
+    return WHOLE
 
 
-def listed_lines(file: Path) -> list[str]:
+def read_image_list(file: Path) -> list[str]:
     """The lines of a file that lists a split's images."""
-    lines = list(filter(None, map(str.strip, read_text(file, limits.IMAGE_LIST_BYTES).splitlines())))
+    text = read_text(file, limits.IMAGE_LIST_BYTES)
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         log.warning("%s is empty, so it gives no split.", file)
     return lines
@@ -52,29 +58,31 @@ class Splits(Mapping[str, Dataset]):
     def __init__(self, data: PathLike, readers: Iterable[Reader], kinds: str) -> None:
         self.path = as_path(data, "data")
         with reading(self.path):
-            found = next(filter(None, (read(self.path) for read in readers)), None)
-        if not found:
+            splits = _try_readers(self.path, readers)
+        if not splits:
             raise ZooError(f"{self.path} holds no {kinds}.")
-        if WHOLE in found and "train" in found:
+        if WHOLE in splits and "train" in splits:
             raise ZooError(
                 f"{self.path} has images in splits and outside them. Move those, or name one split's folder."
             )
-        self._found = {name: found[name] for name in ("test", "val", WHOLE, "train") if name in found}
+        self._splits = {name: splits[name] for name in ("test", "val", WHOLE, "train") if name in splits}
 
     def __getitem__(self, name: str) -> Dataset:
-        if callable(dataset := self._found[name]):
+        dataset = self._splits[name]
+        if callable(dataset):
             with reading(self.path):
-                dataset = self._found[name] = dataset()
+                dataset = dataset()
+            self._splits[name] = dataset
         return dataset
 
     def __contains__(self, name: object) -> bool:
-        return name in self._found
+        return name in self._splits
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._found)
+        return iter(self._splits)
 
     def __len__(self) -> int:
-        return len(self._found)
+        return len(self._splits)
 
     def named(self, split: str) -> str:
         """The name of a split that the user asked for."""
@@ -84,10 +92,18 @@ class Splits(Mapping[str, Dataset]):
         return name
 
 
+def _try_readers(path: Path, readers: Iterable[Reader]) -> LazySplits:
+    for read in readers:
+        if splits := read(path):
+            return splits
+    return {}
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Refuse a path that is not there, and explain what the system refuses inside the block."""
     try:
-        path.stat()
+        path.stat()  # readers would only say that a missing path is not of their kind
         yield
     except OSError as error:
         raise ZooError(f"cannot read {error.filename or path}: {reason(error)}. Check the path.") from error

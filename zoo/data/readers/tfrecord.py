@@ -4,13 +4,14 @@ An image is raw uint8 224x224x3, and a label 5 raw float32. One pass checks each
 """
 
 import logging
+import math
 import re
 from array import array
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,20 +21,30 @@ from zoo.base.progress import bar
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.labels import numbered
 from zoo.data.readers import tfrecord_container
-from zoo.data.splits import SPLITS, WHOLE, Found, split_in
+from zoo.data.splits import SPLITS, WHOLE, LazySplits, split_in
 
 log = logging.getLogger(__name__)
 
-_SHAPE, _OUTPUTS = (224, 224, 3), 5
+_SHAPE = (224, 224, 3)
+_IMAGE_BYTES = math.prod(_SHAPE)
+_OUTPUTS = 5
+_LARGEST = 1e18  # of a label: its square must fit float32
 _NAME = re.compile(r"[^.].*\.(tfrecords?|tfrec|records?)([-.]\d+(-of-\d+)?)?(\.gz)?", re.I)
 _RECORDS_TO_TELL_A_SPLIT = 1000
 
 
+class _Example(NamedTuple):
+    split: str  # as its features name it
+    picture: Array  # uint8 [224, 224, 3]
+    label: Array  # float32 [5]
+
+
 class _Pictures(Sequence[Array]):
-    """Read from the files on demand."""
+    """Read from the files on demand. `places` is [pictures, 2]: a file's number, and an offset in it."""
 
     def __init__(self, files: list[Path], places: Array) -> None:
-        self._files, self._places = files, places
+        self._files = files
+        self._places = places
 
     def __len__(self) -> int:
         return len(self._places)
@@ -42,7 +53,7 @@ class _Pictures(Sequence[Array]):
         number, offset = self._places[index].tolist()
         try:
             with self._files[number].open("rb") as file:
-                return _example(tfrecord_container.read(file, offset))[1]
+                return _parse_example(tfrecord_container.read(file, offset)).picture
         except (OSError, ValueError) as error:
             raise ZooError(f"{self._files[number]} changed while it was in use: {reason(error)}. Restore it.") from None
 
@@ -50,25 +61,29 @@ class _Pictures(Sequence[Array]):
 def files(path: Path) -> list[Path]:
     if path.is_file():
         return [path] if _NAME.fullmatch(path.name) or tfrecord_container.is_container(path) else []
-    return [each for each in sorted(path.iterdir()) if _NAME.fullmatch(each.name) and each.is_file()]
+    return [file for file in sorted(path.iterdir()) if _NAME.fullmatch(file.name) and file.is_file()]
 
 
-def read(path: Path, max_bad_records: int) -> Found:
+def read(path: Path, max_bad_records: int) -> LazySplits:
     by_split: dict[str, list[Path]] = {}
     for file in files(path):
         if file != path and not file.stat().st_size:
             log.warning("%s is empty, so it is left out.", file)
             continue
-        named, inner = split_in([file.name]), _split(file)  # people write one split's feature names into every file
-        by_split.setdefault(inner if named == WHOLE else named, []).append(file)
-    return {split: partial(_dataset, str(path), split, each, max_bad_records) for split, each in by_split.items()}
+        # People write one split's feature names into every file, so a file's name goes first.
+        by_features = _split_of_features(file)
+        by_name = split_in([file.name])
+        split = by_features if by_name == WHOLE else by_name
+        by_split.setdefault(split, []).append(file)
+    return {split: partial(_read_split, str(path), split, paths, max_bad_records) for split, paths in by_split.items()}
 
 
-def _split(file: Path) -> str:
+def _split_of_features(file: Path) -> str:
+    """The split that the first sound example names."""
     cause = "it is empty"
     for _, record in islice(tfrecord_container.scan(file), _RECORDS_TO_TELL_A_SPLIT):
         try:
-            return _example(record)[0]
+            return _parse_example(record).split
         except ValueError as error:
             cause = str(error)
     raise ZooError(
@@ -77,8 +92,8 @@ def _split(file: Path) -> str:
     )
 
 
-def _example(record: bytes | tfrecord_container.Damage) -> tuple[str, Array, Array]:
-    """Its split, picture and label. Raises ValueError with the cause."""
+def _parse_example(record: bytes | tfrecord_container.Damage) -> _Example:
+    """Raises ValueError with the cause."""
     if isinstance(record, tfrecord_container.Damage):
         raise ValueError(record.cause)
     features = tfrecord_container.byte_features(record)
@@ -86,42 +101,56 @@ def _example(record: bytes | tfrecord_container.Damage) -> tuple[str, Array, Arr
     if prefix is None:
         raise ValueError("it lacks an image or a label as bytes")
     image, label = features[f"{prefix}/image"], features[f"{prefix}/label"]
-    if len(image) != np.prod(_SHAPE):
+    if len(image) != _IMAGE_BYTES:
         raise ValueError(f"its image has {len(image)} bytes")
     if len(label) != 4 * _OUTPUTS:
         raise ValueError(f"its label has {len(label)} bytes, not {4 * _OUTPUTS}")
-    if not (np.abs(values := np.frombuffer(label, "<f4")) < 1e18).all():
+    values = np.frombuffer(label, "<f4")
+    if not (np.abs(values) < _LARGEST).all():
         raise ValueError("its label is not finite")
-    return SPLITS[prefix], np.frombuffer(image, np.uint8).reshape(_SHAPE), values
+    return _Example(SPLITS[prefix], np.frombuffer(image, np.uint8).reshape(_SHAPE), values)
 
 
-def _dataset(origin: str, split: str, paths: list[Path], max_bad_records: int) -> Dataset:
-    places, labels, bad = array("q"), array("f"), 0
-    with bar(f"checking {split}", sum(path.stat().st_size for path in paths), unit="B", unit_scale=True) as shown:
+def _read_split(origin: str, split: str, paths: list[Path], max_bad_records: int) -> Dataset:
+    places = array("q")  # flat and packed, since there may be millions
+    labels = array("f")
+    bad_records = 0
+    total_bytes = sum(path.stat().st_size for path in paths)
+    with bar(f"checking {split}", total_bytes, unit="B", unit_scale=True) as progress_bar:
         for number, path in enumerate(paths):
-            inner = _split(path)
+            file_split = _split_of_features(path)
             for offset, record in tfrecord_container.scan(path):
-                size = (
-                    record.size
-                    if isinstance(record, tfrecord_container.Damage)
-                    else tfrecord_container.framed_size(record)
-                )
-                shown.update(size)
+                size = _size_in_file(record)
+                progress_bar.update(size)
                 try:
-                    own_split, _, label = _example(record)
-                    if own_split != inner:
-                        raise ZooError(f"{path} mixes {inner} and {own_split} records. Give each split its own file.")
+                    example = _parse_example(record)
                 except ValueError as error:
-                    bad += (lost := max(1, round(size / np.prod(_SHAPE))))
-                    more = f", with about {lost - 1} after it" if lost > 1 else ""
-                    log.warning("%s: the record at byte %d is skipped%s: %s.", path, offset, more, error)
-                    if bad > max_bad_records:
+                    lost = max(1, round(size / _IMAGE_BYTES))  # damage may span several records
+                    _warn_of_skipped(path, offset, lost, error)
+                    bad_records += lost
+                    if bad_records > max_bad_records:
                         raise ZooError(
                             f"{path}: more than {max_bad_records} records are bad. Write the file again, or raise "
                             "--max-bad-records."
                         ) from None
                     continue
+                if example.split != file_split:
+                    raise ZooError(
+                        f"{path} mixes {file_split} and {example.split} records. Give each split its own file."
+                    )
                 places.extend((number, offset))
-                labels.extend(label)
+                labels.extend(example.label)
     pictures = _Pictures(paths, np.array(places).reshape(-1, 2))
-    return Dataset(origin, ListedExamples(pictures, np.array(labels).reshape(-1, _OUTPUTS)), numbered(_OUTPUTS))
+    targets = np.array(labels).reshape(-1, _OUTPUTS)  # [pictures, 5]
+    return Dataset(origin, ListedExamples(pictures, targets), numbered(_OUTPUTS))
+
+
+def _size_in_file(record: bytes | tfrecord_container.Damage) -> int:
+    if isinstance(record, tfrecord_container.Damage):
+        return record.size
+    return tfrecord_container.framed_size(record)
+
+
+def _warn_of_skipped(path: Path, offset: int, lost: int, error: ValueError) -> None:
+    more = f", with about {lost - 1} after it" if lost > 1 else ""
+    log.warning("%s: the record at byte %d is skipped%s: %s.", path, offset, more, error)
