@@ -58,6 +58,7 @@ def tune_cpu(*, onednn: bool = False) -> None:
             becomes very slow.
 
     Example:
+        >>> import zoo  # which loads no framework yet
         >>> zoo.tune_cpu(onednn=True)  # doctest: +SKIP
         >>> model = zoo.build("resnet18", backend="tf")  # doctest: +SKIP
     """
