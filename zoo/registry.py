@@ -65,16 +65,20 @@ class Entry:
     def backbone_field(self) -> str | None:
         return next((key for key, attribute in self.cfg_fields().items() if attribute.type is ModelSpec), None)
 
-    def describe(self, /, **fields: Any) -> ModelSpec:
-        """The model with these fields in place of its row's."""
+    def require_family(self) -> Family:
         if self.family is None:
             raise ZooError(
                 f"{self.name} is hand-written, so it has no Graph: it can only be listed and built. "
                 "For anything else, register a function that returns a ModelSpec."
             )
+        return self.family
+
+    def describe(self, /, **fields: Any) -> ModelSpec:
+        """The model with these fields in place of its row's."""
+        family = self.require_family()
         fields = {**self.row, **fields}
         variation, _ = split_options(fields, self.name)
-        return variation.apply(evolve(self.family(self.name, fields), name=self.name))
+        return variation.apply(evolve(family(self.name, fields), name=self.name))
 
 
 def _family_module(name: str) -> Any:

@@ -35,7 +35,7 @@ def numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def by_name(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
+def find_indices(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
     """Each class's index in the model: by id or label, then regardless of case and underscores, then by a synonym.
 
     None where there is no such label, or more than one.

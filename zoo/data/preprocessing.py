@@ -42,10 +42,10 @@ class Frame:
 
 def preprocess(picture: Picture, spec: ModelSpec) -> Array:
     """One input, float32, with channels last."""
-    return framed(picture, spec)[0]
+    return preprocess_with_frame(picture, spec)[0]
 
 
-def framed(picture: Picture, spec: ModelSpec) -> tuple[Array, Frame]:
+def preprocess_with_frame(picture: Picture, spec: ModelSpec) -> tuple[Array, Frame]:
     """One input, and where the picture lies in it."""
     planes = load(picture, spec.in_channels)
     resized = [resize(plane, spec.input_size, spec.preprocessing) for plane in planes]

@@ -12,7 +12,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
 from zoo.data.images import Picture, UnreadableImage, iterate_pictures
 from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import Frame, framed, preprocess
+from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame
 from zoo.graph.adapt import with_size
 from zoo.inference import engines
 from zoo.inference.compiled import CompiledModel
@@ -221,7 +221,7 @@ class Predictor:
 
         def read(picture: Picture) -> _Input | Result:
             try:
-                return _Input(_path_of(picture), *framed(picture, self.spec))
+                return _Input(_path_of(picture), *preprocess_with_frame(picture, self.spec))
             except UnreadableImage as error:
                 if not skip_unreadable:
                     raise

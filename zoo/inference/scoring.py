@@ -9,7 +9,7 @@ from zoo.base.arrays import Array
 from zoo.base.progress import bar
 from zoo.data.dataset import Dataset
 from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import Frame, framed
+from zoo.data.preprocessing import Frame, preprocess_with_frame
 from zoo.inference.compiled import CompiledModel
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Prediction, Scores, Selection
@@ -40,7 +40,7 @@ def score(
 
     def load(indices: list[int]) -> _Batch:
         examples = [dataset[index] for index in indices]
-        inputs, frames = zip(*(framed(example.picture, model.spec) for example in examples), strict=True)
+        inputs, frames = zip(*(preprocess_with_frame(example.picture, model.spec) for example in examples), strict=True)
         return _Batch(np.stack(inputs), list(frames), [example.target for example in examples])
 
     def run_traced(batch: _Batch, trace: Trace) -> list[Array]:

@@ -156,6 +156,7 @@ def names_stored_model(argument: PathLike) -> bool:
 
 def published_weights(model: Named) -> Published:
     """Those of its tag, or else its default ones."""
+    model.entry.require_family()
     name = model.entry.catalog_name
     if tag := model.tag or next(iter(catalog.releases(name)), None):
         return Published(name, tag)

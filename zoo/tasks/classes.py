@@ -18,7 +18,7 @@ _MOST_DIGITS = 8  # of a class that may stand for an index
 
 
 def has_same_classes(spec: ModelSpec, train: Dataset) -> bool:
-    return set(labels.by_name(train.classes, spec)) == set(range(spec.num_classes))
+    return set(labels.find_indices(train.classes, spec)) == set(range(spec.num_classes))
 
 
 def with_data_classes(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
@@ -42,7 +42,7 @@ def renumber(dataset: Dataset, spec: ModelSpec, used: Array) -> tuple[Array, tup
 
 
 def _model_indices(names: tuple[str, ...], dataset: Dataset, spec: ModelSpec) -> list[int]:
-    by_name = labels.by_name(names, spec)
+    by_name = labels.find_indices(names, spec)
     matched = [index for index in by_name if index is not None]
     if len(matched) == len(names):
         return matched

@@ -69,7 +69,7 @@ class RegressionTask(Task):
     def claims(cls, data: PathLike) -> bool:
         path = as_path(data, "data")
         with reading(path):
-            return bool(tfrecord.files(path)) or csv_targets.is_plain(path)
+            return bool(tfrecord.find_files(path)) or csv_targets.holds_fractions(path)
 
     def align(self, dataset: Dataset) -> Dataset:
         """Columns are found by their titles. Without titles, they are in the model's order."""
@@ -77,7 +77,7 @@ class RegressionTask(Task):
         names = tuple(map(spec.label, range(spec.num_classes)))
         if len(dataset.classes) == len(names) and (_is_untitled(dataset) or not spec.labels):
             return evolve(dataset, classes=names)
-        outputs = labels.by_name(dataset.classes, spec)  # for each column
+        outputs = labels.find_indices(dataset.classes, spec)  # for each column
         if absent := [name for index, name in enumerate(names) if outputs.count(index) != 1]:
             raise ZooError(
                 f"{dataset.origin} has the columns {abridge(dataset.classes)}, and {spec.name} needs one for each of "

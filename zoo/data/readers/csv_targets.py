@@ -24,7 +24,7 @@ def read(path: Path) -> dict[str, Dataset]:
     return csv_rows.read_splits(path, _interpret_table)
 
 
-def is_plain(path: Path) -> bool:
+def holds_fractions(path: Path) -> bool:
     """Whether the column of labels, or else any other, is mostly numbers, some with a fraction: no classes."""
     for table in csv_rows.read_tables(path):
         for column in csv_labels.label_columns(table):

@@ -58,7 +58,7 @@ class _Pictures(Sequence[Array]):
             raise ZooError(f"{self._files[number]} changed while it was in use: {reason(error)}. Restore it.") from None
 
 
-def files(path: Path) -> list[Path]:
+def find_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path] if _NAME.fullmatch(path.name) or tfrecord_container.is_container(path) else []
     return [file for file in sorted(path.iterdir()) if _NAME.fullmatch(file.name) and file.is_file()]
@@ -66,7 +66,7 @@ def files(path: Path) -> list[Path]:
 
 def read(path: Path, max_bad_records: int) -> LazySplits:
     by_split: dict[str, list[Path]] = {}
-    for file in files(path):
+    for file in find_files(path):
         if file != path and not file.stat().st_size:
             log.warning("%s is empty, so it is left out.", file)
             continue
