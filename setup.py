@@ -33,11 +33,9 @@ setup(
     packages=[*find_packages(include=["zoo", "zoo.*"]), "twinzoo_weights", "twinzoo_weights.labels"],
     package_dir={"twinzoo_weights": "weights"},
     package_data={
+        "": ["*.yaml"],
         "zoo": ["py.typed", "__init__.pyi"],
-        "zoo.models": ["*.yaml"],
-        "zoo.tasks": ["*.yaml"],
-        "zoo.tasks.detection": ["*.yaml"],
-        "twinzoo_weights": ["*.yaml", "*.safetensors"],
+        "twinzoo_weights": ["*.safetensors"],
         "twinzoo_weights.labels": ["*.txt"],
     },
     install_requires=[

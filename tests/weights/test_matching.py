@@ -7,7 +7,9 @@ import zoo
 from tests import support
 from tests.oracle import noise
 from tests.support import TINY, assert_parity, assert_same_weights, open_file, outputs
+from zoo.graph import ops
 from zoo.graph.initializers import lively_weights
+from zoo.graph.spec import UNSCALED
 
 RESNET = {"stages": [2, 11], "width": 4, "stride_on": "3x3"}
 LEAVES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
@@ -298,3 +300,20 @@ def test_a_number_before_a_list_of_vectors_is_an_ordinary_misfit(tmp_path):
     np.savez(tmp_path / "list.npz", np.float32(3), np.ones(4, np.float32))
     with pytest.raises(zoo.ZooError, match="does not fit"):
         converted(tmp_path / "list.npz", tmp_path, "resnet_cifar20", **TINY)
+
+
+def test_a_flatten_is_reordered_through_any_op_that_keeps_the_order(tmp_path):
+    import keras
+
+    def family():
+        g = zoo.Builder(4, in_channels=2)
+        x = g.apply(ops.Rescale((2.0,)), g.flatten(g.conv("conv", g.input, 3, 1, bias=True)))
+        return zoo.ModelSpec(g.finish(g.dense("fc", g.add(x, g.relu(x)), 2)), preprocessing=UNSCALED)
+
+    image = keras.Input((4, 4, 2))
+    x = keras.layers.Rescaling(2.0)(keras.layers.Flatten()(keras.layers.Conv2D(3, 1)(image)))
+    original = keras.Model(image, keras.layers.Dense(2)(keras.layers.Add()([x, keras.layers.ReLU()(x)])))
+    original.save_weights(tmp_path / "m.weights.h5")
+    zoo.register("mine", family)
+    batch = np.random.default_rng(0).standard_normal((2, 4, 4, 2), np.float32)
+    assert_parity(zoo.build("mine", "tf", weights=tmp_path / "m.weights.h5")(batch).numpy(), original(batch).numpy())

@@ -6,13 +6,11 @@ import numpy as np
 
 from zoo.base.arrays import Array, Weights
 from zoo.graph import ops
-from zoo.graph.graph import INPUT, Graph
+from zoo.graph.graph import Graph
 from zoo.graph.values import Shape
 from zoo.weights.mapping import Row, left_out_rows
 from zoo.weights.matching.grouping import Grouping, Layer, Pairs
 from zoo.weights.namings import Naming, strip_wrappers
-
-_KEEPS_ORDER = ops.Dropout | ops.Activation | ops.BatchNorm | ops.LayerNorm | ops.L2Normalize | ops.Concat
 
 
 def transfer(
@@ -106,12 +104,14 @@ def _flattened_input(graph: Graph, name: str) -> list[Shape]:
 
 def _parts_of_vector(graph: Graph, name: str) -> list[Shape]:
     """The shapes of the maps and vectors that lie end to end in this vector."""
-    node = None if name == INPUT else graph[name]
-    if node and isinstance(node.op, ops.Flatten):
+    node = graph[name]
+    if isinstance(node.op, ops.Flatten):
         return [graph.shapes[node.inputs[0]]]
-    if node and isinstance(node.op, _KEEPS_ORDER):
-        return [shape for source in node.inputs for shape in _parts_of_vector(graph, source)]
-    return [(math.prod(graph.shapes[name]),)]
+    if graph.has_kernel(name) or graph.input_type(name).kind != "vector":
+        return [graph.shapes[name]]
+    # Any other op on vectors keeps each number in its place.
+    sources = node.inputs if isinstance(node.op, ops.Concat) else node.inputs[:1]
+    return [shape for source in sources for shape in _parts_of_vector(graph, source)]
 
 
 def _supply_scale(name: str, weights: Weights, rows: list[Row]) -> None:
