@@ -1,5 +1,6 @@
 """The parts for a user's own loop, against values worked out by hand."""
 
+import inspect
 import math
 
 import keras
@@ -18,7 +19,7 @@ def parts(backend):
     return getattr(zoo, backend)
 
 
-def stepped(backend, name, rate, start, gradients, **options):
+def run_steps(backend, name, rate, start, gradients, **options):
     """One weight after these gradients."""
     if backend == "tf":
         weight = keras.Variable([start])
@@ -40,7 +41,7 @@ def stepped(backend, name, rate, start, gradients, **options):
 
 def test_the_rate_stays_outside_the_velocity(backend, parts):
     rate = parts.Schedule.piecewise([1], [1, 0.1])
-    assert stepped(backend, "SGD", rate, 0.0, [1.0, 1.0], momentum=0.9) == pytest.approx(-1.19, abs=2e-7)
+    assert run_steps(backend, "SGD", rate, 0.0, [1.0, 1.0], momentum=0.9) == pytest.approx(-1.19, abs=2e-7)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_the_rate_stays_outside_the_velocity(backend, parts):
     ],
 )
 def test_update_rules(backend, name, rate, start, gradients, options, expected):
-    assert stepped(backend, name, rate, start, gradients, **options) == pytest.approx(expected, abs=3e-7)
+    assert run_steps(backend, name, rate, start, gradients, **options) == pytest.approx(expected, abs=3e-7)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,8 @@ def test_a_loss_collection_decays_its_own_models_kernels(backend, parts):
     model = tiny(backend)
     halves = {name: (array.astype(float) ** 2).sum() / 2 for name, array in zoo.get_weights(model).items()}
     convs = sum(halves[name] for name, array in zoo.get_weights(model).items() if array.ndim == 4)
-    plain, chosen = parts.LossCollection(model, 0.1), parts.LossCollection(model, {"*": 0.1, "fc": 0, "fc.bias": 2})
+    plain = parts.LossCollection(model, 0.1)
+    chosen = parts.LossCollection(model, {"*": 0.1, "fc": 0, "fc.bias": 2})
     plain.add("task", 5.0)
     plain.add("task", 3.0)
     assert float(plain.total()) == pytest.approx(3 + 0.1 * (convs + halves["fc.weight"]), 1e-5)
@@ -131,17 +133,27 @@ def test_fit_takes_the_same_steps_on_both(tmp_path):
         rate = parts.Schedule.piecewise([2], [0.01, 0.002]).with_warmup(1, 0.001)
         return parts.SGD(rate, momentum=0.9, weight_decay={"*": 0.1, "fc": 0}, clip_norm=1, **options)
 
-    ours, theirs = tiny("tf", input_size=8, data_format="NCHW"), tiny("paddle", input_size=8)
-    before, x, y = zoo.get_weights(ours), support.noise(zoo.describe(ours), 8), np.arange(8)[:, None]
-    ours.compile(optimizer(zoo.tf), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    ours.fit(x, y, batch_size=4, shuffle=False, verbose=0)
-    ours.save(tmp_path / "m.keras")
-    ours = keras.models.load_model(tmp_path / "m.keras")
-    ours.fit(x, y, batch_size=4, shuffle=False, verbose=0)
-    model = paddle.Model(theirs)
-    model.prepare(optimizer(zoo.paddle, parameters=theirs), zoo.paddle.cross_entropy)
+    on_tf = tiny("tf", input_size=8, data_format="NCHW")
+    on_paddle = tiny("paddle", input_size=8)
+    before = zoo.get_weights(on_tf)
+    x = support.noise(zoo.describe(on_tf), 8)
+    y = np.arange(8)[:, None]
+    on_tf.compile(optimizer(zoo.tf), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    on_tf.fit(x, y, batch_size=4, shuffle=False, verbose=0)
+    on_tf.save(tmp_path / "m.keras")
+    on_tf = keras.models.load_model(tmp_path / "m.keras")
+    on_tf.fit(x, y, batch_size=4, shuffle=False, verbose=0)
+    model = paddle.Model(on_paddle)
+    model.prepare(optimizer(zoo.paddle, parameters=on_paddle), zoo.paddle.cross_entropy)
     dataset = paddle.io.TensorDataset([paddle.to_tensor(x), paddle.to_tensor(y)])
     model.fit(dataset, batch_size=4, epochs=2, shuffle=False, verbose=0)
-    for name, array in zoo.get_weights(ours).items():
-        np.testing.assert_allclose(zoo.get_weights(theirs)[name], array, 1e-4, 2e-6, err_msg=name)
-    assert np.abs(zoo.get_weights(ours)["conv1.weight"] - before["conv1.weight"]).max() > 1e-3
+    for name, array in zoo.get_weights(on_tf).items():
+        np.testing.assert_allclose(zoo.get_weights(on_paddle)[name], array, 1e-4, 2e-6, err_msg=name)
+    assert np.abs(zoo.get_weights(on_tf)["conv1.weight"] - before["conv1.weight"]).max() > 1e-3
+
+
+@pytest.mark.parametrize("name", zoo.tf.__all__)
+def test_both_backends_show_the_same_help(name):
+    text = inspect.getdoc(getattr(zoo.tf, name))
+    assert "Example:" in text
+    assert inspect.getdoc(getattr(zoo.paddle, name)) == text

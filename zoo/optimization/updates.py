@@ -11,7 +11,7 @@ from zoo.base.tensor_ops import Tensor, TensorOps
 
 @frozen
 class Rule:
-    """SGD keeps the rate outside the velocity. Adam is the paper's, with epsilon added to the corrected root."""
+    """How a gradient changes a weight. A saved Keras optimizer's config holds these fields."""
 
     kind: Literal["sgd", "adam"]
     momentum: float = field(default=0.0, validator=within(0, 1))
@@ -28,7 +28,9 @@ class Rule:
     @property
     def slots(self) -> tuple[str, ...]:
         """The state that it keeps for each weight."""
-        return ("first_moment", "second_moment") if self.kind == "adam" else ("velocity",) if self.momentum else ()
+        if self.kind == "adam":
+            return "first_moment", "second_moment"
+        return ("velocity",) if self.momentum else ()
 
     def clipped(self, xp: TensorOps, gradients: list[Tensor]) -> list[Tensor]:
         """The gradients, scaled down together to a norm of at most `clip_norm`."""
@@ -53,15 +55,39 @@ class Rule:
         if decay and not self.decoupled:
             gradient = gradient + weight * decay
         if self.kind == "adam":
-            new = [
-                slot * beta + value * (1 - beta)
-                for slot, beta, value in zip(slots, self.betas, (gradient, gradient * gradient), strict=True)
-            ]
-            first, second = (xp.tensor(1 - xp.tensor(beta, count) ** count, gradient) for beta in self.betas)
-            change = new[0] * (rate / first) / (xp.sqrt(new[1] / second) + self.epsilon)
+            change = self._step_adam(xp, gradient, slots, rate, count)
         else:
-            new = [velocity * self.momentum + gradient for velocity in slots]
-            change = rate * (gradient + new[0] * self.momentum if self.nesterov else new[0] if new else gradient)
-        for slot, value in zip(slots, new, strict=True):
-            xp.assign(slot, value)
-        xp.assign(weight, (weight * (1 - rate * decay) if decay and self.decoupled else weight) - change)
+            change = self._step_sgd(xp, gradient, slots, rate)
+        if decay and self.decoupled:
+            xp.assign(weight, weight * (1 - rate * decay) - change)
+        else:
+            xp.assign(weight, weight - change)
+
+    def _step_sgd(self, xp: TensorOps, g: Tensor, slots: list[Tensor], rate: Tensor) -> Tensor:
+        """Update the velocity, and return what to subtract from the weight.
+
+        The rate stays outside the velocity, so a new rate takes full effect at once.
+        """
+        if not self.momentum:
+            return rate * g
+        (velocity,) = slots
+        v = velocity * self.momentum + g
+        xp.assign(velocity, v)
+        if self.nesterov:
+            return rate * (g + v * self.momentum)
+        return rate * v
+
+    def _step_adam(self, xp: TensorOps, g: Tensor, slots: list[Tensor], rate: Tensor, t: Tensor) -> Tensor:
+        """Update the moments, and return what to subtract from the weight (Kingma and Ba, 2015, algorithm 1)."""
+        first_moment, second_moment = slots
+        beta1, beta2 = self.betas
+        m = first_moment * beta1 + g * (1 - beta1)
+        v = second_moment * beta2 + g * g * (1 - beta2)
+        xp.assign(first_moment, m)
+        xp.assign(second_moment, v)
+        # In float64, as `t` is: float32 keeps few digits of 1 - 0.999.
+        m_correction = xp.tensor(1 - xp.tensor(beta1, t) ** t, g)
+        v_correction = xp.tensor(1 - xp.tensor(beta2, t) ** t, g)
+        rate_m_hat = m * (rate / m_correction)  # rate * m_hat, with the two scalars joined first
+        v_hat = v / v_correction
+        return rate_m_hat / (xp.sqrt(v_hat) + self.epsilon)

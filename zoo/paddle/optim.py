@@ -13,8 +13,8 @@ from zoo.optimization.updates import Rule
 from zoo.paddle import tensor_ops
 
 
-class Schedule(schedules.Native, paddle.optimizer.lr.LRScheduler):
-    """Made by `constant`, `piecewise` or `cosine`, and then perhaps `with_warmup`. Call `step()` after each step."""
+class Schedule(schedules.Schedule, paddle.optimizer.lr.LRScheduler):
+    __doc__ = schedules.Schedule.__doc__
 
     def __init__(self, curve: schedules.Curve) -> None:
         self.curve = curve
@@ -24,18 +24,20 @@ class Schedule(schedules.Native, paddle.optimizer.lr.LRScheduler):
         return float(self.curve.rate(self.last_epoch))
 
 
-class _Optimizer(paddle.optimizer.Optimizer):
+class _NativeOptimizer(paddle.optimizer.Optimizer):
     def _setup(
         self, rule: Rule, learning_rate: Any, weight_decay: float | Mapping[str, float], parameters: Any
     ) -> None:
         if parameters is None:
             raise ZooError("a Paddle optimizer needs to know its parameters. Pass parameters=model.")
-        named = tensor_ops.variables(parameters)
+        named_variables = tensor_ops.variables(parameters)
+        variables = [named.variable for named in named_variables]
         clip = paddle.nn.ClipGradByGlobalNorm(rule.clip_norm) if rule.clip_norm else None
         rate = float(learning_rate) if isinstance(learning_rate, int) else learning_rate
-        paddle.optimizer.Optimizer.__init__(self, rate, [each.variable for each in named], grad_clip=clip)
+        paddle.optimizer.Optimizer.__init__(self, rate, variables, grad_clip=clip)
         self._rule = rule
-        self._rates = dict(zip((each.variable.name for each in named), decay_rates(weight_decay, named), strict=True))
+        rates = decay_rates(weight_decay, named_variables)
+        self._decay_rates = {variable.name: decay for variable, decay in zip(variables, rates, strict=True)}
 
     def _create_accumulators(self, block: object, parameters: list[Tensor]) -> None:
         for parameter in parameters:
@@ -49,17 +51,19 @@ class _Optimizer(paddle.optimizer.Optimizer):
         count = self._get_accumulator("count", parameter)
         tensor_ops.assign(count, count + 1)
         slots = [self._get_accumulator(slot, parameter) for slot in self._rule.slots]
-        rate = self.get_lr() * getattr(parameter, "optimize_attr", {}).get("learning_rate", 1.0)
-        self._rule.update(tensor_ops, parameter, gradient, slots, rate, count.reshape([]), self._rates[parameter.name])
+        multiplier = getattr(parameter, "optimize_attr", {}).get("learning_rate", 1.0)  # from its ParamAttr
+        rate = self.get_lr() * multiplier
+        decay = self._decay_rates[parameter.name]
+        self._rule.update(tensor_ops, parameter, gradient, slots, rate, count.reshape([]), decay)
 
 
-class SGD(optimizers.SGD, _Optimizer):
-    pass
+class SGD(optimizers.SGD, _NativeOptimizer):
+    __doc__ = optimizers.SGD.__doc__
 
 
-class Adam(optimizers.Adam, _Optimizer):
-    pass
+class Adam(optimizers.Adam, _NativeOptimizer):
+    __doc__ = optimizers.Adam.__doc__
 
 
-class AdamW(optimizers.AdamW, _Optimizer):
-    pass
+class AdamW(optimizers.AdamW, _NativeOptimizer):
+    __doc__ = optimizers.AdamW.__doc__

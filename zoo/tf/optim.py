@@ -16,26 +16,26 @@ _serializable = keras.saving.register_keras_serializable(package="twinzoo")
 
 
 @_serializable
-class Schedule(schedules.Native, keras.optimizers.schedules.LearningRateSchedule):
-    """Made by `constant`, `piecewise` or `cosine`, and then perhaps `with_warmup`."""
+class Schedule(schedules.Schedule, keras.optimizers.schedules.LearningRateSchedule):
+    __doc__ = schedules.Schedule.__doc__
 
     def __call__(self, step: Any) -> tf.Tensor:
         step = tf.cast(step, tf.float64)
 
-        def choose(condition: tf.Tensor, yes: Any, no: Any) -> tf.Tensor:
+        def where(condition: tf.Tensor, yes: Any, no: Any) -> tf.Tensor:
             return tf.where(condition, tensor_ops.tensor(yes, step), tensor_ops.tensor(no, step))
 
-        return tf.cast(self.curve.rate(step, choose, tf.cos), keras.config.floatx())
+        return tf.cast(self.curve.rate(step, where, tf.cos), keras.config.floatx())
 
     def get_config(self) -> dict[str, Any]:
         return schema.unstructure(self.curve)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schedule":
-        return cls._of(**config)
+        return cls._from_fields(**config)
 
 
-class _Optimizer(keras.optimizers.Optimizer):
+class _NativeOptimizer(keras.optimizers.Optimizer):
     def _setup(
         self, rule: Rule, learning_rate: Any, weight_decay: float | Mapping[str, float], parameters: Any
     ) -> None:
@@ -45,47 +45,56 @@ class _Optimizer(keras.optimizers.Optimizer):
         )
         self._rule = rule
         # As a tuple, which Keras does not track.
-        self._decay = tuple(weight_decay.items()) if isinstance(weight_decay, Mapping) else weight_decay
+        self._weight_decay = tuple(weight_decay.items()) if isinstance(weight_decay, Mapping) else weight_decay
         if parameters is not None:
-            self.build([each.variable for each in tensor_ops.variables(parameters) if each.trainable])
+            self.build([named.variable for named in tensor_ops.variables(parameters) if named.trainable])
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
             return
         super().build(variables)
-        self._rates = decay_rates(self.get_config()["weight_decay"], tensor_ops.variables(variables))
-        self._slots = [
-            [self.add_variable_from_reference(each, slot) for slot in self._rule.slots] for each in variables
-        ]
+        self._decay_rates = decay_rates(self._given_weight_decay(), tensor_ops.variables(variables))
+        self._slots = [self._add_slots(variable) for variable in variables]
+
+    def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
+        return [self.add_variable_from_reference(variable, slot) for slot in self._rule.slots]
+
+    def _given_weight_decay(self) -> float | dict[str, float]:
+        return dict(self._weight_decay) if isinstance(self._weight_decay, tuple) else self._weight_decay
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
-        index, count = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float64)
+        index = self._get_variable_index(variable)
+        count = tf.cast(self.iterations + 1, tf.float64)
         gradient = tensor_ops.tensor(gradient, variable)
-        self._rule.update(tensor_ops, variable, gradient, self._slots[index], learning_rate, count, self._rates[index])
+        decay = self._decay_rates[index]
+        self._rule.update(tensor_ops, variable, gradient, self._slots[index], learning_rate, count, decay)
 
     def get_config(self) -> dict[str, Any]:
-        decay = dict(self._decay) if isinstance(self._decay, tuple) else self._decay
-        rate = super().get_config()["learning_rate"]
-        return {"learning_rate": rate, "weight_decay": decay, "rule": schema.unstructure(self._rule)}
+        return {
+            "learning_rate": super().get_config()["learning_rate"],
+            "weight_decay": self._given_weight_decay(),
+            "rule": schema.unstructure(self._rule),
+        }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "_Optimizer":
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "_NativeOptimizer":
         rate = keras.saving.deserialize_keras_object(config["learning_rate"], custom_objects)
-        optimizer = cls.__new__(cls)
-        optimizer._setup(schema.structure(config["rule"], Rule, "the optimizer"), rate, config["weight_decay"], None)
+        rule = schema.structure(config["rule"], Rule, "the optimizer")
+        optimizer = cls.__new__(cls)  # the config holds a Rule, and not the constructor's arguments
+        optimizer._setup(rule, rate, config["weight_decay"], parameters=None)
         return optimizer
 
 
 @_serializable
-class SGD(optimizers.SGD, _Optimizer):
-    pass
+class SGD(optimizers.SGD, _NativeOptimizer):
+    __doc__ = optimizers.SGD.__doc__
 
 
 @_serializable
-class Adam(optimizers.Adam, _Optimizer):
-    pass
+class Adam(optimizers.Adam, _NativeOptimizer):
+    __doc__ = optimizers.Adam.__doc__
 
 
 @_serializable
-class AdamW(optimizers.AdamW, _Optimizer):
-    pass
+class AdamW(optimizers.AdamW, _NativeOptimizer):
+    __doc__ = optimizers.AdamW.__doc__
