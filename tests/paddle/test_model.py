@@ -30,7 +30,7 @@ def test_jit_save_keeps_batch_height_and_width_free(layout, tmp_path):
     for count, size in [(1, 32), (3, (64, 96))]:
         batch = relayout(support.noise(zoo.describe("yolov3_tiny", input_size=size), count), "NCHW", layout)
         x = paddle.to_tensor(np.ascontiguousarray(batch))
-        assert_parity([each.numpy() for each in loaded(x)], [each.numpy() for each in model(x)])
+        assert_parity([output.numpy() for output in loaded(x)], [output.numpy() for output in model(x)])
 
 
 def test_state_dict_names_are_stable_and_dotted():

@@ -70,11 +70,13 @@ def test_a_model_that_the_user_changed_has_no_spec():
 
 @pytest.mark.parametrize("training", [None, False, True])
 def test_only_a_call_that_asks_for_it_is_in_training_mode(training, tmp_path):
-    (built := support.tiny("tf")).save(tmp_path / "m.keras")
+    built = support.tiny("tf")
+    built.save(tmp_path / "m.keras")
     batch = support.noise(zoo.describe(built)).transpose(0, 2, 3, 1)
     reloaded = keras.models.load_model(tmp_path / "m.keras")
+    options = {} if training is None else {"training": training}
     for model in (built, reloaded, keras.Sequential([keras.Input(batch.shape[1:]), built])):
-        before = [each.numpy() for each in model.non_trainable_weights]
-        model(batch, **{} if training is None else {"training": training})
-        same = all(map(np.array_equal, before, (each.numpy() for each in model.non_trainable_weights)))
+        before = [weight.numpy() for weight in model.non_trainable_weights]
+        model(batch, **options)
+        same = all(map(np.array_equal, before, (weight.numpy() for weight in model.non_trainable_weights)))
         assert same != bool(training)

@@ -21,7 +21,7 @@ def _write(path: Path, artifact: Artifact) -> None:
 
 def _open(path: Path, artifact: Artifact) -> Runner:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 3  # errors only
     session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
     return lambda batch: list(session.run(None, {INPUT: batch}))
 

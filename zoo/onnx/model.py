@@ -1,6 +1,8 @@
 """A ModelSpec and its weights as an ONNX model."""
 
-from onnx import ModelProto, TensorProto, helper
+from collections.abc import Sequence
+
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from zoo.backends.export_format import Artifact
 from zoo.base.arrays import in_layout
@@ -9,17 +11,20 @@ from zoo.graph.graph import INPUT, Node
 from zoo.onnx.nodes import Nodes, Value
 from zoo.onnx.ops import Site, lower
 
-OPSET, _IR_VERSION = 17, 8
+OPSET = 17
+_IR_VERSION = 8
 _MAX_BYTES = 2**31 - 2**24
 
 
 def build(artifact: Artifact) -> ModelProto:
-    spec, weights, nodes = artifact.spec, artifact.weights, Nodes()
+    spec = artifact.spec
+    weights = artifact.weights
     graph = spec.graph
     if sum(array.nbytes for array in weights.values()) > _MAX_BYTES:
         raise ZooError(
             f"{spec.name} is over the 2 GB that one ONNX file holds. Use a framework's own format or engine."
         )
+    nodes = Nodes()
 
     def apply(node: Node, inputs: list[Value]) -> Value:
         nodes.scope = node.name
@@ -30,13 +35,15 @@ def build(artifact: Artifact) -> ModelProto:
     for name, value in zip(artifact.outputs, values, strict=True):
         nodes.add("Identity", value, output=name)
     size = artifact.size or ("height", "width")
-    shapes = {INPUT: in_layout(artifact.data_format, spec.in_channels, *size), **artifact.outputs}
-    first, *others = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape]) for name, shape in shapes.items()
-    )
+    image = _declare_tensor(INPUT, in_layout(artifact.data_format, spec.in_channels, *size))
+    outputs = [_declare_tensor(name, shape) for name, shape in artifact.outputs.items()]
     return helper.make_model(
-        helper.make_graph(nodes.nodes, spec.name, [first], others, nodes.constants),
+        helper.make_graph(nodes.nodes, spec.name, [image], outputs, nodes.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=_IR_VERSION,
         producer_name="twinzoo",
     )
+
+
+def _declare_tensor(name: str, example_shape: Sequence[int | str | None]) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *example_shape])

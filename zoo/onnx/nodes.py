@@ -9,9 +9,13 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from zoo.base.arrays import Array
 
+_END = 2**31  # of a slice along an axis of any length
+
 
 @frozen
 class Value:
+    """A tensor in the ONNX graph. Its operators add nodes."""
+
     nodes: "Nodes"
     name: str
 
@@ -26,8 +30,10 @@ class Value:
 
     def __getitem__(self, index: tuple[slice, ...]) -> "Value":
         """Only the last axis that is given may be cut."""
-        start, stop = index[-1].start or 0, index[-1].stop or 2**31
-        return self.nodes.add("Slice", self, *(np.array([each]) for each in (start, stop, len(index) - 1)))
+        axis = len(index) - 1
+        start = index[axis].start or 0
+        stop = index[axis].stop or _END
+        return self.nodes.add("Slice", self, np.array([start]), np.array([stop]), np.array([axis]))
 
 
 Operand = Value | Array | float
@@ -41,21 +47,31 @@ class Nodes:
         self.constants: list[TensorProto] = []
         self.scope = ""
 
-    def add(self, kind: str, *inputs: Operand | None, output: str = "", **attributes: Any) -> Value:
-        names = [
-            "" if each is None else each.name if isinstance(each, Value) else self._constant(each) for each in inputs
-        ]
+    def add(self, op_type: str, *inputs: Operand | None, output: str = "", **attributes: Any) -> Value:
+        """Add a node with one output. An input may be an array or a number, or None to leave an optional one out."""
+        input_names = [self._name_input(operand) for operand in inputs]
         name = output or f"{self.scope}:{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+        self.nodes.append(helper.make_node(op_type, input_names, [name], name, **attributes))
         return Value(self, name)
 
-    def _constant(self, value: Array | float) -> str:
+    def _name_input(self, operand: Operand | None) -> str:
+        if operand is None:
+            return ""
+        if isinstance(operand, Value):
+            return operand.name
+        return self._add_constant(np.asarray(operand)).name
+
+    def _add_constant(self, array: Array) -> Value:
         """Whole numbers become int64. Others become float32, by a Cast if they are stored in 16 bits."""
-        array, name = np.asarray(value), f"{self.scope}:constant{len(self.constants)}"
-        narrow = array.dtype.name in ("float16", "bfloat16")
-        array = array if narrow else array.astype(np.int64 if array.dtype.kind == "i" else np.float32, copy=False)
+        if array.dtype.name in ("float16", "bfloat16"):
+            return self.add("Cast", self._store(array), to=TensorProto.FLOAT)
+        dtype = np.int64 if array.dtype.kind == "i" else np.float32
+        return self._store(array.astype(dtype, copy=False))
+
+    def _store(self, array: Array) -> Value:
+        name = f"{self.scope}:constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
-        return self.add("Cast", Value(self, name), to=TensorProto.FLOAT).name if narrow else name
+        return Value(self, name)
 
     def tensor(self, value: Any, like: object = None) -> Any:
         return value

@@ -41,26 +41,34 @@ def precisions(use: Use) -> Offer:
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
     model = _core().read_model(build(Artifact(spec, weights, DATA_FORMAT)).SerializeToString())
     if precision == "int8":
-        model = _quantized(model, calibration, any(isinstance(node.op, ops.Attention) for node in spec.graph.nodes))
-    settings = {"INFERENCE_PRECISION_HINT": _HINTS[precision], "INFERENCE_NUM_THREADS": cpu_count()}
-    requests, busy = dict[tuple[int, ...] | None, Any](), threading.Lock()
+        has_attention = any(isinstance(node.op, ops.Attention) for node in spec.graph.nodes)
+        model = _quantize(model, calibration, has_attention)
+    requests: dict[tuple[int, ...] | None, Any] = {}  # by the batch's shape; None serves any
+    busy = threading.Lock()
 
     def runner(batch: Array) -> list[Array]:
         with busy:
-            shape = batch.shape if batch.shape in requests or len(requests) < _FIXED_SHAPES else None
+            gets_fixed_shape = batch.shape in requests or len(requests) < _FIXED_SHAPES
+            shape = batch.shape if gets_fixed_shape else None
             if shape not in requests:
-                shaped = model.clone()
-                if shape:
-                    shaped.reshape(list(shape))
-                requests[shape] = _core().compile_model(shaped, "CPU", settings).create_infer_request()
-            return list(requests[shape].infer([np.ascontiguousarray(batch)], share_inputs=True).values())
+                requests[shape] = _make_request(model, shape, precision)
+            outputs = requests[shape].infer([np.ascontiguousarray(batch)], share_inputs=True)
+            return list(outputs.values())
 
     return runner
 
 
-def _quantized(model: Any, calibration: Sequence[Array], attends: bool) -> Any:
+def _make_request(model: Any, shape: tuple[int, ...] | None, precision: str) -> Any:
+    model = model.clone()
+    if shape:
+        model.reshape(list(shape))
+    settings = {"INFERENCE_PRECISION_HINT": _HINTS[precision], "INFERENCE_NUM_THREADS": cpu_count()}
+    return _core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def _quantize(model: Any, calibration: Sequence[Array], has_attention: bool) -> Any:
     nncf = import_optional("nncf", "openvino", "int8")
-    kind = nncf.ModelType.TRANSFORMER if attends else None  # which spares what its outliers would ruin
+    kind = nncf.ModelType.TRANSFORMER if has_attention else None  # which spares what its outliers would ruin
     logger = logging.getLogger("nncf")
     level = logger.level
     logger.setLevel(logging.ERROR)

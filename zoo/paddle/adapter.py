@@ -1,24 +1,9 @@
-"""This package as a `zoo.backends.protocol.Backend`."""
+"""This package as a `zoo.backends.protocol.Backend`, whose members are the names imported here."""
+
+# ruff: noqa: F401
 
 from zoo.paddle.foreign import read_live
 from zoo.paddle.model import build, built_spec, get_weights, relabel, set_weights
 from zoo.paddle.runtime import DATA_FORMAT, TITLE, compile, devices, precisions, run
 from zoo.paddle.trainer import Trainer
 from zoo.paddle.workers import WorkerGroup
-
-__all__ = [
-    "DATA_FORMAT",
-    "TITLE",
-    "Trainer",
-    "WorkerGroup",
-    "build",
-    "built_spec",
-    "compile",
-    "devices",
-    "get_weights",
-    "precisions",
-    "read_live",
-    "relabel",
-    "run",
-    "set_weights",
-]

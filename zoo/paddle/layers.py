@@ -1,4 +1,7 @@
-"""The layers for which Paddle has no stock one, or none that every engine runs correctly."""
+"""The layers for which Paddle has no stock one, or none that every engine runs correctly.
+
+In shapes, N is the batch, C the channels, H and W a map's size, and L the number of tokens.
+"""
 
 import functools
 import operator
@@ -11,10 +14,14 @@ from zoo.base.errors import ZooError
 from zoo.graph import ops
 from zoo.graph.values import ValueType
 
-BARE = "twinzoo_bare"  # begins Paddle's own name for such a parameter
+BARE = "twinzoo_bare"  # begins Paddle's own name for a parameter of an `ops.Bare`
+
+_TO_NHWC = [0, 2, 3, 1]
+_TO_NCHW = [0, 3, 1, 2]
+_END = 2**30  # of a slice along an axis whose length is free
 
 
-def _zero_padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+def _pad_with_zeros(x: Tensor, axis: int, before: int, after: int) -> Tensor:
     """Under oneDNN, `pad` corrupts memory."""
     if not before and not after:
         return x
@@ -47,7 +54,7 @@ class GlobalPool(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
         if self.op.kind == "max":
             return paddle.amax(x, self.spatial_axes)  # shares the gradient between ties, as TensorFlow does
-        return nn.functional.adaptive_avg_pool2d(x, 1, self.data_format).flatten(1)
+        return nn.functional.adaptive_avg_pool2d(x, 1, self.data_format).flatten(1)  # (N, C)
 
 
 class LRN(OpLayer):
@@ -56,10 +63,13 @@ class LRN(OpLayer):
     op: ops.LRN
 
     def forward(self, x: Tensor) -> Tensor:
-        radius, axis = self.op.radius, 1 if self.data_format == "NCHW" else 3
-        squares, channels = _zero_padded(x * x, axis, radius, radius), x.shape[axis]
-        shifts = [paddle.slice(squares, [axis], [start], [start + channels]) for start in range(2 * radius + 1)]
-        return x * (paddle.add_n(shifts) * self.op.alpha + self.op.bias) ** -self.op.beta
+        radius = self.op.radius
+        axis = 1 if self.data_format == "NCHW" else 3
+        channels = x.shape[axis]
+        squares = _pad_with_zeros(x * x, axis, radius, radius)  # C + 2 * radius channels
+        neighbours = [paddle.slice(squares, [axis], [start], [start + channels]) for start in range(2 * radius + 1)]
+        window_sums = paddle.add_n(neighbours)  # shaped like x
+        return x * (window_sums * self.op.alpha + self.op.bias) ** -self.op.beta
 
 
 class LeakyMaximum(OpLayer):
@@ -68,12 +78,15 @@ class LeakyMaximum(OpLayer):
     op: ops.Activation
 
     def forward(self, x: Tensor) -> Tensor:
-        return (paddle.maximum if self.op.slope <= 1 else paddle.minimum)(x, x * self.op.slope)
+        if self.op.slope <= 1:
+            return paddle.maximum(x, x * self.op.slope)
+        return paddle.minimum(x, x * self.op.slope)
 
 
 class L2Normalize(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
-        return x * paddle.rsqrt(paddle.clip((x * x).sum(1, keepdim=True), min=1e-24))
+        squared_norm = (x * x).sum(1, keepdim=True)  # (N, 1)
+        return x * paddle.rsqrt(paddle.clip(squared_norm, min=1e-24))
 
 
 class Rescale(OpLayer):
@@ -87,7 +100,9 @@ class Rescale(OpLayer):
 
 class Flatten(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
-        return (x if self.data_format == "NCHW" else x.transpose([0, 3, 1, 2])).flatten(1)
+        if self.data_format == "NHWC":
+            x = x.transpose(_TO_NCHW)
+        return x.flatten(1)  # (N, C * H * W)
 
 
 class Expand(OpLayer):
@@ -99,10 +114,10 @@ class Pad(OpLayer):
     op: ops.Pad
 
     def forward(self, x: Tensor) -> Tensor:
-        for axis, widths in enumerate(
-            in_layout(self.data_format, self.op.channels, self.op.sides[:2], self.op.sides[2:]), 1
-        ):
-            x = _zero_padded(x, axis, *widths)
+        top, bottom, left, right = self.op.sides
+        widths = in_layout(self.data_format, self.op.channels, (top, bottom), (left, right))
+        for axis, (before, after) in enumerate(widths, 1):
+            x = _pad_with_zeros(x, axis, before, after)
         return x
 
 
@@ -113,17 +128,24 @@ class Upsample(OpLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         for axis, factor in zip(self.spatial_axes, self.op.factor, strict=True):
-            x = x.repeat_interleave(factor, axis) if self.op.method == "nearest" else self._linear(x, axis, factor)
+            x = x.repeat_interleave(factor, axis) if self.op.method == "nearest" else _interpolate(x, axis, factor)
         return x
 
-    @staticmethod
-    def _linear(x: Tensor, axis: int, factor: int) -> Tensor:
-        first, last = paddle.slice(x, [axis], [0], [1]), paddle.slice(x, [axis], [-1], [2**30])
-        extended = paddle.concat([first, x, last], axis)
-        previous, following = paddle.slice(extended, [axis], [0], [-2]), paddle.slice(extended, [axis], [2], [2**30])
-        offsets = [(phase + 0.5) / factor - 0.5 for phase in range(factor)]
-        phases = [x + ((previous if offset < 0 else following) - x) * abs(offset) for offset in offsets]
-        return paddle.stack(phases, axis + 1).flatten(axis, axis + 1)
+
+def _interpolate(x: Tensor, axis: int, factor: int) -> Tensor:
+    """Enlarge one axis linearly, with half-pixel centres. Each pixel becomes `factor` blends with its neighbours."""
+    first = paddle.slice(x, [axis], [0], [1])
+    last = paddle.slice(x, [axis], [-1], [_END])
+    extended = paddle.concat([first, x, last], axis)  # at an edge, a pixel is its own neighbour
+    previous = paddle.slice(extended, [axis], [0], [-2])  # shaped like x
+    following = paddle.slice(extended, [axis], [2], [_END])
+    blends = []
+    for phase in range(factor):
+        offset = (phase + 0.5) / factor - 0.5  # from the old pixel's centre
+        neighbour = previous if offset < 0 else following
+        blends.append(x + (neighbour - x) * abs(offset))
+    interleaved = paddle.stack(blends, axis + 1)  # (..., length, factor, ...)
+    return interleaved.flatten(axis, axis + 1)
 
 
 class Add(OpLayer):
@@ -143,12 +165,12 @@ class Concat(OpLayer):
 
 class ChannelsFirstLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2])
+        return super().forward(x.transpose(_TO_NHWC)).transpose(_TO_NCHW)
 
 
 class ChannelsFirstLayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2])
+        return super().forward(x.transpose(_TO_NHWC)).transpose(_TO_NCHW)
 
 
 class Scale(OpLayer):
@@ -159,12 +181,13 @@ class Scale(OpLayer):
 class ClassToken(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
         size = tuple(x.shape[axis] for axis in self.spatial_axes)
-        if size != self.input_type.shape[1:] and min(size) > 0:  # as many patches in another grid would pass unnoticed
-            raise ZooError(
-                f"this model takes {self.input_type.shape[1:]} patches, not {size}. Build it with that input_size."
-            )
-        x = x.flatten(2).transpose([0, 2, 1]) if self.data_format == "NCHW" else x.flatten(1, 2)
-        return paddle.concat([paddle.zeros_like(x[:, :1]) + self.weight, x], 1)
+        expected = self.input_type.shape[1:]
+        is_known = min(size) > 0  # a traced axis that is free has length -1
+        if is_known and size != expected:  # as many patches in another grid would pass unnoticed
+            raise ZooError(f"this model takes {expected} patches, not {size}. Build it with that input_size.")
+        patches = x.flatten(2).transpose([0, 2, 1]) if self.data_format == "NCHW" else x.flatten(1, 2)  # (N, H * W, C)
+        class_token = paddle.zeros_like(patches[:, :1]) + self.weight  # (N, 1, C)
+        return paddle.concat([class_token, patches], 1)  # (N, 1 + H * W, C)
 
 
 class Position(OpLayer):
@@ -176,19 +199,29 @@ class Attention(OpLayer):
     op: ops.Attention
 
     def forward(self, x: Tensor) -> Tensor:
-        heads, (channels, length) = self.op.heads, self.op.output(self.input_type).shape
-        parts = (each.reshape([-1, length, heads, channels // heads]) for each in paddle.split(x, 3, 2))
-        query, key, value = (each.transpose([0, 2, 1, 3]) for each in parts)
-        shares = nn.functional.softmax(paddle.matmul(query * (channels // heads) ** -0.5, key, transpose_y=True))
-        return paddle.matmul(shares, value).transpose([0, 2, 1, 3]).reshape([-1, length, channels])
+        """`x` is (N, L, 3 * C): the queries, the keys and the values, side by side."""
+        channels, length = self.op.output(self.input_type).shape
+        head_width = channels // self.op.heads
+
+        def split_heads(third: Tensor) -> Tensor:
+            return third.reshape([-1, length, self.op.heads, head_width]).transpose([0, 2, 1, 3])
+
+        query, key, value = (split_heads(third) for third in paddle.split(x, 3, 2))  # (N, heads, L, head_width)
+        scores = paddle.matmul(query * head_width**-0.5, key, transpose_y=True)  # (N, heads, L, L)
+        attention = nn.functional.softmax(scores)
+        mixed = paddle.matmul(attention, value)  # (N, heads, L, head_width)
+        mixed = mixed.transpose([0, 2, 1, 3])  # (N, L, heads, head_width)
+        return mixed.reshape([-1, length, channels])  # (N, L, C)
 
 
 class FirstToken(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
-        return x[:, :1].flatten(1)
+        return x[:, :1].flatten(1)  # (N, C)
 
 
 class Grid(OpLayer):
     def forward(self, _: Tensor, tokens: Tensor) -> Tensor:
-        x = tokens[:, 1:].reshape([-1, *in_layout("NHWC", *self.input_type.shape)])
-        return x.transpose([0, 3, 1, 2]) if self.data_format == "NCHW" else x
+        channels, height, width = self.input_type.shape
+        patches = tokens[:, 1:]  # (N, H * W, C)
+        x = patches.reshape([-1, height, width, channels])
+        return x.transpose(_TO_NCHW) if self.data_format == "NCHW" else x

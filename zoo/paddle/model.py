@@ -29,11 +29,17 @@ class Network(nn.Layer):
             for node in graph.nodes
         }
         for name in layers:
-            parent, parts = self, name.split(".")
-            for depth, part in enumerate(parts, 1):
-                if part not in parent._sub_layers:
-                    parent.add_sublayer(part, layers.get(".".join(parts[:depth]), Scope()))
-                parent = parent._sub_layers[part]
+            self._attach(name, layers)
+
+    def _attach(self, name: str, layers: dict[str, nn.Layer]) -> None:
+        """Add what is missing on the way to a dotted name: a node's layer where one has that name, or else a Scope."""
+        parts = name.split(".")
+        parent = self
+        for depth, part in enumerate(parts, 1):
+            if part not in parent._sub_layers:
+                path = ".".join(parts[:depth])
+                parent.add_sublayer(part, layers.get(path, Scope()))
+            parent = parent._sub_layers[part]
 
     def forward(self, x: Tensor) -> Tensor | list[Tensor]:
         spec = self._built.spec
@@ -61,7 +67,8 @@ def build(
 ) -> nn.Layer:
     model = Network(built, for_program)
     if dtype == "float16" and paddle.device.get_device() == "cpu":  # which has no kernels for it
-        weights, dtype = narrowed(weights, dtype), "float32"
+        weights = narrowed(weights, dtype)
+        dtype = "float32"
     if paddle.get_default_dtype() != dtype:
         model.to(dtype=dtype)
     set_weights(model, built.spec.graph, weights)
@@ -78,7 +85,8 @@ def built_spec(model: object) -> BuiltSpec | None:
         return None
     expected = {name: _native_shape(param) for name, param in graph.params.items()}
     actual = {name: tuple(tensor.shape) for name, tensor in by_name.items() if tensor is not None}
-    return model._built if actual == expected and len(model.parameters()) == len(by_name) else None
+    is_unchanged = actual == expected and len(model.parameters()) == len(by_name)
+    return model._built if is_unchanged else None
 
 
 def relabel(model: Network, spec: ModelSpec) -> None:
@@ -98,16 +106,20 @@ def _native_shape(param: Param) -> tuple[int, ...]:
     return param.shape[::-1] if param.kind == "dense" else param.shape
 
 
-def transposed(array: Array, param: Param) -> Array:
-    """Between canonical and native, either way: Paddle's dense kernels are (in, out)."""
+def to_native(array: Array, param: Param) -> Array:
+    """(out, in) to (in, out). All else lies in Paddle as it does in canonical form."""
     return np.ascontiguousarray(array.T if param.kind == "dense" else array)
 
 
+def to_canonical(array: Array, param: Param) -> Array:
+    return to_native(array, param)  # a transpose undoes itself
+
+
 def get_weights(model: nn.Layer, graph: Graph) -> Weights:
-    return {name: transposed(tensor.numpy(), graph.params[name]) for name, tensor in variables(model, graph).items()}
+    return {name: to_canonical(tensor.numpy(), graph.params[name]) for name, tensor in variables(model, graph).items()}
 
 
 def set_weights(model: nn.Layer, graph: Graph, weights: Weights) -> None:
     for name, tensor in variables(model, graph).items():
-        native = transposed(weights[name], graph.params[name])
+        native = to_native(weights[name], graph.params[name])
         tensor.set_value(native.astype(tensor.dtype.name.lower(), copy=False))

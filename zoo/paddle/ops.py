@@ -32,7 +32,7 @@ def lower(op: ops.Op, site: Site) -> nn.Layer:
     return getattr(layers, type(op).__name__)(op, site.data_format, site.x)
 
 
-def _blank(bias: bool) -> dict[str, Any]:
+def _zero_parameters(bias: bool) -> dict[str, Any]:
     """Our weights replace the initial ones, and Paddle's default would draw from its global generator."""
     return {
         "weight_attr": paddle.ParamAttr(initializer=nn.initializer.Constant()),
@@ -42,24 +42,29 @@ def _blank(bias: bool) -> dict[str, Any]:
 
 def _padding(op: ops.Window, site: Site) -> list[int] | str:
     # Paddle's SAME ignores dilation, so it serves only strided windows, where the padding depends on the size.
-    return "SAME" if op.padding == "same" and op.stride != (1, 1) else list(op.sides(*site.x.shape[1:]))
+    if op.padding == "same" and op.stride != (1, 1):
+        return "SAME"
+    _, height, width = site.x.shape
+    return list(op.sides(height, width))
 
 
 @lower.register
 def _conv(op: ops.Conv, site: Site) -> nn.Layer:
-    geometry = op.kernel, op.stride, _padding(op, site), op.dilation, op.groups
-    return nn.Conv2D(site.x.channels, op.filters, *geometry, data_format=site.data_format, **_blank(op.bias))
+    options = {"stride": op.stride, "padding": _padding(op, site), "dilation": op.dilation, "groups": op.groups}
+    options |= _zero_parameters(op.bias)
+    return nn.Conv2D(site.x.channels, op.filters, op.kernel, **options, data_format=site.data_format)
 
 
 @lower.register
 def _dense(op: ops.Dense, site: Site) -> nn.Layer:
-    kind = layers.ChannelsFirstLinear if site.channels_first else nn.Linear
-    return kind(site.x.channels, op.units, **_blank(op.bias))
+    layer_class = layers.ChannelsFirstLinear if site.channels_first else nn.Linear
+    return layer_class(site.x.channels, op.units, **_zero_parameters(op.bias))
 
 
 @lower.register
 def _layer_norm(op: ops.LayerNorm, site: Site) -> nn.Layer:
-    return (layers.ChannelsFirstLayerNorm if site.channels_first else nn.LayerNorm)(site.x.channels, op.epsilon)
+    layer_class = layers.ChannelsFirstLayerNorm if site.channels_first else nn.LayerNorm
+    return layer_class(site.x.channels, op.epsilon)
 
 
 @lower.register

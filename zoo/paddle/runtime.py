@@ -23,7 +23,8 @@ from zoo.paddle.model import build
 TITLE = "Paddle"
 DATA_FORMAT: DataFormat = "NCHW"
 
-_NUMBERS_A_MAP = 5e6
+_NUMBERS_A_MAP = 5e6  # the most that a piece's largest map should hold
+_GPU_POOL_MB = 256
 _ROUNDED_ONLY = "the weights are rounded to float16, and the arithmetic is float32"
 
 # Tracing switches the whole process to static mode.
@@ -64,7 +65,9 @@ def inference_mode(model: nn.Layer) -> Iterator[None]:
 def run(model: nn.Layer, batch: Array) -> list[Array]:
     with inference_mode(model), paddle.no_grad():
         outputs = model(paddle.to_tensor(np.ascontiguousarray(batch)))
-    return [output.numpy() for output in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+    if not isinstance(outputs, list | tuple):
+        outputs = [outputs]
+    return [output.numpy() for output in outputs]
 
 
 def devices(model: nn.Layer, batch: Array) -> list[str]:
@@ -85,15 +88,19 @@ def _in_pieces(runner: Runner, spec: ModelSpec) -> Runner:
 
     Each piece reads all the weights, so a model with many gets larger pieces.
     """
-    room = max(_NUMBERS_A_MAP, spec.num_params / 8)
-    a_pixel = max(map(math.prod, spec.graph.shapes.values())) / math.prod(spec.input_size)
+    most_numbers = max(_NUMBERS_A_MAP, spec.num_params / 8)
+    largest_map = max(math.prod(shape) for shape in spec.graph.shapes.values())
+    numbers_a_pixel = largest_map / math.prod(spec.input_size)
 
-    def pieces(batch: Array) -> list[Array]:
-        size = 2 ** max(1, int(math.log2(room / (a_pixel * math.prod(batch.shape[2:])))))
-        outputs = [runner(batch[start : start + size]) for start in range(0, len(batch), size)]
-        return [np.concatenate(each) for each in zip(*outputs, strict=True)]
+    def run_pieces(batch: Array) -> list[Array]:
+        height, width = batch.shape[2:]
+        images_that_fit = most_numbers / (numbers_a_pixel * (height * width))
+        piece_size = 2 ** max(1, int(math.log2(images_that_fit)))  # a power of two, and at least 2
+        by_piece = [runner(batch[start : start + piece_size]) for start in range(0, len(batch), piece_size)]
+        by_output = zip(*by_piece, strict=True)
+        return [np.concatenate(pieces) for pieces in by_output]
 
-    return pieces
+    return run_pieces
 
 
 class _Program(nn.Layer):
@@ -101,16 +108,14 @@ class _Program(nn.Layer):
 
     def __init__(self, artifact: Artifact) -> None:
         super().__init__()
-        self.model, self._artifact = (
-            build(BuiltSpec(artifact.spec, DATA_FORMAT), artifact.weights, for_program=True),
-            artifact,
-        )
+        self.model = build(BuiltSpec(artifact.spec, DATA_FORMAT), artifact.weights, for_program=True)
+        self._artifact = artifact
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
-        outputs = self._artifact.wrap_model(tensor_ops, self._listed, DATA_FORMAT, x)
+        outputs = self._artifact.wrap_model(tensor_ops, self._run_model, DATA_FORMAT, x)
         return outputs if self._artifact.spec.returns_list else outputs[0]
 
-    def _listed(self, x: paddle.Tensor) -> list[paddle.Tensor]:
+    def _run_model(self, x: paddle.Tensor) -> list[paddle.Tensor]:
         return self.model(x) if self._artifact.spec.returns_list else [self.model(x)]
 
 
@@ -128,7 +133,7 @@ def write_program(folder: Path, artifact: Artifact) -> None:
 
 def open_program(folder: Path, precision: str, in_place: bool = True) -> Runner:
     """`in_place` is Paddle's default. Under oneDNN, it can let one reader of a map overwrite it for the others."""
-    config = _config(folder, precision)
+    config = _make_config(folder, precision)
     if not in_place:
         config.delete_pass("inplace_pass")
     with _tracing:
@@ -144,13 +149,13 @@ def open_program(folder: Path, precision: str, in_place: bool = True) -> Runner:
     return runner
 
 
-def _config(folder: Path, precision: str) -> inference.Config:
+def _make_config(folder: Path, precision: str) -> inference.Config:
     config = inference.Config(str(folder / "model.json"), str(folder / "model.pdiparams"))
     config.disable_glog_info()
     if _on_gpu():
-        kinds = {"float32": "Float32", "float16": "Half", "bfloat16": "Bfloat16"}
-        card = int(paddle.device.get_device().partition(":")[2])
-        config.enable_use_gpu(256, card, getattr(inference.PrecisionType, kinds[precision]))
+        type_names = {"float32": "Float32", "float16": "Half", "bfloat16": "Bfloat16"}
+        card = int(paddle.device.get_device().removeprefix("gpu:"))
+        config.enable_use_gpu(_GPU_POOL_MB, card, getattr(inference.PrecisionType, type_names[precision]))
         return config
     config.enable_onednn()
     if precision == "bfloat16":

@@ -14,7 +14,9 @@ from zoo.paddle.layers import BARE
 def tensor(value: object, like: Tensor | None = None) -> Tensor:
     if not isinstance(value, Tensor | paddle.pir.Value):
         return paddle.to_tensor(value, None if like is None else like.dtype)
-    return value if like is None or value.dtype == like.dtype else value.astype(like.dtype)
+    if like is None or value.dtype == like.dtype:
+        return value
+    return value.astype(like.dtype)
 
 
 def numpy(x: Tensor) -> Array:
@@ -31,25 +33,44 @@ def assign(variable: Tensor, value: Tensor) -> None:
 
 
 def variables(model: Any) -> list[NamedVariable]:
-    model = model.network if isinstance(model, paddle.Model) else model
-    pairs = model.named_parameters() if isinstance(model, paddle.nn.Layer) else ((each.name, each) for each in model)
-    return [
-        NamedVariable(
-            name.replace("._mean", ".running_mean").replace("._variance", ".running_var"),
-            each,
-            not each.stop_gradient,
-            # Paddle's own names for parameters run conv2d_0.w_0, conv2d_0.b_0, batch_norm2d_0.w_0.
-            not each.name.startswith(BARE)
-            and (each.ndim > 1 or not (name.endswith("bias") or ".b_" in each.name or "norm" in each.name)),
-        )
-        for name, each in pairs
-    ]
+    if isinstance(model, paddle.Model):
+        model = model.network
+    if isinstance(model, paddle.nn.Layer):
+        return [_name_variable(path, native) for path, native in model.named_parameters()]
+    return [_name_variable(native.name, native) for native in model]
 
 
-sum, mean, max, argmax, cumsum = paddle.sum, paddle.mean, paddle.max, paddle.argmax, paddle.cumsum
-sqrt, exp, log, floor = paddle.sqrt, paddle.exp, paddle.log, paddle.floor
-sigmoid, softplus, log_softmax = functional.sigmoid, functional.softplus, functional.log_softmax
-reshape, concat, transpose = paddle.reshape, paddle.concat, paddle.transpose
+def _name_variable(path: str, native: Tensor) -> NamedVariable:
+    name = path.replace("._mean", ".running_mean").replace("._variance", ".running_var")
+    return NamedVariable(name, native, not native.stop_gradient, _is_kernel(path, native))
+
+
+def _is_kernel(path: str, native: Tensor) -> bool:
+    """The model need not be ours, so names and shapes are all that there is to go by."""
+    # Paddle's own names for parameters run conv2d_0.w_0, conv2d_0.b_0, batch_norm2d_0.w_0.
+    if native.name.startswith(BARE):
+        return False
+    if native.ndim > 1:
+        return True
+    is_bias = path.endswith("bias") or ".b_" in native.name
+    return not is_bias and "norm" not in native.name
+
+
+sum = paddle.sum
+mean = paddle.mean
+max = paddle.max
+argmax = paddle.argmax
+cumsum = paddle.cumsum
+sqrt = paddle.sqrt
+exp = paddle.exp
+log = paddle.log
+floor = paddle.floor
+sigmoid = functional.sigmoid
+softplus = functional.softplus
+log_softmax = functional.log_softmax
+reshape = paddle.reshape
+concat = paddle.concat
+transpose = paddle.transpose
 
 
 def stop_gradient(x: Tensor) -> Tensor:
@@ -66,7 +87,7 @@ def maximum(x: Tensor, other: object) -> Tensor:
 
 def pick(rows: Tensor, indices: Tensor) -> Tensor:
     indices = indices.astype("int64")
-    images = paddle.cumsum(paddle.ones_like(indices), 0) - 1
+    images = paddle.cumsum(paddle.ones_like(indices), 0) - 1  # (batch, count): each index's place in the batch
     return paddle.gather_nd(rows, paddle.stack([images, indices], -1))
 
 

@@ -38,9 +38,10 @@ class Trainer:
         self._dtype = precision
 
     def to_native(self, name: str, array: Array) -> Array:
-        return model.transposed(array, self._graph.params[name])
+        return model.to_native(array, self._graph.params[name])
 
-    to_canonical = to_native
+    def to_canonical(self, name: str, array: Array) -> Array:
+        return model.to_canonical(array, self._graph.params[name])
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return paddle.no_grad()(function)
@@ -48,8 +49,10 @@ class Trainer:
     def gradients(self, images: Array, targets: Mapping[str, Array], seed: int) -> tuple[Tensor, dict[str, Tensor]]:
         paddle.seed(seed)
         outputs = self._forward(paddle.to_tensor(np.ascontiguousarray(images, self._dtype)))
+        if not isinstance(outputs, list):
+            outputs = [outputs]
         target_tensors = {name: paddle.to_tensor(array, self._dtype) for name, array in targets.items()}
-        loss = self._loss.total(tensor_ops, outputs if isinstance(outputs, list) else [outputs], target_tensors)
+        loss = self._loss.total(tensor_ops, outputs, target_tensors)
         gradients = paddle.grad(loss, list(self._trained.values()))
         return loss.detach(), dict(zip(self._trained, gradients, strict=True))
 

@@ -26,11 +26,15 @@ from zoo.tf.runtime import DATA_FORMAT
 _SYMBOLIC: Any = SimpleNamespace(
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     concat=keras.ops.concatenate,
-    **{name: getattr(keras.ops, name) for name in ("sigmoid", "exp", "minimum", "reshape", "transpose")},
+    sigmoid=keras.ops.sigmoid,
+    exp=keras.ops.exp,
+    minimum=keras.ops.minimum,
+    reshape=keras.ops.reshape,
+    transpose=keras.ops.transpose,
 )
 
 
-def _model(artifact: Artifact, dtype: str, model_format: DataFormat) -> keras.Model:
+def _build_model(artifact: Artifact, dtype: str, model_format: DataFormat) -> keras.Model:
     """The export as one Keras model, which computes in the layout `model_format`."""
     model = build(BuiltSpec(artifact.spec, model_format), artifact.weights, dtype=dtype, purpose="export")
     if model_format == artifact.data_format and not artifact.postprocess:
@@ -44,20 +48,25 @@ def _model(artifact: Artifact, dtype: str, model_format: DataFormat) -> keras.Mo
 
 
 def _write_keras(path: Path, artifact: Artifact) -> None:
-    _model(artifact, artifact.precision, artifact.data_format).save(path)
+    _build_model(artifact, artifact.precision, artifact.data_format).save(path)
 
 
 def _open_keras(path: Path, artifact: Artifact) -> Runner:
     model = keras.models.load_model(path)
-    return lambda batch: [np.asarray(each, np.float32) for each in tf.nest.flatten(model(batch, training=False))]
+
+    def runner(batch: Array) -> list[Array]:
+        outputs = tf.nest.flatten(model(batch, training=False))
+        return [np.asarray(output, np.float32) for output in outputs]
+
+    return runner
 
 
 def _write_saved_model(path: Path, artifact: Artifact, dtype: str | None = None) -> None:
-    model = _model(artifact, dtype or artifact.precision, DATA_FORMAT)  # not every CPU has kernels for NCHW
+    model = _build_model(artifact, dtype or artifact.precision, DATA_FORMAT)  # not every CPU has kernels for NCHW
 
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = tf.nest.flatten(model(image, training=False))
-        return {name: tf.cast(each, tf.float32) for name, each in zip(artifact.outputs, outputs, strict=True)}
+        return {name: tf.cast(output, tf.float32) for name, output in zip(artifact.outputs, outputs, strict=True)}
 
     module = tf.Module()
     module.tensors = [variable.value for variable in model.variables]
@@ -80,7 +89,8 @@ def _write_litert(path: Path, artifact: Artifact) -> None:
         _write_saved_model(folder, artifact, "float32")
         converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
         if artifact.precision == "float16":
-            converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.target_spec.supported_types = [tf.float16]
         try:
             content = converter.convert()
         except Exception as error:  # its ConverterError is not public
@@ -93,16 +103,17 @@ def _write_litert(path: Path, artifact: Artifact) -> None:
 def _open_litert(path: Path, artifact: Artifact) -> Runner:
     def runner(batch: Array) -> list[Array]:
         with muffled():
-            outputs = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()(**{INPUT: batch})
+            interpreter = tf.lite.Interpreter(model_content=path.read_bytes())
+            outputs = interpreter.get_signature_runner()(**{INPUT: batch})
         return [outputs[name] for name in artifact.outputs]
 
     return runner
 
 
-_NATIVE = dict.fromkeys(("float32", "float16", "bfloat16"), "")
-_LITE = {"float32": "", "float16": "the weights are stored in it, and on a CPU the arithmetic is float32"}
+_PRECISIONS = dict.fromkeys(("float32", "float16", "bfloat16"), "")
+_LITERT_PRECISIONS = {"float32": "", "float16": "the weights are stored in it, and on a CPU the arithmetic is float32"}
 FORMATS = {
-    "savedmodel": ExportFormat(_write_saved_model, _open_saved_model, "NHWC", _NATIVE),
-    "keras": ExportFormat(_write_keras, _open_keras, "NHWC", _NATIVE, trainable=True),
-    "litert": ExportFormat(_write_litert, _open_litert, "NHWC", _LITE, free_size=False),
+    "savedmodel": ExportFormat(_write_saved_model, _open_saved_model, "NHWC", _PRECISIONS),
+    "keras": ExportFormat(_write_keras, _open_keras, "NHWC", _PRECISIONS, trainable=True),
+    "litert": ExportFormat(_write_litert, _open_litert, "NHWC", _LITERT_PRECISIONS, free_size=False),
 }

@@ -12,14 +12,20 @@ class LRN(keras.layers.Layer):
 
     def __init__(self, radius: int, bias: float, alpha: float, beta: float, data_format: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.radius, self.bias, self.alpha, self.beta, self.data_format = radius, bias, alpha, beta, data_format
+        self.radius = radius
+        self.bias = bias
+        self.alpha = alpha
+        self.beta = beta
+        self.data_format = data_format
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         # The kernel takes only NHWC, and neither bfloat16 nor float64.
-        first = self.data_format == "channels_first"
-        y = tf.cast(tf.transpose(x, (0, 2, 3, 1)) if first else x, tf.float32)
-        y = tf.cast(tf.nn.local_response_normalization(y, self.radius, self.bias, self.alpha, self.beta), x.dtype)
-        return tf.transpose(y, (0, 3, 1, 2)) if first else y
+        channels_first = self.data_format == "channels_first"
+        y = tf.transpose(x, (0, 2, 3, 1)) if channels_first else x
+        y = tf.cast(y, tf.float32)
+        y = tf.nn.local_response_normalization(y, self.radius, self.bias, self.alpha, self.beta)
+        y = tf.cast(y, x.dtype)
+        return tf.transpose(y, (0, 3, 1, 2)) if channels_first else y
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return input_shape
@@ -29,24 +35,33 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
     """The stock layer's numbers from one kernel, which trains faster on a CPU. Our own loop uses it."""
 
     def call(self, x: tf.Tensor, training: bool | None = None, mask: None = None) -> tf.Tensor:
-        if not (training and self.trainable and len(x.shape) == 4 and self.axis == -1):
+        is_nhwc_map = len(x.shape) == 4 and self.axis == -1
+        if not (training and self.trainable and is_nhwc_map):
             return super().call(x, training=training)
-        gamma, beta = (tf.convert_to_tensor(each, tf.float32) for each in (self.gamma, self.beta))
-        y, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
+        gamma = tf.convert_to_tensor(self.gamma, tf.float32)
+        beta = tf.convert_to_tensor(self.beta, tf.float32)
+        y, mean, unbiased_variance, *_ = tf.raw_ops.FusedBatchNormV3(
             x=x, scale=gamma, offset=beta, mean=tf.zeros(0), variance=tf.zeros(0), epsilon=self.epsilon
         )
-        count = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
-        for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance * ((count - 1) / count))):
-            moving.assign(moving * self.momentum + tf.stop_gradient(value) * (1 - self.momentum))
+        count = tf.cast(tf.size(x) // x.shape[-1], tf.float32)  # N * H * W
+        variance = unbiased_variance * ((count - 1) / count)  # the stock layer keeps the biased one
+        self._update_statistic(self.moving_mean, mean)
+        self._update_statistic(self.moving_variance, variance)
         return y
+
+    def _update_statistic(self, statistic: keras.Variable, batch_value: tf.Tensor) -> None:
+        statistic.assign(statistic * self.momentum + tf.stop_gradient(batch_value) * (1 - self.momentum))
 
 
 class RowDense(keras.layers.Dense):
     """The stock layer's numbers from a product of two matrices, the one form that oneDNN fuses with a GELU."""
 
     def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        rows = tf.matmul(tf.reshape(x, (-1, x.shape[-1])), self.kernel)
-        rows = self.activation(tf.nn.bias_add(rows, self.bias) if self.use_bias else rows)
+        rows = tf.reshape(x, (-1, x.shape[-1]))  # (places, channels)
+        rows = tf.matmul(rows, self.kernel)  # (places, units)
+        if self.use_bias:
+            rows = tf.nn.bias_add(rows, self.bias)
+        rows = self.activation(rows)
         y = tf.reshape(rows, tf.concat([tf.shape(x)[:-1], [self.units]], 0))
         return tf.ensure_shape(y, (*x.shape[:-1], self.units))
 
@@ -56,6 +71,9 @@ class PatchConv(keras.layers.Conv2D):
     for the gradient of a large window on the image, which takes minutes."""
 
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        window, strides = (1, *self.kernel_size, 1), (1, *self.strides, 1)
-        patches = tf.image.extract_patches(inputs, window, strides, (1, 1, 1, 1), self.padding.upper())
-        return tf.tensordot(patches, tf.reshape(kernel, (-1, self.filters)), 1)
+        window = (1, *self.kernel_size, 1)
+        strides = (1, *self.strides, 1)
+        rates = (1, 1, 1, 1)
+        patches = tf.image.extract_patches(inputs, window, strides, rates, self.padding.upper())  # (N, H, W, patch)
+        matrix = tf.reshape(kernel, (-1, self.filters))  # (patch, filters)
+        return tf.tensordot(patches, matrix, 1)  # (N, H, W, filters)

@@ -38,7 +38,8 @@ def build(
     built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32", purpose: Purpose = "user"
 ) -> keras.Model:
     """`dtype` is the name of a Keras policy."""
-    spec, graph = built.spec, built.spec.graph
+    spec = built.spec
+    graph = spec.graph
     float32_ends = purpose in ("predictor", "export")
     float32_layers = _heads_and_after(graph) if float32_ends else set()
     layout = built.data_format if built.data_format == "NHWC" or runs_channels_first() else "NHWC"
@@ -53,7 +54,9 @@ def build(
             model_seed=seed,
             for_training=purpose == "training",
         )
-        return lower_fused(graph, node, site, *inputs) if purpose == "predictor" else lower(node.op, site, *inputs)
+        if purpose == "predictor":
+            return lower_fused(graph, node, site, *inputs)
+        return lower(node.op, site, *inputs)
 
     height, width = spec.input_size if graph.fixed_size else (None, None)
     input_dtype = "float32" if float32_ends else keras.DTypePolicy(dtype).variable_dtype
@@ -62,12 +65,12 @@ def build(
     if layout == built.data_format:
         outputs = graph.run(x, apply)
     else:
-        outputs = graph.run(_transposed(x, "NHWC", f"{INPUT}-nhwc", dtype), apply)
+        outputs = graph.run(_transpose(x, "NHWC", f"{INPUT}-nhwc", dtype), apply)
         for index, value in enumerate(graph.output_types):
             if value.kind == "map":
-                outputs[index] = _transposed(outputs[index], "NCHW", f"output-{index}-nchw", dtype)
+                outputs[index] = _transpose(outputs[index], "NCHW", f"output-{index}-nchw", dtype)
     with _room_to_recurse(_KERAS_LAYERS_A_NODE * len(graph.nodes)):
-        model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_scope_name(spec.name))
+        model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_as_scope_name(spec.name))
     carrier.write(model, built)
     set_weights(model, graph, weights)
     return model
@@ -81,7 +84,7 @@ def _heads_and_after(graph: Graph) -> set[str]:
     return names
 
 
-def _transposed(x: Tensor, target: DataFormat, name: str, dtype: str) -> Tensor:
+def _transpose(x: Tensor, target: DataFormat, name: str, dtype: str) -> Tensor:
     return keras.layers.Permute(AXES_INTO[target][1:], name=name, dtype=dtype)(x)
 
 
@@ -106,12 +109,14 @@ def runs_channels_first() -> bool:
     try:
         with tf.init_scope():
             x = keras.ops.conv(tf.zeros((2, 2, 2, 2)), tf.ones((1, 1, 2, 2)), data_format="channels_first")
-            return bool(keras.ops.add(x, tf.constant([0.0, 1.0], shape=(1, 2, 1, 1)))[0, 1, 0, 0] == 1)
+            bias = tf.constant([0.0, 1.0], shape=(1, 2, 1, 1))
+            second_channel = keras.ops.add(x, bias)[0, 1, 0, 0]
+            return bool(second_channel == 1)
     except tf.errors.OpError:
         return False
 
 
-def _scope_name(name: str) -> str:
+def _as_scope_name(name: str) -> str:
     """The name, less what TensorFlow does not take in a scope."""
     return re.sub(r"^[\W_]+|[^\w.-]", "", name, flags=re.ASCII) or "model"
 
@@ -150,8 +155,9 @@ def get_weights(model: keras.Model, graph: Graph) -> Weights:
 
 def set_weights(model: keras.Model, graph: Graph, weights: Weights) -> None:
     for name, variable in variables(model, graph).items():
+        native = to_native(weights[name], graph.params[name], variable.shape)
         with np.errstate(over="ignore"):
-            native = np.array(to_native(weights[name], graph.params[name], variable.shape), variable.dtype, order="C")
+            native = np.array(native, variable.dtype, order="C")
         if variable.dtype == "float16" and np.isinf(native).any():
             raise ZooError(f"{name} holds numbers too large for float16. Choose float32 or bfloat16.")
         variable.assign(native)

@@ -1,4 +1,7 @@
-"""Each op as Keras layers. The layer that gives a node's value takes the node's name."""
+"""Each op as Keras layers. The layer that gives a node's value takes the node's name.
+
+In shapes, N is the batch, C the channels, H and W a map's size, and L the number of tokens.
+"""
 
 import math
 import zlib
@@ -16,6 +19,10 @@ from zoo.graph.values import ValueType
 from zoo.tf.layers import LRN, FusedBatchNorm, PatchConv
 
 Tensor = Any
+
+# For `layers.Permute`, which leaves out the batch.
+_TO_NHWC = (2, 3, 1)
+_TO_NCHW = (3, 1, 2)
 
 
 @frozen
@@ -35,7 +42,12 @@ class Site:
         return {"name": f"{self.name}-{part}" if part else self.name, "dtype": self.dtype}
 
     def spatial(self, part: str = "") -> dict[str, str]:
+        """The same with the data format, for a layer that works on maps."""
         return self.named(part) | {"data_format": "channels_first" if self.data_format == "NCHW" else "channels_last"}
+
+    @property
+    def channels_first(self) -> bool:
+        return self.data_format == "NCHW" and self.x.kind == "map"
 
     @property
     def axis(self) -> int:
@@ -43,6 +55,7 @@ class Site:
 
     @property
     def lowest(self) -> float:
+        """A finite stand-in for minus infinity."""
         return -65504.0 if self.dtype == "float16" else -3e38
 
     @property
@@ -61,22 +74,23 @@ def lower(op: ops.Op, site: Site, *inputs: Tensor) -> Tensor:
     raise NotImplementedError(type(op))
 
 
-def _window(op: ops.Window, site: Site, x: Tensor, zeros_serve: bool = True) -> tuple[Tensor, str]:
+def _pad_for_window(op: ops.Window, site: Site, x: Tensor, pad_with_zeros: bool = True) -> tuple[Tensor, str]:
     """The input and the Keras padding mode that together give the op's padding."""
     if op.padding == ops.NO_PADDING:
         return x, "valid"
+    _, height, width = site.x.shape
     # With AVX2, oneDNN has only a reference kernel for the gradient of a window that is larger than its map.
-    cramped = site.for_training and isinstance(op, ops.Conv) and min(site.x.shape[1:]) < max(op.span)
-    if op.pads_like_same and not cramped:
+    slow_gradient = site.for_training and isinstance(op, ops.Conv) and min(height, width) < max(op.span)
+    if op.pads_like_same and not slow_gradient:
         return x, "same"
-    sides = op.sides(*site.x.shape[1:])
-    if zeros_serve:
-        return layers.ZeroPadding2D((sides[:2], sides[2:]), **site.spatial("pad"))(x), "valid"
-    widths = [(0, 0), *in_layout(site.data_format, (0, 0), sides[:2], sides[2:])]
-    return _helper(site, "pad", keras.ops.pad(x, widths, constant_values=site.lowest)), "valid"
+    top, bottom, left, right = op.sides(height, width)
+    if pad_with_zeros:
+        return layers.ZeroPadding2D(((top, bottom), (left, right)), **site.spatial("pad"))(x), "valid"
+    widths = [(0, 0), *in_layout(site.data_format, (0, 0), (top, bottom), (left, right))]
+    return _name_op(site, "pad", keras.ops.pad(x, widths, constant_values=site.lowest)), "valid"
 
 
-def _helper(site: Site, part: str, result: Tensor) -> Tensor:
+def _name_op(site: Site, part: str, result: Tensor) -> Tensor:
     """Name the `keras.ops` call that made `result`, because its automatic name could be a node's."""
     result._keras_history.operation.name = site.named(part)["name"]
     return result
@@ -84,56 +98,66 @@ def _helper(site: Site, part: str, result: Tensor) -> Tensor:
 
 @lower.register
 def _conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
-    x, padding = _window(op, site, x)
+    x, padding = _pad_for_window(op, site, x)
     options = {"strides": op.stride, "padding": padding, "dilation_rate": op.dilation, "use_bias": op.bias}
     if op.is_depthwise(site.x):
         options |= {"depth_multiplier": op.filters // op.groups, "depthwise_initializer": site.initializer}
         return layers.DepthwiseConv2D(op.kernel, **options, **site.spatial())(x)
     options |= {"groups": op.groups, "kernel_initializer": site.initializer}
-    plain = site.data_format == "NHWC" and op.groups == max(op.dilation) == 1
-    wide = site.for_training and plain and site.source is None and max(op.kernel) > 7
-    return (PatchConv if wide else layers.Conv2D)(op.filters, op.kernel, **options, **site.spatial())(x)
+    layer_class = PatchConv if _trains_faster_as_patches(op, site) else layers.Conv2D
+    return layer_class(op.filters, op.kernel, **options, **site.spatial())(x)
+
+
+def _trains_faster_as_patches(op: ops.Conv, site: Site) -> bool:
+    fits_patch_conv = site.data_format == "NHWC" and op.groups == 1 and op.dilation == (1, 1)
+    large_window_on_image = site.source is None and max(op.kernel) > 7
+    return site.for_training and fits_patch_conv and large_window_on_image
 
 
 @lower.register
 def _dense(op: ops.Dense, site: Site, x: Tensor) -> Tensor:
-    return _on_channels(site, layers.Dense(op.units, None, op.bias, site.initializer, **site.named()), x)
+    layer = layers.Dense(op.units, use_bias=op.bias, kernel_initializer=site.initializer, **site.named())
+    return _apply_on_channels(site, layer, x)
 
 
-def _on_channels(site: Site, layer: keras.Layer, x: Tensor) -> Tensor:
+def _apply_on_channels(site: Site, layer: keras.Layer, x: Tensor) -> Tensor:
     """Apply a layer that works on the last axis."""
-    if site.x.kind != "map" or site.data_format == "NHWC":
+    if not site.channels_first:
         return layer(x)
-    return layers.Permute((3, 1, 2), **site.named("nchw"))(layer(layers.Permute((2, 3, 1), **site.named("nhwc"))(x)))
+    x = layers.Permute(_TO_NHWC, **site.named("nhwc"))(x)
+    x = layer(x)
+    return layers.Permute(_TO_NCHW, **site.named("nchw"))(x)
 
 
 @lower.register
 def _layer_norm(op: ops.LayerNorm, site: Site, x: Tensor) -> Tensor:
-    return _on_channels(site, layers.LayerNormalization(epsilon=op.epsilon, **site.named()), x)
+    return _apply_on_channels(site, layers.LayerNormalization(epsilon=op.epsilon, **site.named()), x)
 
 
 @lower.register
 def _batch_norm(op: ops.BatchNorm, site: Site, x: Tensor) -> Tensor:
-    return (FusedBatchNorm if site.for_training and site.dtype != "float64" else layers.BatchNormalization)(
-        site.axis, op.momentum, op.epsilon, **site.named()
-    )(x)
+    can_fuse = site.for_training and site.dtype != "float64"
+    layer_class = FusedBatchNorm if can_fuse else layers.BatchNormalization
+    return layer_class(site.axis, op.momentum, op.epsilon, **site.named())(x)
 
 
 @lower.register
 def _max_pool(op: ops.MaxPool, site: Site, x: Tensor) -> Tensor:
-    x, padding = _window(op, site, x, zeros_serve=site.source in (ops.Activation("relu"), ops.Activation("relu6")))
+    never_negative = site.source in (ops.Activation("relu"), ops.Activation("relu6"))  # so a padded 0 cannot win
+    x, padding = _pad_for_window(op, site, x, pad_with_zeros=never_negative)
     return layers.MaxPooling2D(op.kernel, op.stride, padding, **site.spatial())(x)
 
 
 @lower.register
 def _avg_pool(op: ops.AvgPool, site: Site, x: Tensor) -> Tensor:
-    x, padding = _window(op, site, x)
+    x, padding = _pad_for_window(op, site, x)
     return layers.AveragePooling2D(op.kernel, op.stride, padding, **site.spatial())(x)
 
 
 @lower.register
 def _global_pool(op: ops.GlobalPool, site: Site, x: Tensor) -> Tensor:
-    return (layers.GlobalMaxPooling2D if op.kind == "max" else layers.GlobalAveragePooling2D)(**site.spatial())(x)
+    layer_class = layers.GlobalMaxPooling2D if op.kind == "max" else layers.GlobalAveragePooling2D
+    return layer_class(**site.spatial())(x)  # (N, C)
 
 
 @lower.register
@@ -145,7 +169,7 @@ def _lrn(op: ops.LRN, site: Site, x: Tensor) -> Tensor:
 def _activation(op: ops.Activation, site: Site, x: Tensor) -> Tensor:
     if op.function in ("leaky_relu", "mish") and isinstance(site.source, ops.Add):
         # oneDNN fuses conv, sum and activation, and then loses the slope or fails. This step stands in its way.
-        x = _helper(site, "unfused", keras.ops.maximum(x, site.lowest))
+        x = _name_op(site, "unfused", keras.ops.maximum(x, site.lowest))
     if op.function == "leaky_relu":
         return layers.LeakyReLU(op.slope, **site.named())(x)
     if op.function == "softmax":
@@ -155,28 +179,35 @@ def _activation(op: ops.Activation, site: Site, x: Tensor) -> Tensor:
 
 @lower.register
 def _l2_normalize(op: ops.L2Normalize, site: Site, x: Tensor) -> Tensor:
-    # The sum of squares would overflow in float16.
-    return layers.UnitNormalization(**site.named() | ({"dtype": "float32"} if site.dtype == "float16" else {}))(x)
+    options = site.named()
+    if site.dtype == "float16":  # in which the sum of squares would overflow
+        options["dtype"] = "float32"
+    return layers.UnitNormalization(**options)(x)
 
 
 @lower.register
 def _rescale(op: ops.Rescale, site: Site, x: Tensor) -> Tensor:
     shape = in_layout(site.data_format, -1, 1, 1) if site.x.kind == "map" else (-1,)
-    scale, offset = (each[0] if len(each) == 1 else np.reshape(each, shape).tolist() for each in (op.scale, op.offset))
-    return layers.Rescaling(scale, offset, **site.named())(x)
+
+    def along_channels(values: tuple[float, ...]) -> Any:
+        return values[0] if len(values) == 1 else np.reshape(values, shape).tolist()
+
+    return layers.Rescaling(along_channels(op.scale), along_channels(op.offset), **site.named())(x)
 
 
 @lower.register
 def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
-    mask = (None, *[1] * len(site.x.shape)) if op.whole else None
-    return layers.Dropout(op.rate, mask, site.seed, **site.named())(x)
+    one_draw_an_example = (None, *(1 for _ in site.x.shape))
+    noise_shape = one_draw_an_example if op.whole else None
+    return layers.Dropout(op.rate, noise_shape, site.seed, **site.named())(x)
 
 
 @lower.register
 def _flatten(op: ops.Flatten, site: Site, x: Tensor) -> Tensor:
     if site.data_format == "NHWC" and math.prod(site.x.shape[1:]) > 1:
-        x = layers.Permute((3, 1, 2), **site.named("chw"))(x)
-    return layers.Flatten("channels_last", **site.named())(x)  # which means: in the order given
+        x = layers.Permute(_TO_NCHW, **site.named("chw"))(x)
+    # To Keras, "channels_last" means: in the order given.
+    return layers.Flatten("channels_last", **site.named())(x)  # (N, C * H * W)
 
 
 @lower.register
@@ -185,15 +216,20 @@ def _expand(op: ops.Expand, site: Site, x: Tensor) -> Tensor:
 
 
 @lower.register
-def _padding(op: ops.Pad, site: Site, x: Tensor) -> Tensor:
-    if any(op.channels):
-        # Told the other layout, the layer takes the channels for one of its two spatial axes.
-        first = site.data_format == "NCHW"
-        widths, other = ((op.channels, (0, 0)), "channels_last") if first else (((0, 0), op.channels), "channels_first")
-        x = layers.ZeroPadding2D(widths, other, **site.named("channels" if any(op.sides) else ""))(x)
+def _pad(op: ops.Pad, site: Site, x: Tensor) -> Tensor:
     if any(op.channels) and not any(op.sides):
-        return x
-    return layers.ZeroPadding2D((op.sides[:2], op.sides[2:]), **site.spatial())(x)
+        return _pad_channels(op, site, x)
+    if any(op.channels):
+        x = _pad_channels(op, site, x, part="channels")
+    top, bottom, left, right = op.sides
+    return layers.ZeroPadding2D(((top, bottom), (left, right)), **site.spatial())(x)
+
+
+def _pad_channels(op: ops.Pad, site: Site, x: Tensor, part: str = "") -> Tensor:
+    """Given the other layout, the layer takes the channels for one of its two spatial axes."""
+    if site.data_format == "NCHW":
+        return layers.ZeroPadding2D((op.channels, (0, 0)), "channels_last", **site.named(part))(x)
+    return layers.ZeroPadding2D(((0, 0), op.channels), "channels_first", **site.named(part))(x)
 
 
 @lower.register
@@ -223,50 +259,64 @@ def _scale(op: ops.Scale, site: Site, x: Tensor) -> Tensor:
     return layers.EinsumDense(f"{axes},c->{axes}", shape, kernel_initializer="ones", **site.named())(x)
 
 
-def _learnt(site: Site, tokens: Tensor, length: int) -> Tensor:
+def _learnt_tokens(site: Site, tokens: Tensor, length: int) -> Tensor:
     """The same learnt tokens for each example. No stock layer only holds a tensor, so one multiplies it by 1."""
-    ones = _helper(site, "ones", keras.ops.ones_like(_helper(site, "corner", tokens[:, 0, :1])))
-    shape = length, site.x.channels
-    return layers.EinsumDense("ba,alc->blc", shape, kernel_initializer=site.initializer, **site.named())(ones)
+    corner = _name_op(site, "corner", tokens[:, 0, :1])  # (N, 1)
+    ones = _name_op(site, "ones", keras.ops.ones_like(corner))
+    shape = (length, site.x.channels)
+    table = layers.EinsumDense("ba,alc->blc", shape, kernel_initializer=site.initializer, **site.named())
+    return table(ones)  # (N, length, C)
 
 
 @lower.register
 def _class_token(op: ops.ClassToken, site: Site, x: Tensor) -> Tensor:
+    channels, height, width = site.x.shape
     if site.data_format == "NCHW":
-        x = layers.Permute((2, 3, 1), **site.named("nhwc"))(x)
-    x = layers.Reshape((math.prod(site.x.shape[1:]), site.x.channels), **site.named("tokens"))(x)
-    return layers.Concatenate(1, **site.named("join"))([_learnt(site, x, 1), x])
+        x = layers.Permute(_TO_NHWC, **site.named("nhwc"))(x)
+    patches = layers.Reshape((height * width, channels), **site.named("tokens"))(x)  # (N, H * W, C)
+    class_token = _learnt_tokens(site, patches, 1)  # (N, 1, C)
+    return layers.Concatenate(1, **site.named("join"))([class_token, patches])  # (N, 1 + H * W, C)
 
 
 @lower.register
 def _position(op: ops.Position, site: Site, x: Tensor) -> Tensor:
-    return layers.Add(**site.named("add"))([x, _learnt(site, x, site.x.shape[1])])
+    _, length = site.x.shape
+    return layers.Add(**site.named("add"))([x, _learnt_tokens(site, x, length)])
 
 
 @lower.register
 def _attention(op: ops.Attention, site: Site, x: Tensor) -> Tensor:
+    """`x` is (N, L, 3 * C): the queries, the keys and the values, side by side."""
     channels, length = op.output(site.x).shape
-    width = channels // op.heads
+    head_width = channels // op.heads
 
-    def part(index: int, axes: tuple[int, int, int]) -> Tensor:
-        y = _helper(site, f"part{index}", x[:, :, index * channels : (index + 1) * channels])
-        y = layers.Reshape((length, op.heads, width), **site.named(f"split{index}"))(y)
-        return layers.Permute(axes, **site.named(f"heads{index}"))(y)
+    def split_heads(third: int, axes: tuple[int, int, int]) -> Tensor:
+        y = _name_op(site, f"part{third}", x[:, :, third * channels : (third + 1) * channels])  # (N, L, C)
+        y = layers.Reshape((length, op.heads, head_width), **site.named(f"split{third}"))(y)
+        return layers.Permute(axes, **site.named(f"heads{third}"))(y)
 
-    query = layers.Rescaling(width**-0.5, **site.named("scale"))(part(0, (2, 1, 3)))
-    scores = _helper(site, "scores", keras.ops.matmul(query, part(1, (2, 3, 1))))
-    shares = layers.Activation("softmax", **site.named("softmax"))(scores)
-    mixed = _helper(site, "mix", keras.ops.matmul(shares, part(2, (2, 1, 3))))
-    return layers.Reshape((length, channels), **site.named())(layers.Permute((2, 1, 3), **site.named("tokens"))(mixed))
+    query = split_heads(0, (2, 1, 3))  # (N, heads, L, head_width)
+    key = split_heads(1, (2, 3, 1))  # (N, heads, head_width, L)
+    value = split_heads(2, (2, 1, 3))  # (N, heads, L, head_width)
+    query = layers.Rescaling(head_width**-0.5, **site.named("scale"))(query)
+    scores = _name_op(site, "scores", keras.ops.matmul(query, key))  # (N, heads, L, L)
+    attention = layers.Activation("softmax", **site.named("softmax"))(scores)
+    mixed = _name_op(site, "mix", keras.ops.matmul(attention, value))  # (N, heads, L, head_width)
+    mixed = layers.Permute((2, 1, 3), **site.named("tokens"))(mixed)  # (N, L, heads, head_width)
+    return layers.Reshape((length, channels), **site.named())(mixed)  # (N, L, C)
 
 
 @lower.register
 def _first_token(op: ops.FirstToken, site: Site, x: Tensor) -> Tensor:
-    return layers.Flatten("channels_last", **site.named())(_helper(site, "first", x[:, :1]))
+    token = _name_op(site, "first", x[:, :1])  # (N, 1, C)
+    return layers.Flatten("channels_last", **site.named())(token)  # (N, C)
 
 
 @lower.register
 def _grid(op: ops.Grid, site: Site, _: Tensor, tokens: Tensor) -> Tensor:
-    first, patches = site.data_format == "NCHW", _helper(site, "patches", tokens[:, 1:])
-    x = layers.Reshape(in_layout("NHWC", *site.x.shape), **site.named("nhwc" if first else ""))(patches)
-    return layers.Permute((3, 1, 2), **site.named())(x) if first else x
+    channels, height, width = site.x.shape
+    patches = _name_op(site, "patches", tokens[:, 1:])  # (N, H * W, C)
+    if site.data_format == "NHWC":
+        return layers.Reshape((height, width, channels), **site.named())(patches)
+    x = layers.Reshape((height, width, channels), **site.named("nhwc"))(patches)
+    return layers.Permute(_TO_NCHW, **site.named())(x)

@@ -34,7 +34,7 @@ def precisions(use: Use) -> Offer:
 
 
 def run(model: keras.Model, batch: Array) -> list[Array]:
-    return _arrays(model(batch, training=False))
+    return _to_arrays(model(batch, training=False))
 
 
 def devices(model: keras.Model, batch: Array) -> list[str]:
@@ -54,7 +54,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
         return tf.constant(value)
 
     @lru_cache(maxsize=4)
-    def traced(shape: tuple[int, ...]) -> Any:
+    def trace(shape: tuple[int, ...]) -> Any:
         def forward(x: tf.Tensor) -> Any:
             trainable = list(map(freeze, model.trainable_variables))
             non_trainable = list(map(freeze, model.non_trainable_variables))
@@ -63,7 +63,11 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
 
         return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((None, *shape)))
 
-    return lambda batch: _arrays(traced(batch.shape[1:])(tf.constant(batch)))
+    def runner(batch: Array) -> list[Array]:
+        forward = trace(batch.shape[1:])
+        return _to_arrays(forward(tf.constant(batch)))
+
+    return runner
 
 
 def _large_dense_kernels(model: keras.Model, graph: Graph) -> set[int]:
@@ -77,5 +81,5 @@ def _large_dense_kernels(model: keras.Model, graph: Graph) -> set[int]:
     return {id(variable) for name, variable in variables(model, graph).items() if name in kernels}
 
 
-def _arrays(outputs: Any) -> list[Array]:
+def _to_arrays(outputs: Any) -> list[Array]:
     return [output.numpy() for output in tf.nest.flatten(outputs)]

@@ -37,21 +37,43 @@ def assign(variable: tf.Variable, value: tf.Tensor) -> None:
 
 
 def variables(model: Any) -> list[NamedVariable]:
-    found = []
-    for each in model.weights if isinstance(model, keras.Layer) else model:
-        *scopes, leaf = getattr(each, "path", each.name).removesuffix(":0").split("/")
-        if tf.as_dtype(each.dtype).is_floating:
-            name = ".".join([*scopes, _ROLES.get(leaf, leaf)])
-            bare = len(each.shape) == 1 or (len(each.shape) == 3 and each.shape[0] == 1)
-            kernel = not bare if leaf == "kernel" else leaf not in (*_ROLES, "bias")
-            found.append(NamedVariable(name, each, each.trainable, kernel))
-    return found
+    native_variables = model.weights if isinstance(model, keras.Layer) else model
+    return [_name_variable(native) for native in native_variables if tf.as_dtype(native.dtype).is_floating]
 
 
-sum, mean, max, argmax, cumsum = tf.reduce_sum, tf.reduce_mean, tf.reduce_max, tf.argmax, tf.cumsum
-sqrt, exp, log, floor = tf.sqrt, tf.exp, tf.math.log, tf.floor
-sigmoid, softplus, log_softmax = tf.sigmoid, tf.nn.softplus, tf.nn.log_softmax
-reshape, concat, transpose, stop_gradient = tf.reshape, tf.concat, tf.transpose, tf.stop_gradient
+def _name_variable(native: Any) -> NamedVariable:
+    path = getattr(native, "path", native.name)  # a tf.Variable has only a name
+    *scopes, leaf = path.removesuffix(":0").split("/")
+    name = ".".join([*scopes, _ROLES.get(leaf, leaf)])
+    return NamedVariable(name, native, native.trainable, _is_kernel(leaf, tuple(native.shape)))
+
+
+def _is_kernel(leaf: str, shape: tuple[int, ...]) -> bool:
+    """The model need not be ours, so names and shapes are all that there is to go by."""
+    if leaf != "kernel":
+        return leaf != "bias" and leaf not in _ROLES
+    # EinsumDense also calls these its kernel: a layer scale, (channels,), and learnt tokens, (1, length, channels).
+    is_scale = len(shape) == 1
+    is_table = len(shape) == 3 and shape[0] == 1
+    return not (is_scale or is_table)
+
+
+sum = tf.reduce_sum
+mean = tf.reduce_mean
+max = tf.reduce_max
+argmax = tf.argmax
+cumsum = tf.cumsum
+sqrt = tf.sqrt
+exp = tf.exp
+log = tf.math.log
+floor = tf.floor
+sigmoid = tf.sigmoid
+softplus = tf.nn.softplus
+log_softmax = tf.nn.log_softmax
+reshape = tf.reshape
+concat = tf.concat
+transpose = tf.transpose
+stop_gradient = tf.stop_gradient
 
 
 def minimum(x: tf.Tensor, other: object) -> tf.Tensor:

@@ -12,7 +12,7 @@ from zoo.base.tensor_ops import Loss
 from zoo.graph.spec import BuiltSpec
 from zoo.tf import model, tensor_ops
 
-Gradients = tuple[tf.Tensor, dict[str, tf.Tensor]]  # after the loss
+LossAndGradients = tuple[tf.Tensor, dict[str, tf.Tensor]]
 
 
 class Trainer:
@@ -33,7 +33,7 @@ class Trainer:
         self._loss = loss
         self._graph_mode = graph_mode
         self._dtype = "float64" if precision == "float64" else "float32"
-        self._traces: dict[tuple[int, ...], Callable[..., Gradients]] = {}
+        self._traces: dict[tuple[int, ...], Callable[..., LossAndGradients]] = {}
 
     def to_native(self, name: str, array: Array) -> Array:
         return model.to_native(array, self._graph.params[name], tuple(self.variables[name].shape))
@@ -44,17 +44,17 @@ class Trainer:
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return tf.function(function, autograph=False) if self._graph_mode else function
 
-    def gradients(self, images: Array, targets: Mapping[str, Array], seed: int) -> Gradients:
+    def gradients(self, images: Array, targets: Mapping[str, Array], seed: int) -> LossAndGradients:
         for index, layer in enumerate(self._dropouts):
             layer.seed_generator.state.assign([seed, index])
-        differentiate = self._traced(images.shape) if self._graph_mode else self._differentiate
+        differentiate = self._trace(images.shape) if self._graph_mode else self._differentiate
         target_tensors = {name: tf.constant(array, self._dtype) for name, array in targets.items()}
         return differentiate(tf.constant(images, self._dtype), target_tensors)
 
     def close(self) -> None:
         pass
 
-    def _traced(self, shape: tuple[int, ...]) -> Callable[..., Gradients]:
+    def _trace(self, shape: tuple[int, ...]) -> Callable[..., LossAndGradients]:
         """One trace for each shape of the images. An axis that the loss leaves free, as for boxes, stays free."""
         if shape not in self._traces:
             targets = {
@@ -66,8 +66,9 @@ class Trainer:
             self._traces[shape] = tf.function(partial(self._differentiate), signature, autograph=False)
         return self._traces[shape]
 
-    def _differentiate(self, images: tf.Tensor, targets: dict[str, tf.Tensor]) -> Gradients:
+    def _differentiate(self, images: tf.Tensor, targets: dict[str, tf.Tensor]) -> LossAndGradients:
         with tf.GradientTape() as tape:
-            outputs = [tf.cast(output, self._dtype) for output in tf.nest.flatten(self._model(images, training=True))]
+            outputs = tf.nest.flatten(self._model(images, training=True))
+            outputs = [tf.cast(output, self._dtype) for output in outputs]
             loss = self._loss.total(tensor_ops, outputs, targets)
         return loss, tape.gradient(loss, self._trained)

@@ -16,7 +16,9 @@ class WorkerGroup:
         task = config.get("task", {})
         chiefs = len(cluster.get("chief", ()))
         self.size = max(1, chiefs + len(cluster.get("worker", ())))
-        self.rank = task.get("index", 0) + (chiefs if task.get("type") == "worker" else 0)
+        self.rank = task.get("index", 0)
+        if task.get("type") == "worker":  # the chief comes first
+            self.rank += chiefs
 
     @staticmethod
     def environment(rank: int, ports: list[int]) -> dict[str, str]:
