@@ -9,6 +9,8 @@ from skimage import data as photos
 import zoo
 from tests import support
 from zoo.cli.output import printable
+from zoo.cli.score_tables import print_scores
+from zoo.evaluation.evaluate import Evaluation
 
 
 def test_list_and_show(cli):
@@ -27,13 +29,14 @@ def test_verify_names_the_layer_with_a_planted_epsilon(cli, monkeypatch):
     honest, target = model.lower, zoo.describe("resnet_cifar20", depth=8).graph["layer2.0.bn2"].op
 
     def lower(op, site):
-        return honest(evolve(op, epsilon=1e-3) if op == target and site.shape[0] == 32 else op, site)
+        return honest(evolve(op, epsilon=1e-3) if op == target and site.x.channels == 32 else op, site)
 
     monkeypatch.setattr(model, "lower", lower)
     code, out, err = cli(*arguments)
     assert code == 1
     assert "first at layer layer2.0.bn2" in err
-    assert [each["first_different_layer"] for each in json.loads(out)["comparisons"]] == [None, *["layer2.0.bn2"] * 2]
+    layers = [comparison["first_different_layer"] for comparison in json.loads(out)["comparisons"]]
+    assert layers == [None, "layer2.0.bn2", "layer2.0.bn2"]
 
 
 def test_an_unreadable_image_is_named_and_the_others_answered(cli, data, tmp_path):
@@ -77,3 +80,23 @@ def test_a_mistake_exits_with_2(cli, arguments, message):
 
 def test_control_characters_do_not_reach_the_terminal():
     assert printable("a\x1b[2Jb\n\udcffé") == r"a\x1b[2Jb\n\udcffé"
+
+
+def test_the_score_tables_take_each_tasks_own_names(capsys):
+    facts = {"data": "d", "split": "val", "count": 4, "precision": "float32", "engine": "native"}
+    by_class = {"per_class": {"cat": 0.5}}
+    by_region = {"iou by {region}": {"sky": 0.125}}
+    classifier = Evaluation(model="a", metric="top1", overall={"top1": 0.75}, itemized=by_class, **facts)
+    segmenter = Evaluation(model="b", metric="miou", overall={"miou": 0.25}, itemized=by_region, **facts)
+    print_scores([segmenter, classifier], several_datasets=False)
+    assert capsys.readouterr().out.splitlines() == [
+        "model  split  count    miou    top1",
+        "b      val        4  25.00%",
+        "a      val        4          75.00%",
+        "",
+        "iou by {region}       b  a",
+        "sky              12.50%",
+        "",
+        "top1 by class  b       a",
+        "cat               50.00%",
+    ]

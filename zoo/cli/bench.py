@@ -1,3 +1,5 @@
+"""`zoo bench`: time a model, on one backend or on several."""
+
 import json
 import logging
 import subprocess
@@ -16,10 +18,15 @@ from zoo.training.bench import MODES, bench
 
 log = logging.getLogger(__name__)
 
+_TEXT_COLUMNS = ("model", "mode", "backend", "precision", "layout")
+_NUMBER_COLUMNS = ("batch", "ms a batch", "median", "images/s", "peak MB")
+
 
 @click.command("bench")
 @click.argument("model")
-@click.option("--backend", "names", multiple=True, metavar="tf|paddle", help="Several, or tf,paddle, give one table.")
+@click.option(
+    "--backend", "backend_lists", multiple=True, metavar="tf|paddle", help="Several, or tf,paddle, give one table."
+)
 @click.option("--mode", type=click.Choice(MODES), help="The default is both forward and train.")
 @click.option("--forward-only", is_flag=True, help="The same as --mode forward.")
 @click.option("--forward-backward-only", is_flag=True, help="The same as --mode train.")
@@ -33,59 +40,91 @@ log = logging.getLogger(__name__)
 @options.as_json
 def command(
     model: str,
-    names: tuple[str, ...],
+    backend_lists: tuple[str, ...],
     mode: str | None,
     forward_only: bool,
     forward_backward_only: bool,
     fields: dict[str, Any],
     as_json: bool,
-    **how: Any,
+    **settings: Any,
 ) -> None:
     """Time a model, with random weights unless it is a file or has a tag."""
-    asked = [mode] * bool(mode) + ["forward"] * forward_only + ["train"] * forward_backward_only
-    if len(asked) > 1:
-        raise ZooError("--mode, --forward-only and --forward-backward-only exclude each other. Give one.")
-    chosen = list(dict.fromkeys(name for each in names for name in each.split(",")))
-    native = engines.pick_engine(how["engine"], how["precision"]) == engines.NATIVE
-    if len(chosen) > 1 and native:
-        rows = [row for name in list(map(backends.choose, chosen)) for row in _apart(model, name, asked, fields, how)]
+    mode = _pick_mode(mode, forward_only, forward_backward_only)
+    names = _split_backends(backend_lists)
+    is_native = engines.pick_engine(settings["engine"], settings["precision"]) == engines.NATIVE
+    timings = []
+    if len(names) > 1 and is_native:
+        chosen = [backends.choose(name) for name in names]  # all first, so that a misspelt one waits for no timing
+        for backend in chosen:
+            timings += _time_in_subprocess(model, backend, mode, fields, settings)
     else:
-        name = next(iter(chosen), None)
-        modes = asked or ["forward", "train"]
-        if not asked and not (native and how["precision"] in ("auto", *backends.load(name).precisions("train"))):
-            log.warning("only forward is timed, since training cannot use this engine or precision.")
-            modes = ["forward"]
-        rows = [asdict(options.call(bench, model, name, mode=each, fields=fields, **how)) for each in modes]
+        name = names[0] if names else None
+        modes = [mode] if mode else _default_modes(name, is_native, settings["precision"])
+        for timed_mode in modes:
+            timing = options.call(bench, model, name, mode=timed_mode, fields=fields, **settings)
+            timings.append(asdict(timing))
     if as_json:
-        print_json(rows)
-        return
-    header = ["model", "mode", "backend", "precision", "layout", "batch", "ms a batch", "median", "images/s", "peak MB"]
-    print_table(header, map(_cells, rows), right=header[5:])
+        print_json(timings)
+    else:
+        print_table([*_TEXT_COLUMNS, *_NUMBER_COLUMNS], map(_format_row, timings), right=_NUMBER_COLUMNS)
 
 
-def _cells(row: dict[str, Any]) -> list[object]:
+def _pick_mode(mode: str | None, forward_only: bool, forward_backward_only: bool) -> str | None:
+    modes = [mode] if mode else []
+    if forward_only:
+        modes.append("forward")
+    if forward_backward_only:
+        modes.append("train")
+    if len(modes) > 1:
+        raise ZooError("--mode, --forward-only and --forward-backward-only exclude each other. Give one.")
+    return modes[0] if modes else None
+
+
+def _split_backends(backend_lists: tuple[str, ...]) -> list[str]:
+    names = [name for text in backend_lists for name in text.split(",")]
+    return list(dict.fromkeys(names))
+
+
+def _default_modes(backend: str | None, is_native: bool, precision: str) -> list[str]:
+    if is_native and precision in ("auto", *backends.load(backend).precisions("train")):
+        return ["forward", "train"]
+    log.warning("only forward is timed, since training cannot use this engine or precision.")
+    return ["forward"]
+
+
+def _format_row(timing: dict[str, Any]) -> list[object]:
     return [
-        *(row[key] for key in ("model", "mode", "backend", "precision", "data_format", "batch_size")),
-        f"{row['mean_ms']:.1f} ± {row['std_ms']:.1f}",
-        f"{row['median_ms']:.1f}",
-        f"{row['images_per_second']:.1f}",
-        f"{row['peak_memory_mb']:.0f}" if row["peak_memory_mb"] else "",
+        *(timing[key] for key in ("model", "mode", "backend", "precision", "data_format", "batch_size")),
+        f"{timing['mean_ms']:.1f} ± {timing['std_ms']:.1f}",
+        f"{timing['median_ms']:.1f}",
+        f"{timing['images_per_second']:.1f}",
+        f"{timing['peak_memory_mb']:.0f}" if timing["peak_memory_mb"] else "",
     ]
 
 
-def _apart(model: str, backend: str, modes: list[Any], fields: dict[str, Any], how: dict[str, Any]) -> Any:
+def _time_in_subprocess(
+    model: str, backend: str, mode: str | None, fields: dict[str, Any], settings: dict[str, Any]
+) -> Any:
     """In a process of its own, so that one framework's memory and threads do not count against the other."""
-    given = {f"--{key.replace('_', '-')}": value for key, value in how.items() if value}
-    arguments = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
-    arguments += [f"--mode={each}" for each in modes] + [
-        f"--set={key}={json.dumps(each)}" for key, each in fields.items()
-    ]
-    line = [sys.executable, "-m", "zoo", "bench", f"--backend={backend}", "--json", *arguments, "--", model]
-    done = subprocess.run(line, stdout=subprocess.PIPE, check=False)
-    if done.returncode < 0:
+    flags = _format_flags(settings | {"mode": mode})
+    flags += [f"--set={name}={json.dumps(value)}" for name, value in fields.items()]
+    line = [sys.executable, "-m", "zoo", "bench", f"--backend={backend}", "--json", *flags, "--", model]
+    process = subprocess.run(line, stdout=subprocess.PIPE, check=False)
+    if process.returncode < 0:
         raise ZooError(
-            f"timing {backend} was ended by signal {-done.returncode}. If memory ran out, lower --batch-size."
+            f"timing {backend} was ended by signal {-process.returncode}. If memory ran out, lower --batch-size."
         )
-    if done.returncode:
-        raise click.exceptions.Exit(done.returncode)
-    return json.loads(done.stdout)
+    if process.returncode:
+        raise click.exceptions.Exit(process.returncode)
+    return json.loads(process.stdout)
+
+
+def _format_flags(settings: dict[str, Any]) -> list[str]:
+    flags = []
+    for name, value in settings.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            flags.append(flag)
+        elif value:
+            flags.append(f"{flag}={value}")
+    return flags

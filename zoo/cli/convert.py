@@ -1,3 +1,5 @@
+"""`zoo convert`: write a model's weights in another format, and print how its tensors were matched."""
+
 from fractions import Fraction
 from typing import Any
 
@@ -6,13 +8,14 @@ from attrs import asdict
 
 from zoo.base import schema
 from zoo.cli import options
-from zoo.cli.output import print_json, print_table, say
-from zoo.conversion.convert import convert
+from zoo.cli.output import format_shape, print_json, print_table, say
+from zoo.conversion.convert import Conversion, convert
 from zoo.files.text import read_yaml
+from zoo.weights.checkpoint import OPTIMIZER_STATE
 from zoo.weights.matching.overrides import Overrides
 
 
-def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any:
+def _parse_numbers(_context: object, option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
     try:
@@ -30,9 +33,9 @@ def _numbers(_context: object, option: click.Parameter, text: str | None) -> Any
 @click.option("--map", "map_file", metavar="FILE", help="YAML that overrides the matching.")
 @click.option("--ema", is_flag=True, help="Take the moving averages of the weights.")
 @click.option("--labels", metavar="FILE", help="The class names, one a line.")
-@click.option("--scale", callback=_numbers, metavar="X", help="The input is (pixel * scale - mean) / std.")
-@click.option("--mean", callback=_numbers, metavar="X,X,X")
-@click.option("--std", callback=_numbers, metavar="X,X,X")
+@click.option("--scale", callback=_parse_numbers, metavar="X", help="The input is (pixel * scale - mean) / std.")
+@click.option("--mean", callback=_parse_numbers, metavar="X,X,X")
+@click.option("--std", callback=_parse_numbers, metavar="X,X,X")
 @click.option("--channel-order", metavar="rgb|bgr")
 @click.option("--resize", metavar="crop|stretch|letterbox")
 @click.option("--crop-fraction", type=float)
@@ -60,21 +63,43 @@ def command(
 
     TARGET ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz.
     """
-    maps = schema.unstructure(schema.structure(read_yaml(map_file), Overrides, map_file)) if map_file else {}
-    given = {key: value for key, value in preprocessing.items() if value is not None}
-    arguments = {"model": model, "ema": ema, "labels": labels, "preprocessing": given or None, "dry_run": dry_run}
-    done = options.call(convert, source, target, fields=fields, dtype=dtype, **arguments, **maps)
+    overrides = _read_overrides(map_file) if map_file else {}
+    given_preprocessing = {name: value for name, value in preprocessing.items() if value is not None}
+    conversion = options.call(
+        convert,
+        source,
+        target,
+        model=model,
+        fields=fields,
+        ema=ema,
+        labels=labels,
+        preprocessing=given_preprocessing or None,
+        dtype=dtype,
+        dry_run=dry_run,
+        **overrides,
+    )
     if as_json:
-        print_json(asdict(done))
-        return
+        print_json(asdict(conversion))
+    else:
+        _print_conversion(conversion)
+
+
+def _read_overrides(map_file: str) -> Any:
+    """The file's keys as arguments of `convert`. They are checked here, so that an error names the file."""
+    return schema.unstructure(schema.structure(read_yaml(map_file), Overrides, map_file))
+
+
+def _print_conversion(conversion: Conversion) -> None:
     rows = [
-        [row.source or "", row.target or "(left out)", "x".join(map(str, row.shape or ())), row.note]
-        for row in done.mapping
-        if row.note != "optimizer state"
+        [row.source or "", row.target or "(left out)", format_shape(row.shape or ()), row.note]
+        for row in conversion.mapping
+        if row.note != OPTIMIZER_STATE
     ]
-    if left_out := len(done.mapping) - len(rows):
-        rows.append([f"({left_out} more)", "(left out)", "", "optimizer state"])
+    optimizer_tensors = len(conversion.mapping) - len(rows)
+    if optimizer_tensors:
+        rows.append([f"({optimizer_tensors} more)", "(left out)", "", OPTIMIZER_STATE])
     print_table(["source", "target", "shape", "note"], rows)
-    if done.difference is not None:
-        say(f"largest difference from the original: {done.difference:.1e} of the largest output")
-    say(f"{'wrote' if done.written else 'would write'} {done.target} ({done.target_format})")
+    if conversion.difference is not None:
+        say(f"largest difference from the original: {conversion.difference:.1e} of the largest output")
+    verb = "wrote" if conversion.written else "would write"
+    say(f"{verb} {conversion.target} ({conversion.target_format})")

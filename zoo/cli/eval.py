@@ -1,11 +1,15 @@
+"""`zoo eval`: score models on labelled data."""
+
 import logging
 import time
+from pathlib import Path
 from typing import Any
 
 import click
 
 from zoo.cli import options
-from zoo.cli.output import print_json, print_table, say
+from zoo.cli.output import print_json
+from zoo.cli.score_tables import print_scores
 from zoo.data.splits import MAX_BAD_RECORDS
 from zoo.evaluation import score_sheet
 from zoo.evaluation.evaluate import Evaluation, Evaluator, Settings
@@ -16,8 +20,6 @@ from zoo.tasks.results import Selection
 
 log = logging.getLogger(__name__)
 
-_MOST_ITEMS = 20
-_HEADINGS = {"per_class": "{} by class", "per_class_50": "map50 by class", "per_output": "{} by output"}
 _FACTS = ("model", "data", "split", "precision", "engine", "count")
 
 
@@ -48,69 +50,55 @@ def command(
     confusion: str | None,
     out: str | None,
     as_json: bool,
-    **how: Any,
+    **other_settings: Any,
 ) -> None:
     """Score models: top-1 and top-5, COCO mAP, or mean accuracy; overall, and for each class or output."""
     settings = Settings(
-        splits=_names(split),
-        precisions=_names(precision) or (precision,),
+        splits=_split_names(split),
+        precisions=_split_names(precision) or (precision,),
         keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
         max_bad_records=MAX_BAD_RECORDS if max_bad_records is None else max_bad_records,
-        **how,
+        **other_settings,
     )
     if out:
         score_sheet.check_free(as_path(out))
     for model in models[1:]:  # a misspelt one should not wait for the others
         check_exists(parse_model(model))
-    evaluator, results, began = Evaluator(data, settings), list[Evaluation](), time.monotonic()
+    evaluator = Evaluator(data, settings)
+    results: list[Evaluation] = []
+    began = time.monotonic()
     for number, model in enumerate(models, 1):
-        picture = as_path(confusion) if confusion else None
-        if picture and len(models) > 1:
-            picture = picture.with_stem(f"{picture.stem}-{number}")
-        first = len(results)
+        picture = _name_picture(confusion, number, len(models)) if confusion else None
+        model_results = []
         for result in evaluator.evaluations(model, picture):
+            model_results.append(result)
             results.append(result)
             if out:
                 score_sheet.write(as_path(out), results)
         if len(models) > 1:
-            left = divmod((time.monotonic() - began) / number * (len(models) - number), 60)
-            shown = ", ".join(f"{each.split} {each.overall[each.metric]:.2%}" for each in results[first:])
-            log.info("%s: %s, %d:%02d left", model, shown, *left)
+            seconds_a_model = (time.monotonic() - began) / number
+            _log_progress(model, model_results, seconds_a_model * (len(models) - number))
     if as_json:
-        print_json(
-            [
-                {key: getattr(each, key) for key in _FACTS} | each.overall | each.costs | each.itemized
-                for each in results
-            ]
-        )
+        print_json([_to_json(result) for result in results])
     else:
-        _print(results, len(data) > 1)
+        print_scores(results, several_datasets=len(data) > 1)
 
 
-def _names(text: str | None) -> tuple[str, ...]:
+def _split_names(text: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",")) if text else ()
 
 
-def _cells(values: dict[str, float], keys: list[str], shares: bool = True) -> list[str]:
-    return [
-        format(values[key], ".2%" if shares or key == "agreement" else ".1f") if key in values else "" for key in keys
-    ]
+def _name_picture(confusion: str, number: int, model_count: int) -> Path:
+    path = as_path(confusion)
+    return path.with_stem(f"{path.stem}-{number}") if model_count > 1 else path
 
 
-def _print(results: list[Evaluation], several_sets: bool) -> None:
-    metrics, costs = list(dict.fromkeys(key for each in results for key in each.overall)), list(results[0].costs)
-    facts = ["model", *["data"] * several_sets, "split", *["precision", "engine"] * bool(costs), "count"]
-    rows = [
-        [*(getattr(each, key) for key in facts), *_cells(each.overall, metrics), *_cells(each.costs, costs, False)]
-        for each in results
-    ]
-    print_table([*facts, *metrics, *costs], rows, right=["count", *metrics, *costs])
-    titles = score_sheet.titles(results, by_model=not costs or len({each.model for each in results}) > 1)
-    for kind, first in results[0].itemized.items():
-        say()
-        names = list(first)
-        if len(names) > _MOST_ITEMS:
-            names = sorted(names, key=first.__getitem__)[:_MOST_ITEMS]
-            say(f"the {_MOST_ITEMS} weakest; --json gives all")
-        columns = [_cells(each.itemized.get(kind, {}), names) for each in results]
-        print_table([_HEADINGS.get(kind, kind).format(metrics[0]), *titles], zip(names, *columns, strict=True), titles)
+def _log_progress(model: str, results: list[Evaluation], seconds_left: float) -> None:
+    scores = ", ".join(f"{result.split} {result.overall[result.metric]:.2%}" for result in results)
+    minutes, seconds = divmod(seconds_left, 60)
+    log.info("%s: %s, %d:%02d left", model, scores, minutes, seconds)
+
+
+def _to_json(result: Evaluation) -> dict[str, Any]:
+    facts = {name: getattr(result, name) for name in _FACTS}
+    return facts | result.overall | result.costs | result.itemized

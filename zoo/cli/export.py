@@ -1,3 +1,5 @@
+"""`zoo export`: write a model for use without twinzoo."""
+
 from typing import Any
 
 import click
@@ -18,11 +20,12 @@ from zoo.exporting.export import export
 @options.input_size
 @click.option("--decode", is_flag=True, help="Have a detector give boxes and scores, not raw maps.")
 @options.as_json
-def command(model: str, target: str, as_json: bool, **how: Any) -> None:
+def command(model: str, target: str, as_json: bool, **settings: Any) -> None:
     """Write a model for use without twinzoo, with labels and preprocessing beside it. It is reloaded and checked."""
-    done = export(model, target, **how)
+    report = export(model, target, **settings)
     if as_json:
-        print_json(asdict(done))
+        print_json(asdict(report))
     else:
-        say(f"largest difference from the model on {done.compared_with}: {done.difference:.1e} of the largest output")
-        say(f"wrote {done.target} ({done.format}, {done.precision}) and {done.notes}")
+        difference = f"{report.difference:.1e} of the largest output"
+        say(f"largest difference from the model on {report.compared_with}: {difference}")
+        say(f"wrote {report.target} ({report.format}, {report.precision}) and {report.notes}")

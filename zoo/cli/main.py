@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 import zoo
-from zoo.backends import lookup as backend
+from zoo.backends import lookup as backends
 from zoo.base import process
 from zoo.base.errors import CheckFailed, ZooError
 from zoo.cli import bench, convert, export, predict, show, train, verify
@@ -36,14 +36,14 @@ for _module in (list_command, show, predict, verify, convert, train, eval_comman
     cli.add_command(_module.command)
 
 
-class _Notes(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(printable(record.getMessage(), keep="\n"), err=True)
 
 
 def run(arguments: list[str] | None = None) -> None:
     """Run one command and exit with its code."""
-    with _notes():
+    with _logging_to_stderr():
         try:
             sys.exit(cli.main(arguments, prog_name="zoo", standalone_mode=False) or 0)
         except click.ClickException as error:
@@ -60,21 +60,28 @@ def run(arguments: list[str] | None = None) -> None:
 
 
 def main() -> None:
-    process.tune_cpu(onednn=any(command in sys.argv[1:2] for command in _NEVER_ONE_IMAGE_EAGERLY))
+    command = sys.argv[1] if len(sys.argv) > 1 else None
+    process.tune_cpu(onednn=command in _NEVER_ONE_IMAGE_EAGERLY)
     if not os.environ.get("ZOO_VERBOSE"):
-        for name, value in _QUIET.items():
-            os.environ.setdefault(name, value)
-        warnings.simplefilter("ignore")
-        for name in ("tensorflow", "httpx", "httpx2"):  # Paddle turns the root logger up, and so shows each request
-            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
-        backend.while_importing = process.muffled
+        _silence_libraries()
     run()
 
 
+def _silence_libraries() -> None:
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    warnings.simplefilter("ignore")
+    for name in ("tensorflow", "httpx", "httpx2"):  # Paddle turns the root logger up, and so shows each request
+        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+    backends.while_importing = process.muffled
+
+
 @contextmanager
-def _notes() -> Iterator[None]:
-    logger, handler = logging.getLogger("zoo"), _Notes()
-    level, propagate = logger.level, logger.propagate
+def _logging_to_stderr() -> Iterator[None]:
+    logger = logging.getLogger("zoo")
+    level = logger.level
+    propagate = logger.propagate
+    handler = _StderrHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False

@@ -13,7 +13,7 @@ from zoo.files.text import parse_yaml
 T = TypeVar("T")
 
 
-def _fields(_context: object, _option: object, assignments: tuple[str, ...]) -> dict[str, Any]:
+def _parse_fields(_context: object, _option: object, assignments: tuple[str, ...]) -> dict[str, Any]:
     fields = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
@@ -23,15 +23,16 @@ def _fields(_context: object, _option: object, assignments: tuple[str, ...]) -> 
     return fields
 
 
-def _size(_context: object, _option: object, text: str | None) -> tuple[int, int] | None:
+def _parse_size(_context: object, _option: object, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    if not (sides := re.fullmatch(r"(\d{1,6})(?:[x,](\d{1,6}))?", text)):
+    size = re.fullmatch(r"(?P<height>\d{1,6})(?:[x,](?P<width>\d{1,6}))?", text)
+    if not size:
         raise click.BadParameter(f"{text!r} is not a size such as 416, or 320x480 for the height and width.")
-    return int(sides[1]), int(sides[2] or sides[1])
+    return int(size["height"]), int(size["width"] or size["height"])
 
 
-input_size = click.option("--input-size", callback=_size, metavar="N|HxW", help="In place of the model's own.")
+input_size = click.option("--input-size", callback=_parse_size, metavar="N|HxW", help="In place of the model's own.")
 data_format = click.option(
     "--data-format", metavar="NCHW|NHWC", help="The default is the framework's or format's habit."
 )
@@ -49,14 +50,19 @@ nms_threshold = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 backend = click.option("--backend", metavar="tf|paddle", help="May be left out when only one is installed.")
 fields = click.option(
-    "--set", "fields", multiple=True, metavar="FIELD=VALUE", callback=_fields, help="Set a field; the value is YAML."
+    "--set",
+    "fields",
+    multiple=True,
+    metavar="FIELD=VALUE",
+    callback=_parse_fields,
+    help="Set a field; the value is YAML.",
 )
 
 
 def call(function: Callable[..., T], *arguments: object, fields: dict[str, Any], **keywords: object) -> T:
     """Call the API with `--set` fields among the keywords. They may not stand in for the command's own options."""
     parameters = inspect.signature(function).parameters.values()
-    own = {parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD}
-    if taken := own & fields.keys():
+    reserved = {parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD}
+    if taken := reserved & fields.keys():
         raise ZooError(f"--set {taken.pop()} is not a field of the model. See --help for this command's options.")
     return function(*arguments, **keywords, **fields)

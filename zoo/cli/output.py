@@ -12,9 +12,18 @@ from zoo.base.tables import format_table
 
 
 def printable(text: object, keep: str = "") -> str:
-    shown = "".join(char if char.isprintable() or char in keep else ascii(char)[1:-1] for char in str(text))
+    """The text, with escapes for what the terminal cannot or should not show. The characters in `keep` stay."""
+    shown = "".join(char if char.isprintable() or char in keep else _escape(char) for char in str(text))
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _escape(char: str) -> str:
+    return char.encode("unicode_escape").decode("ascii")
+
+
+def format_shape(shape: Iterable[int]) -> str:
+    return "x".join(map(str, shape))
 
 
 def say(text: object = "") -> None:
@@ -26,14 +35,15 @@ def complain(message: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[str] = ()) -> None:
-    for line in format_table(
-        list(map(printable, header)), ([printable(cell) for cell in row] for row in rows), list(map(printable, right))
-    ):
+    titles = [printable(title) for title in header]
+    cells = [[printable(cell) for cell in row] for row in rows]
+    right_titles = [printable(title) for title in right]
+    for line in format_table(titles, cells, right_titles):
         click.echo(line)
 
 
 def print_json(document: object) -> None:
-    click.echo(json.dumps(_finite(document), indent=2))
+    click.echo(json.dumps(_null_non_finite(document), indent=2))
 
 
 def print_json_list(items: Iterable[object]) -> None:
@@ -41,7 +51,8 @@ def print_json_list(items: Iterable[object]) -> None:
     count = 0
     try:
         for count, item in enumerate(items, 1):
-            click.echo(("[\n" if count == 1 else ",\n") + json.dumps(_finite(item)), nl=False)
+            separator = "[\n" if count == 1 else ",\n"
+            click.echo(separator + json.dumps(_null_non_finite(item)), nl=False)
     finally:
         if count:
             click.echo("\n]")
@@ -49,10 +60,10 @@ def print_json_list(items: Iterable[object]) -> None:
         click.echo("[]")
 
 
-def _finite(value: Any) -> Any:
+def _null_non_finite(value: Any) -> Any:
     """JSON has no NaN or infinity."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _null_non_finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [_null_non_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

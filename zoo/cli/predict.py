@@ -1,3 +1,5 @@
+"""`zoo predict`: a model's answers for pictures."""
+
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -13,6 +15,8 @@ from zoo.data.images import read_image
 from zoo.inference.album import Album
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.tasks import lookup as tasks
+
+log = logging.getLogger(__name__)
 
 
 @click.command("predict")
@@ -59,7 +63,7 @@ def command(
     task.check_options({"draw": draw, "average": average})
     unreadable = 0
 
-    def answers(pictures: Iterable[str]) -> Iterator[Result]:
+    def answer(pictures: Iterable[str]) -> Iterator[Result]:
         nonlocal unreadable
         for result in predictor.stream(pictures, skip_unreadable=True, **selection):
             if result.error:
@@ -69,21 +73,36 @@ def command(
                 album.add(result.image, task.draw(read_image(result.image), result.predictions))
             yield result
 
-    results = (mean_of(answers(clip), abridge(clip, 1)) for clip in _clips(images)) if average else answers(images)
+    if average:
+        results: Iterable[Result] = (mean_of(answer(clip), abridge(clip, 1)) for clip in _group_clips(images))
+    else:
+        results = answer(images)
     if as_json:
         print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results)
     else:
-        for result in (each for each in results if not each.error):
-            say(result.image)
-            for each in result.predictions:
-                box = "" if each.box is None else "  (" + ", ".join(f"{side:.0f}" for side in each.box) + ")"
-                say(f"  {each.score:6.3f}  {each.label}{box}")
+        for result in results:
+            if not result.error:
+                _print_result(result)
     if draw:
-        logging.getLogger(__name__).info("the drawings are in %s.", draw)
+        log.info("the drawings are in %s.", draw)
     if unreadable:
         raise click.exceptions.Exit(2)
 
 
-def _clips(images: tuple[str, ...]) -> list[list[str]]:
-    files = [each for each in images if not os.path.isdir(each)]
-    return [[each] for each in images if os.path.isdir(each)] + [files] * bool(files)
+def _group_clips(paths: tuple[str, ...]) -> list[list[str]]:
+    """Each folder is a clip, and the loose files together are one more."""
+    clips = [[path] for path in paths if os.path.isdir(path)]
+    files = [path for path in paths if not os.path.isdir(path)]
+    if files:
+        clips.append(files)
+    return clips
+
+
+def _print_result(result: Result) -> None:
+    say(result.image)
+    for prediction in result.predictions:
+        line = f"  {prediction.score:6.3f}  {prediction.label}"
+        if prediction.box is not None:
+            corners = ", ".join(f"{coordinate:.0f}" for coordinate in prediction.box)
+            line += f"  ({corners})"
+        say(line)

@@ -1,16 +1,19 @@
+"""`zoo show`: what a model is made of, or what a file of weights holds."""
+
 from typing import Any
 
 import click
 
 from zoo.base import schema
 from zoo.cli import options
-from zoo.cli.output import print_json, print_table, say
+from zoo.cli.output import format_shape, print_json, print_table, say
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import parse_model
 from zoo.loading.request import make_request
 from zoo.loading.resolve import assemble
 from zoo.loading.sources import read
 from zoo.weights import catalog
+from zoo.weights.checkpoint import Checkpoint
 
 
 @click.command("show")
@@ -24,49 +27,71 @@ def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
     checkpoint = contents.weights
     if checkpoint is None:
         spec = assemble(request, contents).spec
-        _show_model(spec, catalog.releases(spec.name), {}, as_json)
+        releases = catalog.releases(spec.name)
+        if as_json:
+            print_json(_model_to_json(spec, releases))
+        else:
+            _print_model(spec, releases)
         return
+    has_model = checkpoint.spec is not None or bool(fields)
+    if as_json:
+        document = _model_to_json(assemble(request, contents).spec, releases={}) if has_model else {}
+        print_json(document | _checkpoint_to_json(checkpoint))
+    else:
+        _print_checkpoint(checkpoint)
+        if has_model:
+            _print_model(assemble(request, contents).spec, releases={})
+
+
+def _checkpoint_to_json(checkpoint: Checkpoint) -> dict[str, Any]:
     tensors = [
         {"name": name, "shape": array.shape, "dtype": array.dtype.name} for name, array in checkpoint.tensors.items()
     ]
-    listing = {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out}
-    if not as_json:
-        rows = [[name, "x".join(map(str, array.shape)), array.dtype.name] for name, array in checkpoint.tensors.items()]
-        print_table(
-            ["tensor", "shape", "dtype"], rows + [[name, "", f"({why})"] for name, why in checkpoint.left_out.items()]
-        )
-        say(f"{checkpoint.format}: {len(tensors)} tensors, and {len(checkpoint.left_out)} other entries")
-    if checkpoint.spec is not None or fields:
-        _show_model(assemble(request, contents).spec, {}, listing, as_json)
-    elif as_json:
-        print_json(listing)
+    return {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out}
 
 
-def _show_model(spec: ModelSpec, releases: dict[str, catalog.Release], listing: dict[str, Any], as_json: bool) -> None:
-    facts = {
+def _print_checkpoint(checkpoint: Checkpoint) -> None:
+    rows = [[name, format_shape(array.shape), array.dtype.name] for name, array in checkpoint.tensors.items()]
+    rows += [[name, "", f"({reason})"] for name, reason in checkpoint.left_out.items()]
+    print_table(["tensor", "shape", "dtype"], rows)
+    say(f"{checkpoint.format}: {len(checkpoint.tensors)} tensors, and {len(checkpoint.left_out)} other entries")
+
+
+def _model_to_json(spec: ModelSpec, releases: dict[str, catalog.Release]) -> dict[str, Any]:
+    graph = spec.graph
+    layers = [
+        {"name": node.name, "op": type(node.op).__name__, "shape": graph.shapes[node.name]} for node in graph.nodes
+    ]
+    return {
         "name": spec.name,
-        "task": type(spec.task).__name__.lower(),
+        "task": _name_task(spec),
         "input_size": spec.input_size,
         "in_channels": spec.in_channels,
         "num_classes": spec.num_classes,
         "num_params": spec.num_params,
         "macs": spec.macs,
         "preprocessing": schema.unstructure(spec.preprocessing),
+        "labels": spec.labels,
+        "layers": layers,
+        "weights": {tag: schema.unstructure(release) for tag, release in releases.items()},
     }
-    if as_json:
-        graph = spec.graph
-        layers = [
-            {"name": node.name, "op": type(node.op).__name__, "shape": graph.shapes[node.name]} for node in graph.nodes
-        ]
-        weights = {tag: schema.unstructure(release) for tag, release in releases.items()}
-        print_json(facts | {"labels": spec.labels, "layers": layers, "weights": weights} | listing)
-        return
+
+
+def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release]) -> None:
     for line in spec.summary().splitlines():
         say(line)
     say()
-    say(f"task: {facts['task']}, {spec.num_classes} classes")
-    say("preprocessing: " + ", ".join(f"{key} {value}" for key, value in facts["preprocessing"].items()))
+    say(f"task: {_name_task(spec)}, {spec.num_classes} classes")
+    preprocessing = schema.unstructure(spec.preprocessing)
+    say("preprocessing: " + ", ".join(f"{name} {value}" for name, value in preprocessing.items()))
     if releases:
         say()
-        rows = [[tag, each.top1 or "", each.license, each.checked, each.source] for tag, each in releases.items()]
+        rows = [
+            [tag, release.top1 or "", release.license, release.checked, release.source]
+            for tag, release in releases.items()
+        ]
         print_table(["weights", "top-1", "licence", "checked", "source"], rows)
+
+
+def _name_task(spec: ModelSpec) -> str:
+    return type(spec.task).__name__.lower()

@@ -1,3 +1,5 @@
+"""`zoo train`: train or fine-tune a model, in a run's folder."""
+
 from typing import Any
 
 import click
@@ -30,15 +32,26 @@ def command(
     max_bad_records: int | None,
     fields: dict[str, Any],
     as_json: bool,
-    **how: Any,
+    **settings: Any,
 ) -> None:
     """Train or fine-tune a model. --set takes the fields of the recipe and of the model."""
-    flags = {key: value for key, value in {"data": data, "pretrained": pretrained, "epochs": epochs}.items() if value}
-    flags |= {} if max_bad_records is None else {"max_bad_records": max_bad_records}
-    run = options.call(train, recipe, fields=fields | flags, **how)
+    flags = {"data": data, "pretrained": pretrained, "epochs": epochs}
+    given_flags = {name: value for name, value in flags.items() if value}
+    if max_bad_records is not None:  # 0 counts as given
+        given_flags["max_bad_records"] = max_bad_records
+    run = options.call(train, recipe, fields=fields | given_flags, **settings)
     if as_json:
-        summary = {"steps": run.steps, "metric": run.metric, "best_score": run.best_score, "history": run.history}
-        print_json({"best": str(run.best), "last": str(run.last)} | summary)
+        print_json(
+            {
+                "best": str(run.best),
+                "last": str(run.last),
+                "steps": run.steps,
+                "metric": run.metric,
+                "best_score": run.best_score,
+                "history": run.history,
+            }
+        )
     else:
-        say(f"best: {run.best}" + (f" ({run.metric} {run.best_score:.2%})" if run.best_score is not None else ""))
+        score = "" if run.best_score is None else f" ({run.metric} {run.best_score:.2%})"
+        say(f"best: {run.best}{score}")
         say(f"last: {run.last} (step {run.steps})")

@@ -1,3 +1,5 @@
+"""`zoo verify`: check that the backends and layouts compute the same."""
+
 from typing import Any
 
 import click
@@ -6,7 +8,7 @@ from attrs import asdict
 from zoo.base.errors import CheckFailed
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.inference.verify import verify
+from zoo.inference.verify import Comparison, verify
 
 
 @click.command("verify")
@@ -20,12 +22,14 @@ def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
         print_json(asdict(report))
     else:
         say(f"{report.model}, every layer against {report.reference}")
-        rows = [
-            [each.backend, each.data_format, f"{each.difference:.1e}", each.first_different_layer or "none"]
-            for each in report.comparisons
-        ]
+        rows = [_format_row(comparison) for comparison in report.comparisons]
         print_table(["backend", "layout", "difference", "first layer that differs"], rows)
-    for each in report.comparisons:
-        if each.first_different_layer:
-            pair = f"{each.backend} {each.data_format} and {report.reference}"
-            raise CheckFailed(f"{pair} differ, first at layer {each.first_different_layer}.")
+    for comparison in report.comparisons:
+        if comparison.first_different_layer:
+            pair = f"{comparison.backend} {comparison.data_format} and {report.reference}"
+            raise CheckFailed(f"{pair} differ, first at layer {comparison.first_different_layer}.")
+
+
+def _format_row(comparison: Comparison) -> list[str]:
+    layer = comparison.first_different_layer or "none"
+    return [comparison.backend, comparison.data_format, f"{comparison.difference:.1e}", layer]

@@ -10,41 +10,68 @@ from zoo.evaluation.evaluate import Evaluation
 from zoo.files import plots
 from zoo.files.paths import atomic
 
-TABLE, PLOT = "scores.csv", "scores.png"
+TABLE = "scores.csv"
+PLOT = "scores.png"
 
 
 def check_free(folder: Path) -> None:
-    if existing := [folder / name for name in (TABLE, PLOT) if os.path.exists(folder / name)]:
-        raise ZooError(f"{existing[0]} exists. Choose another --out, or remove it.")
+    for path in (folder / TABLE, folder / PLOT):
+        if os.path.exists(path):
+            raise ZooError(f"{path} exists. Choose another --out, or remove it.")
 
 
 def write(folder: Path, results: Sequence[Evaluation]) -> None:
-    rows = [
-        {"model": _inert(each.model), "data": _inert(each.data), "split": each.split, "count": each.count}
-        | {"precision": each.precision, "engine": each.engine}
-        | each.overall
-        | each.costs
-        | {f"{kind}:{name}": value for kind, values in each.itemized.items() for name, value in values.items()}
-        for each in results
-    ]
-    with atomic(folder / TABLE) as partial, partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
-        table = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+    _write_table(folder / TABLE, results)
+    _write_plot(folder / PLOT, results)
+
+
+def make_titles(results: Sequence[Evaluation], by_model: bool) -> list[str]:
+    """For each result, what sets it apart from the others."""
+    facts = ["model"] if by_model else []
+    for fact in ("data", "split", "precision"):
+        values = {getattr(result, fact) for result in results}
+        if len(values) > 1:
+            facts.append(fact)
+    return [" ".join(getattr(result, fact) for fact in facts) for result in results]
+
+
+def _write_table(path: Path, results: Sequence[Evaluation]) -> None:
+    rows = [_make_row(result) for result in results]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        table = csv.DictWriter(file, columns)
         table.writeheader()
         table.writerows(rows)
+
+
+def _make_row(result: Evaluation) -> dict[str, object]:
+    row: dict[str, object] = {
+        "model": _escape_formula(result.model),
+        "data": _escape_formula(result.data),
+        "split": result.split,
+        "count": result.count,
+        "precision": result.precision,
+        "engine": result.engine,
+        **result.overall,
+        **result.costs,
+    }
+    for breakdown, scores in result.itemized.items():
+        for item, score in scores.items():
+            row[f"{breakdown}:{item}"] = score
+    return row
+
+
+def _write_plot(path: Path, results: Sequence[Evaluation]) -> None:
+    """The first result's metric, over the models. Results of a task with another metric are left out."""
     metric = results[0].metric
     lines: dict[str, list[tuple[str, float]]] = {}
-    for each, title in zip(results, titles(results, by_model=False), strict=True):
-        if each.metric == metric:
-            lines.setdefault(title or each.split, []).append((each.model, each.overall[metric]))
-    plots.comparison(folder / PLOT, metric, lines)
+    for result, title in zip(results, make_titles(results, by_model=False), strict=True):
+        if result.metric == metric:
+            points = lines.setdefault(title or result.split, [])
+            points.append((result.model, result.overall[metric]))
+    plots.comparison(path, metric, lines)
 
 
-def titles(results: Sequence[Evaluation], by_model: bool) -> list[str]:
-    """For each result, what sets it apart from the others."""
-    keys = [key for key in ("data", "split", "precision") if len({getattr(each, key) for each in results}) > 1]
-    return [" ".join(getattr(each, key) for key in ["model"] * by_model + keys) for each in results]
-
-
-def _inert(text: str) -> str:
+def _escape_formula(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

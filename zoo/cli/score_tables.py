@@ -1,0 +1,71 @@
+"""The tables that `zoo eval` prints. A task names its scores, so the columns come from the results."""
+
+from collections.abc import Mapping
+
+from zoo.cli.output import print_table, say
+from zoo.evaluation import score_sheet
+from zoo.evaluation.evaluate import Evaluation
+
+_MOST_ITEMS = 20
+
+
+def print_scores(results: list[Evaluation], several_datasets: bool) -> None:
+    """A row of overall scores for each result, and then a table for each breakdown, such as `per_class`."""
+    _print_overall(results, several_datasets)
+    compares_precisions = bool(results[0].costs)
+    several_models = len({result.model for result in results}) > 1
+    titles = score_sheet.make_titles(results, by_model=several_models or not compares_precisions)
+    breakdowns = dict.fromkeys(name for result in results for name in result.itemized)
+    for breakdown in breakdowns:
+        say()
+        _print_breakdown(breakdown, results, titles)
+
+
+def _print_overall(results: list[Evaluation], several_datasets: bool) -> None:
+    metrics = list(dict.fromkeys(name for result in results for name in result.overall))
+    costs = list(results[0].costs)
+    facts = ["model", "data", "split"] if several_datasets else ["model", "split"]
+    if costs:
+        facts += ["precision", "engine"]
+    facts.append("count")
+    rows = []
+    for result in results:
+        row = [getattr(result, name) for name in facts]
+        row += [_format_score(result.overall, name) for name in metrics]
+        row += [_format_cost(result.costs, name) for name in costs]
+        rows.append(row)
+    print_table([*facts, *metrics, *costs], rows, right=["count", *metrics, *costs])
+
+
+def _print_breakdown(breakdown: str, results: list[Evaluation], titles: list[str]) -> None:
+    """A row for each item, such as a class, and a column for each result. The first that has it picks the rows."""
+    first = next(result for result in results if breakdown in result.itemized)
+    first_scores = first.itemized[breakdown]
+    items = list(first_scores)
+    if len(items) > _MOST_ITEMS:
+        items = sorted(items, key=lambda item: first_scores[item])[:_MOST_ITEMS]
+        say(f"the {_MOST_ITEMS} weakest; --json gives all")
+    columns = [result.itemized.get(breakdown, {}) for result in results]
+    rows = [[item, *(_format_score(column, item) for column in columns)] for item in items]
+    print_table([_make_heading(breakdown, first), *titles], rows, right=titles)
+
+
+def _make_heading(breakdown: str, result: Evaluation) -> str:
+    """`per_class` and `per_output` break down the task's first score. Any other table goes by its name."""
+    first_metric = next(iter(result.overall))
+    headings = {
+        "per_class": f"{first_metric} by class",
+        "per_class_50": "map50 by class",
+        "per_output": f"{first_metric} by output",
+    }
+    return headings.get(breakdown, breakdown)
+
+
+def _format_score(scores: Mapping[str, float], name: str) -> str:
+    return f"{scores[name]:.2%}" if name in scores else ""
+
+
+def _format_cost(costs: Mapping[str, float], name: str) -> str:
+    if name not in costs:
+        return ""
+    return f"{costs[name]:.2%}" if name == "agreement" else f"{costs[name]:.1f}"
