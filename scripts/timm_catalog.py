@@ -33,7 +33,8 @@ BETTER = {
     "seresnet50": "ra2_in1k",
     "wide_resnet101_2": "tv2_in1k",
 }
-ASK = """
+# Run by timm's Python. It prints timm's version, and each model's records with the default first.
+QUERY = """
 import json, sys, timm
 names = [name for name in sys.argv[1:] if timm.is_model(name)]
 tags = {name: [name, *timm.list_pretrained(f"{name}.*")] for name in names}
@@ -41,38 +42,60 @@ print(json.dumps([timm.__version__, {n: [timm.get_pretrained_cfg(t).to_dict() fo
 """
 
 
-def release(name: str, record: dict[str, Any]) -> dict[str, Any]:
+def as_plain_data(preprocessing: Preprocessing) -> dict[str, Any]:
+    """By way of JSON, which turns tuples into the lists that YAML can write."""
+    return json.loads(json.dumps(schema.unstructure(preprocessing)))
+
+
+def make_release(name: str, record: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, timm_config.NAME).write_text(json.dumps(record))
         config = timm_config.read(Path(folder, timm_config.NAME), name)
     assert config is not None
-    usual, own = (json.loads(json.dumps(schema.unstructure(x))) for x in (Preprocessing(), config.preprocessing()))
-    size = config.input_size[1:]
-    return {
+    defaults = as_plain_data(Preprocessing())
+    preprocessing = as_plain_data(config.preprocessing())
+    release = {
         "source": f"hf:{record['hf_hub_id']}",
         "license": record["license"],
         "labels": "imagenet",
-        "preprocessing": {key: value for key, value in own.items() if value != usual[key]},
+        "preprocessing": {key: value for key, value in preprocessing.items() if value != defaults[key]},
         "checked": "mapping",
-    } | ({} if size == registry.find(name).describe().input_size else {"cfg": {"input_size": list(size)}})
+    }
+    size = config.input_size[1:]
+    if size != registry.find(name).describe().input_size:
+        release["cfg"] = {"input_size": list(size)}
+    return release
+
+
+def list_models_in_other_files() -> set[str]:
+    """The models whose timm weights stand in another file of the catalog."""
+    names = set()
+    for path in TARGET.parent.glob("*.yaml"):
+        if path == TARGET:
+            continue
+        for name, releases in read_yaml(path).items():
+            if any(release["source"].startswith("hf:timm/") for release in releases.values()):
+                names.add(name)
+    return names
+
+
+def pick_record(name: str, records: list[dict[str, Any]]) -> dict[str, Any]:
+    usable = [record for record in records if record.get("license") in OPEN_LICENCES and record["num_classes"] == 1000]
+    if name in BETTER:
+        return next(record for record in usable if record["tag"] == BETTER[name])
+    return usable[0]
 
 
 def main(timm_python: str) -> None:
-    others = [read_yaml(table) for table in TARGET.parent.glob("*.yaml") if table != TARGET]
-    taken = {
-        name
-        for table in others
-        for name, tags in table.items()
-        if any(each["source"].startswith("hf:timm/") for each in tags.values())
-    }
-    version, records = json.loads(subprocess.check_output([timm_python, "-c", ASK, *registry.spellings()]))
+    listed_elsewhere = list_models_in_other_files()
+    answer = subprocess.check_output([timm_python, "-c", QUERY, *registry.spellings()])
+    version, records_by_spelling = json.loads(answer)
     table = {}
-    for spelling, found in records.items():
+    for spelling, records in records_by_spelling.items():
         name = registry.find(spelling).name
-        usable = [each for each in found if each.get("license") in OPEN_LICENCES and each["num_classes"] == 1000]
-        if name not in taken:
-            best = next(each for each in usable if BETTER.get(name) in (None, each["tag"]))
-            table[name] = {best["tag"]: release(name, best)}
+        if name not in listed_elsewhere:
+            record = pick_record(name, records)
+            table[name] = {record["tag"]: make_release(name, record)}
     heading = f"# Written by scripts/timm_catalog.py from timm {version}. Do not edit it.\n"
     TARGET.write_text(heading + yaml.safe_dump(table, sort_keys=False, default_flow_style=None, width=120))
 

@@ -1,7 +1,7 @@
 """A run's folder."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,8 +16,11 @@ from zoo.training import state as states
 from zoo.training.state import State
 from zoo.weights.formats import safetensors
 
-BEST, LAST, CHECKPOINT = "best.safetensors", "last.safetensors", RUN_CHECKPOINT
-RECIPE, HISTORY, CURVES = "recipe.yaml", "history.csv", "history.png"
+BEST = "best.safetensors"
+LAST = "last.safetensors"
+RECIPE = "recipe.yaml"
+HISTORY = "history.csv"
+CURVES = "history.png"
 
 
 @frozen
@@ -26,10 +29,10 @@ class RunFolder:
 
     @property
     def checkpoint(self) -> Path:
-        return self.path / CHECKPOINT
+        return self.path / RUN_CHECKPOINT
 
     def existing(self) -> list[Path]:
-        files = [self.path / name for name in (CHECKPOINT, BEST, LAST, RECIPE, HISTORY, CURVES)]
+        files = [self.path / name for name in (RUN_CHECKPOINT, BEST, LAST, RECIPE, HISTORY, CURVES)]
         return [file for file in files if file.exists()]
 
     @contextmanager
@@ -55,21 +58,28 @@ class RunFolder:
         """Write the state that the run starts or goes on from. A run at step 0 replaces any older one."""
         states.save(self.checkpoint, state)
         if not state.progress.step:
-            for file in self.existing()[1:]:
-                file.unlink()
+            for file in self.existing():
+                if file != self.checkpoint:
+                    file.unlink()
         with atomic(self.path / RECIPE) as partial:
             partial.write_text(state.progress.recipe.as_yaml(), encoding="utf-8")
 
     def save(self, state: State, best: bool = False, plot: bool = False) -> None:
         """The checkpoint comes last, so that what a kill leaves out of step is written again on resuming."""
         weights = in_float32(state.final_weights)
-        for name in (LAST, BEST) if best else (LAST,):
+        names = (LAST, BEST) if best else (LAST,)
+        for name in names:
             with atomic(self.path / name) as partial:
                 safetensors.write(partial, state.spec, weights)
         if history := state.progress.history:
-            with atomic(self.path / HISTORY) as partial, partial.open("w", newline="") as file:
-                table = csv.writer(file)
-                table.writerows([history[0], *([f"{value:.10g}" for value in row.values()] for row in history)])
+            self._write_history(history)
             if plot:
                 plots.curves(self.path / CURVES, history)
         states.save(self.checkpoint, state)
+
+    def _write_history(self, history: Sequence[dict[str, float]]) -> None:
+        with atomic(self.path / HISTORY) as partial, partial.open("w", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(history[0].keys())
+            for epoch in history:
+                table.writerow(f"{value:.10g}" for value in epoch.values())

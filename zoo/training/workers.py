@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from zoo.backends.protocol import WorkerGroup
@@ -14,15 +14,18 @@ from zoo.base.process import cpu_count
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
 PARENT = "ZOO_PARENT"  # tells a worker which process started it, and holds the folder's lock
+_SECONDS_TO_SAVE = 10
 
 
 def is_orphaned() -> bool:
-    return os.environ.get(PARENT, str(os.getppid())) != str(os.getppid())
+    """Whether this is a worker, and the process that started it is gone."""
+    return PARENT in os.environ and os.environ[PARENT] != str(os.getppid())
 
 
 def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
     """Each worker resumes from the folder's checkpoint, which holds the model and the recipe."""
-    ports, threads = _free_ports(count + 1), str(max(1, cpu_count() // count))
+    ports = _find_free_ports(count + 1)
+    threads = str(max(1, cpu_count() // count))
     shared = os.environ | {PARENT: str(os.getpid()), "OMP_NUM_THREADS": threads, "TF_NUM_INTRAOP_THREADS": threads}
     command = [sys.executable, "-m", "zoo", "train", "--resume", f"--out={folder}", f"--backend={backend}"]
     workers: list[subprocess.Popen[bytes]] = []
@@ -34,27 +37,41 @@ def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
     with deferred_signals(ask_to_stop) as signals:
         try:
             for rank in range(count):
-                workers.append(
-                    subprocess.Popen(command, env=shared | group.environment(rank, ports), stdout=subprocess.DEVNULL)
-                )
-            # The others would wait for ever for one that has failed, but the first may still be saving.
-            while workers[0].poll() is None and not any(
-                worker.poll() not in (None, 0, INTERRUPTED, TERMINATED) for worker in workers
-            ):
-                time.sleep(0.1)
-            workers[0].wait(10)
-        except subprocess.TimeoutExpired:
-            pass
+                environment = shared | group.environment(rank, ports)
+                workers.append(subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL))
+            _wait_for_chief(workers)
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
-        if workers[0].returncode in (INTERRUPTED, TERMINATED) and not signals:
+        if signals:
+            return  # leaving the block acts on them
+        exit_code = workers[0].returncode
+        if exit_code in (INTERRUPTED, TERMINATED):
             raise SystemExit(TERMINATED)
-        if workers[0].returncode and not signals:
+        if exit_code:
             raise CheckFailed(f"a worker failed; its message is above. {folder} holds the last good checkpoint.")
 
 
-def _free_ports(count: int) -> list[int]:
+def _wait_for_chief(workers: list[subprocess.Popen[bytes]]) -> None:
+    """Until the first worker ends or any fails, since the others would wait for a failed one for ever."""
+    chief = workers[0]
+    while chief.poll() is None and not any(map(_has_failed, workers)):
+        time.sleep(0.1)
+    with suppress(subprocess.TimeoutExpired):
+        chief.wait(_SECONDS_TO_SAVE)
+
+
+def _has_failed(worker: subprocess.Popen[bytes]) -> bool:
+    return worker.poll() not in (None, 0, INTERRUPTED, TERMINATED)
+
+
+def _find_free_ports(count: int) -> list[int]:
+    """Each stays open until all are chosen, so that no two are the same."""
+    ports = []
     with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+        for _ in range(count):
+            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            _host, port = server.getsockname()
+            ports.append(port)
+    return ports
