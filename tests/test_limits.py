@@ -25,7 +25,8 @@ def test_yaml_up_to_the_limits_is_read():
 
 def test_a_generous_limit_reserves_no_memory(tmp_path):
     (tmp_path / "a.json").write_text("{}")
-    script = "import resource, sys; from zoo.files.text import read_text; resource.setrlimit(resource.RLIMIT_AS, (2**30,) * 2)"
+    imports = "import resource, sys; from zoo.files.text import read_text"
+    script = f"{imports}; resource.setrlimit(resource.RLIMIT_AS, (2**30,) * 2)"
     assert support.python("-c", f"{script}; print(read_text(sys.argv[1], 2**31))", tmp_path / "a.json").stdout == "{}\n"
 
 
