@@ -54,9 +54,7 @@ weight_decay: {fc: 0}\nfreeze: [conv1]\npreset: fine_tune\ntask: classification\
 
 def splits_of(task, whole_folder=False):
     def read(file):
-        splits = task.open_splits(
-            next(each for each in file.parents if each.name == "root") if whole_folder else file, 5
-        )
+        splits = task.open_splits(next(each for each in file.parents if each.name == "root") if whole_folder else file)
         return [dataset.fingerprint() for dataset in splits.values()]
 
     return read

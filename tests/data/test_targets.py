@@ -5,6 +5,7 @@ import pytest
 
 import zoo
 from tests import support
+from zoo.data.options import ReadOptions
 from zoo.tasks.regression import RegressionTask
 
 open_splits = RegressionTask.open_splits
@@ -18,11 +19,11 @@ def records(tmp_path_factory):
 
 def test_records_are_read_without_tensorflow(records):
     path, images, labels = records
-    dataset = open_splits(path.parent, 0)["val"]
+    dataset = open_splits(path.parent)["val"]
     assert np.array_equal(list(dataset.targets()), labels)
     assert np.array_equal([dataset[index].picture for index in range(9)], images)
     code = "import sys; from zoo.tasks.regression import RegressionTask as T; "
-    code += f"T.open_splits({str(path)!r}, 0)['val'][0].picture"
+    code += f"T.open_splits({str(path)!r})['val'][0].picture"
     assert support.python("-c", code + "; print('tensorflow' in sys.modules)").stdout == "False\n"
 
 
@@ -40,11 +41,13 @@ def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, 
     path, _, labels = records
     size = path.stat().st_size // 9
     (tmp_path / "a.tfrecord").write_bytes(damage(path.read_bytes(), size))
-    assert np.array_equal(list(open_splits(tmp_path, len(lost))["val"].targets()), np.delete(labels, lost, 0))
+    assert np.array_equal(
+        list(open_splits(tmp_path, ReadOptions(max_bad_records=len(lost)))["val"].targets()), np.delete(labels, lost, 0)
+    )
     assert f"a.tfrecord: the record at byte {lost[0] * size} is skipped" in caplog.text
     assert cause in caplog.text
     with pytest.raises(zoo.ZooError, match="--max-bad-records"):
-        open_splits(tmp_path, len(lost) - 1)["val"]
+        open_splits(tmp_path, ReadOptions(max_bad_records=len(lost) - 1))["val"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,7 @@ def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, 
 )
 def test_tables_of_numbers(text, names, tmp_path):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
-    dataset = open_splits(tmp_path / "a.csv", 0)["all"]
+    dataset = open_splits(tmp_path / "a.csv")["all"]
     assert (dataset.classes, dataset[0].target.tolist()) == (names, [0.5, -2])
 
 
@@ -76,7 +79,7 @@ def test_tables_of_numbers(text, names, tmp_path):
 def test_an_unclear_number_is_refused(text, message, tmp_path):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(zoo.ZooError, match=message):
-        open_splits(tmp_path / "a.csv", 0)
+        open_splits(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize(
@@ -92,10 +95,10 @@ def test_a_files_name_decides_its_split_and_strangers_are_passed_over(records, t
         (tmp_path / name).write_bytes(records[0].read_bytes())
     for name, text in (("a.tfrecords.idx", "0"), ("patient.records.csv", "0"), ("b.tfrecords", "")):
         (tmp_path / name).write_text(text)
-    assert {name: len(split) for name, split in open_splits(tmp_path, 0).items()} == {"test": 9, "val": 9}
+    assert {name: len(split) for name, split in open_splits(tmp_path).items()} == {"test": 9, "val": 9}
 
 
 def test_labels_of_another_type_are_refused(tmp_path):
     support.write_records(tmp_path / "a.tfrecords", "train", 2, dtype=np.float64)
     with pytest.raises(zoo.ZooError, match="its label has 40 bytes, not 20"):
-        open_splits(tmp_path, 0)
+        open_splits(tmp_path)

@@ -10,7 +10,7 @@ from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.images import walk_images
-from zoo.data.splits import WHOLE, Splits
+from zoo.data.splits import WHOLE, DataKind
 from zoo.graph.task_records import Classification, TaskRecord
 from zoo.graph.values import vector_type
 from zoo.tasks.results import Prediction, Scores
@@ -45,6 +45,7 @@ class HueTask(Task):
     NAME = "hue"
     RECORDS = (Hue,)
     ADOPTS = (Classification,)
+    DATA = DataKind(lambda options: [read_file_names], "pictures that are named after their hue")
     METRIC = "near"
     SETTINGS = HueSettings
 
@@ -55,10 +56,6 @@ class HueTask(Task):
     @classmethod
     def presets(cls):
         return {"hue": {"crop": "none", "batch_size": 8, "epochs": 12, "learning_rate": 0.02, "head_rate": 1}}
-
-    @classmethod
-    def open_splits(cls, data, max_bad_records):
-        return Splits(data, [read_file_names], "pictures that are named after their hue")
 
     def align(self, dataset):
         return dataset

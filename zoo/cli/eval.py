@@ -10,7 +10,7 @@ import click
 from zoo.cli import options
 from zoo.cli.output import print_json
 from zoo.cli.score_tables import print_scores
-from zoo.data.splits import MAX_BAD_RECORDS
+from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.evaluation import score_sheet
 from zoo.evaluation.evaluate import Evaluation, Evaluator, Settings
 from zoo.files.paths import as_path
@@ -35,6 +35,8 @@ _FACTS = ("model", "data", "split", "precision", "engine", "count")
 @options.input_size
 @click.option("--score-threshold", type=click.FloatRange(0, 1), help="The least score of a box.  [default: 0.001]")
 @options.nms_threshold
+@options.reader
+@options.boxes
 @options.max_bad_records
 @click.option("--confusion", metavar="PICTURE", help="Draw the confusion matrix. Several models get numbered names.")
 @click.option("--out", metavar="DIR", help="Keep the scores there as they come, in scores.csv and scores.png.")
@@ -46,6 +48,8 @@ def command(
     precision: str,
     score_threshold: float | None,
     nms_threshold: float | None,
+    reader: str | None,
+    boxes: str | None,
     max_bad_records: int | None,
     confusion: str | None,
     out: str | None,
@@ -53,11 +57,13 @@ def command(
     **other_settings: Any,
 ) -> None:
     """Score models: top-1 and top-5, COCO mAP, or mean accuracy; overall, and for each class or output."""
+    if max_bad_records is None:
+        max_bad_records = MAX_BAD_RECORDS
     settings = Settings(
         splits=_split_names(split),
         precisions=_split_names(precision) or (precision,),
         keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
-        max_bad_records=MAX_BAD_RECORDS if max_bad_records is None else max_bad_records,
+        reading=ReadOptions(reader=reader, boxes=boxes, max_bad_records=max_bad_records),
         **other_settings,
     )
     if out:

@@ -11,13 +11,13 @@ from zoo.training.run import train
 
 @click.command("train")
 @click.argument("recipe", required=False, metavar="RECIPE|MODEL")
-@click.option(
-    "--data", metavar="PATH", help="Class folders, a CSV, VOC, COCO or YOLO boxes, TFRecords, CIFAR, Flowers-102."
-)
+@click.option("--data", metavar="PATH", help="A data set. `zoo data` shows how it is read.")
 @click.option("--out", required=True, metavar="DIR", help="The run's folder.")
 @options.backend
 @click.option("--pretrained", is_flag=True, help="Start from the model's default weights.")
 @click.option("--epochs", type=click.IntRange(1))
+@options.reader
+@options.boxes
 @options.max_bad_records
 @options.fields
 @click.option("--workers", default=1, type=click.IntRange(1), help="Data-parallel processes on this machine.")
@@ -29,13 +29,15 @@ def command(
     data: str | None,
     pretrained: bool,
     epochs: int | None,
+    reader: str | None,
+    boxes: str | None,
     max_bad_records: int | None,
     fields: dict[str, Any],
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Train or fine-tune a model. --set takes the fields of the recipe and of the model."""
-    flags = {"data": data, "pretrained": pretrained, "epochs": epochs}
+    flags = {"data": data, "pretrained": pretrained, "epochs": epochs, "reader": reader, "boxes": boxes}
     given_flags = {name: value for name, value in flags.items() if value}
     if max_bad_records is not None:  # 0 counts as given
         given_flags["max_bad_records"] = max_bad_records

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from attrs import frozen
+
 from zoo.base import limits
 from zoo.base.errors import ZooError, reason, unknown
 from zoo.data.dataset import Dataset
+from zoo.data.options import ReadOptions
 from zoo.files.paths import PathLike, as_path
 from zoo.files.text import read_text
 
 log = logging.getLogger(__name__)
 
-MAX_BAD_RECORDS = 5  # that a split may skip, unless the user says otherwise
 WHOLE = "all"  # the one split of a data set that has no others
 SPLITS = {
     "train": "train",
@@ -52,15 +54,21 @@ def read_image_list(file: Path) -> list[str]:
     return lines
 
 
+@frozen
+class DataKind:
+    readers: Callable[[ReadOptions], Iterable[Reader]]
+    wanted: str
+
+
 class Splits(Mapping[str, Dataset]):
     """Each is read on first use. They come in the order that scoring prefers. `kinds` says what the readers take."""
 
-    def __init__(self, data: PathLike, readers: Iterable[Reader], kinds: str) -> None:
+    def __init__(self, data: PathLike, kind: DataKind, options: ReadOptions) -> None:
         self.path = as_path(data, "data")
         with reading(self.path):
-            splits = _try_readers(self.path, readers)
+            splits = _try_readers(self.path, kind.readers(options))
         if not splits:
-            raise ZooError(f"{self.path} holds no {kinds}.")
+            raise ZooError(f"{self.path} holds no {kind.wanted}.")
         if WHOLE in splits and "train" in splits:
             raise ZooError(
                 f"{self.path} has images in splits and outside them. Move those, or name one split's folder."
@@ -83,6 +91,10 @@ class Splits(Mapping[str, Dataset]):
 
     def __len__(self) -> int:
         return len(self._splits)
+
+    def announce(self, names: Iterable[str]) -> None:
+        """Log how the data was understood, and what is wrong with these splits."""
+        log.info("%s: %s", self.path, ", ".join(f"{len(self[name])} {name}" for name in names))
 
     def named(self, split: str) -> str:
         """The name of a split that the user asked for."""

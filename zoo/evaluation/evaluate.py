@@ -14,8 +14,9 @@ from zoo.backends.precision import CALIBRATED, check_precision_name
 from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
 from zoo.data.images import Picture
+from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.data.prefetch import spread
-from zoo.data.splits import MAX_BAD_RECORDS, WHOLE, Splits
+from zoo.data.splits import WHOLE, Splits
 from zoo.files import plots
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
@@ -101,7 +102,7 @@ class Settings:
     batch_size: int = field(validator=within(1))
     input_size: int | tuple[int, int] | None
     keep: Selection
-    max_bad_records: int = field(validator=within(0))
+    reading: ReadOptions
 
 
 def evaluate(
@@ -118,6 +119,8 @@ def evaluate(
     input_size: int | tuple[int, int] | None = None,
     score_threshold: float | None = None,
     nms_threshold: float | None = None,
+    reader: str | None = None,
+    boxes: str | None = None,
     max_bad_records: int = MAX_BAD_RECORDS,
     confusion: PathLike | None = None,
 ) -> Evaluation:
@@ -135,6 +138,8 @@ def evaluate(
         input_size: The side, or the (height, width), in place of the model's own.
         score_threshold: The least score of a box. The default is 0.001.
         nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
+        reader: As for `inspect_data`.
+        boxes: As for `inspect_data`.
         max_bad_records: The damaged TFRecords that may be skipped in a split.
         confusion: A picture file to draw a classifier's confusion matrix into.
 
@@ -158,7 +163,7 @@ def evaluate(
         "batch_size": batch_size,
         "input_size": input_size,
         "keep": {"score_threshold": score_threshold, "nms_threshold": nms_threshold},
-        "max_bad_records": max_bad_records,
+        "reading": {"reader": reader, "boxes": boxes, "max_bad_records": max_bad_records},
     }
     evaluator = Evaluator([data], structure(arguments, Settings, "evaluate"))
     with closing(evaluator.evaluations(model, confusion)) as evaluations:
@@ -245,9 +250,10 @@ class Evaluator:
 
     def _open(self, task: Task, data: str) -> _OpenData:
         if (task.NAME, data) not in self._opened:
-            splits = task.open_splits(data, self._settings.max_bad_records)
+            splits = task.open_splits(data, self._settings.reading)
             usual = list(splits) if task.SCORES_EVERY_SPLIT else list(splits)[:1]
             to_score = list(map(splits.named, self._settings.splits)) or usual
+            splits.announce(to_score)
             if to_score[0] in (WHOLE, "train"):
                 which = "the training" if to_score[0] == "train" else "all"
                 log.warning("scoring %s images of %s. Any that the model was trained on flatter it.", which, data)

@@ -12,11 +12,9 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
+from zoo.data import kinds
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
-from zoo.data.readers import cifar, csv_labels, flowers102, folders
-from zoo.data.splits import Splits
-from zoo.files.paths import PathLike
 from zoo.files.text import read_yaml
 from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
@@ -38,6 +36,7 @@ class ClassificationTask(Task):
     NAME = "classification"
     RECORDS = (Classification,)
     ADOPTS = (Embedding,)
+    DATA = kinds.CLASSES
     METRIC = "top1"
     OPTIONS = ("top_k", "confusion")
     SETTINGS = ClassificationSettings
@@ -56,15 +55,6 @@ class ClassificationTask(Task):
         if start == "from_weights":
             return "fine_tune_gently" if has_layer_norm else "fine_tune"
         return "from_scratch_adamw" if has_layer_norm else "from_scratch"
-
-    @classmethod
-    def open_splits(cls, data: PathLike, max_bad_records: int = 0) -> Splits:
-        return Splits(
-            data,
-            (cifar.read, flowers102.read, csv_labels.read, folders.read),
-            "labelled images. Give a folder with a folder for each class, a CSV of paths and labels, CIFAR, or Oxford "
-            "Flowers-102",
-        )
 
     def align(self, dataset: Dataset) -> Dataset:
         if self.spec.num_classes < 2:

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,10 @@ from attrs import evolve
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError, abridge
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
-from zoo.data import labels
+from zoo.data import kinds, labels
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
-from zoo.data.readers import csv_targets, tfrecord
-from zoo.data.splits import Splits, reading
-from zoo.files.paths import PathLike, as_path
+from zoo.files.paths import PathLike
 from zoo.graph import ops
 from zoo.graph.graph import Graph, Node
 from zoo.graph.initializers import initial_weights
@@ -46,6 +43,7 @@ class RegressionTask(Task):
     NAME = "regression"
     RECORDS = (Regression,)
     ADOPTS = (Classification, Embedding)
+    DATA = kinds.NUMBERS
     METRIC = "mean_accuracy"
     OPTIONS = ("average",)
     SCORES_EVERY_SPLIT = True
@@ -58,18 +56,8 @@ class RegressionTask(Task):
         return {"regression": _PRESET}
 
     @classmethod
-    def open_splits(cls, data: PathLike, max_bad_records: int) -> Splits:
-        return Splits(
-            data,
-            (partial(tfrecord.read, max_bad_records=max_bad_records), csv_targets.read),
-            "images with numbers. Give a CSV of paths and targets, TFRecord files, or a folder with either",
-        )
-
-    @classmethod
     def claims(cls, data: PathLike) -> bool:
-        path = as_path(data, "data")
-        with reading(path):
-            return bool(tfrecord.find_files(path)) or csv_targets.holds_fractions(path)
+        return kinds.holds_only_numbers(data)
 
     def align(self, dataset: Dataset) -> Dataset:
         """Columns are found by their titles. Without titles, they are in the model's order."""

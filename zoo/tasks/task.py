@@ -12,8 +12,9 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss, Postprocess
 from zoo.data.dataset import Dataset
+from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.preprocessing import Frame
-from zoo.data.splits import Splits
+from zoo.data.splits import DataKind, Splits
 from zoo.files.paths import PathLike
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import TaskRecord
@@ -44,6 +45,7 @@ class Task(ABC):
     NAME: ClassVar[str]
     RECORDS: ClassVar[tuple[type[TaskRecord], ...]]  # a model that has one of these is for this task
     ADOPTS: ClassVar[tuple[type[TaskRecord], ...]] = ()  # a model that has one of these can be trained into it
+    DATA: ClassVar[DataKind]  # the kind of target that it takes, with the readers for it
     METRIC: ClassVar[str]  # the score that decides which weights are best; higher is better
     OPTIONS: ClassVar[tuple[str, ...]] = ()  # those of predict, eval and export that mean something for it
     SETTINGS: ClassVar[type] = NoSettings  # an attrs class of the recipe's fields that are its own
@@ -78,8 +80,8 @@ class Task(ABC):
     # Data
 
     @classmethod
-    @abstractmethod
-    def open_splits(cls, data: PathLike, max_bad_records: int) -> Splits: ...
+    def open_splits(cls, data: PathLike, options: ReadOptions = BY_EVIDENCE) -> Splits:
+        return Splits(data, cls.DATA, options)
 
     @classmethod
     def claims(cls, data: PathLike) -> bool:

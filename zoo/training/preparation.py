@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 # These do not change the steps that were already taken.
 _FREE_ON_RESUME = (
     "data", "epochs", "max_steps", "target_accuracy", "mode", "precision", "checkpoint_minutes", "validate_every",
-    "max_bad_records",
+    "max_bad_records", "reader", "boxes", "version",
 )  # fmt: skip
 _BATCH_FIELDS = ("batch_size", "accumulate")  # which may change, if a step keeps its examples
 _FEWEST_TO_HOLD_OUT = 20
@@ -93,12 +93,13 @@ def _check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
 
 def _open_splits(recipe: Recipe) -> dict[str, Dataset]:
     path = recipe.data.path
-    splits = recipe.task_class.open_splits(path, recipe.data.max_bad_records)
+    splits = recipe.task_class.open_splits(path, recipe.data.read_options)
     train = splits.get("train") or splits.get(WHOLE)
     if train is None:
         raise ZooError(
             f"{path} has no training split, only {abridge(splits)}. Add one, or name a split's file or folder."
         )
+    splits.announce(name for name in ("train", WHOLE, "val") if name in splits)
     if not train.classes:
         raise ZooError(f"the training images of {train.origin} have no labels. Add some.")
     return {"train": train, "val": splits["val"]} if "val" in splits else {"train": train}

@@ -9,12 +9,13 @@ from attrs import field, fields_dict, frozen
 from zoo.base import schema
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
+from zoo.base.versions import lowest_version
 from zoo.data.augmentation import Augmentation
 from zoo.tasks import lookup as tasks
 from zoo.tasks.task import Task
 from zoo.training.settings import DataSettings, OptimizerSettings, ScheduleSettings
 
-VERSION = 1
+NEWEST_VERSION = 2
 
 _SHARED_PARTS: dict[str, type] = {
     "data": DataSettings,
@@ -31,7 +32,7 @@ _LISTED_FOR_EVERY_TASK = {"label_smoothing": 0.0, "ignore_threshold": 0.7}
 class Recipe:
     """docs/training.md explains each field. The usual defaults are those for fine-tuning a classifier."""
 
-    version: int = VERSION
+    version: int = 1
     model: str
     pretrained: bool = False
     weights: str | None = None
@@ -68,6 +69,7 @@ class Recipe:
     def flat(self) -> dict[str, Any]:
         """As plain data, under the keys that users write."""
         fields: dict[str, Any] = schema.unstructure(self)
+        fields["version"] = lowest_version(self)
         parts = [fields.pop(name) for name in (*_SHARED_PARTS, _TASK_PART)]
         for part in parts:
             fields |= part

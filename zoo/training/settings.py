@@ -7,7 +7,8 @@ from attrs import field, frozen
 
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
-from zoo.data.splits import MAX_BAD_RECORDS
+from zoo.base.versions import added_field
+from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.optimization.schedules import Curve, decayed
 from zoo.optimization.updates import Rule
 
@@ -15,6 +16,8 @@ from zoo.optimization.updates import Rule
 @frozen(kw_only=True)
 class DataSettings:
     data: str
+    reader: str | None = added_field(version=2, default=None)
+    boxes: str | None = added_field(version=2, default=None)
     val_fraction: float = field(default=0.15, validator=within(0, 0.9))
     skip_bad_images: bool = False
     max_bad_records: int = field(default=MAX_BAD_RECORDS, validator=within(0))
@@ -22,6 +25,10 @@ class DataSettings:
     @property
     def path(self) -> str:
         return self.data
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(reader=self.reader, boxes=self.boxes, max_bad_records=self.max_bad_records)
 
 
 @frozen(kw_only=True)

@@ -10,7 +10,7 @@ from zoo.base import schema
 from zoo.base.versions import check_version
 from zoo.files.paths import PathLike
 from zoo.files.text import read_yaml
-from zoo.training.recipe import VERSION, recipe_keys, with_lists
+from zoo.training.recipe import NEWEST_VERSION, recipe_keys, with_lists
 
 _PATH_KEYS = ("data", "model", "weights", "backbone")
 
@@ -20,7 +20,7 @@ def gather_fields(source: PathLike | Mapping[str, Any] | None, overrides: Mappin
     from_source = _read_source(source)
     overrides = _with_absolute_paths(overrides, Path())
     fields = from_source | overrides
-    check_version(fields.get("version", VERSION), f"the recipe {source or ''}".strip(), VERSION)
+    check_version(fields.get("version", 1), f"the recipe {source or ''}".strip(), NEWEST_VERSION)
     of_model = {key: value for key, value in fields.items() if key not in recipe_keys()}
     of_recipe = {key: value for key, value in fields.items() if key not in of_model}
     cfg = _cfg_of(from_source) | _cfg_of(overrides) | of_model

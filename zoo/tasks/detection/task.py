@@ -10,12 +10,9 @@ from PIL import Image
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import NUMPY, Loss, Postprocess, Tensor, TensorOps
-from zoo.data import boxes
+from zoo.data import boxes, kinds
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
-from zoo.data.readers import coco, voc, yolo_txt
-from zoo.data.splits import Splits
-from zoo.files.paths import PathLike
 from zoo.files.text import read_yaml
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Detection, TaskRecord
@@ -40,6 +37,7 @@ _LEAST_VISIBLE = 0.25  # a box of which a crop leaves less is neither an object 
 class DetectionTask(Task):
     NAME = "detection"
     RECORDS = tuple(_CODERS)
+    DATA = kinds.BOXES
     METRIC = "map50"
     OPTIONS = ("top_k", "score_threshold", "nms_threshold", "draw", "decode")
     SETTINGS = DetectionSettings
@@ -54,14 +52,6 @@ class DetectionTask(Task):
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:
         return dict(read_yaml(Path(__file__).with_name("presets.yaml")))
-
-    @classmethod
-    def open_splits(cls, data: PathLike, max_bad_records: int = 0) -> Splits:
-        return Splits(
-            data,
-            (voc.read, coco.read, yolo_txt.read),
-            "images with boxes. Give a folder with Pascal VOC XML, COCO JSON or YOLO text files beside its images",
-        )
 
     def align(self, dataset: Dataset) -> Dataset:
         labels = np.concatenate([rows[:, boxes.CLASS] for rows in dataset.targets()])
