@@ -40,6 +40,7 @@ setup(
     },
     install_requires=[
         "attrs>=23.2",
+        "beautifulsoup4>=4.13",
         "cattrs>=24.1",
         "click>=8.2",
         "filelock>=3.15.1",
@@ -51,6 +52,7 @@ setup(
         "ml_dtypes>=0.5.1",
         "numpy>=2",  # TensorFlow 2.22 crashes on 1.26
         "pillow>=11.3",
+        "pillow-heif>=1.0",
         "protobuf>=4.25.8",
         "pycocotools>=2.0.8",
         "pyyaml>=6",

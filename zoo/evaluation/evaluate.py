@@ -37,7 +37,7 @@ _EXACT = "float32"
 
 @frozen(kw_only=True)
 class Evaluation:
-    """A model's scores on one split. Scores are fractions, and None where they do not belong to the task.
+    """A model's scores on one split. Scores but `mae` are fractions, and None where they do not belong to the task.
 
     Attributes:
         top1: A classifier's accuracy.
@@ -45,6 +45,7 @@ class Evaluation:
         map: A detector's COCO mean average precision.
         map50: The same at an overlap of 0.5.
         mean_accuracy: 1 less a regressor's mean absolute error.
+        mae: A regressor's mean absolute error, in the targets' units.
         per_class: The accuracy, or the average precision, of each class.
         per_class_50: Each class's average precision at an overlap of 0.5.
         per_output: `mean_accuracy` for each of a regressor's outputs.
@@ -66,6 +67,7 @@ class Evaluation:
     map: float | None = None
     map50: float | None = None
     mean_accuracy: float | None = None
+    mae: float | None = None
     per_class: dict[str, float] | None = field(default=None, repr=False)
     per_class_50: dict[str, float] | None = field(default=None, repr=False)
     per_output: dict[str, float] | None = field(default=None, repr=False)
