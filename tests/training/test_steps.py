@@ -72,7 +72,7 @@ def test_the_loop_equals_paddles_own_optimizer(recipe, tmp_path):
     ]
     optimizer = paddle.optimizer.Momentum(0.0, 0.9, groups)
     for step, rate in enumerate([0, 0.01 / 3, 0.02 / 3, *[0.01] * 4, *[0.001] * 3]):
-        (batch,) = batches.of_step(step)
+        (batch,) = batches.of_step(step).batches
         images, targets = batch.images, batch.targets["probabilities"]
         loss = paddle.nn.functional.cross_entropy(
             model(paddle.to_tensor(images)), paddle.to_tensor(targets), soft_label=True

@@ -107,4 +107,5 @@ def _log_progress(model: str, results: list[Evaluation], seconds_left: float) ->
 
 def _to_json(result: Evaluation) -> dict[str, Any]:
     facts = {name: getattr(result, name) for name in _FACTS}
-    return facts | result.overall | result.costs | result.itemized
+    skipped = {"skipped": len(result.skipped_images), "skipped_images": result.skipped_images}
+    return facts | skipped | result.overall | result.costs | result.itemized

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import print_json, say
 from zoo.training.run import train
@@ -50,6 +51,8 @@ def command(
                 "steps": run.steps,
                 "metric": run.metric,
                 "best_score": run.best_score,
+                "skipped": len(run.skipped_images),
+                "skipped_images": run.skipped_images,
                 "history": run.history,
             }
         )
@@ -57,3 +60,5 @@ def command(
         score = "" if run.best_score is None else f" ({run.metric} {run.best_score:.2%})"
         say(f"best: {run.best}{score}")
         say(f"last: {run.last} (step {run.steps})")
+        if run.skipped_images:
+            say(f"skipped {len(run.skipped_images)} unreadable: {abridge(run.skipped_images)}")

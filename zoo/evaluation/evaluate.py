@@ -24,6 +24,7 @@ from zoo.inference import calibration
 from zoo.inference.compiled import CompiledModel
 from zoo.inference.engines import pick_engine
 from zoo.inference.scoring import Trace, score
+from zoo.inference.skipping import SkippedPictures, name_examples
 from zoo.loading.reference import Live, Loaded, ModelArgument, backend_of, parse_model
 from zoo.loading.resolve import at_input_size, load_to_run
 from zoo.tasks import lookup as tasks
@@ -54,6 +55,7 @@ class Evaluation:
         data: The data set.
         split: Its split.
         count: The pictures that were scored.
+        skipped_images: The pictures that could not be read, which `count` and the scores leave out.
         metric: The name of the chief score.
         precision: The precision that the model ran in.
         engine: The engine that ran it.
@@ -76,6 +78,7 @@ class Evaluation:
     data: str
     split: str
     count: int
+    skipped_images: tuple[str, ...] = ()
     metric: str
     precision: str
     engine: str
@@ -142,14 +145,14 @@ def evaluate(
         nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
         reader: As for `inspect_data`.
         boxes: As for `inspect_data`.
-        max_bad_records: The damaged TFRecords that may be skipped in a split.
+        max_bad_records: The unreadable pictures, and the damaged TFRecords, that may be skipped in a split.
         confusion: A picture file to draw a classifier's confusion matrix into.
 
     Returns:
         The Evaluation.
 
     Raises:
-        ZooError: For an unreadable picture, a class that the model lacks, or a model whose outputs are no answers.
+        ZooError: For too many unreadable pictures, a class that the model lacks, or outputs that are no answers.
 
     Example:
         >>> model = zoo.build("resnet_cifar20", backend="paddle", num_classes=3)
@@ -223,8 +226,9 @@ class Evaluator:
         settings = self._settings
         dataset = task.align(self._open(task, data).splits[split])
         traces = {precision: Trace() for precision in models} if len(models) > 1 else {}
+        skipped = SkippedPictures(dataset, settings.reading.max_bad_records)
         for precision, model in models.items():
-            scores = score(model, dataset, settings.batch_size, settings.keep, traces.get(precision))
+            scores = score(model, dataset, settings.batch_size, settings.keep, skipped, traces.get(precision))
             if precision not in settings.precisions:
                 continue
             by_name: dict[str, Any] = scores.overall | scores.itemized
@@ -236,7 +240,8 @@ class Evaluator:
                 model=title,
                 data=data,
                 split=split,
-                count=len(dataset),
+                count=len(dataset) - len(skipped.numbers),
+                skipped_images=name_examples(dataset, skipped.numbers),
                 metric=task.METRIC,
                 precision=model.precision,
                 engine=model.engine,
@@ -244,7 +249,7 @@ class Evaluator:
             if traces:
                 evaluation = evolve(
                     evaluation,
-                    agreement=fmean(map(task.agree, traces[precision].answers, traces[_EXACT].answers)),
+                    agreement=_agreement(task, traces[precision], traces[_EXACT]),
                     size_mb=_weight_bytes(task.spec, model.precision) / 1e6,
                     images_per_second=median(traces[precision].speeds),
                 )
@@ -276,6 +281,10 @@ class Evaluator:
         log.info("calibrating on the train split of %s.", self._paths[0])
         train = splits["train"]
         return [train[index].picture for index in spread(range(len(train)), calibration.MOST_PICTURES)]
+
+
+def _agreement(task: Task, trace: Trace, exact: Trace) -> float:
+    return fmean(task.agree(answer, exact.answers[number]) for number, answer in trace.answers.items())
 
 
 def _weight_bytes(spec: ModelSpec, precision: str) -> int:

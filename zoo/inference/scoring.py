@@ -1,6 +1,7 @@
 """One pass of a model over a labelled data set."""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 from attrs import Factory, define, evolve, frozen
@@ -8,9 +9,12 @@ from attrs import Factory, define, evolve, frozen
 from zoo.base.arrays import Array
 from zoo.base.progress import bar
 from zoo.data.dataset import Dataset
+from zoo.data.images import UnreadableImage
 from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import Frame, preprocess_with_frame
+from zoo.graph.spec import ModelSpec
 from zoo.inference.compiled import CompiledModel
+from zoo.inference.skipping import Faults, SkippedPictures
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Prediction, Scores, Selection
 
@@ -19,47 +23,74 @@ from zoo.tasks.results import Prediction, Scores, Selection
 class Trace:
     """What comparing precisions needs: each picture's best answer, and each batch's images a second."""
 
-    answers: list[tuple[Prediction, ...]] = Factory(list)
+    answers: dict[int, tuple[Prediction, ...]] = Factory(dict)  # by the example's number
     speeds: list[float] = Factory(list)
 
 
 @frozen(eq=False)
-class _Batch:
-    inputs: Array  # (batch, height, width, channels)
-    frames: list[Frame]
-    targets: list[Array]
+class _Input:
+    number: int  # in the data set
+    image: Array  # (height, width, channels)
+    frame: Frame
+    target: Array
 
 
 def score(
-    model: CompiledModel, dataset: Dataset, batch_size: int, keep: Selection, trace: Trace | None = None
+    model: CompiledModel,
+    dataset: Dataset,
+    batch_size: int,
+    keep: Selection,
+    skipped: SkippedPictures,
+    trace: Trace | None = None,
 ) -> Scores:
-    """The data set is aligned with the model. A trace is filled in on the way."""
+    """The data set is aligned with the model. `skipped` and a trace are filled in on the way."""
     task = tasks.of(model.spec)
     task.check_scorable(dataset)
     scorer = task.scorer(dataset, keep)
 
-    def load(indices: list[int]) -> _Batch:
-        examples = [dataset[index] for index in indices]
-        inputs, frames = zip(*(preprocess_with_frame(example.picture, model.spec) for example in examples), strict=True)
-        return _Batch(np.stack(inputs), list(frames), [example.target for example in examples])
-
-    def run_traced(batch: _Batch, trace: Trace) -> list[Array]:
-        if not trace.speeds:
-            model.run_for_task(batch.inputs)  # the first call compiles
+    def run_traced(batch: list[_Input], images: Array, trace: Trace) -> list[Array]:
+        is_first = not trace.speeds
+        if is_first:
+            model.run_for_task(images)  # the first call compiles
         start = time.perf_counter()
-        outputs = model.run_for_task(batch.inputs)
-        if len(batch.inputs) == min(batch_size, len(dataset)):  # a short last batch would be compiled anew
-            trace.speeds.append(len(batch.inputs) / (time.perf_counter() - start))
-        for frame, *own_outputs in zip(batch.frames, *outputs, strict=True):
-            trace.answers.append(task.answer(own_outputs, frame, evolve(keep, top_k=1)))
+        outputs = model.run_for_task(images)
+        if is_first or len(batch) == batch_size:  # a short last batch would be compiled anew
+            trace.speeds.append(len(batch) / (time.perf_counter() - start))
+        for item, *own_outputs in zip(batch, *outputs, strict=True):
+            trace.answers[item.number] = task.answer(own_outputs, item.frame, evolve(keep, top_k=1))
         return outputs
 
-    indices = batched(range(len(dataset)), batch_size)
     # Reading ahead would take cores from the model while it is timed.
-    batches = map(load, indices) if trace else prefetched(load, indices, 2)
+    inputs = _read_inputs(dataset, model.spec, batch_size, skipped, reads_ahead=trace is None)
     with bar("scoring", len(dataset), unit="image") as shown:
-        for batch in batches:
-            outputs = run_traced(batch, trace) if trace else model.run_for_task(batch.inputs)
-            scorer.add(outputs, batch.frames, batch.targets)
-            shown.update(len(batch.inputs))
+        for batch in batched(inputs, batch_size):
+            images = np.stack([item.image for item in batch])
+            outputs = run_traced(batch, images, trace) if trace else model.run_for_task(images)
+            scorer.add(outputs, [item.frame for item in batch], [item.target for item in batch])
+            shown.update(len(batch))
+    if skipped.numbers:
+        task.check_scorable(dataset.subset(np.array(skipped.others())))
     return scorer.result()
+
+
+def _read_inputs(
+    dataset: Dataset, spec: ModelSpec, batch_size: int, skipped: SkippedPictures, reads_ahead: bool
+) -> Iterator[_Input]:
+    """Those that can be read. The others are added to `skipped`."""
+
+    def read(numbers: list[int]) -> tuple[list[_Input], Faults]:
+        inputs, faults = [], {}
+        for number in numbers:
+            try:
+                example = dataset[number]
+                image, frame = preprocess_with_frame(example.picture, spec)
+            except UnreadableImage as error:
+                faults[number] = str(error)
+            else:
+                inputs.append(_Input(number, image, frame, example.target))
+        return inputs, faults
+
+    batches = batched(skipped.others(), batch_size)
+    for inputs, faults in prefetched(read, batches, 2) if reads_ahead else map(read, batches):
+        skipped.add(faults)
+        yield from inputs

@@ -1,9 +1,10 @@
 """The batches of a step. They depend only on the seed and the step, so a run resumes or splits exactly.
 
 Stored runs pin the order of the random draws. A new draw goes after all the others.
+An example that cannot be read gives its place to a stand-in, so that every other example keeps its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,8 @@ from attrs import frozen
 from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.data.augmentation import COLOUR_DRAWS, DRAWS
 from zoo.data.dataset import Dataset
+from zoo.data.images import UnreadableImage
+from zoo.inference.skipping import Faults
 from zoo.tasks.task import Targets, Task
 from zoo.training.recipe import Recipe
 
@@ -21,6 +24,19 @@ class Batch:
     images: Array
     targets: Targets  # each with the batch as its first axis
     dropout_seed: int
+
+
+@frozen(eq=False)
+class Step:
+    """One worker's part of a step."""
+
+    batches: list[Batch]  # none, where too few pictures could be read
+    skipped: frozenset[int]  # the examples that were not tried
+    faults: Faults  # those that were, and failed
+
+
+class _TooManyFaults(Exception):
+    pass
 
 
 @frozen(eq=False)
@@ -58,16 +74,35 @@ class Batches:
     def steps(self) -> int:
         return self.steps_an_epoch * self.recipe.epochs
 
-    def of_step(self, step: int) -> list[Batch]:
-        """This worker's batches."""
+    def of_step(self, step: int, skipped: frozenset[int] = frozenset()) -> Step:
+        """The batches are the same whether an unreadable example is in `skipped` already, or fails now."""
+        faults: dict[int, str] = {}
+        try:
+            return Step(self._read_batches(step, skipped, faults), skipped, faults)
+        except _TooManyFaults:
+            return Step([], skipped, faults)
+
+    def _read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[Batch]:
         recipe, task = self.recipe, self.task
         draws = self._draw(step)
 
-        @lru_cache(maxsize=2)  # mixup pairs neighbours, and each needs both
-        def augmented(index: int) -> tuple[Array, Targets]:
-            example = self.dataset[draws.examples[index]]
+        def augment(number: int, index: int) -> tuple[Array, Targets]:
+            example = self.dataset[number]
             image, frame = recipe.augmentation.apply(example.picture, task.spec, draws.size, draws.augmentation[index])
             return image, task.encode_target(example.target, frame, draws.size)
+
+        @lru_cache(maxsize=2)  # mixup pairs neighbours, and each needs both
+        def augmented(index: int) -> tuple[Array, Targets]:
+            for number in self._candidates(draws, step, index):
+                if number in skipped or number in faults:
+                    continue
+                try:
+                    return augment(number, index)
+                except UnreadableImage as error:
+                    faults[number] = str(error)
+                if len(faults) > recipe.data.max_bad_records:
+                    break
+            raise _TooManyFaults
 
         def mixed(index: int) -> tuple[Array, Targets]:
             image, targets = augmented(index)
@@ -85,6 +120,14 @@ class Batches:
             inputs = np.ascontiguousarray(relayout(np.stack(images), "NHWC", self.data_format))
             batches.append(Batch(inputs, stack_targets(targets), int(draws.dropout_seeds[start])))
         return batches
+
+    def _candidates(self, draws: _Draws, step: int, index: int) -> Iterator[int]:
+        """The example for this place in the step, and then its stand-ins: all examples, from a random one on."""
+        yield int(draws.examples[index])
+        count = len(self.dataset)
+        first = np.random.RandomState([self.recipe.seed, step, 2, index]).randint(count)
+        yield from range(first, count)
+        yield from range(first)
 
     def _draw(self, step: int) -> _Draws:
         augmentation, count = self.recipe.augmentation, self.examples_a_step

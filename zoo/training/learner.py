@@ -1,9 +1,11 @@
 """One step of training, written once over a backend's Trainer."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from zoo.backends.protocol import Trainer, WorkerGroup
-from zoo.base.arrays import Weights
+from zoo.base.arrays import Array, Weights
 from zoo.base.tensor_ops import Tensor
 from zoo.optimization import averaging
 from zoo.optimization.decay import penalty
@@ -42,15 +44,30 @@ class Learner:
         return float(xp.numpy(total))
 
     def any_worker(self, flag: bool) -> bool:
-        """Whether any worker's flag is set. Every worker must ask."""
-        if self._group.size == 1:
-            return flag
-        (share,) = self._group.mean([self._xp.tensor(np.array([flag], np.float32))])
-        return bool(self._xp.numpy(share)[0])
+        """Whether any worker's flag is set. Every worker must ask, and waits for the others."""
+        return bool(self._on_any_worker(np.array([flag]))[0])
+
+    def union_over_workers(self, numbers: Collection[int], bound: int) -> list[int]:
+        """The numbers that any worker has, each below `bound`. Every worker must ask."""
+        if not self.any_worker(bool(numbers)):
+            return []
+        is_member = np.isin(np.arange(bound), list(numbers))
+        return [int(number) for number in np.flatnonzero(self._on_any_worker(is_member))]
+
+    def same_on_workers(self, digest: bytes) -> bool:
+        """Whether all workers have these bytes. Every worker must ask, with as many."""
+        bits = np.unpackbits(np.frombuffer(digest, np.uint8)).astype(bool)
+        return not np.any(self._on_any_worker(bits) & self._on_any_worker(~bits))
 
     def copy_into(self, state: State) -> None:
         state.weights = self._to_weights(self._trainer.variables)
         state.slots = {slot: self._to_weights(variables) for slot, variables in self._slots.items()}
+
+    def _on_any_worker(self, flags: Array) -> Array:
+        if self._group.size == 1:
+            return flags
+        (shares,) = self._group.mean([self._xp.tensor(flags.astype(np.float32))])
+        return self._xp.numpy(shares) > 0
 
     def _find_penalties(self) -> dict[str, float]:
         """The rates of the L2 terms that are part of the loss itself."""

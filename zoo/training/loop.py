@@ -13,19 +13,21 @@ from zoo.backends import lookup as backends
 from zoo.backends.precision import pick_precision
 from zoo.backends.protocol import WorkerGroup
 from zoo.base.arrays import in_float32
-from zoo.base.errors import CheckFailed
+from zoo.base.errors import CheckFailed, ZooError
 from zoo.base.progress import bar
 from zoo.data.prefetch import prefetched
 from zoo.graph.spec import BuiltSpec
 from zoo.inference.compiled import CompiledModel
 from zoo.inference.scoring import score
+from zoo.inference.skipping import SkippedPictures, TooManyUnreadable, name_example
 from zoo.loading.reference import Loaded, names_stored_model
 from zoo.optimization.averaging import SmoothedMean
 from zoo.tasks.results import Selection
-from zoo.training.batches import Batches
+from zoo.training.batches import Batch, Batches, Step
 from zoo.training.folder import RunFolder
 from zoo.training.learner import Learner
 from zoo.training.preparation import Plan
+from zoo.training.state import digest
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +66,7 @@ class Loop:
         self._batches = Batches(
             plan.train, plan.task, recipe, plan.sizes, self._backend.DATA_FORMAT, group.size, group.rank
         )
+        self._lost_train = SkippedPictures(plan.train, recipe.data.max_bad_records, self._progress.lost_train)
         self._steps_a_validation = self._batches.steps_an_epoch * recipe.validate_every
         self._curve = recipe.schedule.curve(self._batches.steps)
         self._end = min(self._batches.steps, recipe.max_steps or self._batches.steps)
@@ -96,7 +99,17 @@ class Loop:
             recipe.mode == "graph",
         )
         with closing(trainer):
-            return self._take_steps(Learner(trainer, self._group, self._state, self._plan.tensors), is_interrupted)
+            learner = Learner(trainer, self._group, self._state, self._plan.tensors)
+            self._check_workers_agree(learner)
+            return self._take_steps(learner, is_interrupted)
+
+    def _check_workers_agree(self, learner: Learner) -> None:
+        """Workers that start from different states would average gradients that do not belong together."""
+        if self._group.size > 1 and not learner.same_on_workers(digest(self._state)):
+            raise ZooError(
+                f"the workers differ in their recipe, data, weights or step; this one is at step "
+                f"{self._progress.step}. Give each the same command and files, and to resume, the same checkpoint."
+            )
 
     def _take_steps(self, learner: Learner, is_interrupted: Callable[[], bool]) -> list[float]:
         progress = self._progress
@@ -104,7 +117,8 @@ class Loop:
         losses = []
         recent_loss = SmoothedMean()
         with bar("training", self._end, hidden=not self._leads, initial=progress.step, unit="step") as shown:
-            for step, batches in zip(steps, prefetched(self._batches.of_step, steps, 2), strict=True):
+            for step, read in zip(steps, prefetched(self._read_step, steps, 2), strict=True):
+                batches = self._usable_batches(learner, step, read)
                 loss = learner.step(batches, self._curve.rate(step), step)
                 self._check(math.isfinite(loss), f"the loss is {loss} at step {step + 1}")
                 losses.append(loss)
@@ -120,9 +134,31 @@ class Loop:
                 if self._leads and (closes_epoch or self.interrupted or is_save_due):
                     shown.clear()
                     self._save(learner, closes_epoch)
-                if self.interrupted or (closes_epoch and learner.any_worker(self._is_on_target())):
+                # Asking also keeps the others from leaving while the first still saves.
+                if (closes_epoch or self.interrupted) and learner.any_worker(self.interrupted or self._is_on_target()):
                     break
         return losses
+
+    def _read_step(self, step: int) -> Step:
+        return self._batches.of_step(step, self._lost_train.numbers)
+
+    def _usable_batches(self, learner: Learner, step: int, read: Step) -> list[Batch]:
+        """The step's batches, once every worker knows of the pictures that failed in it."""
+        train, lost = self._plan.train, self._lost_train
+        if read.skipped != lost.numbers:  # it was read ahead, before an earlier step's fault was known
+            read = self._read_step(step)
+        faults = dict(read.faults)
+        for number in learner.union_over_workers(read.faults, len(train)):
+            faults.setdefault(number, f"another worker cannot read {name_example(train, number)}.")
+        try:
+            lost.add(faults)
+        except TooManyUnreadable as error:
+            if self._leads:
+                self._save(learner, closes_epoch=False)
+            learner.any_worker(True)  # waits for the save
+            raise ZooError(f"{error} The run is saved at step {step}, for --resume.") from None
+        self._progress.lost_train = tuple(sorted(lost.numbers))
+        return read.batches
 
     def _note_progress(self, loss: float) -> None:
         if self._leads and self._since_note.seconds > _SECONDS_BETWEEN_NOTES:
@@ -192,9 +228,11 @@ class Loop:
         if self._plan.val is None:
             return {}
         model = CompiledModel(Loaded(self._state.spec, in_float32(self._state.final_weights)), self._backend_name)
+        lost = SkippedPictures(self._plan.val, self._recipe.data.max_bad_records, self._progress.lost_val)
         try:
-            return score(model, self._plan.val, self._recipe.batch_size, Selection()).overall
+            return score(model, self._plan.val, self._recipe.batch_size, Selection(), lost).overall
         finally:
+            self._progress.lost_val = tuple(sorted(lost.numbers))
             del model
             gc.collect()  # its traced graph holds a copy of the weights, in a cycle
 

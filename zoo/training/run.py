@@ -13,6 +13,7 @@ from zoo.backends import lookup as backends
 from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import count
 from zoo.files.paths import PathLike, as_path
+from zoo.inference.skipping import name_examples
 from zoo.training import preparation
 from zoo.training import state as states
 from zoo.training import workers as local_workers
@@ -37,6 +38,7 @@ class Run:
         best_score: That score of `best`; None without validation.
         history: A row for each validation, with the epoch, step, learning rate, loss, scores and seconds.
         losses: The loss of each step that this process took.
+        skipped_images: The pictures that became unreadable during the run, which went on without them.
     """
 
     best: Path
@@ -46,6 +48,7 @@ class Run:
     best_score: float | None
     history: tuple[dict[str, float], ...] = field(repr=False)
     losses: tuple[float, ...] = field(repr=False)
+    skipped_images: tuple[str, ...] = ()
 
 
 def train(
@@ -115,7 +118,13 @@ def train(
         best_score=progress.best,
         history=progress.history,
         losses=tuple(losses),
+        skipped_images=_name_lost_pictures(plan, progress),
     )
+
+
+def _name_lost_pictures(plan: preparation.Plan, progress: states.Progress) -> tuple[str, ...]:
+    names = name_examples(plan.train, progress.lost_train)
+    return names + name_examples(plan.val, progress.lost_val) if plan.val else names
 
 
 def _check_folder(folder: RunFolder, resume: bool, overwrite: bool, has_recipe: bool) -> bool:

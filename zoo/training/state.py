@@ -1,5 +1,7 @@
 """All that a run needs to go on, on either backend; and its file."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,15 @@ from attrs import define, field
 from zoo.base import schema
 from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError, prefixed
+from zoo.base.versions import added_field
 from zoo.files.paths import atomic
 from zoo.graph.spec import ModelSpec
 from zoo.loading.formats import read_file
 from zoo.training.recipe import Recipe, from_flat
 from zoo.weights.formats import safetensors
 from zoo.weights.formats.safetensors import AVERAGE
+
+_MAY_HOLD_PATHS = ("data", "model", "weights", "cfg")  # of a recipe's fields
 
 
 @define
@@ -23,12 +28,15 @@ class Progress:
     recipe: Recipe
     data: int  # the fingerprints of the splits
     examples_a_step: int
-    skipped: dict[str, tuple[int, ...]]  # the unreadable examples of each split
+    skipped: dict[str, tuple[int, ...]]  # the examples of each split that were unreadable before the first step
     step: int = 0
     seconds: float = 0.0
     epoch_loss: tuple[float, float] = (0.0, 0.0)  # total and count so far
     best: float | None = None
     history: tuple[dict[str, float], ...] = ()
+    # The examples that failed later, by their numbers among those that the run trains and validates on.
+    lost_train: tuple[int, ...] = added_field(version=2, default=())
+    lost_val: tuple[int, ...] = added_field(version=2, default=())
 
     def count_step(self, loss: float) -> None:
         total, count = self.epoch_loss
@@ -48,6 +56,17 @@ class State:
     @property
     def final_weights(self) -> Weights:
         return self.slots.get(AVERAGE, self.weights)
+
+
+def digest(state: State) -> bytes:
+    """Of all that decides the next steps. Files may lie elsewhere on each machine, so their paths do not count."""
+    progress = state.progress
+    fields = {key: value for key, value in progress.recipe.flat().items() if key not in _MAY_HOLD_PATHS}
+    summary = json.dumps([fields, progress.data, progress.step, progress.lost_train], sort_keys=True)
+    checksum = hashlib.sha256(summary.encode())
+    for name in sorted(state.weights):
+        checksum.update(state.weights[name].tobytes())
+    return checksum.digest()
 
 
 def save(path: Path, state: State) -> None:
