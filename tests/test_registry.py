@@ -94,6 +94,8 @@ def test_a_yaml_file_stands_for_a_name(tmp_path, cli, colours):
     [
         ("", "mine.yaml: expected a mapping"),
         ("stages: [1]", "describes no model"),
+        ("{modle: resnet18, width: 8}", "no `family`, and no model takes 'modle'. Give"),
+        ("{family: yolov3, backbone: {nmae: resnet18}}", r"backbone has no `name` among its keys \(nmae\)"),
         ("family: resnt", "Did you mean 'resnet'"),
         ("family: resnet", "mine.yaml: block: this field is required"),
         ("{family: vit_tiny_patch16_224, head: 2}", "Did you mean 'heads'"),
@@ -121,3 +123,10 @@ def test_a_yaml_model_is_held_to_the_fields_that_a_naming_implies(tmp_path):
     model = zoo.build(tmp_path / "a.yaml", "paddle")
     with pytest.raises(zoo.ZooError, match=r"needs slope=0\.01"):
         zoo.load_weights(model, zoo.get_weights(model) | {"stages.0.conv_down.bn.num_batches_tracked": 0.0})
+
+
+def test_a_variant_of_timms_is_not_listed_and_its_name_can_be_registered():
+    assert zoo.list_models("tf_*") == []
+    zoo.register("tf_efficientnet_b0", "resnet18")
+    assert zoo.list_models("tf_*") == ["tf_efficientnet_b0"]
+    assert zoo.describe("tf_efficientnet_b0").num_params == 11_689_512

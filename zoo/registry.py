@@ -15,7 +15,7 @@ from attrs import evolve, field, fields_dict, frozen
 from zoo import models
 from zoo.backends.lookup import FRAMEWORKS
 from zoo.backends.protocol import Model
-from zoo.base.errors import ZooError, prefixed, unknown
+from zoo.base.errors import ZooError, abridge, prefixed, unknown
 from zoo.base.natural_order import natural_key
 from zoo.base.schema import structure
 from zoo.base.versions import check_version
@@ -47,6 +47,7 @@ class Entry:
     user_fields: Fields = field(factory=dict)  # the part of the row that the user gave, which no weights override
     base: str | None = None  # the model that a YAML file varies
     builders: Mapping[str, Callable[..., Model]] = field(factory=dict)  # of a hand-written model, by backend
+    listed: bool = True  # False for timm's variants, which are there to take timm's weights
 
     @property
     def catalog_name(self) -> str:
@@ -87,12 +88,16 @@ def _family_module(name: str) -> Any:
 
 @cache
 def _entries() -> dict[str, Entry]:
-    entries = {}
+    entries: dict[str, Entry] = {}
     for table in sorted(Path(models.__file__).parent.glob("*.yaml")):
         for name, row in read_yaml(table).items():
-            aliases = tuple(row.pop("aliases", ()))
-            presets = row.pop("presets", {})
-            entries[name] = evolve(_entry_of_module(table.stem, name, row), aliases=aliases, presets=presets)
+            if "like" in row:
+                like = entries[row.pop("like")]
+                entries[name] = evolve(like, name=name, row={**like.row, **row}, aliases=(), listed=False)
+            else:
+                aliases = tuple(row.pop("aliases", ()))
+                presets = row.pop("presets", {})
+                entries[name] = evolve(_entry_of_module(table.stem, name, row), aliases=aliases, presets=presets)
     return entries
 
 
@@ -108,12 +113,17 @@ def own_name(name: object) -> str | None:
 
 
 def names() -> list[str]:
-    """In natural order: resnet18 before resnet101."""
-    return sorted(_entries(), key=natural_key)
+    """Those that are listed, in natural order: resnet18 before resnet101."""
+    return sorted((name for name, entry in _entries().items() if entry.listed), key=natural_key)
+
+
+def variants() -> list[str]:
+    """The names that are not listed."""
+    return [name for name, entry in _entries().items() if not entry.listed]
 
 
 def spellings() -> list[str]:
-    """Every name and alias."""
+    """Every listed name and alias."""
     return [spelling for name in names() for spelling in (name, *_entries()[name].aliases)]
 
 
@@ -161,7 +171,7 @@ def find(name: object) -> Entry:
         return _read_yaml_model(as_path(name))
     if own := own_name(name):
         return _entries()[own]
-    raise unknown("model", name, spellings())
+    raise unknown("model", name, [*spellings(), *variants()])
 
 
 def _read_yaml_model(path: Path) -> Entry:
@@ -169,9 +179,7 @@ def _read_yaml_model(path: Path) -> Entry:
     fields = structure(read_yaml(path), dict[str, Any], str(path))
     check_version(fields.pop("version", _YAML_VERSION), str(path), _YAML_VERSION)
     if FAMILY not in fields:
-        raise ZooError(
-            f"{path} describes no model. Give it a line such as `{FAMILY}: resnet`, and that family's fields."
-        )
+        raise _no_family_in(path, fields)
     family = fields.pop(FAMILY)
     modules = sorted({entry.module for entry in _entries().values() if entry.module})
     if own := own_name(family):
@@ -179,10 +187,20 @@ def _read_yaml_model(path: Path) -> Entry:
     elif family in modules:
         base = _entry_of_module(family, family, {})
     else:
-        raise ZooError(f"{path}: {unknown(FAMILY, family, [*modules, *spellings()])}")
+        raise ZooError(f"{path}: {unknown(FAMILY, family, [*modules, *spellings(), *variants()])}")
     if (key := base.backbone_field) and key in fields:
         fields[key] = _backbone_beside(path, fields[key])
     return _vary(base, path.name, fields)
+
+
+def _no_family_in(path: Path, fields: Fields) -> ZooError:
+    """A key that no family has is named, since it may have been meant for `family`."""
+    known = {*fields_dict(Variation), *(key for entry in _entries().values() for key in entry.cfg_fields())}
+    strangers = [repr(key[:60]) for key in fields if key not in known]
+    fault = f": it has no `{FAMILY}`, and no model takes {abridge(strangers)}" if strangers else ""
+    return ZooError(
+        f"{path} describes no model{fault}. Give it a line such as `{FAMILY}: resnet`, and that family's fields."
+    )
 
 
 def _backbone_beside(file: Path, backbone: Any) -> Any:
@@ -197,7 +215,8 @@ def _backbone_beside(file: Path, backbone: Any) -> Any:
 def _vary(base: Entry, name: str, fields: Fields) -> Entry:
     """A variant takes no alias or preset of its base: those belong to the published model."""
     row = {**base.row, **fields}
-    return evolve(base, name=name, row=row, aliases=(), presets={}, user_fields={**base.user_fields, **fields})
+    user_fields = {**base.user_fields, **fields}
+    return evolve(base, name=name, row=row, aliases=(), presets={}, user_fields=user_fields, listed=True)
 
 
 def register(
@@ -226,7 +245,7 @@ def register(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
         raise ZooError(f"cannot register {name!r}: a name is made of letters, digits, _ and -. A dot starts a tag.")
-    if own_name(name):
+    if name in spellings():
         raise ZooError(f"{name} is registered already. Choose another name.")
     if (base is None) == (builders is None):
         raise ZooError(f"to register {name}, give one of: a model to vary, a function for its ModelSpec, or builders.")
@@ -273,7 +292,9 @@ def split_backbone(backbone: object) -> tuple[object, dict[str, Any]]:
     if not isinstance(backbone, Mapping):
         return backbone, {}
     fields = structure(backbone, dict[str, Any], "backbone")
-    return fields.pop("name", None), fields
+    if "name" not in fields:
+        raise ZooError(f"backbone has no `name` among its keys ({abridge(fields)}). Name its model.")
+    return fields.pop("name"), fields
 
 
 def check_is_backbone(entry: Entry) -> None:

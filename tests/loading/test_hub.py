@@ -60,7 +60,7 @@ def test_a_checkpoint_without_a_head_can_get_one(tmp_path):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"architecture": "tf_efficientnet_b0"}, "lack its architecture, 'tf_efficientnet_b0'.* have: efficientnet_b0"),
+        ({"architecture": "efficientnet_es"}, "lack its architecture, 'efficientnet_es'.* have: efficientnet_b"),
         ({"architecture": "../x.yaml"}, "lack its architecture"),
         ({"model_args": {"act_layer": "relu"}}, "model_args that we lack: act_layer"),
         ({"global_pool": "max"}, "global_pool 'max'"),
@@ -76,6 +76,33 @@ def test_a_config_that_we_cannot_follow_is_explained(config, message, tmp_path):
 
 
 def test_a_named_model_takes_a_strangers_weights_with_a_warning(tmp_path, caplog):
-    repository(tmp_path, {"architecture": "tf_mobilenetv3_small_100", "pretrained_cfg": {"mean": [0.5] * 3}})
+    repository(tmp_path, {"architecture": "mobilenetv3_small_new", "pretrained_cfg": {"mean": [0.5] * 3}})
     assert zoo.describe(zoo.build(MOBILE, "paddle", weights=tmp_path)).preprocessing.mean == (0.5,) * 3
     assert "compare this model's outputs" in caplog.text
+
+
+def test_a_tf_variant_brings_its_padding_and_epsilon(tmp_path):
+    repository(tmp_path, {}, f"tf_{MOBILE}")
+    for model in (tmp_path, f"local-dir:{tmp_path}", zoo.build(MOBILE, "paddle", weights=tmp_path)):
+        graph = zoo.describe(model).graph
+        assert (graph["conv_stem"].op.padding, graph["bn1"].op.epsilon) == ("same", 1e-3)
+
+
+def test_weights_taken_from_beside_their_config_get_a_warning(tmp_path, caplog):
+    repository(tmp_path, {}, f"tf_{MOBILE}")
+    zoo.build(MOBILE, "paddle", weights=tmp_path / "model.safetensors")
+    assert "taken without the config.json beside it" in caplog.text
+
+
+@pytest.mark.parametrize("prefix", ["hf-hub:", "hf_hub:"])
+def test_timms_spelling_of_an_address_is_ours(prefix):
+    assert zoo.describe(f"{prefix}timm/resnet18.a1_in1k") == zoo.describe("resnet18.a1_in1k")
+
+
+@pytest.mark.parametrize(
+    ("model", "address"),
+    [("microsoft/resnet-50", "hf:microsoft/resnet-50"), ("tf_efficientnet_b0.in1k", "hf:timm/tf_efficientnet_b0.in1k")],
+)
+def test_a_name_of_the_hub_is_told_its_address(model, address):
+    with pytest.raises(zoo.ZooError, match=address):
+        zoo.describe(model)

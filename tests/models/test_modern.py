@@ -170,5 +170,5 @@ def test_a_headless_vit_is_fine_tuned_gently_with_any_optimizer(colours, tmp_pat
     how = {"data": colours, "max_steps": 1, "optimizer": "adam", "weight_decay": {"pos_embed": 0.1}}
     run = zoo.train(tmp_path / "m.safetensors", out=tmp_path / "run", backend="paddle", **how)
     spec, recipe = zoo.describe(run.last), states.load(tmp_path / "run/checkpoint.safetensors").progress.recipe
-    assert (spec.labels, recipe.learning_rate) == (("blue", "green", "red"), pytest.approx(1e-4))
+    assert (spec.labels, recipe.schedule.learning_rate) == (("blue", "green", "red"), pytest.approx(1e-4))
     assert {name: rate for name, rate in select_tensors(recipe, spec.graph).decay.items() if rate} == {"pos_embed": 0.1}

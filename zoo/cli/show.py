@@ -5,15 +5,19 @@ from typing import Any
 import click
 
 from zoo.base import schema
+from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import format_shape, print_json, print_table, say
 from zoo.graph.spec import ModelSpec
+from zoo.loading.defaults import find_defaults
+from zoo.loading.diagnose import find_non_finite
 from zoo.loading.reference import parse_model
 from zoo.loading.request import make_request
 from zoo.loading.resolve import assemble
 from zoo.loading.sources import read
 from zoo.weights import catalog
-from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.checkpoint import Checkpoint, Default
+from zoo.weights.foreign import try_lift
 
 
 @click.command("show")
@@ -25,29 +29,29 @@ def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
     request = make_request(parse_model(model), "none", fields)
     contents = read(request)
     checkpoint = contents.weights
-    if checkpoint is None:
-        spec = assemble(request, contents).spec
-        releases = catalog.releases(spec.name)
-        if as_json:
-            print_json(_model_to_json(spec, releases))
-        else:
-            _print_model(spec, releases)
-        return
-    has_model = checkpoint.spec is not None or bool(fields)
+    spec = assemble(request, contents).spec if checkpoint is None or fields or _holds_model(checkpoint) else None
+    releases = catalog.releases(spec.name) if spec and checkpoint is None else {}
+    defaults = find_defaults(request, contents, spec) if spec else {}
     if as_json:
-        document = _model_to_json(assemble(request, contents).spec, releases={}) if has_model else {}
-        print_json(document | _checkpoint_to_json(checkpoint))
-    else:
+        document = _model_to_json(spec, releases) | {"defaults": list(defaults)} if spec else {}
+        print_json(document | (_checkpoint_to_json(checkpoint) if checkpoint else {}))
+        return
+    if checkpoint:
         _print_checkpoint(checkpoint)
-        if has_model:
-            _print_model(assemble(request, contents).spec, releases={})
+    if spec:
+        _print_model(spec, releases, defaults)
+
+
+def _holds_model(checkpoint: Checkpoint) -> bool:
+    return checkpoint.spec is not None or try_lift(checkpoint.foreign) is not None
 
 
 def _checkpoint_to_json(checkpoint: Checkpoint) -> dict[str, Any]:
     tensors = [
         {"name": name, "shape": array.shape, "dtype": array.dtype.name} for name, array in checkpoint.tensors.items()
     ]
-    return {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out}
+    not_finite = find_non_finite(checkpoint.tensors)
+    return {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out, "not_finite": not_finite}
 
 
 def _print_checkpoint(checkpoint: Checkpoint) -> None:
@@ -55,6 +59,10 @@ def _print_checkpoint(checkpoint: Checkpoint) -> None:
     rows += [[name, "", f"({reason})"] for name, reason in checkpoint.left_out.items()]
     print_table(["tensor", "shape", "dtype"], rows)
     say(f"{checkpoint.format}: {len(checkpoint.tensors)} tensors, and {len(checkpoint.left_out)} other entries")
+    if not_finite := find_non_finite(checkpoint.tensors):
+        say(f"not finite: {abridge(f'{fault} in {name}' for name, fault in not_finite.items())}")
+    if checkpoint.obstacle:
+        say(f"no model: {checkpoint.obstacle}")
 
 
 def _model_to_json(spec: ModelSpec, releases: dict[str, catalog.Release]) -> dict[str, Any]:
@@ -77,13 +85,15 @@ def _model_to_json(spec: ModelSpec, releases: dict[str, catalog.Release]) -> dic
     }
 
 
-def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release]) -> None:
+def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults: dict[Default, str]) -> None:
     for line in spec.summary().splitlines():
         say(line)
     say()
     say(f"task: {_name_task(spec)}, {spec.num_classes} classes")
     preprocessing = schema.unstructure(spec.preprocessing)
     say("preprocessing: " + ", ".join(f"{name} {value}" for name, value in preprocessing.items()))
+    for subject, note in defaults.items():
+        say(f"note: the {subject.replace('_', ' ')} {note}.")
     if releases:
         say()
         rows = [

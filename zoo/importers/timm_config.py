@@ -14,12 +14,14 @@ from zoo.files.text import read_text
 from zoo.files.untrusted import reading
 from zoo.graph.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec, Preprocessing, Resize
 from zoo.weights import catalog
+from zoo.weights.checkpoint import Default
 
 log = logging.getLogger(__name__)
 
 NAME = "config.json"
 _RESIZES: dict[str, Resize] = {"center": "crop", "squash": "stretch", "border": "letterbox"}
 _ARGUMENTS = {"in_chans": "in_channels", "img_size": "input_size", "num_classes": "num_classes"}
+_STATED_BY = {"input_size": {"input_size"}, "preprocessing": {"mean", "std"}}
 _ONLY_IN_TRAINING = ("drop_rate", "drop_path_rate", "drop_block_rate", "bn_momentum", "zero_init_last", "weight_init")
 
 
@@ -37,6 +39,7 @@ class Config:
     model_args: dict[str, Any] | None = None
     label_names: tuple[str, ...] | dict[str, str] = ()
     label_descriptions: dict[str, str] | None = None
+    defaults: tuple[Default, ...] = ()  # ours: what the file leaves out
 
     def options(self) -> dict[str, Any]:
         """Those of `build`. Raises ZooError if the model was made with arguments that we cannot follow."""
@@ -84,4 +87,5 @@ def read(path: Path, origin: str) -> Config | None:
     if isinstance(flat["label_names"], list):
         flat["label_names"] = [str(label) if isinstance(label, int) else label for label in flat["label_names"]]
     known = {key: value for key, value in flat.items() if key in fields_dict(Config) and value is not None}
+    known["defaults"] = [subject for subject, keys in _STATED_BY.items() if not known.keys() >= keys]
     return structure(known, Config, f"the {NAME} of {origin}")

@@ -18,6 +18,7 @@ from attrs import evolve, field, fields_dict, frozen
 from zoo.base.errors import ZooError
 from zoo.graph.adapt import Variation
 from zoo.graph.spec import ModelSpec
+from zoo.loading.hub import cannot_open
 from zoo.loading.reference import Named
 from zoo.loading.request import Request
 from zoo.loading.sources import Contents
@@ -65,6 +66,8 @@ def _own_spec(checkpoint: Checkpoint) -> ModelSpec:
         return checkpoint.spec
     if checkpoint.foreign:
         return checkpoint.foreign.lift().spec
+    if checkpoint.obstacle:
+        raise cannot_open(checkpoint.origin, checkpoint.obstacle)
     raise ZooError(
         f"{checkpoint.origin} holds weights but no model. "
         "Use zoo.build(NAME, weights=...) or `zoo convert --model NAME`."

@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
+import numpy as np
+
 from zoo import registry
-from zoo.base.errors import Misfit, ZooError
+from zoo.base.arrays import Weights
+from zoo.base.errors import Misfit, ZooError, abridge
 from zoo.graph import compare, ops
 from zoo.graph.graph import Graph
 from zoo.graph.spec import UNSCALED, ModelSpec
 from zoo.registry import Entry, Fields
-from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.checkpoint import Checkpoint, is_real
 from zoo.weights.foreign import Lifted, try_lift
+from zoo.weights.mapping import Row
 from zoo.weights.matching.match import Match
 
 log = logging.getLogger(__name__)
@@ -104,6 +108,33 @@ def _layer_pairs(lifted: Lifted, match: Match, spec: ModelSpec) -> dict[str, str
             if there in lifted.spec.graph.layers and here in spec.graph.layers:
                 pairs[there] = here
     return pairs
+
+
+def find_non_finite(weights: Weights) -> dict[str, str]:
+    """The tensors that hold NaN or infinity, with which of the two."""
+    with np.errstate(invalid="ignore"):
+        faulty = {name: array for name, array in weights.items() if is_real(array) and not np.isfinite(array).all()}
+        return {name: "NaN" if np.isnan(array).any() else "infinity" for name, array in faulty.items()}
+
+
+def check_finite(weights: Weights, rows: list[Row], origin: str) -> None:
+    """Refuse weights with NaN or infinity, under the names that `rows` give them in the source."""
+    sources = {row.target: row.source for row in rows if row.source}
+    faults = []
+    for name, fault in find_non_finite(weights).items():
+        source = sources.get(name, name)
+        faults.append(f"{fault} in {name}" if source == name else f"{fault} in {source} (our {name})")
+    if faults:
+        raise ZooError(
+            f"{origin} has {abridge(faults, 3)}. Its training diverged, or it overflowed a narrow type. "
+            "Take an earlier checkpoint, or one in float32."
+        )
+
+
+def warn_if_not_finite(weights: Weights, origin: str) -> None:
+    """For weights that are taken as they are, and may be saved to be looked into."""
+    if faults := [f"{fault} in {name}" for name, fault in find_non_finite(weights).items()]:
+        log.warning("%s has %s.", origin, abridge(faults, 3))
 
 
 def warn_if_matched_by_shape(checkpoint: Checkpoint, match: Match, spec: ModelSpec) -> None:

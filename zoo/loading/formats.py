@@ -49,6 +49,8 @@ def _recognise(probe: Probe) -> FileFormat:
             return file_format
     if os.path.isdir(path):
         raise ZooError(f"{path} is a folder, and holds no TensorFlow checkpoint or SavedModel. Name a file of weights.")
+    if not os.path.exists(path.parent) and len(path.parts) == 2 and path.suffix.lower() not in extensions():
+        raise ZooError(f"cannot read {path}: there is no such file. For a repository of the hub, write hf:{path}.")
     existing_file(path)
     if not probe.start:
         raise ZooError(f"{path} is empty. Save or fetch it again.")

@@ -1,6 +1,7 @@
 """What an argument that names a model or its weights refers to. No other code asks that."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ from zoo.weights.mapping import Row
 
 ModelArgument = PathLike | Model
 WeightsArgument = PathLike | Mapping[str, Array] | Model
+
+# timm's spellings of an address and of a folder.
+_TIMM_HUB = re.compile(r"^hf[-_]hub:", re.IGNORECASE)
+_TIMM_FOLDER = re.compile(r"^local-dir:", re.IGNORECASE)
 
 
 @frozen(eq=False)
@@ -162,6 +167,8 @@ def published_weights(model: Named) -> Published:
         return Published(name, tag)
     if registry.is_description(name):
         raise _no_weights_in(name)
+    if name in registry.variants():
+        raise ZooError(f"{name} has no weights in our catalog. For timm's, give {HUB_PREFIX}timm/{name}.TAG.")
     raise ZooError(
         f"{name} has no pretrained weights. Give weights of your own, or choose a model from `zoo list --pretrained`."
     )
@@ -181,6 +188,7 @@ def _parse_live(argument: object, expectation: str) -> Live:
 
 def _parse_place(argument: PathLike) -> Published | Hub | File:
     if isinstance(argument, str):
+        argument = _in_our_spelling(argument)
         if listed := catalog.find_address(argument):
             return Published(*listed)
         if argument.startswith(HUB_PREFIX):
@@ -188,8 +196,13 @@ def _parse_place(argument: PathLike) -> Published | Hub | File:
     return File(as_path(argument))
 
 
+def _in_our_spelling(place: str) -> str:
+    return _TIMM_FOLDER.sub("", _TIMM_HUB.sub(HUB_PREFIX, place))
+
+
 def _looks_like_place(text: str) -> bool:
     """Whether to take this for a path or an address, and not for a misspelt name."""
+    text = _in_our_spelling(text)
     path = as_path(text)
     if text.startswith(HUB_PREFIX) or os.path.exists(path) or os.path.exists(f"{path}.index"):
         return True
@@ -199,6 +212,8 @@ def _looks_like_place(text: str) -> bool:
 def _unknown_tag(text: str, model: str) -> ZooError:
     tags = catalog.releases(model)
     remedy = suggest(text, tags) if tags else "It has no pretrained weights, so give a path."
+    if model in registry.variants():
+        remedy = f"For timm's weights, give their address: {HUB_PREFIX}timm/{model}.{text}"
     return ZooError(f"{text!r} is neither a file nor a tag of {model}. {remedy}")
 
 

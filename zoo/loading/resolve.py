@@ -42,6 +42,7 @@ def load_to_run(model: Ref, weights: Start = "own", options: Options | None = No
         _refuse_options(options)
         backend, built = backends.identify(model.model)
         loaded = Loaded(built.spec, backend.get_weights(model.model, built.spec.graph))
+        diagnose.warn_if_not_finite(loaded.weights, f"this {built.spec.name}")
     elif isinstance(model, Loaded):
         loaded = model
     else:
@@ -70,11 +71,14 @@ def assemble(request: Request, contents: Contents) -> Loaded:
     if contents.weights is None:
         return _without_checkpoint(request, contents, backbone)
     try:
-        return _with_checkpoint(request, contents, backbone_spec)
+        loaded = _with_checkpoint(request, contents, backbone_spec)
     except Misfit:
         if isinstance(request.model, Named):
             _suggest_fitting_field(request, request.model, contents, backbone_spec)
         raise
+    if request.weights != "none":
+        diagnose.check_finite(loaded.weights, loaded.rows, contents.weights.origin)
+    return loaded
 
 
 def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec | None) -> Loaded:

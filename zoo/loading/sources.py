@@ -55,7 +55,7 @@ def read_source(source: Source, is_model_given: bool = False) -> Checkpoint:
         case Hub(address):
             return hub.read_address(address, is_model_given)
         case File(path):
-            return hub.read_folder(path, is_model_given) if hub.is_repository(path) else formats.read_file(path)
+            return hub.read_path(path, is_model_given)
         case Arrays(tensors):
             return _read_arrays(tensors, str(source))
         case Live():

@@ -1,5 +1,6 @@
 """The blocks that several families share."""
 
+from zoo.base.errors import ZooError
 from zoo.graph.builder import Builder, Value
 from zoo.graph.ops import Function
 from zoo.graph.values import Init
@@ -27,6 +28,13 @@ def mlp(g: Builder, x: Value, hidden: int) -> Value:
         y = g.dense("fc1", x, hidden, init=TRANSFORMER_INIT)
         y = g.activation(y, "gelu")
         return g.dense("fc2", y, x.channels, init=TRANSFORMER_INIT)
+
+
+def stage_widths(first_width: int, widths: tuple[int, ...], stages: int) -> tuple[int, ...]:
+    """Those of `widths`, or without any, one that doubles at each stage."""
+    if widths and len(widths) != stages:
+        raise ZooError(f"widths has {len(widths)} numbers for {stages} stages. Give one for each.")
+    return widths or tuple(first_width * 2**stage for stage in range(stages))
 
 
 def drop_path_rates(last_rate: float, blocks: int) -> list[float]:

@@ -7,14 +7,16 @@ from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import Init
-from zoo.models.blocks import TRANSFORMER_INIT, drop_path_rates, mlp
+from zoo.models.blocks import TRANSFORMER_INIT, drop_path_rates, mlp, stage_widths
 
 
 @frozen
 class Cfg:
     stages: tuple[int, ...] = field(validator=[not_empty, within(1, 500)])
     width: int = field(default=96, validator=within(1))  # doubles at each stage
+    widths: tuple[int, ...] = field(default=(), validator=within(1))  # of the stages, in place of `width`
     epsilon: float = 1e-6
+    head_epsilon: float | None = None  # where the last norm has one of its own
     dropout: float = 0.0
     drop_path: float = field(default=0.0, validator=within(0, 0.999))  # at the last block
 
@@ -34,7 +36,8 @@ def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224)
-    x = patchify(g, "stem.0", g.input, cfg.width, 4)
+    widths = stage_widths(cfg.width, cfg.widths, len(cfg.stages))
+    x = patchify(g, "stem.0", g.input, widths[0], 4)
     x = g.layer_norm("stem.1", x, cfg.epsilon)
 
     rates = iter(drop_path_rates(cfg.drop_path, sum(cfg.stages)))
@@ -43,14 +46,14 @@ def describe(cfg: Cfg) -> ModelSpec:
         with g.scope(f"stages.{stage}"):
             if stage > 0:
                 x = g.layer_norm("downsample.0", x, cfg.epsilon)
-                x = patchify(g, "downsample.1", x, 2 * x.channels, 2)
+                x = patchify(g, "downsample.1", x, widths[stage], 2)
             for index in range(depth):
                 with g.scope(f"blocks.{index}"):
                     x = block(g, cfg, x, next(rates))
         features.append(x)
 
     x = g.global_pool(x)
-    x = g.layer_norm("head.norm", x, cfg.epsilon)
+    x = g.layer_norm("head.norm", x, cfg.epsilon if cfg.head_epsilon is None else cfg.head_epsilon)
     x = g.dropout(x, cfg.dropout)
     logits = g.dense("head.fc", x, 1000, init=TRANSFORMER_INIT)
     return ModelSpec(g.finish(logits, features=features))

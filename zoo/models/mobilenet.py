@@ -7,6 +7,7 @@ from typing import Literal
 from attrs import evolve, field, frozen
 
 from zoo.base import limits
+from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
@@ -25,6 +26,12 @@ class Block:
     expand: float = field(default=6.0, validator=within(1, 100))
     squeeze: bool = False
     activation: Function | None = None
+    fused: bool = False  # EfficientNetV2's: one full conv for the expansion and the depthwise conv
+    shortcut: bool = True  # whether the first repeat has one where the shapes allow it
+
+    def __attrs_post_init__(self) -> None:
+        if self.fused and self.squeeze:
+            raise ZooError("a fused block has no squeeze. Leave out one of the two.")
 
 
 @frozen
@@ -36,6 +43,7 @@ class Cfg:
     head_width: int = field(default=1280, validator=within(1))
     width_scale: float = field(default=1.0, validator=within(0.01, 100))
     depth_scale: float = field(default=1.0, validator=within(0.01, 100))
+    scale_ends: bool = True  # whether the scales reach the stem, the head, and the depth of the first and last stage
     same_padding: bool = False  # TensorFlow's, which differs at stride 2
     epsilon: float = 1e-5
     dropout: float = 0.0
@@ -52,28 +60,37 @@ def round_width(width: float) -> int:
 def unroll_blocks(cfg: Cfg) -> dict[str, Block]:
     """Every repeat of every block, in order, by the name of its scope."""
 
-    def repeats(block: Block) -> int:
-        return math.ceil(block.repeats * cfg.depth_scale)
+    def repeats(stage: int, block: Block) -> int:
+        is_scaled = cfg.scale_ends or 0 < stage < len(cfg.stages) - 1
+        return math.ceil(block.repeats * cfg.depth_scale) if is_scaled else block.repeats
 
-    limits.check_layers(sum(repeats(block) for stage in cfg.stages for block in stage))
+    limits.check_layers(sum(repeats(stage, block) for stage, blocks in enumerate(cfg.stages) for block in blocks))
     by_name = {}
     for stage, blocks in enumerate(cfg.stages):
         unrolled = []
         for block in blocks:
             unrolled.append(block)
-            unrolled += [evolve(block, stride=1)] * (repeats(block) - 1)
+            unrolled += [evolve(block, stride=1, shortcut=True)] * (repeats(stage, block) - 1)
         for index, block in enumerate(unrolled):
             by_name[f"blocks.{stage}.{index}"] = block
     return by_name
 
 
-def inverted_residual(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: float) -> Value:
-    activation = block.activation or cfg.activation
-    width = round_width(block.width * cfg.width_scale)
-    if block.kernel == 1:
-        y = g.conv("conv", x, width, 1, block.stride)
-        return g.activation(g.batch_norm("bn1", y), activation)
+def plain_conv(g: Builder, block: Block, x: Value, width: int, activation: Function) -> Value:
+    y = g.conv("conv", x, width, block.kernel, block.stride)
+    return g.activation(g.batch_norm("bn1", y), activation)
 
+
+def fused_branch(g: Builder, block: Block, x: Value, width: int, activation: Function) -> Value:
+    if block.expand == 1:
+        return plain_conv(g, block, x, width, activation)
+    y = g.conv("conv_exp", x, round_width(x.channels * block.expand), block.kernel, block.stride)
+    y = g.activation(g.batch_norm("bn1", y), activation)
+    y = g.conv("conv_pwl", y, width, 1)
+    return g.batch_norm("bn2", y)
+
+
+def depthwise_branch(g: Builder, cfg: Cfg, block: Block, x: Value, width: int, activation: Function) -> Value:
     y = x
     if block.expand == 1:  # timm numbers the layers that there are
         depthwise_norm, projection, projection_norm = "bn1", "conv_pw", "bn2"
@@ -94,15 +111,27 @@ def inverted_residual(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: f
             y = squeeze_excite(g, y, round(x.channels / 4), activation, "sigmoid", names)
 
     y = g.conv(projection, y, width, 1)
-    y = g.batch_norm(projection_norm, y)
-    if block.stride != 1 or x.channels != width:
+    return g.batch_norm(projection_norm, y)
+
+
+def inverted_residual(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: float) -> Value:
+    activation = block.activation or cfg.activation
+    width = round_width(block.width * cfg.width_scale)
+    if block.kernel == 1:
+        return plain_conv(g, block, x, width, activation)
+    if block.fused:
+        y = fused_branch(g, block, x, width, activation)
+    else:
+        y = depthwise_branch(g, cfg, block, x, width, activation)
+    if not block.shortcut or block.stride != 1 or x.channels != width:
         return y
     y = g.drop_path(y, drop_path)
     return g.add(y, x)
 
 
 def v2_head(g: Builder, cfg: Cfg, x: Value) -> Value:
-    x = g.conv("conv_head", x, round_width(cfg.head_width * max(1, cfg.width_scale)), 1)
+    scale = max(1, cfg.width_scale) if cfg.scale_ends else 1
+    x = g.conv("conv_head", x, round_width(cfg.head_width * scale), 1)
     x = g.activation(g.batch_norm("bn2", x), cfg.activation)
     return g.global_pool(x)
 
@@ -116,7 +145,8 @@ def v3_head(g: Builder, cfg: Cfg, x: Value) -> Value:
 
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224, epsilon=cfg.epsilon, same_padding=cfg.same_padding)
-    x = g.conv("conv_stem", g.input, round_width(cfg.stem_width * cfg.width_scale), 3, 2)
+    stem_scale = cfg.width_scale if cfg.scale_ends else 1
+    x = g.conv("conv_stem", g.input, round_width(cfg.stem_width * stem_scale), 3, 2)
     x = g.activation(g.batch_norm("bn1", x), cfg.activation)
 
     features = [x]

@@ -9,7 +9,7 @@ from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import ZEROS
-from zoo.models.blocks import drop_path_rates, squeeze_excite
+from zoo.models.blocks import drop_path_rates, squeeze_excite, stage_widths
 
 
 @frozen
@@ -17,6 +17,7 @@ class Cfg:
     block: Literal["basic", "bottleneck"]
     stages: tuple[int, ...] = field(validator=[not_empty, within(1, 500)])
     width: int = field(default=64, validator=within(1))
+    widths: tuple[int, ...] = field(default=(), validator=within(1))  # of the stages, where `width` does not double
     groups: int = field(default=1, validator=within(1))  # of a bottleneck's 3x3
     group_width: int = field(default=64, validator=within(1))  # in the first stage, at a width of 64
     squeeze: bool = False
@@ -94,8 +95,8 @@ def describe(cfg: Cfg) -> ModelSpec:
     x = stem(g, cfg)
 
     rates = iter(drop_path_rates(cfg.drop_path, sum(cfg.stages)))
-    for stage, depth in enumerate(cfg.stages):
-        width = cfg.width * 2**stage
+    widths = stage_widths(cfg.width, cfg.widths, len(cfg.stages))
+    for stage, (depth, width) in enumerate(zip(cfg.stages, widths, strict=True)):
         for block in range(depth):
             stride = 2 if stage > 0 and block == 0 else 1
             always_project = cfg.project_first and stage == 0 and block == 0

@@ -19,6 +19,7 @@ class Cfg:
     heads: int = field(validator=within(1))
     depth: int = field(default=12, validator=within(1, 500))
     patch: int = field(default=16, validator=within(1))
+    hidden: int | None = field(default=None, validator=within(1))  # of the MLP, where it is not 4 * width
     epsilon: float = 1e-6
     dropout: float = 0.0
     drop_path: float = field(default=0.0, validator=within(0, 0.999))  # at the last block
@@ -41,7 +42,7 @@ def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:
     x = g.add(y, x)
 
     y = g.layer_norm("norm2", x, cfg.epsilon)
-    y = mlp(g, y, 4 * cfg.width)
+    y = mlp(g, y, cfg.hidden or 4 * cfg.width)
     y = g.drop_path(y, drop_path)
     return g.add(y, x)
 

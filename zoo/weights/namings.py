@@ -1,22 +1,23 @@
 """The ways in which other projects name the layers of our families, and what each implies beyond the names."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Weights
-from zoo.graph.graph import Graph
 from zoo.graph.spec import Preprocessing
+from zoo.weights import renames
 
 
 @frozen
 class Naming:
     title: str
     marker: str  # matches the name of a tensor that only this naming has
-    rename: Callable[[str, Graph], str] | None = None  # without it, they are ours, or go by order and shape
+    rename: renames.Rename | None = None  # without it, they are ours, or go by order and shape
     cfg: dict[str, Any] = field(factory=dict)  # fields that the shapes do not show
     gains: dict[str, float] = field(factory=dict)  # for kernels, by the source's layer names
     preprocessing: Preprocessing | None = None
@@ -25,115 +26,57 @@ class Naming:
     joined: tuple[str, ...] = ()  # layers side by side whose outputs are one layer of ours, named after the first
 
 
-def _table(*rules: tuple[str, str | Callable[..., str]]) -> Callable[[str, Graph], str]:
-    """Each rule is a pattern and a name, or a function of the graph and the pattern's groups, numbers as such."""
-
-    def rename(name: str, graph: Graph) -> str:
-        for pattern, new in rules:
-            if matched := re.fullmatch(pattern, name):
-                groups = [int(group) if group.isdigit() else group for group in matched.groups()]
-                return new if isinstance(new, str) else new(graph, *groups)
-        return name
-
-    return rename
-
-
-def _in_block(graph: Graph, block: str, place: int | None, part: str) -> str:
-    """A ResNet block's conv or batch norm number `place`, from 1; None is the shortcut."""
-    is_conv = part.startswith("conv")
-    if place is not None:
-        return f"{block}.conv{place}" if is_conv else f"{block}.bn{place}"
-    starts_with_pool = f"{block}.downsample.2" in graph.layers
-    conv_index = 1 if starts_with_pool else 0
-    return f"{block}.downsample.{conv_index if is_conv else conv_index + 1}"
-
-
-def _in_stem(graph: Graph, place: int, part: str) -> str:
-    """The stem's conv or batch norm number `place`, from 0."""
-    if "conv1" in graph.layers:
-        return f"{part}{place + 1}"
-    if (place, part) == (2, "bn"):
-        return "bn1"
-    conv_index = 3 * place  # a deep stem counts conv, batch norm, activation
-    return f"conv1.{conv_index + 1 if part == 'bn' else conv_index}"
-
-
-def _nth_block(graph: Graph, index: int) -> str:
-    blocks = [name.removesuffix(".conv1") for name in graph.layers if name.endswith(".conv1")]
-    return blocks[index] if index < len(blocks) else f"blocks.{index}"
-
-
-_STAGE = r"(?:resnet\.)?encoder\.stages\.(\d+)\.layers\.(\d+)"
-_TRANSFORMERS = _table(
-    (r"(?:resnet\.)?embedder\.embedder\.convolution", "conv1"),
-    (r"(?:resnet\.)?embedder\.embedder\.normalization", "bn1"),
-    (
-        _STAGE + r"\.layer\.(\d)\.(\w+)",
-        lambda graph, stage, block, index, part: _in_block(graph, f"layer{stage + 1}.{block}", index + 1, part),
-    ),
-    (
-        _STAGE + r"\.shortcut\.(\w+)",
-        lambda graph, stage, block, part: _in_block(graph, f"layer{stage + 1}.{block}", None, part),
-    ),
-    (r"classifier\.1", "fc"),
-)
-_IN_VIT_BLOCK = {
-    "layernorm_before": "norm1", "attention.attention.query": "attn.qkv", "attention.output.dense": "attn.proj",
-    "layernorm_after": "norm2", "intermediate.dense": "mlp.fc1", "output.dense": "mlp.fc2",
-}  # fmt: skip
-_TRANSFORMERS_VIT = _table(
-    (r"(?:vit\.)?embeddings\.cls_token", "cls_token"),
-    (r"(?:vit\.)?embeddings\.position_embeddings", "pos_embed"),
-    (r"(?:vit\.)?embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
-    (
-        r"(?:vit\.)?encoder\.layer\.(\d+)\.(.+)",
-        lambda _, block, part: f"blocks.{block}.{_IN_VIT_BLOCK.get(part, part)}",
-    ),
-    (r"(?:vit\.)?layernorm", "norm"),
-    ("classifier", "head"),
-)
-_PADDLECLAS = _table(
-    (r"stem\.(\d)\.(conv|bn)", _in_stem),
-    (
-        r"blocks\.(\d+)\.conv(\d)\.(conv|bn)",
-        lambda graph, block, index, part: _in_block(graph, _nth_block(graph, block), index + 1, part),
-    ),
-    (
-        r"blocks\.(\d+)\.short\.(conv|bn)",
-        lambda graph, block, part: _in_block(graph, _nth_block(graph, block), None, part),
-    ),
-)
-_KERAS = _table(
-    (r"conv1_(conv|bn)", lambda _, part: f"{part}1"),
-    (
-        r"conv(\d)_block(\d+)_(\d)_(conv|bn)",
-        lambda graph, stage, block, place, part: _in_block(graph, f"layer{stage - 1}.{block - 1}", place or None, part),
-    ),
-    ("predictions|probs", "fc"),
-)
-_TIMM_VGG = _table(
-    (r"pre_logits\.fc1", "classifier.0"), (r"pre_logits\.fc2", "classifier.3"), (r"head\.fc", "classifier.6")
-)
 _CAFFE = Preprocessing(channel_order="bgr", scale=1.0, mean=(103.939, 116.779, 123.68), std=(1.0,))
+_LARGE_EPSILON: dict[str, Any] = {"epsilon": 1e-3}
+_PADDED_EVENLY: dict[str, Any] = {"same_padding": False}
+_FROM_TENSORFLOW = _LARGE_EPSILON | {"same_padding": True}
+_TRANSFORMERS_VIT = Naming(
+    "transformers' ViT",
+    r"embeddings\.cls_token",
+    renames.TRANSFORMERS_VIT,
+    {"epsilon": 1e-12},
+    preprocessing=Preprocessing("stretch", 1.0, mean=(0.5,), std=(0.5,)),
+    joined=("query", "key", "value"),
+    like="vit_base_patch16_224",
+)
 
 # Paddle's models use dropout that scales in inference, which the gains move into the next kernel.
 NAMINGS = (
-    Naming("transformers' ResNet", r"(resnet\.)?embedder\.embedder\.convolution\.weight", _TRANSFORMERS),
-    Naming(
-        "transformers' ViT",
-        r"(vit\.)?embeddings\.cls_token",
-        _TRANSFORMERS_VIT,
-        {"epsilon": 1e-12},
-        preprocessing=Preprocessing("stretch", 1.0, mean=(0.5,), std=(0.5,)),
-        joined=("query", "key", "value"),
-        like="vit_base_patch16_224",
-    ),
+    Naming("transformers' ResNet", r"embedder\.embedder\.convolution\.weight", renames.TRANSFORMERS_RESNET),
+    # Since its version 5, a state dict has other names than a saved folder.
+    evolve(_TRANSFORMERS_VIT, marker=r"layers\.0\.attention\.q_proj\.weight", joined=("q_proj", "k_proj", "v_proj")),
+    _TRANSFORMERS_VIT,
+    Naming("transformers' ConvNeXt", r"encoder\.stages\.0\.layers\.0\.dwconv\.weight", renames.TRANSFORMERS_CONVNEXT,
+           {"head_epsilon": 1e-12}, like="convnext_tiny"),
+    Naming("transformers' MobileNetV2", r"conv_stem\.first_conv\.convolution\.weight",
+           renames.TRANSFORMERS_MOBILENET_V2, _FROM_TENSORFLOW, preprocessing=Preprocessing(mean=(0.5,), std=(0.5,)),
+           like="mobilenet_v2"),
+    Naming("transformers' EfficientNet", r"encoder\.top_conv\.weight", renames.TRANSFORMERS_EFFICIENTNET,
+           _FROM_TENSORFLOW, like="efficientnet_b0"),
+    Naming("torchvision's or paddle.vision's MobileNetV2", r"features\.1\.conv\.0\.0\.weight",
+           renames.TORCHVISION_MOBILENET_V2),
+    Naming("torchvision's MobileNetV3", r"features\.1\.block\.0\.0\.weight", renames.TORCHVISION_MOBILENET_V3,
+           _LARGE_EPSILON, like="mobilenet_v3_small"),
+    Naming("paddle.vision's MobileNetV3", r"blocks\.0\.bottleneck_conv\.0\.weight", renames.PADDLE_MOBILENET_V3,
+           _LARGE_EPSILON, like="mobilenet_v3_small"),
+    # V2 has no squeeze in its first block, and from B5 on there are three blocks in the first stage.
+    Naming("torchvision's EfficientNet B5 to B7", r"features\.1\.2\.block\.1\.fc1\.weight",
+           renames.TORCHVISION_EFFICIENTNET, _LARGE_EPSILON | _PADDED_EVENLY, like="efficientnet_b0"),
+    Naming("torchvision's EfficientNet", r"features\.1\.0\.block\.1\.fc1\.weight", renames.TORCHVISION_EFFICIENTNET,
+           {"epsilon": 1e-5} | _PADDED_EVENLY, like="efficientnet_b0"),
+    Naming("torchvision's EfficientNetV2", r"features\.1\.0\.block\.0\.1\.running_var",
+           renames.TORCHVISION_EFFICIENTNET, _LARGE_EPSILON | _PADDED_EVENLY, like="tf_efficientnetv2_s"),
+    Naming("torchvision's ConvNeXt", r"features\.1\.0\.layer_scale", renames.TORCHVISION_CONVNEXT),
+    Naming("the original ConvNeXt", r"stages\.0\.0\.dwconv\.weight", renames.ORIGINAL_CONVNEXT),
+    Naming("torchvision's DenseNet", r"features\.denseblock1\.denselayer1\.norm\.1\.weight",
+           renames.TORCHVISION_DENSENET),
+    Naming("paddle.vision's DenseNet", r"conv1_func\._conv\.weight", renames.PADDLE_DENSENET),
     Naming("timm's ViT with average pooling", r"fc_norm\.weight", refusal="ours reads the class token"),
-    Naming("timm's VGG", r"pre_logits\.fc2\.weight", _TIMM_VGG),
+    Naming("timm's VGG", r"pre_logits\.fc2\.weight", renames.TIMM_VGG),
     Naming("timm's Darknet", r".*conv_down\.bn\.num_batches_tracked", cfg={"slope": 0.01},
            preprocessing=Preprocessing(), like="darknet53"),
-    Naming("PaddleClas's ResNet", r"blocks\.0\.short\.bn\._mean", _PADDLECLAS, {"project_first": True}),
-    Naming("PaddleClas's ResNet", r"blocks\.0\.conv0\.bn\._mean", _PADDLECLAS),
+    Naming("PaddleClas's ResNet", r"blocks\.0\.short\.bn\._mean", renames.PADDLECLAS_RESNET, {"project_first": True}),
+    Naming("PaddleClas's ResNet", r"blocks\.0\.conv0\.bn\._mean", renames.PADDLECLAS_RESNET),
     Naming("PaddleClas's VGG", r"conv_block_1\.conv1\.weight", gains={"fc2": 0.5, "fc3": 0.5}),
     Naming("PaddleClas's DarkNet", r"_basic_block_01\..*", cfg={"slope": 0.0}, preprocessing=Preprocessing(),
            like="darknet53"),
@@ -141,7 +84,7 @@ NAMINGS = (
     Naming(
         "keras.applications' ResNet",
         r"conv2_block1_0_bn[/.]\w+",
-        _KERAS,
+        renames.KERAS_RESNET,
         {"stride_on": "1x1", "epsilon": 1.001e-5},
         preprocessing=_CAFFE,
         like="resnet50",
@@ -154,11 +97,26 @@ NAMINGS = (
     ),
 )  # fmt: skip
 _WRAPPER = re.compile(r"((module|_orig_mod|_layers)\.)*")
+_MOST_OUTER_MODULES = 3
 
 
 def strip_wrappers(name: str) -> str:
     """Less what data-parallel and compiling wrappers put before a name."""
     return _WRAPPER.sub("", name, count=1)
+
+
+def strip_outer_modules(names: Iterable[str]) -> Iterator[list[str]]:
+    """The names less their wrappers, and then less one outer module after another.
+
+    A model that was saved inside another module, as Lightning does, has that module's attribute before its names.
+    """
+    inner = [strip_wrappers(name) for name in names]
+    yield inner
+    for _ in range(_MOST_OUTER_MODULES):
+        modules = Counter(name.partition(".")[0] for name in inner)
+        commonest = max(modules, key=modules.__getitem__, default="")
+        inner = [strip_wrappers(name.removeprefix(f"{commonest}.")) for name in inner]
+        yield inner
 
 
 def join(tensors: Weights, layers: tuple[str, ...]) -> Weights:
@@ -175,9 +133,8 @@ def join(tensors: Weights, layers: tuple[str, ...]) -> Weights:
 
 
 def recognise(tensors: Iterable[str]) -> Naming | None:
-    names = [strip_wrappers(name) for name in tensors]
-    for naming in NAMINGS:
-        marker = re.compile(naming.marker)
-        if any(marker.fullmatch(name) for name in names):
-            return naming
+    for names in strip_outer_modules(tensors):
+        for naming in NAMINGS:
+            if any(map(re.compile(naming.marker).fullmatch, names)):
+                return naming
     return None

@@ -4,13 +4,14 @@ from zoo.base.errors import ZooError, unknown
 from zoo.graph.graph import Graph
 from zoo.weights.matching.grouping import Layer, Pairs
 from zoo.weights.matching.overrides import Overrides
-from zoo.weights.namings import Naming, strip_wrappers
+from zoo.weights.namings import Naming, strip_outer_modules
 
 
 def pair_by_name(layers: list[Layer], graph: Graph, naming: Naming | None) -> Pairs:
     """The pairs, if most names are the graph's. A few alone would be a coincidence."""
-    names = {layer.name: _translate(layer.name, graph, naming) for layer in layers}
-    pairs = max(_within(graph, names), _within(graph, _strip_outer_module(names)), key=len)
+    sources = [layer.name for layer in layers]
+    readings = [sources, *strip_outer_modules(sources)]
+    pairs = max((_translate(sources, names, graph, naming) for names in readings), key=len)
     one_to_one = len(set(pairs.values())) == len(pairs)
     most_names_fit = 2 * len(pairs) > min(len(layers), len(graph.layers))
     return pairs if one_to_one and most_names_fit else {}
@@ -31,18 +32,8 @@ def pair_by_overrides(layers: list[Layer], graph: Graph, overrides: Overrides, m
     return pairs
 
 
-def _translate(name: str, graph: Graph, naming: Naming | None) -> str:
-    if name not in graph.layers:
-        name = strip_wrappers(name)
-    return naming.rename(name, graph) if naming and naming.rename else name
-
-
-def _strip_outer_module(names: Pairs) -> Pairs:
-    """A model that was saved inside another module has that module's attribute before every name."""
-    first_name = next(iter(names.values()), "")
-    prefix = first_name.partition(".")[0] + "."
-    return {source: name.removeprefix(prefix) for source, name in names.items()}
-
-
-def _within(graph: Graph, names: Pairs) -> Pairs:
-    return {source: name for source, name in names.items() if name in graph.layers}
+def _translate(sources: list[str], names: list[str], graph: Graph, naming: Naming | None) -> Pairs:
+    """The layers that the graph has, when `sources` are read as `names`."""
+    if naming and naming.rename:
+        names = [naming.rename(name, graph) for name in names]
+    return {source: name for source, name in zip(sources, names, strict=True) if name in graph.layers}

@@ -19,6 +19,7 @@ _SPELLINGS = {
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _SUFFIXED = re.compile(rf"(?P<scope>.+?)_(?P<spelling>{'|'.join(_ROLES)})", re.I)
+_LAYER_SCALES = ("layer_scale", "layer_scale_parameter")  # each is a layer of its own
 _NAMELESS = re.compile(r"(arr_)?\d+|Variable(_\d+)?")
 
 
@@ -39,6 +40,8 @@ def place_by_name(name: str, array: Array) -> Place:
     Any other tensor of no known role gets its name for a role, which no layer takes.
     """
     scope, leaf = scope_of(name), leaf_of(name)
+    if leaf in _LAYER_SCALES:
+        return name, "weight"
     role = _ROLES.get(leaf.lower())
     if role is None and (suffixed := _SUFFIXED.fullmatch(name.removesuffix(":0"))):
         scope = suffixed["scope"]

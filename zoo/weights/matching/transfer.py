@@ -10,7 +10,8 @@ from zoo.graph.graph import Graph
 from zoo.graph.values import Shape
 from zoo.weights.mapping import Row, left_out_rows
 from zoo.weights.matching.grouping import Grouping, Layer, Pairs
-from zoo.weights.namings import Naming, strip_wrappers
+from zoo.weights.matching.roles import leaf_of
+from zoo.weights.namings import Naming
 
 
 def transfer(
@@ -27,7 +28,7 @@ def transfer(
             weights |= {source: layer.tensors[role] for role, source in layer.sources.items()}
             continue
         name = pairs[layer.name]
-        gain = naming.gains.get(strip_wrappers(layer.name)) if naming else None
+        gain = naming.gains.get(leaf_of(layer.name)) if naming else None
         hwc_parts = _flattened_input(graph, name) if from_hwc else []
         for role in layer.tensors:
             array, note = _convert(layer, role, graph, name, hwc_parts, gain)
@@ -66,8 +67,10 @@ def _convert(
 
 
 def _reshape_kernel(kernel: Array, wanted: Shape) -> Array:
-    """A flat kernel gets its shape, and a conv that spans its whole input is a dense layer."""
+    """A flat kernel gets its shape, a scale loses its axes, and a conv that spans its input is a dense layer."""
     if kernel.ndim == 1 and kernel.size == math.prod(wanted):
+        return kernel.reshape(wanted)
+    if kernel.ndim == 3 and kernel.shape == (*wanted, 1, 1):
         return kernel.reshape(wanted)
     if kernel.ndim == 4:
         # Keras 3 names a depthwise kernel like any other. Where its scope did not give it away, the partner does.

@@ -1,0 +1,238 @@
+"""Each of transformers' model types that we have, as the fields of a family of ours.
+
+A record has the keys that bear on inference, with transformers' defaults, since it may leave those out of a file.
+"""
+
+from typing import Any, ClassVar
+
+from attrs import field, fields_dict, frozen
+
+from zoo.base.errors import ZooError
+from zoo.base.schema import not_empty, within
+from zoo.graph import ops
+from zoo.graph.builder import pair
+from zoo.graph.graph import Graph
+from zoo.models.mobilenet import round_width
+
+Fields = dict[str, Any]
+
+_ACTIVATIONS = {
+    "relu": "relu", "relu6": "relu6", "gelu": "gelu", "silu": "silu", "swish": "silu", "hardswish": "hard_swish"
+}  # fmt: skip
+_SCALE = within(0.01, 100)
+
+
+class Inexact(ZooError):
+    """A sound config, of something that we do not compute. The message is a sentence that gives the cause."""
+
+
+@frozen
+class Architecture:
+    MODELS: ClassVar[tuple[str, ...]]  # ours, of which the nearest lends its name
+    PROCESSOR: ClassVar[str]  # where the processor's file names none
+
+    num_channels: int = 3
+    image_size: int | tuple[int, int] | None = None
+
+    def fields(self) -> Fields:
+        """Those of our family. Raises Inexact."""
+        raise NotImplementedError
+
+    def check_graph(self, graph: Graph) -> None:
+        """Raise Inexact for a difference that depends on the input's size."""
+
+    def _require_defaults(self, *keys: str) -> None:
+        for key in keys:
+            value, default = getattr(self, key), fields_dict(type(self))[key].default
+            if value != default:
+                raise Inexact(f"its {key} is {value!r:.60}, and ours can only be {default!r}.")
+
+
+def _activation(name: str) -> str:
+    if name not in _ACTIVATIONS:
+        raise Inexact(f"its hidden_act is {name!r:.60}, and ours is one of {', '.join(_ACTIVATIONS)}.")
+    return _ACTIVATIONS[name]
+
+
+@frozen
+class ResNet(Architecture):
+    MODELS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
+    PROCESSOR = "ConvNext"
+
+    embedding_size: int = 64
+    hidden_sizes: tuple[int, ...] = (256, 512, 1024, 2048)
+    depths: tuple[int, ...] = (3, 4, 6, 3)
+    layer_type: str = "bottleneck"
+    hidden_act: str = "relu"
+    downsample_in_first_stage: bool = False
+    downsample_in_bottleneck: bool = False
+
+    def fields(self) -> Fields:
+        self._require_defaults("hidden_act", "downsample_in_first_stage")
+        expansion = 4 if self.layer_type == "bottleneck" else 1
+        if any(size % expansion for size in self.hidden_sizes):
+            raise Inexact(f"its hidden_sizes are {self.hidden_sizes}, and those of our bottlenecks are multiples of 4.")
+        return {
+            "block": self.layer_type,
+            "stages": list(self.depths),
+            "width": self.embedding_size,
+            "widths": [size // expansion for size in self.hidden_sizes],
+            "stride_on": "1x1" if self.downsample_in_bottleneck else "3x3",
+        }
+
+
+@frozen
+class ViT(Architecture):
+    MODELS = ("vit_base_patch16_224", "vit_small_patch16_224", "vit_tiny_patch16_224", "vit_large_patch16_224")
+    PROCESSOR = "ViT"
+
+    image_size: int | tuple[int, int] = 224
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    hidden_act: str = "gelu"
+    layer_norm_eps: float = 1e-12
+    patch_size: int | tuple[int, int] = 16
+
+    def fields(self) -> Fields:
+        self._require_defaults("hidden_act")
+        patch_height, patch_width = pair(self.patch_size)
+        if patch_height != patch_width:
+            raise Inexact(f"its patch_size is {self.patch_size}, and our patches are square.")
+        return {
+            "width": self.hidden_size,
+            "heads": self.num_attention_heads,
+            "depth": self.num_hidden_layers,
+            "patch": patch_height,
+            "hidden": self.intermediate_size,
+            "epsilon": self.layer_norm_eps,
+        }
+
+    def check_graph(self, graph: Graph) -> None:
+        size = graph.input_shape[1:]
+        if size != pair(self.image_size):
+            raise Inexact(f"its processor makes pictures of {size}, but its image_size is {self.image_size}.")
+
+
+@frozen
+class ConvNeXt(Architecture):
+    MODELS = ("convnext_tiny", "convnext_small", "convnext_base", "convnext_large")
+    PROCESSOR = "ConvNext"
+
+    patch_size: int | tuple[int, int] = 4
+    num_stages: int = 4
+    hidden_sizes: tuple[int, ...] = field(default=(96, 192, 384, 768), validator=not_empty)
+    depths: tuple[int, ...] = (3, 3, 9, 3)
+    hidden_act: str = "gelu"
+    layer_norm_eps: float = 1e-12  # of the last norm alone
+    layer_scale_init_value: float = 1e-6
+
+    def fields(self) -> Fields:
+        self._require_defaults("hidden_act", "patch_size")
+        if self.layer_scale_init_value <= 0:
+            raise Inexact("its layer_scale_init_value of 0 leaves out the layer scales, which ours has.")
+        return {
+            "stages": list(self.depths[: self.num_stages]),
+            "width": self.hidden_sizes[0],
+            "widths": list(self.hidden_sizes[: self.num_stages]),
+            "head_epsilon": self.layer_norm_eps,
+        }
+
+
+@frozen
+class MobileNetV2(Architecture):
+    MODELS = ("mobilenet_v2",)
+    PROCESSOR = "MobileNetV2"
+    # The width, repeats and stride of each stage after the first.
+    STAGES: ClassVar = ((24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1))
+
+    depth_multiplier: float = field(default=1.0, validator=_SCALE)
+    depth_divisible_by: int = 8
+    min_depth: int = 8
+    expand_ratio: float = 6.0
+    output_stride: int = 32
+    first_layer_is_expansion: bool = True
+    finegrained_output: bool = True
+    hidden_act: str = "relu6"
+    tf_padding: bool = True
+    layer_norm_eps: float = 1e-3
+
+    def fields(self) -> Fields:
+        self._require_defaults("depth_divisible_by", "min_depth", "output_stride", "first_layer_is_expansion")
+        stages: list[list[Fields]] = [[{"width": self._scale(16), "expand": 1, "shortcut": False}]]
+        for width, repeats, stride in self.STAGES:
+            block = {"width": self._scale(width), "repeats": repeats, "stride": stride, "expand": self.expand_ratio}
+            stages.append([block])
+        keeps_head = self.finegrained_output and self.depth_multiplier < 1
+        return {
+            "activation": _activation(self.hidden_act),
+            "stages": stages,
+            "stem_width": self._scale(32),
+            "head_width": 1280 if keeps_head else self._scale(1280),
+            "same_padding": self.tf_padding,
+            "epsilon": self.layer_norm_eps,
+        }
+
+    def _scale(self, width: int) -> int:
+        return round_width(round(width * self.depth_multiplier))
+
+
+@frozen
+class EfficientNet(Architecture):
+    MODELS = tuple(f"tf_efficientnet_b{index}" for index in range(8))
+    PROCESSOR = "EfficientNet"
+
+    width_coefficient: float = field(default=2.0, validator=_SCALE)
+    depth_coefficient: float = field(default=3.1, validator=_SCALE)
+    depth_divisor: int = 8
+    kernel_sizes: tuple[int, ...] = (3, 3, 5, 3, 5, 5, 3)
+    out_channels: tuple[int, ...] = (16, 24, 40, 80, 112, 192, 320)
+    strides: tuple[int, ...] = (1, 2, 2, 2, 1, 2, 1)
+    num_block_repeats: tuple[int, ...] = (1, 2, 2, 3, 3, 4, 1)
+    expand_ratios: tuple[int, ...] = (1, 6, 6, 6, 6, 6, 6)
+    depthwise_padding: tuple[int, ...] = ()  # the blocks that pad both sides alike at stride 2
+    squeeze_expansion_ratio: float = 0.25
+    hidden_act: str = "swish"
+    hidden_dim: int = 2560
+    pooling_type: str = "mean"
+    batch_norm_eps: float = 1e-3
+
+    def fields(self) -> Fields:
+        self._require_defaults("depth_divisor", "squeeze_expansion_ratio", "pooling_type")
+        columns = (self.out_channels, self.num_block_repeats, self.kernel_sizes, self.strides, self.expand_ratios)
+        stages = []
+        for width, repeats, kernel, stride, expand in zip(*columns, strict=False):
+            block = {"width": width, "repeats": repeats, "kernel": kernel, "stride": stride, "expand": expand}
+            stages.append([block | {"squeeze": True, "shortcut": False}])
+        return {
+            "activation": _activation(self.hidden_act),
+            "stages": stages,
+            "width_scale": self.width_coefficient,
+            "depth_scale": self.depth_coefficient,
+            "head_width": 1280 if self.width_coefficient >= 1 else self.hidden_dim,
+            "same_padding": True,
+            "epsilon": self.batch_norm_eps,
+        }
+
+    def check_graph(self, graph: Graph) -> None:
+        """Its padding is fixed, and equals SAME only where the config was made for this input size."""
+        depthwise = [name for name in graph.layers if name.endswith("conv_dw")]
+        padded_evenly = {name for index, name in enumerate(depthwise) if index in self.depthwise_padding}
+        for name in ("conv_stem", *depthwise):
+            conv = graph[name].op
+            assert isinstance(conv, ops.Conv)
+            after = conv.kernel[0] // 2
+            before = after if name in padded_evenly or conv.stride == (1, 1) else after - 1
+            if conv.sides(*graph.input_type(name).shape[1:]) != (before, after, before, after):
+                size = graph.input_shape[1:]
+                raise Inexact(f"for an input of {size}, its depthwise_padding is not TensorFlow's SAME at {name}.")
+
+
+BY_MODEL_TYPE: dict[str, type[Architecture]] = {
+    "resnet": ResNet,
+    "vit": ViT,
+    "convnext": ConvNeXt,
+    "mobilenet_v2": MobileNetV2,
+    "efficientnet": EfficientNet,
+}

@@ -1,0 +1,133 @@
+"""An image processor's preprocessor_config.json, as an input size and a Preprocessing.
+
+transformers' processors that run on Pillow are the ones that we equal.
+"""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+from attrs import field, fields_dict, frozen
+
+from zoo.base.schema import structure, within
+from zoo.graph.builder import pair
+from zoo.graph.ops import Pair
+from zoo.graph.spec import Preprocessing
+from zoo.importers.transformers.architectures import Inexact
+
+NAME = "preprocessor_config.json"
+
+Size = int | tuple[int, int] | dict[str, int | None]
+Steps = dict[str, Any]  # fields of a Preprocessing
+
+_STRETCH: Steps = {"resize": "stretch", "crop_fraction": 1.0}
+_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
+_CLASS_SUFFIX = re.compile(r"(ImageProcessor(Fast|Pil)?|FeatureExtractor)$")
+_CONVNEXT_STRETCHES_FROM = 384
+# Where each processor's defaults are not those of `Processor`.
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "ViT": {},
+    "DeiT": {"size": 256, "resample": 3, "do_center_crop": True},
+    "ConvNext": {"size": 384, "resample": 3, "crop_size": None},
+    "MobileNetV2": {"size": 256, "do_center_crop": True},
+    "EfficientNet": {"size": 346, "resample": 3, "crop_size": 289, "include_top": True},
+}
+_SIZED_BY_SHORTEST_EDGE = ("ConvNext", "MobileNetV2")  # where `size` is one number
+_ONLY_FOR_EFFICIENTNET = ("include_top", "rescale_offset")
+
+
+@frozen
+class Processor:
+    kind: str
+    do_resize: bool = True
+    size: Size = 224
+    resample: int = 2
+    crop_pct: float = field(default=0.875, validator=within(0.1))  # ConvNext's alone
+    do_center_crop: bool = False
+    crop_size: Size | None = 224
+    do_rescale: bool = True
+    rescale_factor: float = 1 / 255
+    rescale_offset: bool = False  # whether 1 is taken off after the rescaling
+    do_normalize: bool = True
+    image_mean: float | tuple[float, ...] = 0.5
+    image_std: float | tuple[float, ...] = 0.5
+    include_top: bool = False  # whether the pixels are divided by image_std once more
+    do_pad: bool = False
+
+    def translate(self) -> tuple[Pair, Steps]:
+        """The input's size, and how a picture gets there. Raises Inexact."""
+        if self.resample not in _INTERPOLATIONS:
+            raise Inexact(f"its processor's resample is {self.resample}, and we have {_INTERPOLATIONS}.")
+        if self.do_pad or not self.do_resize:
+            raise Inexact("its processor pads pictures or does not resize them, and ours resizes all to one size.")
+        size, geometry = self._geometry()
+        mean, std = self._normalization()
+        scale = self.rescale_factor if self.do_rescale else 1.0
+        return size, geometry | {
+            "interpolation": _INTERPOLATIONS[self.resample],
+            "scale": scale,
+            "mean": mean,
+            "std": std,
+        }
+
+    def _geometry(self) -> tuple[Pair, Steps]:
+        resized = _read_size(self.size, self.kind in _SIZED_BY_SHORTEST_EDGE)
+        crop = pair(_read_size(self.crop_size)) if self.do_center_crop and self.crop_size else None
+        if self.kind == "ConvNext" and isinstance(resized, int) and crop in (None, pair(resized)):
+            if resized >= _CONVNEXT_STRETCHES_FROM:
+                return pair(resized), _STRETCH
+            resized, crop = int(resized / self.crop_pct), pair(resized)
+        elif self.kind == "ConvNext":
+            raise Inexact("its ConvNext processor has no shortest_edge, or a second crop, which ours has not.")
+        if isinstance(resized, tuple):
+            if crop not in (None, resized):
+                raise Inexact(f"its processor stretches to {resized} and then crops to {crop}. Ours does only one.")
+            return resized, _STRETCH
+        if crop is None or crop[0] != crop[1] or crop[0] > resized:
+            raise Inexact(f"its processor resizes the shorter side to {resized}, and crops no square within that.")
+        return crop, {"resize": "crop", "crop_fraction": _crop_fraction(crop[0], resized)}
+
+    def _normalization(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        mean = np.atleast_1d(self.image_mean if self.do_normalize else 0.0)
+        std = np.atleast_1d(self.image_std if self.do_normalize else 1.0)
+        if self.do_rescale and self.rescale_offset:
+            mean = mean + 1
+        if self.include_top:
+            std = std * self.image_std
+        return tuple(mean.tolist()), tuple(std.tolist())
+
+
+def _read_size(size: Size, number_is_shortest_edge: bool = False) -> int | Pair:
+    """A shortest edge, or a height and a width."""
+    if isinstance(size, dict):
+        given = {key: value for key, value in size.items() if value is not None}
+        if given.keys() == {"shortest_edge"}:
+            size, number_is_shortest_edge = given["shortest_edge"], True
+        elif given.keys() == {"height", "width"}:
+            size = given["height"], given["width"]
+        else:
+            raise Inexact(f"its processor has the size {given!r:.100}. We take a shortest_edge, or a height and width.")
+    if min(pair(size)) < 1:
+        raise Inexact(f"its processor has the size {size}, which holds no pixel.")
+    return size if number_is_shortest_edge else pair(size)
+
+
+def _crop_fraction(crop: int, resized: int) -> float:
+    """The fraction from which a Preprocessing gets back `resized`, though it rounds down."""
+    fraction = crop / resized
+    return fraction if math.floor(crop / fraction) == resized else math.nextafter(fraction, 0)
+
+
+def read(data: object, usual_kind: str, where: str) -> tuple[Pair, Preprocessing]:
+    """The input's size and its preprocessing, from the file's JSON. Raises Inexact for steps that we lack."""
+    given = {key: value for key, value in structure(data, dict[str, Any], where).items() if value is not None}
+    name = str(given.get("image_processor_type") or given.get("feature_extractor_type") or usual_kind)
+    kind = _CLASS_SUFFIX.sub("", name)
+    if kind not in _DEFAULTS:
+        raise Inexact(f"its processor is {name!r:.80}, and we know those of {', '.join(_DEFAULTS)}.")
+    keys = [key for key in fields_dict(Processor) if kind == "EfficientNet" or key not in _ONLY_FOR_EFFICIENTNET]
+    known = {key: given[key] for key in keys if key in given}
+    processor = structure(_DEFAULTS[kind] | known | {"kind": kind}, Processor, where)
+    size, steps = processor.translate()
+    return size, structure(steps, Preprocessing, where)
