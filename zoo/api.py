@@ -15,6 +15,7 @@ from zoo.loading import formats
 from zoo.loading.reference import ModelArgument, Named, WeightsArgument, parse_model, parse_weights
 from zoo.loading.request import Request, make_request, starting_request
 from zoo.loading.resolve import describe_model, resolve
+from zoo.tasks import lookup as tasks
 from zoo.weights.checkpoint import stored_as
 from zoo.weights.formats import safetensors
 
@@ -99,6 +100,7 @@ def load(
     /,
     backend: str | None = None,
     *,
+    task: str | None = None,
     num_classes: int | None = None,
     in_channels: int | None = None,
     input_size: int | tuple[int, int] | None = None,
@@ -112,6 +114,7 @@ def load(
     Args:
         path: A file that `save` wrote, `hf:owner/repo`, or a Keras model, in a file or live.
         backend: "tf" or "paddle". It may be left out where only one is installed.
+        task: "classification" or "regression", in place of what the model's last activation, width and loss tell.
         num_classes: As for `build`.
         in_channels: As for `build`.
         input_size: As for `build`.
@@ -132,7 +135,7 @@ def load(
     """
     options = _shaping_options(num_classes, in_channels, input_size, features_only)
     request = make_request(parse_weights(path), "own", options, seed=count(seed, "seed", 0))
-    return _build_native(request, backend, data_format, dtype)
+    return _build_native(request, backend, data_format, dtype, task)
 
 
 def save(model: Model, path: PathLike, *, dtype: str | None = None) -> None:
@@ -211,13 +214,18 @@ def _shaping_options(
     )
 
 
-def _build_native(request: Request, backend_name: str | None, data_format: str | None, dtype: object) -> Model:
+def _build_native(
+    request: Request, backend_name: str | None, data_format: str | None, dtype: object, task: object = None
+) -> Model:
     """The backend's own arguments are checked first, so that none of them waits for a download."""
     backend = backends.load(backend_name)
     layout = backends.pick_data_format(data_format, backend.DATA_FORMAT)
     precision = pick_precision(backend, "build", structure(dtype, str, "dtype"))
+    if task is not None:
+        tasks.named(task)
     loaded = resolve(request)
-    return backend.build(BuiltSpec(loaded.spec, layout), loaded.weights, request.seed, precision)
+    spec = tasks.settle(loaded.spec, task)
+    return backend.build(BuiltSpec(spec, layout), loaded.weights, request.seed, precision)
 
 
 def _build_hand_written(entry: registry.Entry, backend: str | None, options: dict[str, Any]) -> Model:

@@ -15,11 +15,17 @@ from zoo.weights.checkpoint import OPTIMIZER_STATE
 from zoo.weights.matching.overrides import Overrides
 
 
+def _parse_fraction(text: str) -> float:
+    """Fraction itself takes no decimals around a slash, as in 1/127.5."""
+    numerator, denominator = text.split("/") if "/" in text else (text, "1")
+    return float(Fraction(numerator) / Fraction(denominator))
+
+
 def _parse_numbers(_context: object, option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
     try:
-        numbers = [float(Fraction(part)) for part in text.split(",")]
+        numbers = [_parse_fraction(part) for part in text.split(",")]
     except (ValueError, ZeroDivisionError, OverflowError):
         raise click.BadParameter(f"{text!r} is not a number such as 0.5 or 1/255, or a list such as 1,2,3.") from None
     return numbers[0] if option.name == "scale" and len(numbers) == 1 else numbers
@@ -32,6 +38,9 @@ def _parse_numbers(_context: object, option: click.Parameter, text: str | None) 
 @options.fields
 @click.option("--map", "map_file", metavar="FILE", help="YAML that overrides the matching.")
 @click.option("--ema", is_flag=True, help="Take the moving averages of the weights.")
+@click.option(
+    "--task", metavar="classification|regression", help="What the outputs mean, where the model does not tell."
+)
 @click.option("--labels", metavar="FILE", help="The class names, one a line.")
 @click.option("--scale", callback=_parse_numbers, metavar="X", help="The input is (pixel * scale - mean) / std.")
 @click.option("--mean", callback=_parse_numbers, metavar="X,X,X")
@@ -53,6 +62,7 @@ def command(
     fields: dict[str, Any],
     map_file: str | None,
     ema: bool,
+    task: str | None,
     labels: str | None,
     dtype: str | None,
     dry_run: bool,
@@ -72,6 +82,7 @@ def command(
         model=model,
         fields=fields,
         ema=ema,
+        task=task,
         labels=labels,
         preprocessing=given_preprocessing or None,
         dtype=dtype,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from zoo.cli.output import print_table, say
 from zoo.evaluation import score_sheet
 from zoo.evaluation.evaluate import Evaluation
+from zoo.tasks.results import format_score
 
 _MOST_ITEMS = 20
 
@@ -46,7 +47,7 @@ def _print_breakdown(breakdown: str, results: list[Evaluation], titles: list[str
         items = sorted(items, key=lambda item: first_scores[item])[:_MOST_ITEMS]
         say(f"the {_MOST_ITEMS} weakest; --json gives all")
     columns = [result.itemized.get(breakdown, {}) for result in results]
-    rows = [[item, *(_format_score(column, item) for column in columns)] for item in items]
+    rows = [[item, *(_format_item(breakdown, column, item) for column in columns)] for item in items]
     print_table([_make_heading(breakdown, first), *titles], rows, right=titles)
 
 
@@ -62,7 +63,11 @@ def _make_heading(breakdown: str, result: Evaluation) -> str:
 
 
 def _format_score(scores: Mapping[str, float], name: str) -> str:
-    return f"{scores[name]:.2%}" if name in scores else ""
+    return format_score(name, scores[name]) if name in scores else ""
+
+
+def _format_item(breakdown: str, scores: Mapping[str, float], item: str) -> str:
+    return format_score(breakdown, scores[item]) if item in scores else ""
 
 
 def _format_cost(costs: Mapping[str, float], name: str) -> str:

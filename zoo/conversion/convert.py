@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from zoo import registry
 from zoo.base import schema
 from zoo.base.errors import ZooError
-from zoo.conversion.annotation import with_labels, with_preprocessing
+from zoo.conversion.annotation import warn_if_scaled_twice, with_labels, with_preprocessing, with_task_of
 from zoo.conversion.bare import bare_layers
 from zoo.conversion.parity import check_parity
 from zoo.files.paths import PathLike, as_path, atomic
@@ -28,7 +28,9 @@ from zoo.loading.reference import (
 from zoo.loading.request import Options, Request, make_request
 from zoo.loading.resolve import assemble
 from zoo.loading.sources import read
+from zoo.tasks import lookup as tasks
 from zoo.weights.checkpoint import Checkpoint, stored_as
+from zoo.weights.foreign import try_lift
 from zoo.weights.formats.file_format import LayerWriter, ModelWriter
 from zoo.weights.mapping import Row
 from zoo.weights.matching.grouping import layers_of_model
@@ -82,6 +84,7 @@ def convert(
     order: Sequence[str] | None = None,
     layout: Mapping[str, str] | None = None,
     ema: bool = False,
+    task: str | None = None,
     labels: PathLike | Sequence[str] | None = None,
     preprocessing: Preprocessing | Mapping[str, Any] | None = None,
     dtype: str | None = None,
@@ -100,6 +103,7 @@ def convert(
         order: The source's layers in the order of their making.
         layout: The source's `conv`, `dense` and `flatten` orders, where the format does not tell them.
         ema: Whether to take the source's moving averages in place of its weights.
+        task: "classification" or "regression", in place of what the model's last activation, width and loss tell.
         labels: The class names, or a file with one a line.
         preprocessing: A Preprocessing, or a mapping of those of its fields that are to change.
         dtype: That of the weights in a .safetensors file: "float32", "float16" or "bfloat16".
@@ -122,6 +126,10 @@ def convert(
     holds_model = isinstance(writer, ModelWriter) and writer.holds_model
     if (labels is not None or preprocessing) and not holds_model:
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
+    if task is not None and not holds_model:
+        raise ZooError(f"{path} cannot hold a task. Leave it out, or write .safetensors or .keras.")
+    if task is not None:
+        tasks.named(task)  # so that a misspelt one waits for no download
     if dtype is not None and not (isinstance(writer, ModelWriter) and writer.holds_dtype):
         raise ZooError(f"only a .safetensors file takes a dtype, not {path}. Write that, or use `zoo export`.")
     dry_run = schema.structure(dry_run, bool, "dry_run")
@@ -145,7 +153,12 @@ def convert(
         if request.weights == "own" and overrides != NO_OVERRIDES:
             raise ZooError("a map pairs the source with a model. Name one with --model, or leave out the map.")
         loaded = assemble(request, contents)
-        spec = with_preprocessing(with_labels(loaded.spec, labels), preprocessing)
+        spec = loaded.spec
+        if holds_model:
+            spec = tasks.settle(with_task_of(spec, try_lift(checkpoint.foreign)), task)
+        spec = with_preprocessing(with_labels(spec, labels), preprocessing)
+        if preprocessing:
+            warn_if_scaled_twice(spec)
         model_name = spec.name
         difference = check_parity(checkpoint, evolve(loaded, spec=spec))
         if holds_model:

@@ -11,6 +11,7 @@ from zoo.base.errors import CheckFailed
 from zoo.data.preprocessing import normalize
 from zoo.graph.adapt import with_outputs
 from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.graph.values import Shape
 from zoo.loading.reference import Loaded
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import CannotRun, try_lift
@@ -27,7 +28,7 @@ def check_parity(checkpoint: Checkpoint, result: Loaded) -> float | None:
     if foreign is None or lifted is None:
         return None
     spec, graph = result.spec, result.spec.graph
-    if (lifted.spec.graph.input_shape, lifted.spec.num_classes) != (graph.input_shape, spec.num_classes):
+    if _interface(lifted.spec) != _interface(spec):
         log.warning("the result was not compared with %s, since it has another input or head.", checkpoint.origin)
         return None
     batch = relayout(_test_batch(spec), "NHWC", foreign.data_format)
@@ -52,6 +53,11 @@ def check_parity(checkpoint: Checkpoint, result: Loaded) -> float | None:
             f"{PARITY:.0e}. Nothing was written. If you named a model, check its cfg fields."
         )
     return largest
+
+
+def _interface(spec: ModelSpec) -> tuple[Shape, list[int]]:
+    """The input's shape, and the width of each output."""
+    return spec.graph.input_shape, [output.channels for output in spec.graph.output_types]
 
 
 def _test_batch(spec: ModelSpec) -> Array:

@@ -13,7 +13,7 @@ from zoo.graph.builder import pair
 from zoo.graph.graph import Graph, Node
 from zoo.graph.ops import ShapeError
 from zoo.graph.spec import ModelSpec, Resize
-from zoo.graph.task_records import Classification, Embedding, FeatureMaps, TaskRecord
+from zoo.graph.task_records import BinaryClassification, Classification, Embedding, FeatureMaps, Regression, TaskRecord
 
 _NEW_HEAD = "head"
 _MOST_SIZES_TO_TRY = 1024
@@ -68,12 +68,28 @@ def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
         raise ZooError(f"{spec.name} has no head to resize. Leave out num_classes.")
     if count == 0:
         return _embedding(spec)
+    if isinstance(spec.task, BinaryClassification) and count > 2:  # one sigmoid cannot choose among more
+        spec = _unlabelled(spec, graph.without_ending(), Classification())
+        graph = spec.graph
     last = graph[graph.outputs[0]]
     if isinstance(last.op, ops.Rescale):  # the units of a regressor's old outputs
         graph = graph.ending_at(last.inputs)
     heads = {name: _with_width(graph[name], spec.task.head_width(i, count)) for i, name in enumerate(graph.heads)}
     graph = evolve(graph, nodes=tuple(heads.get(node.name, node) for node in graph.nodes))
     return _unlabelled(spec, graph, spec.task)
+
+
+def with_record(spec: ModelSpec, task: TaskRecord) -> ModelSpec:
+    """The trained model, with another meaning for its outputs. It keeps its labels if they still fit.
+
+    A regressor's outputs are numbered otherwise, since training takes the head of one without labels to be new.
+    """
+    changed = _unlabelled(spec, spec.graph, task)
+    if spec.labels and len(spec.labels) == changed.num_classes:
+        return evolve(changed, labels=spec.labels, label_ids=spec.label_ids)
+    if isinstance(task, Regression):
+        return evolve(changed, labels=tuple(map(str, range(changed.num_classes))))
+    return changed
 
 
 def with_channels(spec: ModelSpec, count: int) -> ModelSpec:

@@ -209,9 +209,18 @@ class Graph:
         reader = self.only_reader(name)
         return reader.name if reader and isinstance(reader.op, ops.BatchNorm) else None
 
+    def _last_computation(self, output: int) -> Node:
+        """The node that gives an output its numbers. Any after it only reshape them, or act in training."""
+        node = self[self.outputs[output]]
+        while isinstance(node.op, ops.Dropout | ops.Flatten | ops.Expand | ops.GlobalPool):
+            if node.inputs[0] == INPUT or not self.input_type(node.name).is_one_place:
+                break
+            node = self[node.inputs[0]]
+        return node
+
     def last_activation(self, output: int = 0) -> ops.Function | None:
         """The activation that an output ends in, if any."""
-        op = self[self.outputs[output]].op
+        op = self._last_computation(output).op
         return op.function if isinstance(op, ops.Activation) else None
 
     def link_function(self, output: int = 0) -> Literal["softmax", "sigmoid"] | None:
@@ -221,8 +230,12 @@ class Graph:
 
     def logits(self, output: int = 0) -> str:
         """An output's value before its link function, if it has one."""
-        name = self.outputs[output]
-        return self[name].inputs[0] if self.link_function(output) else name
+        return self._last_computation(output).inputs[0] if self.link_function(output) else self.outputs[output]
+
+    def without_ending(self) -> "Graph":
+        """A graph of one output, less the activation or the rescaling that it ends in."""
+        last = self._last_computation(0)
+        return self.ending_at(last.inputs) if isinstance(last.op, ops.Activation | ops.Rescale) else self
 
     def relayout_outputs(self, outputs: Sequence[Array], source: DataFormat, target: DataFormat) -> list[Array]:
         """A batch of each output, with the maps among them in another layout."""

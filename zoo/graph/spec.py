@@ -10,11 +10,12 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
 from zoo.base.tables import format_table
 from zoo.graph.graph import Graph
-from zoo.graph.task_records import Classification, TaskRecord
+from zoo.graph.task_records import BinaryClassification, Classification, TaskRecord
 
 NEWEST_VERSION = 2  # of a stored ModelSpec. A file is written with the lowest that can hold it.
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+_ONE_NUMBER = ((1,), (1, 1, 1))  # as a vector or a map
 
 Resize = Literal["crop", "stretch", "letterbox"]
 
@@ -93,6 +94,7 @@ class ModelSpec:
     name: str = "model"
 
     def __attrs_post_init__(self) -> None:
+        self._read_one_score_as_two_classes()
         self.task.check_graph(self.graph, self.name)
         if self.task.NEEDS_WHOLE_PICTURE and self.preprocessing.resize == "crop":
             raise ZooError(f"{self.name} must see the whole picture. Choose the resize stretch or letterbox.")
@@ -103,6 +105,16 @@ class ModelSpec:
                 )
         if not self.preprocessing.fits(self.in_channels):
             raise ZooError(f"mean and std need one number, or one for each of the {self.in_channels} input channels.")
+
+    def _read_one_score_as_two_classes(self) -> None:
+        """Files of version 1 have no record for this, and at most the second class's label."""
+        has_one_score = isinstance(self.task, Classification) and self.graph.output_types[0].shape in _ONE_NUMBER
+        if has_one_score and (self.graph.link_function() == "sigmoid" or len(self.labels) == 2):
+            object.__setattr__(self, "task", BinaryClassification())
+        if isinstance(self.task, BinaryClassification):
+            for name in ("labels", "label_ids"):
+                if len(given := getattr(self, name)) == 1:
+                    object.__setattr__(self, name, (f"not {given[0]}", given[0]))
 
     @property
     def in_channels(self) -> int:

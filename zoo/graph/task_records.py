@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, tag_subclasses, within
+from zoo.base.versions import added_field
 from zoo.graph.graph import Graph
 
 # The labels of five outputs that their data leaves untitled: the personality traits, in the order of DAN's records.
@@ -39,13 +40,55 @@ class TaskRecord:
 
 
 @frozen
-class Classification(TaskRecord):
-    """One score a class: logits, unless the graph ends in a softmax."""
+class PictureScores(TaskRecord):
+    """One row of numbers for the whole picture. The graph alone cannot always tell what they mean.
+
+    Where an importer had to guess, `doubt` gives its evidence, as words that follow the model's name.
+    """
+
+    TAKEN_AS: ClassVar[str]
+
+    doubt: str = added_field(version=2, default="")
 
 
 @frozen
-class Regression(TaskRecord):
+class Classification(PictureScores):
+    """One score a class: logits, unless the graph ends in a softmax or a sigmoid."""
+
+    TAKEN_AS: ClassVar[str] = "a classifier"
+
+
+@frozen
+class BinaryClassification(PictureScores):
+    """One score for two classes: the second's logit, or its probability if the graph ends in a sigmoid."""
+
+    SINCE_VERSION: ClassVar[int] = 2
+    TAKEN_AS: ClassVar[str] = "a classifier whose output is the logit of the second of two classes"
+
+    def head_width(self, index: int, num_classes: int) -> int:
+        return 1
+
+    def num_classes(self, first_head_width: int) -> int:
+        return 2
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        if graph.output_types[0].channels != 1:
+            raise ZooError(f"{model} must end in one number, for its two classes.")
+
+
+@frozen
+class MultiLabel(PictureScores):
+    """One score a class, each apart from the others: logits, unless the graph ends in a sigmoid."""
+
+    SINCE_VERSION: ClassVar[int] = 2
+    TAKEN_AS: ClassVar[str] = "a classifier with a logit of its own for each class"
+
+
+@frozen
+class Regression(PictureScores):
     """One number for each label."""
+
+    TAKEN_AS: ClassVar[str] = "a regressor"
 
 
 @frozen
@@ -103,4 +146,4 @@ class FeatureMaps(TaskRecord):
     RETURNS_LIST: ClassVar[bool] = True
 
 
-tag_subclasses(TaskRecord, "type")
+tag_subclasses(TaskRecord, "type", abstract=(PictureScores,))

@@ -48,6 +48,7 @@ def _model_indices(names: tuple[str, ...], dataset: Dataset, spec: ModelSpec) ->
         return matched
     if not matched and all(_is_index(name, spec) for name in names):
         log.warning("the classes of %s are taken as indices of %s, from 0.", dataset.origin, spec.name)
+        _warn_of_text_order(names, spec)
         return list(map(int, names))
     if not spec.labels and len(dataset.classes) == spec.num_classes:
         order = abridge(dataset.classes)
@@ -57,6 +58,20 @@ def _model_indices(names: tuple[str, ...], dataset: Dataset, spec: ModelSpec) ->
     remedy = suggest(unmatched[0], spec.labels) if spec.labels else "Give it labels with `zoo convert --labels`."
     raise ZooError(
         f"{dataset.origin} has classes that match no single label of {spec.name}: {abridge(unmatched)}. {remedy}"
+    )
+
+
+def _warn_of_text_order(names: tuple[str, ...], spec: ModelSpec) -> None:
+    """Keras and torchvision sort class folders as text, so a model that they trained has folder 10 as its class 2."""
+    text_order = sorted(labels.numbered(spec.num_classes))
+    is_padded = any(name != str(int(name)) for name in names)
+    if spec.labels or is_padded or all(text_order[int(name)] == name for name in names):
+        return
+    log.warning(
+        "Keras sorts numbered folders as text: %s. If %s was trained on such folders, these scores are wrong. Then "
+        "list the folders in that order, one a line, and give the file to `zoo convert --labels`.",
+        abridge(text_order),
+        spec.name,
     )
 
 

@@ -1,7 +1,8 @@
 """Classification. An example's target is the index of its class."""
 
+import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from zoo.data.preprocessing import Frame
 from zoo.files.text import read_yaml
 from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import Classification, Embedding
+from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.losses import cross_entropy
 from zoo.tasks.results import Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets, Task, check_one_place
+
+log = logging.getLogger(__name__)
 
 _TOP_K = 5
 
@@ -34,12 +37,17 @@ class ClassificationSettings:
 
 class ClassificationTask(Task):
     NAME = "classification"
-    RECORDS = (Classification,)
-    ADOPTS = (Embedding,)
+    RECORDS = (Classification, BinaryClassification, MultiLabel)
+    ADOPTS = (Embedding, Regression)
     DATA = kinds.CLASSES
     METRIC = "top1"
     OPTIONS = ("top_k", "confusion")
     SETTINGS = ClassificationSettings
+
+    def __init__(self, spec: ModelSpec) -> None:
+        if spec.num_classes == 1:
+            spec = evolve(spec, task=BinaryClassification(doubt="ends in one number, and does not say what it means"))
+        super().__init__(spec)
 
     def check_model(self) -> None:
         check_one_place(self.spec, self.NAME)
@@ -57,8 +65,12 @@ class ClassificationTask(Task):
         return "from_scratch_adamw" if has_layer_norm else "from_scratch"
 
     def align(self, dataset: Dataset) -> Dataset:
-        if self.spec.num_classes < 2:
-            raise ZooError(f"{self.spec.name} has one output. Only a classifier of two or more classes can be scored.")
+        if _scores_classes_apart(self.spec):
+            log.warning(
+                "%s scores each class apart from the others, as for pictures with several labels. Only its best "
+                "class is scored here, against one label a picture.",
+                self.spec.name,
+            )
         model_index, names = classes.renumber(dataset, self.spec, np.arange(len(dataset.classes)))
         return dataset.with_targets(lambda target: model_index[target], names)
 
@@ -69,14 +81,17 @@ class ClassificationTask(Task):
     def prepare_model(cls, spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
         if len(train.classes) < 2:
             raise ZooError(f"{train.origin} has only the class {train.classes[0]!r}. A classifier needs two or more.")
-        if spec.graph.link_function() == "sigmoid":
-            raise ZooError(f"{spec.name} ends in a sigmoid, and training needs logits or a softmax.")
+        if _scores_classes_apart(spec):
+            log.warning("%s scores each class apart from the others. It is trained to choose one of them.", spec.name)
+        if _scores_classes_apart(spec) or isinstance(spec.task, Regression):
+            spec = evolve(spec, graph=spec.graph.without_ending(), task=Classification())
+        spec = evolve(spec, task=type(spec.task)())  # training leaves no doubt of the task
         return classes.with_data_classes(spec, weights, train, seed)
 
     def training_spec(self) -> ModelSpec:
-        """An imported model may end in a softmax, which the loss applies itself."""
+        """An imported model may end in a softmax or a sigmoid, which the loss applies itself."""
         graph = self.spec.graph
-        if graph.link_function() != "softmax":
+        if not graph.link_function():
             return self.spec
         return evolve(self.spec, graph=graph.ending_at([graph.logits()]))
 
@@ -93,40 +108,61 @@ class ClassificationTask(Task):
 
     def loss(self, settings: ClassificationSettings, data_format: DataFormat) -> Loss:
         num_classes = self.spec.num_classes
+        width = self.spec.graph.output_types[0].channels
 
         def terms(xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
-            logits = xp.reshape(outputs[0], [-1, num_classes])  # the head may give a 1x1 map
+            logits = xp.reshape(outputs[0], [-1, width])  # the head may give a 1x1 map
+            if width == 1:  # the softmax of (0, z) ends in sigmoid(z), so this is the binary cross-entropy
+                logits = xp.concat([logits * 0, logits], 1)
             return {"cross_entropy": cross_entropy(xp, logits, targets["probabilities"], settings.label_smoothing)}
 
         return Loss(terms, {"probabilities": (num_classes,)})
 
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
-        probabilities = self._probabilities(outputs[0].ravel().astype(np.float64))
+        probabilities = self._probabilities(outputs[0].reshape(1, -1))[0]
         best = np.argsort(-probabilities, kind="stable")[: keep.top_k or _TOP_K].tolist()
         return tuple(Prediction(index, self.spec.label(index), float(probabilities[index])) for index in best)
 
-    def _probabilities(self, scores: Array) -> Array:
-        """An imported model may end in its own softmax or sigmoid, and one logit means a sigmoid."""
-        if self.spec.graph.link_function():
-            return scores
-        if len(scores) == 1:
-            return np.asarray(np.exp(-np.logaddexp(0, -scores)))
-        odds = np.exp(scores - scores.max())
-        return np.asarray(odds / odds.sum())
+    def _probabilities(self, outputs: Array) -> Array:
+        """(batch, classes). An imported model may end in its own softmax or sigmoid."""
+        scores = outputs.reshape(len(outputs), -1).astype(np.float64)
+        if not self.spec.graph.link_function():
+            scores = _softmax(scores) if isinstance(self.spec.task, Classification) else _sigmoid(scores)
+        if isinstance(self.spec.task, BinaryClassification):
+            return np.concatenate([1 - scores, scores], axis=1)
+        return scores
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
-        return _Accuracy(dataset.classes)
+        # Logits keep their order where probabilities would round to a tie.
+        is_binary = isinstance(self.spec.task, BinaryClassification)
+        return _Accuracy(dataset.classes, self._probabilities if is_binary else np.asarray)
+
+
+def _scores_classes_apart(spec: ModelSpec) -> bool:
+    ends_in_sigmoids = isinstance(spec.task, Classification) and spec.graph.link_function() == "sigmoid"
+    return ends_in_sigmoids or isinstance(spec.task, MultiLabel)
+
+
+def _softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    return np.asarray(odds / odds.sum(1, keepdims=True))
+
+
+def _sigmoid(logits: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
 
 class _Accuracy:
-    def __init__(self, names: tuple[str, ...]) -> None:
+    def __init__(self, names: tuple[str, ...], class_scores: Callable[[Array], Array]) -> None:
         self._names = names
+        self._class_scores = class_scores  # from a batch of outputs, a score for each class
         self._pairs: Counter[tuple[int, int]] = Counter()  # by (true, predicted)
         self._in_top5 = 0
 
     def add(self, outputs: list[Array], frames: list[Frame], targets: list[Array]) -> None:
         true = np.array(targets)  # (batch,)
-        top5 = np.argsort(-outputs[0].reshape(len(true), -1), 1, kind="stable")[:, :5]  # (batch, 5)
+        scores = self._class_scores(outputs[0]).reshape(len(true), -1)  # (batch, classes)
+        top5 = np.argsort(-scores, 1, kind="stable")[:, :5]  # (batch, 5)
         self._pairs.update(zip(true.tolist(), top5[:, 0].tolist(), strict=True))
         self._in_top5 += int(np.count_nonzero(top5 == true[:, None]))
 

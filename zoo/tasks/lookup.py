@@ -1,26 +1,81 @@
 """The list of tasks, and finding the one for a model."""
 
-from zoo.base.errors import ZooError, unknown
+import logging
+from weakref import WeakValueDictionary
+
+from attrs import evolve
+
+from zoo.base.errors import ZooError, abridge, unknown
+from zoo.data.labels import numbered
 from zoo.files.paths import PathLike
+from zoo.graph.adapt import with_record
 from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import BinaryClassification, Classification, PictureScores, Regression
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
 from zoo.tasks.regression import RegressionTask
-from zoo.tasks.task import Task
+from zoo.tasks.task import Task, check_one_place
+
+log = logging.getLogger(__name__)
 
 TASKS: list[type[Task]] = [
     ClassificationTask,
     DetectionTask,
     RegressionTask,
 ]
+# By id. One command asks for its model's task several times.
+_warned_of: WeakValueDictionary[int, ModelSpec] = WeakValueDictionary()
 
 
 def of(spec: ModelSpec) -> Task:
     """The model's own task. Raises ZooError if it has none, or cannot serve it."""
     task = _own_task(spec)
+    if task is None and spec.graph.output_names and spec.returns_list:
+        raise ZooError(
+            f"{spec.name} has the outputs {abridge(spec.output_names)}, and answers need a model with one. For all "
+            "of them, in that order, use Predictor.run."
+        )
     if task is None:
         raise ZooError(f"{spec.name} has no head, so it gives no answers. For its raw outputs, use Predictor.run.")
-    return task(spec)
+    served = task(spec)
+    if id(spec) not in _warned_of and _warn_of_doubt(served.spec):
+        _warned_of[id(spec)] = spec
+    return served
+
+
+def settle(spec: ModelSpec, wanted: object) -> ModelSpec:
+    """The model for the task that the user names. With None it keeps its own, and warns if that was a guess."""
+    task = _own_task(spec)
+    if wanted is None:
+        return evolve(spec, task=type(spec.task)()) if _warn_of_doubt(spec) else spec
+    chosen = named(wanted)
+    if chosen is task and not isinstance(spec.task, PictureScores):
+        return spec
+    if chosen not in (ClassificationTask, RegressionTask) or spec.returns_list:
+        raise ZooError(f"the outputs of {spec.name} cannot be read for {chosen.NAME}. Leave out task.")
+    check_one_place(spec, chosen.NAME)
+    if chosen is RegressionTask:
+        return with_record(spec, Regression())
+    if isinstance(spec.task, Regression) and spec.labels == numbered(spec.num_classes):
+        spec = evolve(spec, labels=())  # they name no classes
+    if spec.graph.output_types[0].channels == 1:
+        return with_record(spec, BinaryClassification())
+    return with_record(spec, type(spec.task)() if chosen is task else Classification())
+
+
+def _warn_of_doubt(spec: ModelSpec) -> bool:
+    """Returns whether there is one."""
+    record = spec.task
+    if not isinstance(record, PictureScores) or not record.doubt:
+        return False
+    log.warning(
+        "%s %s. It is taken as %s. To choose, give `zoo convert` --task classification or --task regression, or "
+        "zoo.load a task.",
+        spec.name,
+        record.doubt,
+        record.TAKEN_AS,
+    )
+    return True
 
 
 def named(name: object) -> type[Task]:

@@ -19,7 +19,7 @@ from zoo.graph import ops
 from zoo.graph.graph import Graph, Node
 from zoo.graph.initializers import initial_weights
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import BIG_FIVE, Classification, Embedding, Regression
+from zoo.graph.task_records import BIG_FIVE, BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.losses import mean_squared_error
 from zoo.tasks.results import Prediction, Scores, Selection
@@ -42,7 +42,7 @@ _PRESET = {
 class RegressionTask(Task):
     NAME = "regression"
     RECORDS = (Regression,)
-    ADOPTS = (Classification, Embedding)
+    ADOPTS = (Classification, BinaryClassification, MultiLabel, Embedding)
     DATA = kinds.NUMBERS
     METRIC = "mean_accuracy"
     OPTIONS = ("average",)
@@ -63,7 +63,8 @@ class RegressionTask(Task):
         """Columns are found by their titles. Without titles, they are in the model's order."""
         spec = self.spec
         names = tuple(map(spec.label, range(spec.num_classes)))
-        if len(dataset.classes) == len(names) and (_is_untitled(dataset) or not spec.labels):
+        if len(dataset.classes) == len(names) and (_is_untitled(dataset) or _has_no_titles(spec)):
+            _warn_of_order(dataset, spec)
             return evolve(dataset, classes=names)
         outputs = labels.find_indices(dataset.classes, spec)  # for each column
         if absent := [name for index, name in enumerate(names) if outputs.count(index) != 1]:
@@ -81,11 +82,13 @@ class RegressionTask(Task):
         are_fractions = targets.min() >= 0 and targets.max() <= 1
         has_same_outputs = _regresses_the_same(spec, train)
         if has_same_outputs and (are_fractions or spec.graph.link_function() != "sigmoid"):
-            return spec, weights
+            _warn_of_order(train, spec)
+            names = train.classes if _has_no_titles(spec) else spec.labels
+            return evolve(spec, task=Regression(), labels=names), weights
         if spec.labels:
             log.warning("%s has other targets than %s, so the head is new.", train.origin, spec.name)
         graph = _with_last_op(spec.graph, ops.Activation("sigmoid") if are_fractions else _into_units_of(targets))
-        names = spec.labels if has_same_outputs else _column_names(train)
+        names = spec.labels if has_same_outputs and not _has_no_titles(spec) else _column_names(train)
         spec = evolve(spec, graph=graph, task=Regression(), labels=names, label_ids=())
         return spec, weights | initial_weights(graph, seed, graph.head_params)
 
@@ -118,10 +121,20 @@ def _is_untitled(dataset: Dataset) -> bool:
     return dataset.classes == labels.numbered(len(dataset.classes))
 
 
+def _has_no_titles(spec: ModelSpec) -> bool:
+    return spec.labels in ((), labels.numbered(spec.num_classes))
+
+
+def _warn_of_order(dataset: Dataset, spec: ModelSpec) -> None:
+    if len(dataset.classes) > 1 and _has_no_titles(spec) and not _is_untitled(dataset):
+        order = abridge(dataset.classes)
+        log.warning("%s has no labels, so its outputs are taken to be %s, in that order.", spec.name, order)
+
+
 def _regresses_the_same(spec: ModelSpec, train: Dataset) -> bool:
     if not isinstance(spec.task, Regression) or not spec.labels:
         return False
-    return _is_untitled(train) or classes.has_same_classes(spec, train)
+    return _is_untitled(train) or _has_no_titles(spec) or classes.has_same_classes(spec, train)
 
 
 def _column_names(train: Dataset) -> tuple[str, ...]:
@@ -136,9 +149,11 @@ def _into_units_of(targets: Array) -> ops.Rescale:
 
 def _with_last_op(graph: Graph, op: ops.Op) -> Graph:
     """The graph ending in this op, in place of any activation or rescaling that it ended in."""
-    last = graph[graph.outputs[0]]
-    source = last.inputs[0] if isinstance(last.op, ops.Activation | ops.Rescale) else last.name
-    return graph.ending_at([source]).followed_by(Node("outputs", op, (source,)))
+    graph = graph.without_ending()
+    name = "outputs"
+    while name in graph.types:  # an imported model's head may have that name
+        name += "_"
+    return graph.followed_by(Node(name, op, graph.outputs))
 
 
 class _AbsoluteErrors:
@@ -153,6 +168,8 @@ class _AbsoluteErrors:
         self._count += len(true)
 
     def result(self) -> Scores:
-        accuracies = 1 - self._sums / self._count
+        errors = self._sums / self._count  # (columns,)
+        accuracies = 1 - errors
         per_output = dict(zip(self._names, accuracies.tolist(), strict=True))
-        return Scores({"mean_accuracy": float(accuracies.mean())}, {"per_output": per_output})
+        overall = {"mean_accuracy": float(accuracies.mean()), "mae": float(errors.mean())}
+        return Scores(overall, {"per_output": per_output})

@@ -6,6 +6,8 @@ from attrs import field, frozen
 
 from zoo.base.schema import within
 
+_IN_OWN_UNITS = ("mae",)  # every other score is a fraction
+
 
 @frozen
 class Prediction:
@@ -40,3 +42,10 @@ class Scores:
     overall: dict[str, float]
     itemized: dict[str, dict[str, float]] = field(factory=dict)
     confusion: Counter[tuple[str, str]] | None = None  # by (true, predicted)
+
+
+def format_score(name: str, value: float) -> str:
+    """A fraction as a percentage, and an error in the targets' units."""
+    if name not in _IN_OWN_UNITS:
+        return f"{value:.2%}"
+    return f"{value:.4g}" if value < 1000 else f"{value:.0f}"

@@ -60,6 +60,30 @@ def references(value: Any) -> Iterator[Reference]:
             yield from references(item)
 
 
+def in_keras_order(value: Any) -> Any:
+    """The value with each dict sorted by its keys, which is the order in which Keras counts the tensors in it."""
+    if isinstance(value, dict):
+        return {key: in_keras_order(value[key]) for key in sorted(value)}
+    return [in_keras_order(item) for item in value] if isinstance(value, list) else value
+
+
+def output_keys(model: LayerJson) -> list[str]:
+    """The keys of a model that returns a dict of tensors, in its author's order; empty for any other model."""
+    outputs = plain(model["config"].get("output_layers")) if isinstance(model["config"], dict) else None
+    if isinstance(outputs, dict) and all(len(list(references(value))) == 1 for value in outputs.values()):
+        return list(outputs)
+    return []
+
+
+def output_places(model: LayerJson, count: int) -> list[int]:
+    """For each of `count` outputs in the order of the model's author, its place in Keras's order."""
+    if model["class_name"] == "Sequential":
+        return list(range(count))
+    outputs = model["config"]["output_layers"]
+    counted = list(references(in_keras_order(outputs)))
+    return [counted.index(reference) for reference in references(outputs)]
+
+
 def constants(call: Any) -> list[Any]:
     """A call's arguments, with None in place of each tensor of the model."""
     if not isinstance(call, dict):  # Keras 2 lists only tensors
@@ -117,7 +141,7 @@ def _inert_options(model: LayerJson) -> dict[str, Any]:
     if fused := activation(model["config"].get("activation")):
         config["activation"] = fused if isinstance(fused, str) else inert(fused)
     for key in {"input_layers", "output_layers"} & model["config"].keys():
-        config[key] = [list(reference) for reference in references(model["config"][key])]
+        config[key] = [list(reference) for reference in references(in_keras_order(model["config"][key]))]
     if model["class_name"] == "DepthwiseConv2D":
         config.pop("groups", None)  # Keras 2 wrote it, and Keras 3 refuses it
     if "layers" in model["config"]:

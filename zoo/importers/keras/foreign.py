@@ -10,7 +10,7 @@ from zoo.backends.protocol import Model
 from zoo.base.arrays import Array, DataFormat
 from zoo.base.errors import reason
 from zoo.files import untrusted
-from zoo.importers.keras.config import LayerJson, carried
+from zoo.importers.keras.config import LayerJson, carried, output_places
 from zoo.importers.keras.model import import_model, is_channels_last
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import CannotRun, Lifted, OriginalOutput
@@ -49,6 +49,7 @@ class KerasModel:
             raise CannotRun("TensorFlow is not installed")
         files = backends.tensorflow_files("running a Keras model")
         try:
-            return files.run_keras(self.original, self.config, batch)
+            outputs = files.run_keras(self.original, self.config, batch)
         except Exception as error:  # Keras 3 cannot load some files of Keras 2
             raise CannotRun(f"this Keras cannot run it: {reason(error)}") from error
+        return [outputs[place] for place in output_places(self.config, len(outputs))]

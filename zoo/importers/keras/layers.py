@@ -40,16 +40,6 @@ class Draft:
     rows: list[Row] = field(factory=list)
     names: set[str] = field(factory=lambda: {INPUT})
 
-    def claim_name(self, wanted: str) -> str:
-        """That name, with a count after it if it is taken."""
-        name = wanted
-        count = 0
-        while name in self.names:
-            count += 1
-            name = f"{wanted}_{count}"
-        self.names.add(name)
-        return name
-
 
 @define
 class Call:
@@ -71,7 +61,7 @@ class Call:
 
     def emit(self, op: ops.Op, *inputs: Tensor, part: str = "") -> Tensor:
         """Add an op under the layer's name, made safe and unique."""
-        name = self.draft.claim_name(".".join(map(_safe_name, self.path)) + part)
+        name = claim_name(".".join(map(safe_name, self.path)) + part, self.draft.names)
         output = self.draft.builder.apply(op, *(tensor.value for tensor in inputs), name=name)
         return Tensor(output, order=None if isinstance(op, ops.Dense) else inputs[0].order)
 
@@ -95,7 +85,18 @@ class Call:
             raise Unsupported(f"works along axis {axis}, and only the channels are supported")
 
 
-def _safe_name(name: str) -> str:
+def claim_name(wanted: str, taken: set[str]) -> str:
+    """That name, with a count after it if it is taken. From now on it is."""
+    name = wanted
+    count = 0
+    while name in taken:
+        count += 1
+        name = f"{wanted}_{count}"
+    taken.add(name)
+    return name
+
+
+def safe_name(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_") or "layer"
 
 

@@ -8,19 +8,36 @@ from attrs import evolve
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge
 from zoo.files.untrusted import reading
+from zoo.graph.adapt import with_record
 from zoo.graph.builder import Builder
-from zoo.graph.graph import Graph
+from zoo.graph.evidence import infer_task
+from zoo.graph.graph import INPUT, Graph
 from zoo.graph.spec import UNSCALED, ModelSpec
-from zoo.graph.task_records import Classification, Embedding, FeatureMaps, TaskRecord
+from zoo.graph.task_records import FeatureMaps
 from zoo.importers.keras import config
 from zoo.importers.keras.config import MODELS, LayerJson, Reference
-from zoo.importers.keras.layers import LAYERS, OPERATIONS, Call, Draft, Tensor, Unsupported, with_constant
+from zoo.importers.keras.layers import (
+    LAYERS,
+    OPERATIONS,
+    Call,
+    Draft,
+    Tensor,
+    Unsupported,
+    claim_name,
+    safe_name,
+    with_constant,
+)
+from zoo.importers.keras.losses import stored_loss
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import Lifted
 from zoo.weights.mapping import left_out_rows
 
 DEFAULT_SIZE = 224  # for a model whose height and width are free
 _REMEDY = "Rebuild the model without it, or move its weights alone into a registered model with --model."
+_HINTS = {
+    "Resizing": "In place of a Resizing, give the model an input of that size: pictures are resized to it.",
+    "TFOpLambda": "A TFOpLambda from `preprocess_input` can be replaced by `zoo convert` --scale, --mean and --std.",
+}
 _CONTAINERS = (*MODELS, "Pipeline")
 _SPATIAL = [kind for kind in LAYERS if kind.endswith("2D")]
 _DIFFER_IN_TRAINING = (*MODELS, "BatchNormalization", "Dropout", "SpatialDropout2D")
@@ -34,10 +51,10 @@ def import_model(checkpoint: Checkpoint, model: LayerJson) -> Lifted:
         importer = _Importer(checkpoint, model)
         graph = importer.build_graph(model)
         name = str(model["config"].get("name", "model")) if isinstance(model["config"], dict) else "model"
-    task = _infer_task(graph)
-    if not isinstance(task, Classification):
+        task = infer_task(graph, stored_loss(model))
+    if not task.HAS_HEAD:
         graph = evolve(graph, heads=())
-    spec = ModelSpec(graph, task, UNSCALED, name=name)
+    spec = with_record(ModelSpec(graph, FeatureMaps(), UNSCALED, name=name), task)
     weights = {key: importer.draft.weights[key] for key in graph.params}
     return Lifted(spec, weights, importer.draft.rows + left_out_rows(checkpoint.left_out))
 
@@ -48,12 +65,10 @@ def is_channels_last(model: LayerJson) -> bool:
     return next(filter(None, formats), "channels_last") == "channels_last"
 
 
-def _infer_task(graph: Graph) -> TaskRecord:
-    if len(graph.outputs) != 1:
-        return FeatureMaps()
-    if graph.heads and graph.output_types[0].is_one_place:
-        return Classification()
-    return Embedding()
+def _name_outputs(model: LayerJson) -> tuple[str, ...]:
+    """The keys of a dict of outputs, made safe and unique."""
+    taken = {INPUT}
+    return tuple(claim_name(safe_name(key), taken) for key in config.output_keys(model))
 
 
 def _options(layer: LayerJson) -> dict[str, Any]:
@@ -74,7 +89,9 @@ def _check_supported(model: LayerJson, origin: str) -> None:
         raise ZooError(f"{origin} is a subclassed model, joined by code. Name a model with --model.")
     if unsupported := [layer for layer in _walk(model) if not _is_supported(layer)]:
         listed = abridge(f"{config.name(layer)} ({layer['class_name']})" for layer in unsupported)
-        raise ZooError(f"{origin} has layers that cannot be converted: {listed}. {_REMEDY}")
+        kinds = {layer["class_name"] for layer in unsupported}
+        hints = [hint for kind, hint in _HINTS.items() if kind in kinds]
+        raise ZooError(" ".join([f"{origin} has layers that cannot be converted: {listed}.", _REMEDY, *hints]))
 
 
 def _is_supported(layer: LayerJson) -> bool:
@@ -95,6 +112,11 @@ def _start_draft(model: LayerJson, origin: str) -> Draft:
     channels_last = is_channels_last(model)
     shape = _find_input_shape(model)
     channel_axis = -1 if channels_last else 1
+    if len(shape) == 3:
+        raise ZooError(
+            f"{origin} takes an input of shape {tuple(shape)}, which has no axis for channels. If that is a grey "
+            f"picture, rebuild the model with keras.Input({(*shape[1:], 1)}) and copy the weights with set_weights."
+        )
     if len(shape) != 4 or not shape[channel_axis]:
         raise ZooError(f"{origin} takes an input of shape {tuple(shape)}. Only models of one image convert.")
     if channels_last:
@@ -153,7 +175,8 @@ class _Importer:
             )
         if unused := [name for variables in self._variables.values() for name, _ in variables]:
             raise ValueError(f"no layer takes {abridge(unused)}")
-        return self.draft.builder.finish(*(output.value for output in outputs))
+        values = [outputs[place].value for place in config.output_places(model, len(outputs))]
+        return evolve(self.draft.builder.finish(*values), output_names=_name_outputs(model))
 
     def _add_model(self, model: LayerJson, inputs: list[Tensor], path: list[str]) -> list[Tensor]:
         layers = [layer for layer in config.layers(model) if layer["class_name"] != "InputLayer"]
@@ -167,7 +190,8 @@ class _Importer:
     def _add_functional(
         self, model: LayerJson, layers: list[LayerJson], inputs: list[Tensor], path: list[str]
     ) -> list[Tensor]:
-        input_names = [reference.layer for reference in config.references(model["config"]["input_layers"])]
+        input_layers = config.in_keras_order(model["config"]["input_layers"])
+        input_names = [reference.layer for reference in config.references(input_layers)]
         if len(input_names) != len(inputs):
             raise ZooError(f"{self._origin} takes {len(input_names)} inputs. Only models of one image convert.")
         schedule = _Schedule(layers, dict(zip(input_names, inputs, strict=True)))
@@ -178,7 +202,7 @@ class _Importer:
             if schedule.count_pending() == waiting:
                 stuck = [name for name, calls in schedule.pending.items() if calls]
                 raise ValueError(f"the input of {abridge(stuck)} comes from nowhere")
-        outputs = schedule.find_tensors(model["config"]["output_layers"])
+        outputs = schedule.find_tensors(config.in_keras_order(model["config"]["output_layers"]))
         if not outputs:
             raise ValueError("its output comes from nowhere")
         return outputs
@@ -186,6 +210,8 @@ class _Importer:
     def _add_ready_calls(self, layer: LayerJson, schedule: _Schedule, path: list[str]) -> None:
         name = config.name(layer)
         calls = schedule.pending[name]
+        if layer["class_name"] in MODELS:  # which may take its inputs as a dict
+            calls[:] = config.in_keras_order(calls)
         while calls and (inputs := schedule.find_tensors(calls[0])) is not None:
             arguments = calls.pop(0)
             schedule.record(name, self._add_layer(layer, inputs, arguments, path))

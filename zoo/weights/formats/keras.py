@@ -9,6 +9,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +26,7 @@ from zoo.weights.matching.order import parse_counters, sort_by_counters
 NAME = "Keras"
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 CONFIG, WEIGHTS = "config.json", "model.weights.h5"
+COMPILE_CONFIG = "compile_config"  # the key of a model's config that holds its loss
 CARRIER = "twinzoo-spec"  # the layer that marks a model of ours, which flattens in CHW order
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # the second is Keras 2's
 _NO_LAYERS = ("optimizer", "metric", "seed_gen")  # how the names of other objects with variables begin
@@ -56,6 +58,9 @@ def _read(file: IO[bytes], size: int, path: Path, config: Any) -> tuple[Checkpoi
         arrays = _read_arrays(h5, size)
         if "model_config" in h5.attrs:
             config = json.loads(h5.attrs["model_config"])
+        if isinstance(config, dict) and "training_config" in h5.attrs:
+            with suppress(TypeError, ValueError):  # the model serves without its loss
+                config[COMPILE_CONFIG] = json.loads(h5.attrs["training_config"])
         names, ordered = _name_tensors(h5, arrays, config)
         has_carrier = _has_carrier(h5)
     tensors = {name: arrays.pop(key) for name, key in names}

@@ -1,0 +1,104 @@
+"""What an imported model's graph and stored loss tell of it: its task, and whether it scales its own input."""
+
+from typing import Literal
+
+import numpy as np
+from attrs import frozen
+
+from zoo.graph import ops
+from zoo.graph.graph import INPUT, Graph
+from zoo.graph.task_records import (
+    BinaryClassification,
+    Classification,
+    Embedding,
+    FeatureMaps,
+    MultiLabel,
+    Regression,
+    TaskRecord,
+)
+
+# One class of several; a yes or no for each output, as a probability or by its sign; or quantities.
+LossKind = Literal["classes", "binary", "margin", "numbers"]
+
+# A rescaling that shrinks or shifts its input by more than this is meant for pixels from 0 to 255.
+_PIXEL_MAGNITUDE = 10
+_NO_LOSS = "stores no loss that we know"
+
+
+@frozen
+class StoredLoss:
+    """The loss that a model was trained with."""
+
+    name: str
+    kind: LossKind
+    from_logits: bool = False
+
+
+def infer_task(graph: Graph, loss: StoredLoss | None) -> TaskRecord:
+    """From the output's width, its last activation and the loss. Where they do not decide, the record has a doubt."""
+    if len(graph.outputs) != 1:
+        return FeatureMaps()
+    output = graph.output_types[0]
+    link = graph.link_function()
+    if not output.is_one_place or not (graph.heads or link or loss):
+        return Embedding()
+    if link == "softmax":
+        if output.channels == 1:
+            return Regression(doubt="ends in a softmax over one output, which is always 1")
+        return Classification()
+    if loss and loss.kind == "numbers":
+        return Regression(doubt=f"has the loss {loss.name}, but ends in a sigmoid" if link else "")
+    return _infer_from_one_output(graph, loss) if output.channels == 1 else _infer_from_several_outputs(graph, loss)
+
+
+def _infer_from_one_output(graph: Graph, loss: StoredLoss | None) -> TaskRecord:
+    if graph.link_function() or (loss and loss.from_logits):
+        return BinaryClassification()
+    if loss is None:
+        return Regression(doubt=f"ends in one number without a sigmoid, and {_NO_LOSS}")
+    if loss.kind == "margin":
+        return BinaryClassification(doubt=f"has the loss {loss.name}, whose outputs give a class but no probability")
+    doubt = f"has the loss {loss.name}, which takes a probability, but does not end in a sigmoid"
+    return Regression(doubt=doubt) if _limits_its_output(graph) else BinaryClassification(doubt=doubt)
+
+
+def _infer_from_several_outputs(graph: Graph, loss: StoredLoss | None) -> TaskRecord:
+    has_sigmoid = graph.link_function() == "sigmoid"
+    if loss is None:
+        ending = "sigmoids" if has_sigmoid else "numbers without a softmax"
+        doubt = f"ends in {graph.output_types[0].channels} {ending}, and {_NO_LOSS}"
+        is_unlike_logits = not has_sigmoid and _limits_its_output(graph)
+        return Regression(doubt=doubt) if is_unlike_logits else Classification(doubt=doubt)
+    doubt = ""
+    if not (has_sigmoid or loss.from_logits):
+        doubt = f"ends in no softmax or sigmoid, and its loss {loss.name} does not say that it takes logits"
+    return MultiLabel(doubt=doubt) if loss.kind == "binary" else Classification(doubt=doubt)
+
+
+def _limits_its_output(graph: Graph) -> bool:
+    """Whether an activation or a norm follows the last layer with weights. Logits have none."""
+    name = graph.outputs[0]
+    while name != INPUT and name not in graph.layers:
+        if isinstance(graph[name].op, ops.Activation | ops.L2Normalize):
+            return True
+        name = graph[name].inputs[0]
+    return False
+
+
+def input_rescalings(graph: Graph) -> dict[str, ops.Rescale]:
+    """The rescalings that the picture passes before any layer with weights, by name."""
+    unlearnt = {INPUT}
+    rescalings = {}
+    for node in graph.nodes:
+        if node.name not in graph.layers and unlearnt.issuperset(node.inputs):
+            unlearnt.add(node.name)
+            if isinstance(node.op, ops.Rescale):
+                rescalings[node.name] = node.op
+    return rescalings
+
+
+def takes_pixels(rescaling: ops.Rescale) -> bool:
+    """Whether it is meant for pixels from 0 to 255, and not for fractions."""
+    shrinks = np.abs(rescaling.scale).max() < 1 / _PIXEL_MAGNITUDE
+    shifts = np.abs(rescaling.offset).max() > _PIXEL_MAGNITUDE * np.abs(rescaling.scale).max()
+    return bool(shrinks or shifts)
