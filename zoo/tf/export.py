@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.lite.tools import flatbuffer_utils
 
 from zoo.backends.export_format import Artifact, ExportFormat
 from zoo.backends.protocol import Runner
@@ -61,9 +63,12 @@ def _open_keras(path: Path, artifact: Artifact) -> Runner:
     return runner
 
 
-def _write_saved_model(path: Path, artifact: Artifact, dtype: str | None = None) -> None:
-    model = _build_model(artifact, dtype or artifact.precision, DATA_FORMAT)  # not every CPU has kernels for NCHW
+def _write_saved_model(path: Path, artifact: Artifact) -> None:
+    model = _build_model(artifact, artifact.precision, DATA_FORMAT)  # not every CPU has kernels for NCHW
+    _save_for_serving(path, artifact, model)
 
+
+def _save_for_serving(path: Path, artifact: Artifact, model: keras.Model) -> None:
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = tf.nest.flatten(model(image, training=False))
         return {name: tf.cast(output, tf.float32) for name, output in zip(artifact.outputs, outputs, strict=True)}
@@ -75,6 +80,7 @@ def _write_saved_model(path: Path, artifact: Artifact, dtype: str | None = None)
 
 
 def _open_saved_model(path: Path, artifact: Artifact) -> Runner:
+    """Its outputs have only names: TensorFlow loads their dict in an order of its own."""
     loaded = tf.saved_model.load(str(path))
 
     def runner(batch: Array) -> list[Array]:
@@ -86,7 +92,9 @@ def _open_saved_model(path: Path, artifact: Artifact) -> Runner:
 
 def _write_litert(path: Path, artifact: Artifact) -> None:
     with scratch() as folder, redirect_stdout(io.StringIO()), muffled(quietly=ZooError):
-        _write_saved_model(folder, artifact, "float32")
+        model = _build_model(artifact, "float32", "NHWC")
+        _upsample_by_resizing(model)
+        _save_for_serving(folder, artifact, model)
         converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
         if artifact.precision == "float16":
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -97,15 +105,42 @@ def _write_litert(path: Path, artifact: Artifact) -> None:
             lacking = dict.fromkeys(re.findall(r"'tf\.(\w+)' op is neither", str(error)))
             cause = f"it lacks the op {abridge(lacking)}" if lacking else reason(error)
             raise ZooError(f"LiteRT cannot hold {artifact.spec.name}: {cause}. Choose another format.") from error
-    path.write_bytes(content)
+    path.write_bytes(_with_outputs_in_order(content, list(artifact.outputs)))
+
+
+def _upsample_by_resizing(model: keras.Model) -> None:
+    """Keras repeats rows and columns by reshaping, in which the converter loses the map's shape."""
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.UpSampling2D) and layer.interpolation == "nearest":
+            layer.call = partial(_resize_nearest, factor=layer.size)
+
+
+def _resize_nearest(x: tf.Tensor, factor: tuple[int, int]) -> tf.Tensor:
+    _, height, width, _ = x.shape
+    return tf.image.resize(x, (height * factor[0], width * factor[1]), "nearest")
+
+
+def _with_outputs_in_order(content: bytes, names: list[str]) -> bytes:
+    """The converter lists the graph's outputs in an order of its own, and the signature's by the alphabet."""
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    (signature,) = model.signatureDefs
+    signature.outputs.sort(key=lambda output: names.index(output.name.decode()))
+    model.subgraphs[signature.subgraphIndex].outputs = [output.tensorIndex for output in signature.outputs]
+    return flatbuffer_utils.convert_object_to_bytearray(model)
 
 
 def _open_litert(path: Path, artifact: Artifact) -> Runner:
+    """It takes the outputs by position, as most apps do."""
+
     def runner(batch: Array) -> list[Array]:
         with muffled():
             interpreter = tf.lite.Interpreter(model_content=path.read_bytes())
-            outputs = interpreter.get_signature_runner()(**{INPUT: batch})
-        return [outputs[name] for name in artifact.outputs]
+            (image,) = interpreter.get_input_details()
+            interpreter.resize_tensor_input(image["index"], batch.shape)
+            interpreter.allocate_tensors()
+            interpreter.set_tensor(image["index"], batch)
+            interpreter.invoke()
+        return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
 
     return runner
 
