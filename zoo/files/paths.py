@@ -1,14 +1,14 @@
 """Opening the user's files with clear errors, and writing them whole or not at all."""
 
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from zoo.base.errors import ZooError, reason
+from zoo.files.workspace import workspace
 
 PathLike = str | os.PathLike[str]
 
@@ -35,32 +35,36 @@ def existing_file(path: PathLike) -> Path:
 def atomic(path: PathLike, remedy: str = "Choose a writable place with enough room.") -> Iterator[Path]:
     """Yield a temporary path with the same extension, which takes the target's place if the block succeeds."""
     target = Path(os.path.realpath(as_path(path)))
-    partial = target.parent / f".partial-{secrets.token_hex(6)}{target.suffix}"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        # Some writers replace the file with a private one of their own.
-        mode = (target if target.is_file() else partial).stat().st_mode
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.chmod(mode)
-        partial.replace(target)
+        with workspace(target.parent) as folder:
+            partial = folder / f"partial{target.suffix}"
+            partial.touch()
+            # Some writers replace the file with a private one of their own.
+            mode = (target if target.is_file() else partial).stat().st_mode
+            yield partial
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+            partial.chmod(mode)
+            partial.replace(target)
     except OSError as error:
         raise ZooError(f"cannot write {path}: {reason(error)}. {remedy}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 @contextmanager
 def scratch(parent: Path | None = None) -> Iterator[Path]:
     """A temporary folder for a framework's writers, which report a full disk as any kind of error, or not at all."""
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as folder:
+    remedy = "choose another target" if parent else "set TMPDIR"
+    with ExitStack() as stack:
         try:
-            yield Path(folder)
+            place = parent or Path(tempfile.gettempdir())
+            folder = stack.enter_context(workspace(place))
+        except OSError as error:
+            where = f" in {parent}" if parent else ""
+            raise ZooError(f"cannot write temporary files{where}: {reason(error)}. Mend that, or {remedy}.") from error
+        try:
+            yield folder
         except Exception as error:
-            if "No space left" in str(error) or shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
-                remedy = "Free some, or choose another target." if parent else "Free some, or set TMPDIR."
-                raise ZooError(f"there is no space left in {Path(folder).parent}. {remedy}") from error
+            if "No space left" in str(error) or shutil.disk_usage(place).free < _FULL_DISK_BYTES:
+                raise ZooError(f"there is no space left in {place}. Free some, or {remedy}.") from error
             raise
