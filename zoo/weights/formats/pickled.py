@@ -22,7 +22,7 @@ PADDLE_SUFFIXES = {"running_mean": "_mean", "running_var": "_variance"}
 
 def read(path: Path) -> Checkpoint:
     with untrusted.open_bounded(path) as stream:
-        content = unpickler.load(stream, str(path))
+        content = unpickler.load_with_objects(stream)
     empty = Checkpoint(str(path), "pickle", {})
     if isinstance(content, dict):
         marked = content.pop(_NAME_TABLE, None) is not None or path.suffix.lower() == ".pdparams"

@@ -9,7 +9,9 @@ import numpy as np
 from attrs import define, frozen
 
 from zoo.base.arrays import Array, number_type
+from zoo.base.errors import ZooError
 from zoo.files import unpickler, untrusted
+from zoo.files.unpickler import Opaque
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
 from zoo.weights.formats import state_dict
 from zoo.weights.formats.file_format import FileFormat, Probe
@@ -55,31 +57,39 @@ class _View(unpickler.Tensor):
         return np.ndarray(self.shape, storage.dtype, storage.data, byte_offset, byte_strides)
 
 
-def _view(storage: _Storage, offset: int, shape: Any, strides: Any, *_: object) -> _View:
+def _view(storage: _Storage | Opaque, offset: int, shape: Any, strides: Any, *_: object) -> _View | Opaque:
+    if isinstance(storage, Opaque):
+        return storage
     return _View(storage, int(offset), tuple(map(int, shape)), tuple(map(int, strides)))
+
+
+def _without_attributes(rebuild: Any, _tensor_class: object, arguments: Any, _attributes: object) -> object:
+    return rebuild(*arguments)
 
 
 _STAND_INS = {f"torch.{kind}Storage": _StorageType(dtype) for kind, dtype in _DTYPES.items()} | {
     "torch._utils._rebuild_tensor": _view,
     "torch._utils._rebuild_tensor_v2": _view,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
-    **dict.fromkeys(["torch.float32", "torch.float16", "torch.bfloat16", "torch.float64"]),
-    "torch.Size": unpickler.Ignored,
-    "torch.device": unpickler.Ignored,
+    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
+    "torch._tensor._rebuild_from_type_v2": _without_attributes,
 }
 
 
-def _load(stream: untrusted.Bounded, path: Path) -> tuple[object, dict[str, _Storage]]:
+def _load(stream: untrusted.Bounded) -> tuple[object, dict[str, _Storage]]:
     """The pickle, and the storages that it needs, still empty."""
     storages: dict[str, _Storage] = {}
 
-    def storage(reference: Any) -> _Storage:
-        _, kind, key, _device, count, *view = reference
+    def resolve(reference: Any) -> _Storage | Opaque:
+        _, kind, *details = reference
+        if isinstance(kind, Opaque):  # a type of number that we lack; or in the legacy format, a module's class
+            return kind
+        key, _device, count, *view = details
         if not isinstance(kind, _StorageType) or not isinstance(key, str) or any(view):
             raise ValueError("it refers to an unknown kind of storage")
         return storages.setdefault(key, _Storage(number_type(kind.name), int(count)))
 
-    return unpickler.load(stream, str(path), _STAND_INS, storage), storages
+    return unpickler.load_with_objects(stream, _STAND_INS, resolve), storages
 
 
 def _unpack(content: object, path: Path) -> Checkpoint:
@@ -93,7 +103,7 @@ def read_zip(path: Path) -> Checkpoint:
         if f"{root}byteorder" in names and untrusted.read_member(archive, f"{root}byteorder") != b"little":
             raise ValueError("it is big-endian")
         stream = untrusted.bounded(untrusted.read_member(archive, f"{root}data.pkl"))
-        content, storages = _load(stream, path)
+        content, storages = _load(stream)
         stream.finish()
         for key, storage in storages.items():
             storage.fill(untrusted.read_member(archive, f"{root}data/{key}"))
@@ -105,8 +115,10 @@ def read_legacy(path: Path) -> Checkpoint:
         _magic, _protocol, system = (unpickler.load(stream, str(path)) for _ in range(3))
         if not system["little_endian"]:
             raise ValueError("it is big-endian")
-        content, storages = _load(stream, path)
+        content, storages = _load(stream)
         for key in unpickler.load(stream, str(path)):
+            if key not in storages:  # so its length is unknown
+                raise ZooError(f"{path} holds numbers of a type that we do not read. Save the state_dict() in floats.")
             (count,) = struct.unpack("<q", stream.read(8))
             storages[key].fill(stream.read(count * storages[key].dtype.itemsize))
     return _unpack(content, path)
