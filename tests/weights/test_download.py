@@ -4,10 +4,11 @@ from functools import partial
 
 import huggingface_hub
 import pytest
+from attrs import evolve
 
 import zoo
-from tests.weights.server import COMMIT, serve
-from zoo.weights import catalog
+from tests.weights.server import COMMIT, serve, serve_fitfully
+from zoo.weights import catalog, resuming
 from zoo.weights.download import fetch
 
 GOOD, ALTERED = b"weights" * 1000, b"Weights" * 1000
@@ -95,3 +96,107 @@ def test_a_cache_that_cannot_be_written_and_a_server_that_is_gone_are_explained(
     with pytest.raises(zoo.ZooError, match="Check your network"):
         fetch(f"{address}/w.pth")
     assert not list((tmp_path / "cache").iterdir())
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("ZOO_CACHE", str(tmp_path))
+    monkeypatch.setattr(resuming, "PAUSE_SECONDS", 0)
+    return tmp_path
+
+
+def test_a_download_that_stalls_or_breaks_goes_on_where_it_stopped(cache, monkeypatch):
+    monkeypatch.setattr(resuming, "STALL_SECONDS", 1)
+    turns = ("stall", 1000), ("close", 500), ("status", 503), ("close", 1), ("close", 1)
+    with serve_fitfully(GOOD, *turns) as (address, asked):
+        assert fetch(f"{address}/w.pth", sha256=SHA256).read_bytes() == GOOD
+    assert asked == [None, "bytes=1000-", "bytes=1500-", "bytes=1500-", "bytes=1501-", "bytes=1502-"]
+
+
+def test_a_download_starts_over_if_the_server_has_no_ranges_or_the_file_changed(cache):
+    with serve_fitfully(GOOD, ("close", 1000), ranges=False) as (address, _):
+        assert fetch(f"{address}/a.pth").read_bytes() == GOOD
+    with serve_fitfully(GOOD, ("close", 1000), ("change", ALTERED[:900])) as (address, _):
+        assert fetch(f"{address}/b.pth").read_bytes() == ALTERED[:900]
+
+
+@pytest.mark.parametrize(
+    ("turn", "ranges", "message"),
+    [
+        (("stall", 0), True, "nothing came for 0.1 seconds, 3 times"),
+        (("close", 1000), False, "cut short, 3 times"),
+        (("status", 404), True, "answers 404, Not Found"),
+    ],
+)
+def test_a_download_that_gets_no_further_ends(turn, ranges, message, cache, monkeypatch):
+    if turn[0] == "stall":
+        monkeypatch.setattr(resuming, "STALL_SECONDS", 0.1)
+    with serve_fitfully(GOOD, *[turn] * 9, ranges=ranges) as (address, _), pytest.raises(zoo.ZooError, match=message):
+        fetch(f"{address}/w.pth")
+    assert not list(cache.iterdir())
+
+
+def test_a_stalled_hub_download_is_tried_again(from_hub, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.5)
+    with serve_fitfully(GOOD, ("stall", 1000)) as (address, asked):
+        assert from_hub(address).read_bytes() == GOOD
+    assert len(asked) > 1
+
+
+PAGE = b"\n<!DOCTYPE html>\n<html><title>Moved</title></html>"
+
+
+@pytest.mark.parametrize("sha256", [None, SHA256], ids=["unlisted", "listed"])
+@pytest.mark.parametrize(
+    ("content", "content_type", "message"),
+    [
+        (PAGE, "application/octet-stream", "a web page"),
+        (b"Access denied", "text/plain; charset=utf-8", "a web page"),
+        (b'{"error": "quota"}', "application/json", "a web page"),
+        (b"", "application/octet-stream", "empty"),
+    ],
+    ids=["html", "text", "json", "empty"],
+)
+def test_an_error_page_is_never_cached(content, content_type, message, sha256, cache):
+    with serve_fitfully(content, content_type=content_type) as (address, _), pytest.raises(zoo.ZooError, match=message):
+        fetch(f"{address}/w.weights", sha256=sha256)
+    assert not list(cache.iterdir())
+
+
+def test_wrong_bytes_are_not_cached_and_weights_under_a_wrong_type_are(cache):
+    weights = b"<\0\0\0" + GOOD
+    with serve_fitfully(weights, content_type="text/html") as (address, _):
+        with pytest.raises(zoo.ZooError, match="SHA-256"):
+            fetch(f"{address}/w.pth", sha256=SHA256)
+        assert not list(cache.iterdir())
+        assert fetch(f"{address}/w.pth").read_bytes() == weights
+
+
+def test_a_page_in_the_cache_is_replaced(cache):
+    with serve(GOOD) as (address, _):
+        fetch(f"{address}/w.pth").write_bytes(PAGE)
+        assert fetch(f"{address}/w.pth").read_bytes() == GOOD
+
+
+def test_a_page_from_the_hub_does_not_stay_in_its_cache(from_hub, tmp_path):
+    with serve(PAGE) as (address, _), pytest.raises(zoo.ZooError, match="a web page"):
+        from_hub(address)
+    assert PAGE not in [file.read_bytes() for file in tmp_path.rglob("*") if not file.is_dir()]
+
+
+@pytest.mark.parametrize("model", ["yolov3", "yolov3_spp", "yolov3_tiny"])
+def test_darknets_weights_are_known_by_their_present_and_their_former_url(model):
+    name = f"{model.replace('_', '-')}.weights"
+    assert catalog.releases(model)["coco"].source == f"https://data.pjreddie.com/files/{name}"
+    assert catalog.find_address(f"https://pjreddie.com/media/files/{name}") == (model, "coco")
+
+
+def test_what_was_fetched_from_a_former_url_is_not_fetched_again(cache, monkeypatch):
+    with serve(GOOD) as (address, downloads):
+        former = fetch(f"{address}/old/w.weights")
+        monkeypatch.setitem(catalog._MOVED_FROM, f"{address}/new", f"{address}/old")
+        release = evolve(catalog.releases("yolov3")["coco"], source=f"{address}/new/w.weights", sha256=SHA256)
+        assert release.fetch() == former
+        former.write_bytes(PAGE)
+        assert release.fetch().read_bytes() == GOOD
+    assert downloads == ["/old/w.weights", "/new/w.weights"]

@@ -13,6 +13,7 @@ from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.weights import download
 
 FOLDER = Path(twinzoo_weights.__file__).parent
+_MOVED_FROM = {"https://data.pjreddie.com/files": "https://pjreddie.com/media/files"}
 
 
 @frozen
@@ -29,8 +30,18 @@ class Release:
     top1: float | None = None  # as published, in percent
     cfg: dict[str, Any] = field(factory=dict)  # the fields that the weights fix
 
+    @property
+    def former_source(self) -> str | None:
+        """The URL that it has moved from, which users' scripts and caches still know."""
+        folder, _, name = self.source.rpartition("/")
+        return f"{_MOVED_FROM[folder]}/{name}" if folder in _MOVED_FROM else None
+
     def fetch(self) -> Path:
-        return download.fetch(self.source, self.revision, self.sha256) if ":" in self.source else FOLDER / self.source
+        if ":" not in self.source:
+            return FOLDER / self.source
+        if self.former_source and (cached := download.find_cached(self.former_source, self.sha256)):
+            return cached
+        return download.fetch(self.source, self.revision, self.sha256)
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
         """The spec with this release's preprocessing and labels."""
@@ -59,7 +70,8 @@ def find_address(address: str) -> tuple[str, str] | None:
     """The model and the tag of the release that has this URL or hub address, if one has."""
     for model, by_tag in everything().items():
         for tag, release in by_tag.items():
-            if ":" in release.source and address in (release.source, f"{release.source}@{release.revision}"):
+            addresses = release.source, f"{release.source}@{release.revision}", release.former_source
+            if ":" in release.source and address in addresses:
                 return model, tag
     return None
 

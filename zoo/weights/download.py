@@ -5,21 +5,25 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from zoo.base.errors import ZooError, reason
-from zoo.base.progress import bar
 from zoo.files.paths import atomic
 
 HUB_PREFIX = "hf:"
 _HUB_ADDRESS = re.compile(r"hf:(?P<repo>[\w.-]+/[\w.-]+)(/(?P<file>[^@]+))?(@(?P<revision>.+))?")
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<")
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08]")  # every format of weights has one among its first bytes
+_TEXT_TYPE = re.compile(r"^text/|json$|xml$")
+_SNIFFED_BYTES = 1024
 
 log = logging.getLogger(__name__)
 
 
-class Truncated(ZooError):
-    """A transfer ended early, so another try may work."""
+class Damaged(ZooError):
+    """What arrived is not the file, and another try may work."""
 
 
 class Absent(ZooError):
@@ -46,27 +50,63 @@ def _parsed(address: str) -> re.Match[str]:
 def fetch(source: str, revision: str | None = None, sha256: str | None = None, cached_only: bool = False) -> Path:
     """The cached file of a URL or `hf:owner/repo[/file][@revision]`. A cut or altered file is fetched again, once."""
     if source.startswith(HUB_PREFIX):
-        return _verified(source, sha256, lambda again: _from_hub(source, revision, again, cached_only))
-    return _verified(source, sha256, lambda again: _from_url(source, again))
+        return _try_twice(
+            source, lambda again: _check_hub_file(_from_hub(source, revision, again, cached_only), sha256)
+        )
+    return find_cached(source, sha256) or _try_twice(source, lambda _: _from_url(source, sha256))
+
+
+def find_cached(url: str, sha256: str | None) -> Path | None:
+    """The URL's file, if the cache has it and it is sound."""
+    path = _cache_path(url)
+    with suppress(OSError):
+        if not _find_fault(path, sha256):
+            return path
+    return None
 
 
 def cache_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get("ZOO_CACHE") or f"{home}/twinzoo").expanduser()
+    try:
+        return Path(os.environ.get("ZOO_CACHE") or f"{home}/twinzoo").expanduser()
+    except RuntimeError:
+        raise ZooError("there is no home folder to keep downloads in. Set ZOO_CACHE to a writable folder.") from None
 
 
-def _verified(source: str, sha256: str | None, get: Callable[[bool], Path]) -> Path:
-    for again in (False, True):
-        try:
-            path = get(again)
-            if sha256 is None or _sha256(path).startswith(sha256):
-                return path
-            fault = f"{path} does not have the SHA-256 that the catalog lists"
-        except Truncated as error:
-            fault = str(error)
-        if not again:
-            log.warning("%s. Fetching it again.", fault)
-    raise ZooError(f"{source} arrived damaged twice: {fault}. Check your network and proxy, and try again.")
+def _cache_path(url: str) -> Path:
+    return cache_folder() / f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{url.rpartition('/')[2]}"
+
+
+def _try_twice(source: str, get: Callable[[bool], Path]) -> Path:
+    """`get` is told whether this is the second try."""
+    try:
+        return get(False)
+    except Damaged as error:
+        log.warning("%s arrived damaged: %s. Fetching it again.", source, error)
+    try:
+        return get(True)
+    except Damaged as error:
+        remedy = "Check your network and proxy, or download the file elsewhere and give its path."
+        raise ZooError(f"{source} arrived damaged twice: {error}. {remedy}") from None
+
+
+def _find_fault(path: Path, sha256: str | None, content_type: str = "") -> str | None:
+    """Why the file is not the one that was asked for."""
+    if sha256 and _sha256(path).startswith(sha256):
+        return None
+    if _is_error_page(path, content_type):
+        return "it is a web page or a server's message, not weights"
+    if not path.stat().st_size:
+        return "it is empty"
+    return "it does not have the SHA-256 that the catalog lists" if sha256 else None
+
+
+def _is_error_page(path: Path, content_type: str = "") -> bool:
+    """Proxies, login portals and sites that have moved their files send one with the status of success."""
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES)
+    is_text = not _CONTROL_BYTE.search(start)
+    return is_text and bool(_MARKUP.match(start) or _TEXT_TYPE.search(content_type))
 
 
 def _sha256(path: Path) -> str:
@@ -77,36 +117,29 @@ def _sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _from_url(url: str, again: bool) -> Path:
-    path = cache_folder() / f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{url.rpartition('/')[2]}"
-    if again or not os.path.isfile(path):
-        log.info("fetching %s.", url)
-        with (
-            atomic(path, "Set ZOO_CACHE to a writable folder with enough room.") as partial,
-            partial.open("wb") as file,
-        ):
-            file.writelines(_blocks(url))
+def _from_url(url: str, sha256: str | None) -> Path:
+    from zoo.weights.resuming import copy_url  # its HTTP client would slow every command's start
+
+    path = _cache_path(url)
+    log.info("fetching %s.", url)
+    with atomic(path, "Set ZOO_CACHE to a writable folder with enough room.") as partial:
+        with partial.open("wb") as file:
+            content_type = copy_url(url, file)
+        if fault := _find_fault(partial, sha256, content_type):
+            raise Damaged(fault)
     return path
 
 
-def _blocks(url: str) -> Iterator[bytes]:
-    import http.client
-    import urllib.request
-
-    try:
-        with urllib.request.urlopen(url, timeout=60) as response:
-            name = url.rpartition("/")[2]
-            with bar(name, response.length, unit="B", unit_scale=True) as shown:
-                while block := response.read(2**18):
-                    shown.update(len(block))
-                    yield block
-            if response.length:  # what is still owed
-                raise http.client.IncompleteRead(b"")
-    except (http.client.IncompleteRead, ConnectionResetError) as error:
-        raise Truncated(f"the download of {url} was cut short") from error
-    except (OSError, http.client.HTTPException) as error:
-        remedy = "Check your network, or download the file elsewhere and give its path."
-        raise ZooError(f"cannot fetch {url}: {reason(error)}. {remedy}") from error
+def _check_hub_file(path: Path, sha256: str | None) -> Path:
+    """The hub's client has cached the file already, so a page is taken out again: the link, and its blob."""
+    fault = _find_fault(path, sha256)
+    if not fault:
+        return path
+    if _is_error_page(path):
+        with suppress(OSError):
+            path.resolve().unlink()
+            path.unlink()
+    raise Damaged(fault)
 
 
 def _from_hub(source: str, revision: str | None, again: bool, cached_only: bool) -> Path:
@@ -131,7 +164,7 @@ def _from_hub(source: str, revision: str | None, again: bool, cached_only: bool)
         cause, remedy = reason(error), "Check the address; a private or gated repository needs HF_TOKEN."
     except Exception as error:  # the hub client lets through the errors of its HTTP library, which it has changed twice
         if any(sign in repr(error) for sign in ("Consistency check failed", "ProtocolError", "IncompleteRead")):
-            raise Truncated(f"the download of {source} was cut short") from error
+            raise Damaged("it was cut short") from error
         cause, remedy = reason(error), "Check your network, and that the cache (HF_HOME) is writable and has room."
         if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
             remedy = f"The cache is {constants.HF_HUB_CACHE}. Set HF_HOME to a writable folder with enough room."
