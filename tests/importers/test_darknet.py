@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import assert_parity, decode_boxes, outputs
+from tests.support import ROOT, assert_parity, decode_boxes, outputs
 from zoo.data.preprocessing import preprocess
 from zoo.graph.initializers import lively_weights
 
@@ -145,6 +145,13 @@ def test_what_we_lack_is_named(old, new, message, tmp_path):
     (tmp_path / "m.cfg").write_text(SMALL.replace(old, new))
     with pytest.raises(zoo.ZooError, match=message):
         zoo.describe(tmp_path / "m.cfg")
+
+
+def test_a_route_that_splits_channels_is_refused_with_its_cause(cli, tmp_path):
+    case = ROOT / "tests/cases/darknet_route_groups"
+    code, _, err = cli("convert", case / "net.weights", tmp_path / "m.safetensors", "--model", case / "net.cfg")
+    assert (code, list(tmp_path.iterdir())) == (2, [])
+    assert "net.cfg, line 12, [route]: groups=2 takes a part of a layer's channels, as in yolov4-tiny" in err
 
 
 def test_a_cfg_alone_never_predicts(data, cli):

@@ -86,6 +86,11 @@ class _Network:
     def add(self, section: _Section) -> None:
         if section.kind not in _READ:
             raise ZooError(f"we do not read this section. We read {', '.join(_READ)}.")
+        if section.kind == "route" and (groups := section.integer("groups", 1)) != 1:
+            raise ZooError(
+                f"groups={groups} takes a part of a layer's channels, as in yolov4-tiny, and we have no op for that. "
+                "Choose a model without it, such as yolov3-tiny."
+            )
         known = [*_READ[section.kind].split(), *_IDLE.split()]
         for key, value in section.options.items():
             passes = key in known or (section.kind == "yolo" and key != "new_coords")
