@@ -1,51 +1,61 @@
-"""Paddle makes folders in the user's home when it is imported and when it traces, and fails where it cannot.
+"""Paddle makes folders under ~/.cache when it is imported and when it traces, and fails where it cannot.
 
-No setting moves them, so a temporary folder then stands in for the home, for that moment only.
-Importing this module imports Paddle in that way.
+No setting moves them. Importing this module imports Paddle, with temporary folders in place of those that would fail.
 """
 
+import atexit
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
 
 from zoo.files.paths import scratch
 
 _HOME = "USERPROFILE" if os.name == "nt" else "HOME"
 
 
-def home_for_tracing() -> AbstractContextManager[None]:
-    folder = os.path.expanduser("~/.cache/paddle/to_static_tmp")
-    return nullcontext() if _make_folder(folder) and os.access(folder, os.W_OK) else _temporary_home()
-
-
-def _home_for_import() -> AbstractContextManager[None]:
-    return nullcontext() if _make_folder(os.path.expanduser("~/.cache/paddle/dataset")) else _temporary_home()
-
-
-def _make_folder(folder: str) -> bool:
-    """Whether it is there afterwards."""
-    if not os.path.isabs(folder):  # the user has no home
-        return False
+def _make_in_home(name: str) -> bool:
+    """Whether the folder is there afterwards."""
     try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError:
+        (Path.home() / name).mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):  # the second, for a user without a home
         return False
     return True
 
 
+@cache
+def _temporary_home() -> Path:
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(scratch())
+
+
 @contextmanager
-def _temporary_home() -> Iterator[None]:
+def _home_for_import() -> Iterator[None]:
+    if _make_in_home(".cache/paddle/dataset"):
+        yield
+        return
     usual = os.environ.get(_HOME)
-    with scratch() as folder:
-        os.environ[_HOME] = str(folder)
-        try:
-            yield
-        finally:
-            if usual is None:
-                del os.environ[_HOME]
-            else:
-                os.environ[_HOME] = usual
+    os.environ[_HOME] = str(_temporary_home())
+    try:
+        yield
+    finally:
+        if usual is None:
+            del os.environ[_HOME]
+        else:
+            os.environ[_HOME] = usual
+
+
+def _make_tracing_folder() -> str:
+    """Where `to_static` writes the functions that it has rewritten."""
+    name = f".cache/paddle/to_static_tmp/{os.getpid()}"
+    folder = (Path.home() if _make_in_home(name) else _temporary_home()) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return str(folder)
 
 
 with _home_for_import():
-    import paddle  # noqa: F401
+    from paddle.jit.dy2static import utils as _tracing
+
+_tracing.get_temp_dir = _make_tracing_folder
