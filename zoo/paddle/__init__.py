@@ -1,6 +1,7 @@
 """The Paddle backend, and parts for your own training loop."""
 
 from zoo.optimization.averaging import RunningMean, SmoothedMean
+from zoo.paddle import home as _home  # noqa: F401
 from zoo.paddle.losses import (
     LossCollection,
     MovingAverage,
