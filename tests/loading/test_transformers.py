@@ -37,14 +37,13 @@ def sharded(folder, case):
 
 def assert_gives_transformers_outputs(model, case):
     predictor = zoo.Predictor(model, backend="paddle")
-    expected = libraries.outputs()[f"transformers {case}"]
-    assert_parity(predictor.run(predictor.preprocess(noise.pictures()[:1])), expected[:1])
+    assert_parity(predictor.run(predictor.preprocess(noise.pictures())), libraries.outputs()[f"transformers {case}"])
 
 
 def test_microsofts_resnet_gives_transformers_logits_from_the_files_on(backend, data):
     predictor = zoo.Predictor("hf:microsoft/resnet-50", backend=backend)
-    logits = predictor.run(predictor.preprocess(data / "photos/dog.jpg"))
-    assert_parity(logits[0], libraries.outputs()["microsoft/resnet-50"][0])
+    logits = predictor.run(predictor.preprocess(data / "photos"))
+    assert_parity(list(logits), list(libraries.outputs()["microsoft/resnet-50"]))
     spec = predictor.spec
     assert (spec.name, spec.label_ids[22]) == ("resnet50", "n01614925")
     assert spec.labels[22].startswith("bald eagle")

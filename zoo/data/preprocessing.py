@@ -85,7 +85,7 @@ def place_picture(picture_size: tuple[int, int], size: Pair, preprocessing: Prep
         return Frame(picture_size, 0, 0, width, height)
     if preprocessing.resize == "letterbox":
         return _fit_inside(picture_size, size)
-    return _crop_centre(picture_size, size, preprocessing.crop_fraction)
+    return _crop_centre(picture_size, size, preprocessing)
 
 
 def _fit_inside(picture_size: tuple[int, int], size: Pair) -> Frame:
@@ -97,19 +97,20 @@ def _fit_inside(picture_size: tuple[int, int], size: Pair) -> Frame:
     return Frame(picture_size, (width - columns) // 2, (height - rows) // 2, columns, rows)
 
 
-def _crop_centre(picture_size: tuple[int, int], size: Pair, crop_fraction: float) -> Frame:
+def _crop_centre(picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing) -> Frame:
     """The rounding follows timm, whose published accuracy and logits depend on it."""
     picture_width, picture_height = picture_size
     height, width = size
-    rows = math.floor(height / crop_fraction)
-    columns = math.floor(width / crop_fraction)
+    rows = math.floor(height / preprocessing.crop_fraction)
+    columns = math.floor(width / preprocessing.crop_fraction)
     to_pixels = int if rows == columns else round
     # One side of the picture fits, and the other grows to keep its shape.
     if picture_width * rows <= picture_height * columns:
         rows = to_pixels(columns * picture_height / picture_width)
     else:
         columns = to_pixels(rows * picture_width / picture_height)
-    return Frame(picture_size, -round((columns - width) / 2), -round((rows - height) / 2), columns, rows)
+    to_offset = round if preprocessing.crop_rounding == "even" else math.floor
+    return Frame(picture_size, -to_offset((columns - width) / 2), -to_offset((rows - height) / 2), columns, rows)
 
 
 def resize(image: Image.Image, size: Pair, preprocessing: Preprocessing) -> Image.Image:

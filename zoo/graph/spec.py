@@ -9,6 +9,7 @@ from zoo.base.arrays import DataFormat
 from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
 from zoo.base.tables import format_table
+from zoo.base.versions import added_field
 from zoo.graph.graph import Graph
 from zoo.graph.task_records import BinaryClassification, Classification, TaskRecord
 
@@ -34,6 +35,8 @@ class Preprocessing:
         mean: One number for all channels, or one for each, in the model's channel order.
         std: Likewise.
         antialias: Whether shrinking averages pixels, as in Pillow. Without it, they are sampled as by OpenCV.
+        crop_rounding: Where "crop" starts if the centre falls on half a pixel: at the "even" pixel, as in timm and
+            torchvision, or rounded "down", as in transformers.
 
     Raises:
         ZooError: If a number is out of range.
@@ -51,6 +54,7 @@ class Preprocessing:
     mean: tuple[float, ...] = field(default=IMAGENET_MEAN, validator=not_empty)
     std: tuple[float, ...] = field(default=IMAGENET_STD, validator=[not_empty, within(1e-12)])
     antialias: bool = True
+    crop_rounding: Literal["even", "down"] = added_field(version=2, default="even")
 
     def fits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels}

@@ -86,7 +86,7 @@ class Processor:
             return resized, _STRETCH
         if crop is None or crop[0] != crop[1] or crop[0] > resized:
             raise Inexact(f"its processor resizes the shorter side to {resized}, and crops no square within that.")
-        return crop, {"resize": "crop", "crop_fraction": _crop_fraction(crop[0], resized)}
+        return crop, {"resize": "crop", "crop_fraction": _crop_fraction(crop[0], resized), "crop_rounding": "down"}
 
     def _normalization(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         mean = np.atleast_1d(self.image_mean if self.do_normalize else 0.0)
