@@ -130,3 +130,9 @@ def test_a_variant_of_timms_is_not_listed_and_its_name_can_be_registered():
     zoo.register("tf_efficientnet_b0", "resnet18")
     assert zoo.list_models("tf_*") == ["tf_efficientnet_b0"]
     assert zoo.describe("tf_efficientnet_b0").num_params == 11_689_512
+
+
+def test_a_recipe_names_the_key_that_was_meant_for_its_model(tmp_path, colours):
+    (tmp_path / "recipe.yaml").write_text("modle: resnet18")
+    with pytest.raises(zoo.ZooError, match=r"has no model\. Correct its key 'modle'"):
+        zoo.train(tmp_path / "recipe.yaml", data=colours, out=tmp_path / "run", backend="paddle")

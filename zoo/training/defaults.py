@@ -14,7 +14,7 @@ from attrs import fields_dict
 
 from zoo import registry
 from zoo.base import schema
-from zoo.base.errors import ZooError, unknown
+from zoo.base.errors import ZooError, nearest, unknown
 from zoo.graph.adapt import Variation
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import Named, Ref, parse_model
@@ -36,7 +36,9 @@ def complete_recipe(user_fields: dict[str, Any]) -> Recipe:
     """The recipe, with the defaults that suit its model and its data."""
     for key, flag in (("model", "a model or a recipe"), ("data", "--data")):
         if user_fields.get(key) is None:
-            raise ZooError(f"the recipe has no {key}. Give {flag}.")
+            misspelt = nearest(key, user_fields.get("cfg", {}))  # a key that no recipe has is taken for the model's
+            remedy = f"Correct its key {misspelt[0]!r}, or give" if misspelt else "Give"
+            raise ZooError(f"the recipe has no {key}. {remedy} {flag}.")
     model = parse_model(schema.structure(user_fields["model"], str, "model"))
     cfg = user_fields.get("cfg", {})
     _check_cfg_keys(model, cfg)
