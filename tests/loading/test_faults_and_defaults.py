@@ -43,6 +43,11 @@ def test_a_built_model_that_is_not_finite_names_the_tensor(caplog):
     assert "this resnet_cifar20 has NaN in fc.bias" in caplog.text
 
 
+def test_a_conversion_without_a_model_names_the_tensor(tmp_path, caplog):
+    zoo.convert({"fc.weight": np.full((2, 3), np.inf, np.float32)}, tmp_path / "m.npz")
+    assert "infinity in fc.weight" in caplog.text
+
+
 def defaults(cli, *arguments):
     return json.loads(cli("show", *arguments, "--json")[1])["defaults"]
 

@@ -147,6 +147,7 @@ def convert(
 
     model_name, difference = None, None
     if isinstance(writer, LayerWriter) and _needs_no_model(request, checkpoint):
+        diagnose.warn_if_not_finite(checkpoint.tensors, checkpoint.origin)
         layers, rows = bare_layers(checkpoint, overrides, target_format, writer)
         output = _Output(lambda file: writer.write(file, layers), rows)
     else:
