@@ -7,6 +7,7 @@ HERE = Path(__file__).parent
 # We work around faults of the frameworks, so only the versions that we have tested are claimed.
 # After TensorFlow 2.21, importing Paddle crashes the process.
 TF = ["tensorflow>=2.22,<2.23", "keras>=3.12,<3.17"]
+TF_GPU = [*TF, 'tensorflow[and-cuda]; sys_platform == "linux"']
 PADDLE = ["paddlepaddle>=3.3,<3.4", "setuptools"]  # Paddle imports setuptools and does not declare it
 EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
 OPENVINO = ["onnx>=1.19", "openvino>=2026.0", "openvino-telemetry>=2026.5", "nncf>=3.0"]
@@ -62,6 +63,7 @@ setup(
     ],
     extras_require={
         "tf": TF,
+        "tf-gpu": TF_GPU,
         "paddle": PADDLE,
         "export": EXPORT,
         "openvino": OPENVINO,

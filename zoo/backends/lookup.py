@@ -2,26 +2,36 @@
 
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, cast, get_args
 
 from attrs import frozen
 
+from zoo.backends import cards
 from zoo.backends.export_format import ExportFormat
 from zoo.backends.protocol import Backend, TensorFlowFiles
 from zoo.base.arrays import DataFormat
 from zoo.base.errors import ZooError, reason, suggest, unknown
 from zoo.graph.spec import BuiltSpec
 
+log = logging.getLogger(__name__)
+
 
 @frozen
 class Framework:
     package: str  # what must be installed
     model_package: str  # where its model classes come from
+    for_gpu: Callable[[], str]  # how to install a build that can use a card
+    conflict: Callable[[], str | None] = lambda: None  # what is wrong with the builds that are installed
 
 
-FRAMEWORKS = {"tf": Framework("tensorflow", "keras"), "paddle": Framework("paddle", "paddle")}
+FRAMEWORKS = {
+    "tf": Framework("tensorflow", "keras", cards.tensorflow_for_gpu),
+    "paddle": Framework("paddle", "paddle", cards.paddle_for_gpu, cards.paddle_conflict),
+}
 
 # The command line swaps this for a context that hides the frameworks' start-up noise.
 while_importing: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -60,11 +70,33 @@ def _install_extra(*extras: str) -> str:
 
 def load(name: str | None) -> Backend:
     name = choose(name)
+    _warn_of_conflict(FRAMEWORKS[name])  # first, since it may be why the import fails
     try:
         with while_importing():
-            return cast(Backend, importlib.import_module(f"zoo.{name}.adapter"))
+            backend = cast(Backend, importlib.import_module(f"zoo.{name}.adapter"))
     except ImportError as error:
         raise ZooError(f"the {name} backend does not import: {reason(error)}. Reinstall twinzoo[{name}].") from error
+    _warn_of_unused_card(FRAMEWORKS[name], backend.count_cards)
+    return backend
+
+
+@cache
+def _warn_of_conflict(framework: Framework) -> None:
+    if conflict := framework.conflict():
+        log.warning("%s", conflict)
+
+
+@cache
+def _warn_of_unused_card(framework: Framework, count_usable: Callable[[], int]) -> None:
+    present = cards.present_cards()
+    if present and not count_usable():
+        message = "the installed %s cannot use the %s, so it computes on the CPU. %s"
+        log.warning(message, framework.package, present[0], framework.for_gpu())
+
+
+def announce_device(name: str | None) -> None:
+    backend = load(name)
+    log.info("%s computes on the %s.", backend.TITLE, backend.name_device())
 
 
 def import_optional(module: str, extra: str, purpose: str) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from zoo.base.arrays import Array, DataFormat, Weights
+from zoo.base.errors import CheckFailed
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.graph.graph import Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec
@@ -44,6 +45,10 @@ class Trainer(Protocol):
     def close(self) -> None: ...
 
 
+class WorkerLost(CheckFailed):
+    """Another worker has stopped, or cannot be reached."""
+
+
 class WorkerGroup(Protocol):
     """The data-parallel workers that the framework's own environment variables describe; often just this one."""
 
@@ -53,10 +58,16 @@ class WorkerGroup(Protocol):
     def environment(self, rank: int, ports: list[int]) -> dict[str, str]:
         """Those variables, for a worker on this machine. There is a port for each worker, after one to meet at."""
 
-    def join(self) -> None:
-        """Meet the others. It must come before any other use of the framework."""
+    def check_available(self) -> None:
+        """Raise ZooError if the installed build of the framework cannot have several workers."""
 
-    def mean(self, tensors: list[Tensor]) -> list[Tensor]: ...
+    def join(self) -> None:
+        """Take a card, if there are any, and meet the others. It must come before any other use of the framework."""
+
+    def mean(self, tensors: list[Tensor]) -> list[Tensor]:
+        """Waits for the others, however long they take. Raises WorkerLost if one has died."""
+
+    def leave(self) -> None: ...
 
 
 class Runtime(Protocol):
@@ -105,6 +116,12 @@ class Backend(Runtime, Protocol):
 
     def devices(self, model: Model, batch: Array) -> list[str]:
         """Where each output is computed."""
+
+    def count_cards(self) -> int:
+        """The graphics cards that the installed build can use."""
+
+    def name_device(self) -> str:
+        """The device that new models compute on, for the user."""
 
 
 class TensorFlowFiles(Protocol):

@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import asdict, evolve, field, fields_dict, frozen
 
+from zoo.backends import lookup as backends
 from zoo.backends.precision import CALIBRATED, check_precision_name
 from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
@@ -22,7 +23,7 @@ from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
 from zoo.inference import calibration
 from zoo.inference.compiled import CompiledModel
-from zoo.inference.engines import pick_engine
+from zoo.inference.engines import NATIVE, pick_engine
 from zoo.inference.scoring import Trace, score
 from zoo.inference.skipping import SkippedPictures, name_examples
 from zoo.loading.reference import Live, Loaded, ModelArgument, backend_of, parse_model
@@ -205,11 +206,14 @@ class Evaluator:
         splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score]
         if confusion and len(splits) * len(settings.precisions) > 1:
             raise ZooError("a confusion matrix is of one split and precision. Name one, or leave it out.")
+        backend = settings.backend or backend_of(reference)
         models: dict[str, CompiledModel] = {}
         try:
             # All are made first, so that a precision that cannot be had is refused before any long wait.
             for precision in dict.fromkeys((_EXACT, *settings.precisions)):
-                models[precision] = self._compile(loaded, task, settings.backend or backend_of(reference), precision)
+                models[precision] = self._compile(loaded, task, backend, precision)
+            if any(compiled.engine == NATIVE for compiled in models.values()):
+                backends.announce_device(backend)
             for data, split in splits:
                 for evaluation in self._score_split(task, models, title, data, split):
                     if confusion and evaluation.confusion:

@@ -21,7 +21,8 @@ class Trainer:
     ) -> None:
         self._tracer = paddle.base.framework._dygraph_tracer()
         self._users_train_mode = self._tracer._train_mode
-        self._users_rng_state = paddle.get_rng_state()
+        # On a card, `paddle.seed` sets the CPU's generator too.
+        self._users_rng_states = {device: paddle.get_rng_state(device) for device in ("cpu", paddle.get_device())}
         self._graph = built.spec.graph
         network = model.build(built, weights, dtype=precision)
         network.train()
@@ -58,5 +59,6 @@ class Trainer:
 
     def close(self) -> None:
         """Dropout can only draw from the global generator, so the user's state is put back."""
-        paddle.set_rng_state(self._users_rng_state)
+        for device, state in self._users_rng_states.items():
+            paddle.set_rng_state(state, device)
         self._tracer._train_mode = self._users_train_mode

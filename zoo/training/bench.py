@@ -141,6 +141,8 @@ def bench(
     loaded = load_to_run(reference, "random", options)
     backend = backend or backend_of(reference)
     layout = backends.pick_data_format(data_format, engines.load_runtime(engine, backend).DATA_FORMAT)
+    if engine == engines.NATIVE:
+        backends.announce_device(backend)
     if log_device_placement:
         _log_placement(backends.load(backend), loaded, layout)
     process.reset_peak_memory()

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from zoo.files.paths import PathLike, as_path
 from zoo.inference.skipping import name_examples
 from zoo.training import preparation
 from zoo.training import state as states
-from zoo.training import workers as local_workers
+from zoo.training import workers as worker_processes
 from zoo.training.defaults import complete_recipe
 from zoo.training.folder import BEST, LAST, RunFolder
 from zoo.training.loop import Loop
@@ -91,12 +91,14 @@ def train(
     resumes = _check_folder(folder, resume, overwrite, has_recipe=recipe is not None)
     new_recipe = None if resumes else complete_recipe(user_fields)
     group = backends.load(backend).WorkerGroup()
-    if group.size > 1:
-        if workers > 1:
-            raise ZooError("the environment describes a cluster already. Leave out workers.")
-        group.join()
-    owns_folder = group.rank == 0 and local_workers.PARENT not in os.environ
-    with folder.locked() if owns_folder else nullcontext():
+    if workers > 1:
+        worker_processes.check_can_launch(backends.load(backend), group, workers)
+    owns_folder = group.rank == 0 and worker_processes.PARENT not in os.environ
+    with ExitStack() as stack:
+        if group.size > 1:
+            stack.enter_context(worker_processes.joined(group))
+        if owns_folder:
+            stack.enter_context(folder.locked())
         if new_recipe is None:
             plan = preparation.resume(states.load(folder.checkpoint), user_fields, workers * group.size)
         else:
@@ -106,9 +108,10 @@ def train(
             folder.begin(plan.state)
             _announce(plan, backend)
         if workers > 1:
-            local_workers.launch(group, workers, folder.path, backend)
+            worker_processes.launch(group, workers, folder.path, backend)
             losses, progress = [], states.load(folder.checkpoint).progress
         else:
+            backends.announce_device(backend)
             losses, progress = _run_here(loop), plan.state.progress
     return Run(
         best=folder.path / BEST,
@@ -142,7 +145,7 @@ def _check_folder(folder: RunFolder, resume: bool, overwrite: bool, has_recipe: 
 
 def _run_here(loop: Loop) -> list[float]:
     with deferred_signals() as signals:
-        losses = loop.run(lambda: bool(signals) or local_workers.is_orphaned())
+        losses = loop.run(lambda: bool(signals) or worker_processes.is_orphaned())
     if loop.interrupted:  # by another worker's signal, or the parent's end
         raise SystemExit(TERMINATED)
     return losses

@@ -1,15 +1,16 @@
-"""Running a prepared run in several processes on this machine."""
+"""Running a run in several processes: starting them on this machine, or joining those that the user started."""
 
 import os
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from zoo.backends.protocol import WorkerGroup
-from zoo.base.errors import CheckFailed
+from zoo.backends.protocol import Backend, WorkerGroup, WorkerLost
+from zoo.base.errors import CheckFailed, ZooError
 from zoo.base.process import cpu_count
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
@@ -20,6 +21,35 @@ _SECONDS_TO_SAVE = 10
 def is_orphaned() -> bool:
     """Whether this is a worker, and the process that started it is gone."""
     return PARENT in os.environ and os.environ[PARENT] != str(os.getppid())
+
+
+def check_can_launch(backend: Backend, group: WorkerGroup, count: int) -> None:
+    if group.size > 1:
+        raise ZooError("the environment describes a cluster already. Leave out workers.")
+    if sys.platform == "win32":  # where no signal asks a process to save and stop
+        raise ZooError("several workers cannot start on Windows. Leave out workers, or train inside WSL2.")
+    group.check_available()
+    cards = backend.count_cards()
+    if 0 < cards < count:
+        raise ZooError(
+            f"each of {count} workers needs a card of its own, and {backend.TITLE} sees {cards}. Give fewer workers; "
+            "for larger steps, set accumulate. CUDA_VISIBLE_DEVICES=-1 trains on the CPU."
+        )
+
+
+@contextmanager
+def joined(group: WorkerGroup) -> Iterator[None]:
+    group.check_available()
+    group.join()
+    try:
+        yield
+    except WorkerLost as error:
+        raise CheckFailed(
+            "another worker has stopped, or cannot be reached. See its messages. "
+            "Then start all again with --resume, to go on from the last checkpoint."
+        ) from error
+    finally:
+        group.leave()
 
 
 def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
@@ -40,6 +70,7 @@ def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
                 environment = shared | group.environment(rank, ports)
                 workers.append(subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL))
             _wait_for_chief(workers)
+            exit_codes = [worker.poll() for worker in workers]
         finally:
             for worker in workers:
                 worker.kill()
@@ -50,7 +81,14 @@ def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
         if exit_code in (INTERRUPTED, TERMINATED):
             raise SystemExit(TERMINATED)
         if exit_code:
-            raise CheckFailed(f"a worker failed; its message is above. {folder} holds the last good checkpoint.")
+            raise CheckFailed(f"{_explain_failure(exit_codes)}. {folder} holds the last good checkpoint.")
+
+
+def _explain_failure(exit_codes: list[int | None]) -> str:
+    for rank, code in enumerate(exit_codes):
+        if code is not None and code < 0:
+            return f"worker {rank} was ended by signal {-code}. If memory ran out, take fewer workers"
+    return "a worker failed; its message is above"
 
 
 def _wait_for_chief(workers: list[subprocess.Popen[bytes]]) -> None:
