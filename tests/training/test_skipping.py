@@ -140,6 +140,40 @@ def test_validation_skips_too(recipe, colours, tmp_path, damage_after_the_check)
     assert run.best_score == zoo.evaluate(run.best, tmp_path / "photos", backend="paddle").top1
 
 
+def test_a_validation_with_too_many_bad_pictures_is_made_up_on_resuming(recipe, colours, tmp_path):
+    for split in ("train", "val"):
+        shutil.copytree(colours, tmp_path / "photos" / split)
+    fields = recipe | {"data": tmp_path / "photos", "validate_every": 2, "max_steps": 1}
+    for name in ("whole", "broken"):
+        zoo.train(fields, out=tmp_path / name, backend="paddle")
+    damage(tmp_path / "photos/val/red/0.png")
+    arguments = {"backend": "paddle", "resume": True, "max_steps": 3}
+    whole = zoo.train(out=tmp_path / "whole", **arguments)
+    with pytest.raises(zoo.ZooError, match="raise --max-bad-records"):
+        zoo.train(out=tmp_path / "broken", max_bad_records=0, **arguments)
+    resumed = zoo.train(out=tmp_path / "broken", max_bad_records=1, **arguments)
+    assert resumed.losses == ()
+    assert [(row["step"], row["loss"], row["top1"]) for row in resumed.history] == [
+        (row["step"], row["loss"], row["top1"]) for row in whole.history
+    ]
+
+
+def test_a_detector_skips_a_picture_and_resumes(photos, tmp_path):
+    cells = photos / "red"
+    for picture in cells.glob("*.png"):
+        corners = "<xmin>2</xmin><ymin>3</ymin><xmax>9</xmax><ymax>8</ymax>"
+        size = "<size><width>14</width><height>12</height></size>"
+        box = f"<object><name>cell</name><bndbox>{corners}</bndbox></object>"
+        picture.with_suffix(".xml").write_text(f"<annotation>{size}{box}</annotation>")
+    fields = {"width": 2, "input_size": 32, "scales": [], "batch_size": 16, "max_steps": 1, "mode": "eager"}
+    zoo.train("yolov3_tiny", data=cells, out=tmp_path / "run", backend="paddle", **fields)
+    (cells / "3.png").write_bytes(b"")
+    run = zoo.train(out=tmp_path / "run", backend="paddle", resume=True, max_steps=2)
+    result = zoo.evaluate(run.last, cells, backend="paddle")
+    assert run.skipped_images == result.skipped_images == (str(cells / "3.png"),)
+    assert (run.steps, result.count) == (2, 15)
+
+
 def test_a_checkpoint_that_skipped_nothing_late_keeps_its_released_fields(recipe, tmp_path):
     zoo.train(recipe, out=tmp_path, backend="paddle", max_steps=1)
     record, released = stored_record(tmp_path), stored_record(support.ROOT / "tests/stored/1/run")

@@ -83,7 +83,10 @@ class Loop:
     def run(self, is_interrupted: Callable[[], bool]) -> list[float]:
         """Train to the end, or until interrupted. Returns the loss of each step taken."""
         recipe, task = self._recipe, self._plan.task
-        if self._progress.step >= self._end or self._is_on_target():
+        is_done = self._progress.step >= self._end or self._is_on_target()
+        if self._leads and self._owes_validation():
+            self._write(closes_epoch=True)
+        if is_done:
             log.info("this run has reached its end, at step %d.", self._progress.step)
             return []
         starts_from_file = self._progress.step == 0 and names_stored_model(recipe.model)
@@ -129,7 +132,7 @@ class Loop:
                 if shown.disable:  # a log file gets no bar
                     self._note_progress(recent_loss.value)
                 self.interrupted = learner.any_worker(is_interrupted())
-                closes_epoch = progress.step % self._steps_a_validation == 0 or progress.step == self._end
+                closes_epoch = self._is_at_epochs_end()
                 is_save_due = self._since_save.seconds >= 60 * self._recipe.checkpoint_minutes
                 if self._leads and (closes_epoch or self.interrupted or is_save_due):
                     shown.clear()
@@ -176,11 +179,23 @@ class Loop:
         target, best = self._recipe.target_accuracy, self._progress.best
         return target is not None and best is not None and best >= target
 
-    def _save(self, learner: Learner, closes_epoch: bool) -> None:
+    def _is_at_epochs_end(self) -> bool:
+        return self._progress.step % self._steps_a_validation == 0 or self._progress.step == self._end
+
+    def _owes_validation(self) -> bool:
+        """Whether the run stopped because this step's validation failed."""
         progress = self._progress
+        last_validated = progress.history[-1]["step"] if progress.history else 0
+        return self._is_at_epochs_end() and last_validated < progress.step
+
+    def _save(self, learner: Learner, closes_epoch: bool) -> None:
         learner.copy_into(self._state)
         is_finite = all(np.isfinite(array).all() for array in self._state.weights.values())
-        self._check(is_finite, f"the weights are not finite after step {progress.step}")
+        self._check(is_finite, f"the weights are not finite after step {self._progress.step}")
+        self._write(closes_epoch)
+
+    def _write(self, closes_epoch: bool) -> None:
+        progress = self._progress
         try:
             is_best = closes_epoch and self._close_epoch()
         except BaseException:  # a validation that fails must not cost the training before it

@@ -100,7 +100,7 @@ def train(
         if owns_folder:
             stack.enter_context(folder.locked())
         if new_recipe is None:
-            plan = preparation.resume(states.load(folder.checkpoint), user_fields, workers * group.size)
+            plan = preparation.resume(_load_state(folder), user_fields, workers * group.size)
         else:
             plan = preparation.start(new_recipe, workers * group.size)
         loop = Loop(plan, backend, group, folder)
@@ -141,6 +141,13 @@ def _check_folder(folder: RunFolder, resume: bool, overwrite: bool, has_recipe: 
     if not overwrite and (existing := folder.existing()):
         raise ZooError(f"{existing[0]} exists. Give --resume to go on, --overwrite to start again, or another --out.")
     return False
+
+
+def _load_state(folder: RunFolder) -> states.State:
+    state = states.load(folder.checkpoint)
+    if lost := len(state.progress.lost_train + state.progress.lost_val):
+        log.info("this run skips %d unreadable images. Their files must still be there, if only empty.", lost)
+    return state
 
 
 def _run_here(loop: Loop) -> list[float]:
