@@ -126,7 +126,7 @@ def test_alexnets_recipe(colours):
     [
         ({"learning_rat": 1}, "Did you mean 'learning_rate'"),
         ({"epochs": "ten"}, "epochs: expected a whole number"),
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"freeze": ["layer9"]}, "matches nothing"),
         ({"freeze": ["*"]}, "nothing would learn"),
         ({"values": [1, 2, 3]}, "need 2 values"),
