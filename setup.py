@@ -6,8 +6,9 @@ from setuptools import find_packages, setup
 HERE = Path(__file__).parent
 # We work around faults of the frameworks, so only the versions that we have tested are claimed.
 # After TensorFlow 2.21, importing Paddle crashes the process.
-TF = ["tensorflow>=2.22,<2.23", "keras>=3.12,<3.17"]
-TF_GPU = [*TF, 'tensorflow[and-cuda]; sys_platform == "linux"']
+TF_VERSIONS = ">=2.22,<2.23"
+TF = [f"tensorflow{TF_VERSIONS}", "keras>=3.12,<3.17"]
+TF_GPU = [*TF, f'tensorflow[and-cuda]{TF_VERSIONS}; sys_platform == "linux"']
 PADDLE = ["paddlepaddle>=3.3,<3.4", "setuptools"]  # Paddle imports setuptools and does not declare it
 EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
 OPENVINO = ["onnx>=1.19", "openvino>=2026.0", "openvino-telemetry>=2026.5", "nncf>=3.0"]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -143,3 +144,12 @@ def test_a_bad_recipe_says_what_to_do(recipe, fields, message, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):
         zoo.train(recipe | fields, out=tmp_path, backend="paddle")
     assert not (tmp_path / "checkpoint.safetensors").exists()
+
+
+def test_a_regressors_error_is_logged_in_its_own_units(cli, colours, tmp_path):
+    rows = [f"{picture},{100 * index}\n" for index, picture in enumerate(sorted(colours.glob("*/*.png")))]
+    (tmp_path / "prices.csv").write_text("path,price\n" + "".join(rows))
+    command = "train", "resnet_cifar20", "--data", tmp_path / "prices.csv", "--out", tmp_path / "run", *SMALL
+    _, out, err = cli(*command, "--set=task=regression", "--set=max_steps=1", "--json")
+    logged = re.search(r", mae (\S+),", err)[1]
+    assert float(logged) == pytest.approx(json.loads(out)["history"][0]["mae"], 1e-3)

@@ -22,7 +22,7 @@ from zoo.inference.scoring import score
 from zoo.inference.skipping import SkippedPictures, TooManyUnreadable, name_example
 from zoo.loading.reference import Loaded, names_stored_model
 from zoo.optimization.averaging import SmoothedMean
-from zoo.tasks.results import Selection
+from zoo.tasks.results import Selection, format_score
 from zoo.training.batches import Batch, Batches, Step
 from zoo.training.folder import RunFolder
 from zoo.training.learner import Learner
@@ -253,4 +253,4 @@ class Loop:
 
 
 def _list_scores(scores: dict[str, float]) -> str:
-    return "".join(f", {name} {value:.2%}" for name, value in scores.items())
+    return "".join(f", {name} {format_score(name, value)}" for name, value in scores.items())

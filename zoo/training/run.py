@@ -146,7 +146,7 @@ def _check_folder(folder: RunFolder, resume: bool, overwrite: bool, has_recipe: 
 def _load_state(folder: RunFolder) -> states.State:
     state = states.load(folder.checkpoint)
     if lost := len(state.progress.lost_train + state.progress.lost_val):
-        log.info("this run skips %d unreadable images. Their files must still be there, if only empty.", lost)
+        log.info("this run skips %d unreadable images. To resume, their files must still be there.", lost)
     return state
 
 
