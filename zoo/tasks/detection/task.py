@@ -1,10 +1,13 @@
 """Detection. An example's target is rows of boxes, as `zoo.data.boxes` lays them out."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
+from attrs import evolve
 from PIL import Image
 
 from zoo.base.arrays import Array, DataFormat, Weights
@@ -25,13 +28,18 @@ from zoo.tasks.detection.overlap import extents, iou
 from zoo.tasks.results import Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Targets, Task
 
+log = logging.getLogger(__name__)
+
 _CODERS: dict[type[TaskRecord], Callable[[ModelSpec], BoxCoder]] = {Detection: AnchorCoder}
 
 _SCORE_TO_SHOW = 0.25
 _SCORE_TO_RANK = 0.001
 _NMS_THRESHOLD = 0.45
-_MOST_BOXES = 100
+_MOST_BOXES = 100  # COCO's
+_KEPT_A_TRUE_BOX = 2  # in more crowded data, so that false boxes do not push the true ones out
 _LEAST_VISIBLE = 0.25  # a box of which a crop leaves less is neither an object nor background
+
+_said_to_be_crowded: WeakSet[Dataset] = WeakSet()  # a run scores the same data many times
 
 
 class DetectionTask(Task):
@@ -45,6 +53,7 @@ class DetectionTask(Task):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self.coder = _CODERS[type(spec.task)](spec)
+        self._said_that_it_cut = False
 
     def check_model(self) -> None:
         """A detector's record has checked the graph already, since its anchors say what the maps must be."""
@@ -97,7 +106,16 @@ class DetectionTask(Task):
         return Loss(terms, {"boxes": (None, 4), "labels": (None,), "scores": (None,)})
 
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
-        rows = self.detect(outputs, frame, keep, _SCORE_TO_SHOW)
+        most = keep.top_k or _MOST_BOXES
+        rows = self.detect(outputs, frame, evolve(keep, top_k=most + 1), _SCORE_TO_SHOW)  # one more, to notice a cut
+        if len(rows) > most and keep.top_k is None and not self._said_that_it_cut:
+            self._said_that_it_cut = True
+            log.warning(
+                "at least one picture has more than %d boxes, and the rest were cut. To keep them, raise --top-k "
+                "(in Python, top_k).",
+                most,
+            )
+        rows = rows[:most]
         rows[:, :4] *= (*frame.picture_size, *frame.picture_size)
         return tuple(
             Prediction(int(index), self.spec.label(int(index)), score, tuple(round(side, 2) for side in corners))
@@ -129,6 +147,7 @@ class DetectionTask(Task):
             raise ZooError(f"the images to score in {dataset.origin} have no boxes. Give a split that has some.")
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
+        keep = evolve(keep, top_k=keep.top_k or _pick_most_boxes(dataset))
         return _MeanAveragePrecision(self, dataset.classes, keep)
 
     def draw(self, image: Image.Image, predictions: Sequence[Prediction]) -> Image.Image:
@@ -138,6 +157,24 @@ class DetectionTask(Task):
         count = self.coder.num_candidates
         shapes: dict[str, tuple[int, ...]] = {"boxes": (count, 4), "scores": (count, self.spec.num_classes)}
         return Postprocess(shapes, lambda xp, outputs: list(self.coder.decode(xp, outputs)))
+
+
+def _pick_most_boxes(dataset: Dataset) -> int:
+    """The boxes to keep of each picture, for scoring."""
+    most_true = max(map(len, dataset.targets()))
+    if most_true <= _MOST_BOXES:
+        return _MOST_BOXES
+    most = _KEPT_A_TRUE_BOX * most_true
+    if dataset not in _said_to_be_crowded:
+        _said_to_be_crowded.add(dataset)
+        log.warning(
+            "a picture of %s has %d boxes, so up to %d a picture are scored, in place of COCO's %d.",
+            dataset.origin,
+            most_true,
+            most,
+            _MOST_BOXES,
+        )
+    return most
 
 
 def _areas(corners: Array) -> Array:

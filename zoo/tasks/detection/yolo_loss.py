@@ -29,6 +29,8 @@ from zoo.tasks.detection.box_coder import DetectionSettings
 from zoo.tasks.detection.overlap import extents, iou
 
 _TINY = 1e-6
+_PAIRS_A_BLOCK = 2**19  # of a slot and a box, for each picture
+_ASSUMED_COUNT = 1024  # the boxes of a picture, where the trace leaves their number open
 
 
 @frozen(eq=False)
@@ -39,6 +41,17 @@ class _Assignment:
     origin: Tensor
     span: Tensor
     anchor: Tensor
+
+
+@frozen(eq=False)
+class _Truth:
+    """A batch's boxes. The corners `low` and `high` are (batch, count, 2), and the rest (batch, count)."""
+
+    low: Tensor
+    high: Tensor
+    is_box: Tensor
+    slot: Tensor
+    rank: Tensor
 
 
 class YoloLoss:
@@ -104,10 +117,14 @@ class YoloLoss:
         box_loss = xp.sum(centre_loss + size_loss, -1) * smallness  # (batch, count)
         class_targets = self._smoothed_one_hot(labels * is_box, raw)
         class_loss = xp.sum(self._binary_cross_entropy(assigned[:, :, CLASSES], class_targets), -1)
-        object_loss = xp.softplus(-assigned[:, :, OBJECTNESS]) * self._is_last_in_slot(slot.index, weight)
-        of_boxes = xp.sum((box_loss + class_loss + object_loss) * weight, -1)  # (batch,)
 
-        is_background = self._is_background(xp.stop_gradient(raw), levels, slot.index, low, high, is_box)
+        # Boxes that share a slot all train its position and class, but only the last its objectness.
+        rank = xp.cumsum(weight * 0 + 1, 1) * xp.tensor(weight > 0, raw)  # (batch, count): from 1, or 0 if weightless
+        truth = _Truth(low, high, is_box, slot.index, rank)
+        is_background, last_rank = self._survey_slots(xp.stop_gradient(raw), levels, truth)
+        is_last = xp.tensor(rank == xp.pick(last_rank[:, :, None], slot.index)[:, :, 0], raw)
+        object_loss = xp.softplus(-assigned[:, :, OBJECTNESS]) * is_last
+        of_boxes = xp.sum((box_loss + class_loss + object_loss) * weight, -1)  # (batch,)
         of_background = xp.sum(xp.softplus(raw[:, :, OBJECTNESS]) * is_background, -1)  # (batch,)
         return xp.mean(of_boxes + of_background)
 
@@ -186,26 +203,32 @@ class YoloLoss:
         smoothing = self._settings.label_smoothing
         return self._xp.tensor(self._xp.one_hot(labels, self._spec.num_classes), like) * (1 - 2 * smoothing) + smoothing
 
-    def _is_last_in_slot(self, index: Tensor, weight: Tensor) -> Tensor:
-        """Boxes that share a slot all train its position and class, but only the last its objectness."""
-        xp = self._xp
-        rank = xp.cumsum(index * 0 + 1, 1) * xp.tensor(weight > 0, index)  # (batch, count): from 1, or 0 if weightless
-        shares_slot = xp.tensor(index[:, :, None] == index[:, None, :], index)  # (batch, count, count)
-        return xp.tensor(rank == xp.max(shares_slot * rank[:, None, :], -1), index)
+    def _survey_slots(self, raw: Tensor, levels: tuple[Level, ...], truth: _Truth) -> tuple[Tensor, Tensor]:
+        """Two of (batch, slots): whether a slot is background, and the highest rank among its boxes.
 
-    def _is_background(
-        self, raw: Tensor, levels: tuple[Level, ...], index: Tensor, low: Tensor, high: Tensor, is_box: Tensor
-    ) -> Tensor:
-        """(batch, slots): whether a slot has no box, and predicts none well enough to be ignored."""
+        Background has no box, and predicts none well enough to be ignored. That compares every slot with every box,
+        so it is done for a block of slots at a time.
+        """
         xp = self._xp
-        slots = slots_of(levels)
-        predicted_low, predicted_high = decode_corners(xp, raw, slots)
-        predicted = extents(predicted_low[:, :, None, :], predicted_high[:, :, None, :])
-        overlaps = iou(xp, predicted, extents(low[:, None, :, :], high[:, None, :, :]))  # (batch, slots, count)
-        is_near = xp.tensor(overlaps > self._settings.ignore_threshold, raw)
-        slot_numbers = xp.tensor(np.arange(len(slots.anchor))[:, None], raw)
-        is_assigned = xp.tensor(slot_numbers == index[:, None, :], raw)
-        return 1 - xp.max(xp.maximum(is_assigned, is_near) * is_box[:, None, :], -1)
+        num_slots = sum(level.num_slots for level in levels)
+        count = truth.slot.shape[1]
+        block_size = max(1, _PAIRS_A_BLOCK // (_ASSUMED_COUNT if count in (None, -1) else count))
+        low, high = decode_corners(xp, raw, slots_of(levels))  # (batch, slots, 2)
+        true = extents(truth.low[:, None, :, :], truth.high[:, None, :, :])
+        is_box, slot, rank = truth.is_box[:, None, :], truth.slot[:, None, :], truth.rank[:, None, :]
+        # A zero that is made from the block before, so that a graph cannot run all blocks at once.
+        zero = xp.tensor(0.0, raw)
+        is_background, last_rank = [], []
+        for start in range(0, num_slots, block_size):
+            end = min(start + block_size, num_slots)
+            predicted = extents(low[:, start:end, None, :] + zero, high[:, start:end, None, :] + zero)
+            overlaps = iou(xp, predicted, true)  # (batch, block, count)
+            is_near = xp.tensor(overlaps > self._settings.ignore_threshold, raw)
+            is_assigned = xp.tensor(xp.tensor(np.arange(start, end)[:, None], raw) + zero == slot, raw)
+            is_background.append(1 - xp.max(xp.maximum(is_assigned, is_near) * is_box, -1))
+            last_rank.append(xp.max(is_assigned * rank, -1))
+            zero = xp.minimum(xp.sum(is_background[-1] + last_rank[-1]), 0.0)
+        return xp.concat(is_background, 1), xp.concat(last_rank, 1)
 
     def _binary_cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         return self._xp.softplus(logits) - logits * targets
