@@ -1,6 +1,7 @@
 """A model compiled for inference on an engine. The Predictor and scoring both run one."""
 
 from collections.abc import Iterable
+from typing import NoReturn
 
 import numpy as np
 from attrs import evolve
@@ -34,6 +35,15 @@ class CompiledModel:
         ]
         graph, weights = for_inference(self.spec.graph, loaded.weights)
         self._runner = runtime.compile(evolve(self.spec, graph=graph), weights, self.precision, calibration)
+
+    def __reduce__(self) -> NoReturn:
+        raise ZooError(
+            f"a Predictor of {self.spec.name} cannot be pickled, since its engine holds native state. Send the model's "
+            "name or file to the other process, and make the Predictor there; zoo.save writes a built model."
+        )
+
+    def __deepcopy__(self, memo: object) -> "CompiledModel":
+        return self  # it never changes
 
     def run(self, batch: Array, data_format: DataFormat) -> list[Array]:
         """The outputs for a float32 batch. It and the maps among them are in `data_format`."""

@@ -45,7 +45,10 @@ class _Input:
 
 
 class Predictor:
-    """Runs a model for inference, from pictures to answers. It may be used from several threads.
+    """Runs a model for inference, from pictures to answers.
+
+    Threads may share one: they decode pictures side by side, and take turns at the model. Processes may not: it cannot
+    be pickled, or used after a fork.
 
     Args:
         model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model. A built
@@ -158,7 +161,8 @@ class Predictor:
         Args:
             images: Paths, Pillow images or uint8 arrays (height, width, channels), or just one. A folder stands for
                 the pictures under it.
-            top_k: The most answers for a picture. The default is 5 classes, or 100 boxes.
+            top_k: The most answers for a picture. The default is 5 classes, or 100 boxes, with a warning if a
+                picture has more.
             score_threshold: The least score of a box. The default is 0.25.
             nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
             average: For a regressor, whether the pictures are one clip, so that the one result is their mean.

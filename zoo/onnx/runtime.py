@@ -12,6 +12,7 @@ import numpy as np
 import openvino
 
 from zoo.backends.export_format import Artifact
+from zoo.backends.forks import ForkGuard
 from zoo.backends.lookup import import_optional
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
@@ -33,12 +34,16 @@ def _core() -> Any:
     return openvino.Core()
 
 
+_forks = ForkGuard(TITLE, lambda: _core.cache_info().currsize > 0)
+
+
 def precisions(use: Use) -> Offer:
     present = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return {name: "" for name, capability in _CAPABILITIES.items() if capability in present}
 
 
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+    _forks.check()
     model = _core().read_model(build(Artifact(spec, weights, DATA_FORMAT)).SerializeToString())
     if precision == "int8":
         has_attention = any(isinstance(node.op, ops.Attention) for node in spec.graph.nodes)
@@ -55,7 +60,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
             outputs = requests[shape].infer([np.ascontiguousarray(batch)], share_inputs=True)
             return list(outputs.values())
 
-    return runner
+    return _forks.protect(runner)
 
 
 def _make_request(model: Any, shape: tuple[int, ...] | None, precision: str) -> Any:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,14 @@ import paddle
 from paddle import inference, nn
 
 from zoo.backends.export_format import Artifact
+from zoo.backends.forks import ForkGuard
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights, narrowed
 from zoo.base.process import cpu_count, cpu_has_bfloat16
 from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.paddle import tensor_ops
+from zoo.paddle import engine_thread, tensor_ops
 from zoo.paddle.model import build
 
 TITLE = "Paddle"
@@ -26,9 +27,11 @@ DATA_FORMAT: DataFormat = "NCHW"
 _NUMBERS_A_MAP = 5e6  # the most that a piece's largest map should hold
 _GPU_POOL_MB = 256
 _ROUNDED_ONLY = "the weights are rounded to float16, and the arithmetic is float32"
+_TF32_FLAGS = ["FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"]
 
 # Tracing switches the whole process to static mode.
 _tracing = threading.Lock()
+_forks = ForkGuard(TITLE, lambda: engine_thread.has_started() or _tracing.locked())
 
 
 def _on_gpu() -> bool:
@@ -45,6 +48,25 @@ def precisions(use: Use) -> Offer:
     if use == "build":
         offer["float64"] = ""
     return offer
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Some kernels read Paddle's two switches, and others its two flags."""
+    core = paddle.base.core
+    cudnn, cublas = core.get_cudnn_switch(), core.get_cublas_switch()
+    flags = {}
+    with suppress(ValueError):  # only a recent build for CUDA has them
+        flags = paddle.get_flags(_TF32_FLAGS)
+    core.set_cudnn_switch(False)
+    core.set_cublas_switch(False)
+    paddle.set_flags(dict.fromkeys(flags, False))
+    try:
+        yield
+    finally:
+        core.set_cudnn_switch(cudnn)
+        core.set_cublas_switch(cublas)
+        paddle.set_flags(flags)
 
 
 @contextmanager
@@ -91,16 +113,38 @@ def _in_pieces(runner: Runner, spec: ModelSpec) -> Runner:
     most_numbers = max(_NUMBERS_A_MAP, spec.num_params / 8)
     largest_map = max(math.prod(shape) for shape in spec.graph.shapes.values())
     numbers_a_pixel = largest_map / math.prod(spec.input_size)
+    sizes = _PieceSizes()
 
     def run_pieces(batch: Array) -> list[Array]:
         height, width = batch.shape[2:]
         images_that_fit = most_numbers / (numbers_a_pixel * (height * width))
-        piece_size = 2 ** max(1, int(math.log2(images_that_fit)))  # a power of two, and at least 2
-        by_piece = [runner(batch[start : start + piece_size]) for start in range(0, len(batch), piece_size)]
+        largest_piece = 2 ** max(1, int(math.log2(images_that_fit)))  # a power of two, and at least 2
+        by_piece = [runner(piece) for piece in sizes.split(batch, largest_piece)]
         by_output = zip(*by_piece, strict=True)
         return [np.concatenate(pieces) for pieces in by_output]
 
     return run_pieces
+
+
+class _PieceSizes:
+    """For each batch size that it meets, Paddle prepares its kernels and copies the weights, and keeps both for good.
+
+    So it meets only one size from each power of two up to the next: the first that is asked for. A steady size runs
+    as it is, and any other is made up of those.
+    """
+
+    def __init__(self) -> None:
+        self._by_octave: dict[int, int] = {}
+
+    def split(self, batch: Array, largest: int) -> Iterator[Array]:
+        while len(batch):
+            size = self._pick(min(len(batch), largest))
+            yield batch[:size]
+            batch = batch[size:]
+
+    def _pick(self, most: int) -> int:
+        size = self._by_octave.setdefault(most.bit_length(), most)
+        return size if size <= most else self._pick(most // 2)
 
 
 class _Program(nn.Layer):
@@ -125,6 +169,7 @@ paddle.jit.not_to_static(Artifact.wrap_model)
 def write_program(folder: Path, artifact: Artifact) -> None:
     """model.json and model.pdiparams, as `paddle.jit.load` and `paddle.inference` read them."""
     signature = [paddle.static.InputSpec([None, *artifact.input_shape], "float32", INPUT)]
+    _forks.check()
     with _tracing:
         model = _Program(artifact)
         with inference_mode(model):
@@ -137,16 +182,14 @@ def open_program(folder: Path, precision: str, in_place: bool = True) -> Runner:
     if not in_place:
         config.delete_pass("inplace_pass")
     with _tracing:
-        predictor = inference.create_predictor(config)
-    busy = threading.Lock()
+        predictor = engine_thread.call(lambda: inference.create_predictor(config))
 
-    def runner(batch: Array) -> list[Array]:
-        with busy:
-            predictor.get_input_handle(INPUT).copy_from_cpu(np.ascontiguousarray(batch))
-            predictor.run()
-            return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+    def run_program(batch: Array) -> list[Array]:
+        predictor.get_input_handle(INPUT).copy_from_cpu(np.ascontiguousarray(batch))
+        predictor.run()
+        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
-    return runner
+    return _forks.protect(lambda batch: engine_thread.call(lambda: run_program(batch)))
 
 
 def _make_config(folder: Path, precision: str) -> inference.Config:

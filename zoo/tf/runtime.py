@@ -1,12 +1,16 @@
 """Running a model on NumPy arrays: eagerly, or as a `tf.function` with the weights frozen to constants."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.python.eager import context
 
+from zoo.backends.forks import ForkGuard
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
@@ -25,12 +29,30 @@ _PRECISIONS = {
 _MOST_DENSE_CONSTANTS = 2**23
 
 
+def _has_started() -> bool:
+    """TensorFlow makes its threads at the first op, and has no public way to ask whether it has."""
+    return bool(getattr(context.context_safe(), "_initialized", False))
+
+
+_forks = ForkGuard(TITLE, _has_started)
+
+
 def has_bfloat16() -> bool:
     return cpu_has_bfloat16() or bool(tf.config.list_physical_devices("GPU"))
 
 
 def precisions(use: Use) -> Offer:
     return {name: "" for name in _PRECISIONS[use] if name != "bfloat16" or has_bfloat16()}
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
 def run(model: keras.Model, batch: Array) -> list[Array]:
@@ -42,8 +64,10 @@ def devices(model: keras.Model, batch: Array) -> list[str]:
 
 
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+    _forks.check()
     model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, purpose="predictor")
     kept_outside = _large_dense_kernels(model, spec.graph)
+    busy = threading.Lock()  # or each thread would trace a graph of its own, and hold its own maps
 
     def freeze(variable: keras.Variable) -> tf.Tensor:
         """A constant, which oneDNN reorders once and not at every call."""
@@ -64,10 +88,11 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
         return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((None, *shape)))
 
     def runner(batch: Array) -> list[Array]:
-        forward = trace(batch.shape[1:])
-        return _to_arrays(forward(tf.constant(batch)))
+        with busy:
+            forward = trace(batch.shape[1:])
+            return _to_arrays(forward(tf.constant(batch)))
 
-    return runner
+    return _forks.protect(runner)
 
 
 def _large_dense_kernels(model: keras.Model, graph: Graph) -> set[int]:

@@ -1,0 +1,84 @@
+"""What serving costs: a Predictor's peak memory under threads and mixed batch sizes, and training's speed after one.
+
+    python -m scripts.bench_serving [--model resnet18] [--backend tf] [--backend paddle]
+
+Each load runs in a fresh process, and each figure is a ratio to a baseline of the same run. It needs Linux.
+"""
+
+import itertools
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any
+
+import click
+import numpy as np
+
+import zoo
+from zoo.base.process import peak_memory_mb
+
+THREADS = 8
+ONE_SIZE = [8] * 16
+MIXED_SIZES = list(range(1, 21))
+
+
+def serve(model: str, backend: str, threads: int, batch_sizes: Sequence[int], method: str) -> float | None:
+    """The peak memory of a process whose threads share these batches between them."""
+    zoo.tune_cpu(onednn=True)
+    predictor = zoo.Predictor(zoo.build(model, backend))
+    pictures = [np.zeros((480, 640, 3), np.uint8)] * max(batch_sizes)
+    inputs = predictor.preprocess(pictures) if method == "run" else pictures
+    batches = [inputs[:size] for size in batch_sizes]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(getattr(predictor, method), batches))
+    return peak_memory_mb()
+
+
+def time_training_around_predictor(model: str) -> list[float]:
+    """The seconds of a Paddle step, before a Predictor is made and run, and after."""
+    zoo.tune_cpu()
+    import paddle
+
+    layer = zoo.build(model, "paddle")
+    images = paddle.randn([8, 3, 96, 96])
+
+    def time_step() -> float:
+        times = [time.perf_counter()]
+        for _ in range(8):
+            layer(images).sum().backward()
+            times.append(time.perf_counter())
+        return statistics.median(end - start for start, end in itertools.pairwise(times))
+
+    before = time_step()
+    predictor = zoo.Predictor(layer)
+    predictor.run(images.numpy())
+    return [before, time_step()]
+
+
+def run_apart(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+@click.command(help=__doc__)
+@click.option("--model", default="resnet18")
+@click.option("--backend", "backends", multiple=True, default=["tf", "paddle"])
+def main(model: str, backends: Sequence[str]) -> None:
+    loads = [
+        ("run, batches of 8", ONE_SIZE, "run"),
+        ("run, batches of 1 to 20", MIXED_SIZES, "run"),
+        ("predict, 8 pictures", ONE_SIZE, "predict"),
+    ]
+    for backend in backends:
+        for title, sizes, method in loads:
+            one, many = (run_apart(serve, model, backend, threads, sizes, method) for threads in (1, THREADS))
+            click.echo(f"{backend}, {title}: {one:.0f} MB on one thread, {many:.0f} on {THREADS}: {many / one:.2f}x")
+    if "paddle" in backends:
+        before, after = run_apart(time_training_around_predictor, model)
+        click.echo(f"paddle, training: {before:.3f} s a step before a Predictor, and {after / before:.2f}x that after")
+
+
+if __name__ == "__main__":
+    main()
