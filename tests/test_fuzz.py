@@ -18,7 +18,7 @@ import zoo
 from tests import support
 from tests.support import open_file
 from zoo.data.images import read_image
-from zoo.data.readers import tfrecord, tfrecord_container
+from zoo.data.readers import tfrecord_container
 from zoo.importers import timm_config
 from zoo.importers.keras import model as keras_model
 from zoo.tasks.classification import ClassificationTask
@@ -116,7 +116,7 @@ PARSERS = {
     "coco.json": (json.dumps(COCO), splits_of(DetectionTask)),
     "labels/a.txt": ("0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.1 0.3 0.6\n", splits_of(DetectionTask, True)),
     "data.yaml": ("path: .\ntrain: images\nval: [images]\nnc: 2\nnames: {0: a, 1: b}\n", splits_of(DetectionTask)),
-    "a.tfrecord": (one_record, lambda file: [make() for make in tfrecord.read(file, 5).values()]),
+    "a.tfrecord": (one_record, splits_of(RegressionTask)),
     "example.bin": (lambda _: b"\n\x11\n\x0f\n\x03key\x12\x08\n\x06\n\x04data", as_example),
     **dict.fromkeys(["a.png", "a.jpg", "a.tiff"], (picture, read_image)),
 }  # fmt: skip

@@ -8,6 +8,7 @@ from .base.errors import ZooError as ZooError
 from .base.process import tune_cpu as tune_cpu
 from .conversion.convert import convert as convert
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.inspection import inspect_data as inspect_data
 from .exporting.export import export as export
 from .graph.builder import Builder as Builder
 from .graph.spec import ModelSpec as ModelSpec

@@ -14,6 +14,11 @@ from zoo.tasks.detection.task import DetectionTask
 
 open_splits = DetectionTask.open_splits
 
+
+def problems(path):
+    return "\n".join(zoo.inspect_data(path, "detection").problems)
+
+
 CAT = [0.1, 0.2, 0.5, 0.8]  # of a picture of 100x50: the pixels 10 to 50 across, and 10 to 40 down
 LINE = "1 0.3 0.5 0.4 0.6\n"
 
@@ -106,11 +111,11 @@ def test_a_bad_annotation_is_named(files, message, tmp_path):
         dict(open_splits(lay_out(tmp_path, files | {"a.jpg": None})))
 
 
-def test_unsound_boxes_are_mended_and_bare_images_are_background(tmp_path, caplog):
+def test_unsound_boxes_are_mended_and_bare_images_are_background(tmp_path):
     text = voc((5, 5, 5, 9), (40, 40, 20, 20), (200, 1, 300, 9), ("nan", 1, 5, 5), (51, -20, 130, 25))
     dataset = open_splits(lay_out(tmp_path, {"a.jpg": None, "a.xml": text, "b.jpg": None}))["all"]
     assert [rows[:, :CLASS].tolist() for rows in dataset.targets()] == [[[0.5, 0, 1, 0.5]], []]
-    assert all(part in caplog.text for part in ("a.xml: dropped 4", "a.xml: clipped 1", "background: b.jpg"))
+    assert all(part in problems(tmp_path) for part in ("a.xml: dropped 4", "a.xml: clipped 1", "background: b.jpg"))
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -151,15 +156,15 @@ def test_coco_classes_come_in_the_order_of_their_ids(cat, dog, tmp_path):
     assert open_splits(tmp_path)["all"].classes == ("dog", "cat")
 
 
-def test_an_xml_file_without_an_image_is_named(tmp_path, caplog):
+def test_an_xml_file_without_an_image_is_named(tmp_path):
     assert len(open_splits(lay_out(tmp_path, {"a.jpg": None, "a.xml": voc(), "lost.xml": voc()}))["all"]) == 1
-    assert "no image has the name of lost.xml" in caplog.text
+    assert "no image has the name of lost.xml" in problems(tmp_path)
 
 
-def test_bccd(data, caplog):
+def test_bccd(data):
     splits = open_splits(data / "bccd")
     assert {name: len(split) for name, split in splits.items()} == {"test": 72, "val": 87, "train": 205}
-    assert (splits["train"].classes, caplog.text.count("dropped 1")) == (("Platelets", "RBC", "WBC"), 2)
+    assert (splits["train"].classes, problems(data / "bccd").count("dropped 1")) == (("Platelets", "RBC", "WBC"), 2)
 
 
 @pytest.mark.parametrize("resize", ["stretch", "letterbox"])
@@ -191,17 +196,17 @@ def test_difficult_and_crowd_boxes_neither_count_nor_harm():
     assert average_precision([true], [detected[:0]])[0].tolist() == [0] * 10
 
 
-def test_a_yolo_label_file_without_an_image_is_named(tmp_path, caplog):
+def test_a_yolo_label_file_without_an_image_is_named(tmp_path):
     for folder in ("images", "labels"):
         (tmp_path / folder).mkdir()
     Image.new("RGB", (8, 8)).save(tmp_path / "images/a.png")
     for name in ("a", "lost"):
         (tmp_path / f"labels/{name}.txt").write_text("0 0.5 0.5 0.2 0.2")
     assert len(open_splits(tmp_path)["all"]) == 1
-    assert "no image has the name of lost.txt" in caplog.text
+    assert "no image has the name of lost.txt" in problems(tmp_path)
 
 
-def test_an_empty_list_is_named_and_a_hard_space_is_a_space(tmp_path, caplog):
+def test_an_empty_list_is_named_and_a_hard_space_is_a_space(tmp_path):
     files = {"a.jpg": None, "a.xml": voc().replace("cat", "big&#160;cat"), "ImageSets/Main/train.txt": ""}
     assert open_splits(lay_out(tmp_path, files))["all"].classes == ("big cat",)
-    assert "train.txt is empty" in caplog.text
+    assert "train.txt is empty" in problems(tmp_path)

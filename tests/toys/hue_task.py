@@ -1,6 +1,7 @@
 """A whole task in one file: a picture's hue, as a point on the colour circle. `120-a.png` has a hue of 120 degrees."""
 
 import math
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -9,8 +10,8 @@ from attrs import evolve, frozen
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss
 from zoo.data.dataset import Dataset, ListedExamples
-from zoo.data.images import walk_images
-from zoo.data.splits import WHOLE, DataKind
+from zoo.data.evidence import DataKind, Evidence, Label, Reader, Strength
+from zoo.data.split_names import WHOLE
 from zoo.graph.task_records import Classification, TaskRecord
 from zoo.graph.values import vector_type
 from zoo.tasks.results import Prediction, Scores
@@ -31,10 +32,11 @@ class HueSettings:
     radius: float = 1.0
 
 
-def read_file_names(folder):
-    paths = list(walk_images(folder))
+def find_in_file_names(source):
+    paths = list(map(Path, source.folder.image_paths()))
     degrees = np.array([float(path.name.partition("-")[0]) for path in paths])
-    return {WHOLE: Dataset(str(folder), ListedExamples(list(map(str, paths)), degrees), AXES)}
+    dataset = Dataset(str(source.path), ListedExamples(list(map(str, paths)), degrees), AXES)
+    return Evidence(Strength.WEAK, lambda: {WHOLE: dataset})
 
 
 def to_degrees(point):
@@ -45,7 +47,11 @@ class HueTask(Task):
     NAME = "hue"
     RECORDS = (Hue,)
     ADOPTS = (Classification,)
-    DATA = DataKind(lambda options: [read_file_names], "pictures that are named after their hue")
+    DATA = DataKind(
+        (Reader("names", find_in_file_names),),
+        "pictures that are named after their hue",
+        lambda degrees, axes: [Label(f"{degrees} degrees")],
+    )
     METRIC = "near"
     SETTINGS = HueSettings
 

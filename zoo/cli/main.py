@@ -13,7 +13,7 @@ import zoo
 from zoo.backends import lookup as backends
 from zoo.base import process
 from zoo.base.errors import CheckFailed, ZooError
-from zoo.cli import bench, convert, export, predict, show, train, verify
+from zoo.cli import bench, convert, data, export, predict, show, train, verify
 from zoo.cli import eval as eval_command
 from zoo.cli import list as list_command
 from zoo.cli.output import complain, printable
@@ -32,7 +32,7 @@ def cli() -> None:
     """
 
 
-for _module in (list_command, show, predict, verify, convert, train, eval_command, export, bench):
+for _module in (list_command, show, predict, verify, convert, data, train, eval_command, export, bench):
     cli.add_command(_module.command)
 
 

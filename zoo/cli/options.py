@@ -42,9 +42,11 @@ precision = click.option(
 engine = click.option("--engine", metavar="native|openvino", help="The default is native, and openvino for int8.")
 calibrate = click.option("--calibrate", metavar="DIR", help="Typical images, for int8.")
 reader = click.option("--reader", metavar="NAME", help="The layout to read, where the data has several.")
-boxes = click.option("--boxes", metavar="HOW[,HOW]", help="How to read boxes, where two ways fit. See `zoo data`.")
+boxes = click.option(
+    "--boxes", metavar="HOW[,HOW]", help="Where two ways fit: pixels or fractions; upright or stored; polygon or box."
+)
 max_bad_records = click.option(
-    "--max-bad-records", type=click.IntRange(0), help="Damaged TFRecords to skip in a split.  [default: 5]"
+    "--max-bad-records", type=click.IntRange(0), help="Damaged images or TFRecords to skip.  [default: 5]"
 )
 nms_threshold = click.option(
     "--nms-threshold", type=click.FloatRange(0, 1), help="The most that two boxes of a class overlap.  [default: 0.45]"

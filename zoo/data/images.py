@@ -1,7 +1,7 @@
 """Pictures as people have them, read as upright 8-bit RGB."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -12,16 +12,13 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
+from zoo.data.image_names import FORMATS
+from zoo.data.listing import Folder
 from zoo.files.paths import PathLike, as_path
-from zoo.files.run_folders import is_run_folder
 
 Picture = PathLike | Image.Image | Array
 
-# Pillow knows many more, among them EPS, which it would hand to Ghostscript to run.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "HEIF")
-# Listed even where Pillow cannot read them, so that they are reported and not passed over.
-_OTHER_EXTENSIONS = {".mpo", ".heic", ".heif", ".avif", ".jxl"}
-_UPRIGHT = 1  # the EXIF orientation
+UPRIGHT = 1  # the EXIF orientation
 
 
 class UnreadableImage(ZooError):
@@ -29,45 +26,12 @@ class UnreadableImage(ZooError):
 
 
 @cache
-def _extensions() -> set[str]:
-    readable = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
-    return readable | _OTHER_EXTENSIONS
-
-
 def _readable_formats() -> list[str]:
-    Image.init()  # loads Pillow's plug-ins, once
-    return [name for name in _FORMATS if name in Image.OPEN]
+    import pillow_heif
 
-
-def is_image_name(name: str) -> bool:
-    return not name.startswith(".") and os.path.splitext(name)[1].lower() in _extensions()
-
-
-def walk_images(folder: Path) -> Iterator[Path]:
-    return walk(folder, is_image_name)
-
-
-def walk(folder: Path, wanted: Callable[[str], bool]) -> Iterator[Path]:
-    """The wanted files under a folder, in name order. Links are followed once, and hidden ones left out."""
-
-    def refuse(error: OSError) -> None:
-        raise ZooError(f"cannot list {error.filename}: {reason(error)}. Check the folder's permissions.")
-
-    seen = {os.path.realpath(folder)}
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        yield from (Path(parent, name) for name in sorted(files) if wanted(name) and not name.startswith("."))
-        visible = {os.path.realpath(Path(parent, name)): name for name in folders if holds_data(Path(parent, name))}
-        folders[:] = sorted(name for real, name in visible.items() if real not in seen)
-        seen.update(visible)
-
-
-def holds_data(folder: Path) -> bool:
-    """False for a hidden folder, and for a run's, whose plots are no examples."""
-    return not (folder.name.startswith(".") or folder.name == "__MACOSX" or is_run_folder(folder))
-
-
-def subfolders(path: Path) -> list[Path]:
-    return sorted(child for child in path.iterdir() if child.is_dir() and holds_data(child))
+    Image.init()  # loads Pillow's own plug-ins
+    pillow_heif.register_heif_opener()
+    return [name for name in FORMATS if name in Image.OPEN]
 
 
 def iterate_pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:
@@ -83,7 +47,7 @@ def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:
     """The pictures as given, with each folder replaced by those under it."""
     for picture in pictures:
         if isinstance(picture, str | os.PathLike) and os.path.isdir(folder := as_path(picture, "an image")):
-            files = walk_images(folder)
+            files = map(Path, Folder(folder).image_paths())
             first = next(files, None)
             if first is None:
                 raise ZooError(f"{picture} holds no images. Give image files, or a folder with some under it.")
@@ -106,10 +70,10 @@ def stored_size(path: PathLike) -> tuple[int, int, int]:
     with _open_image(path) as image:
         # Pillow decodes a whole PNG to look for EXIF data, and has turned a TIFF's size already.
         if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
-            return image.width, image.height, _UPRIGHT
+            return image.width, image.height, UPRIGHT
         orientation = image.getexif().get(ExifTags.Base.Orientation)
         if not isinstance(orientation, int) or not 1 <= orientation <= 8:
-            orientation = _UPRIGHT
+            orientation = UPRIGHT
         return image.width, image.height, orientation
 
 

@@ -1,27 +1,90 @@
 """The kinds of target that data sets hold, each with its readers. A task names the kind that it takes."""
 
-from functools import partial
+from zoo.base.arrays import Array
+from zoo.base.notes import Notes
+from zoo.data import boxes
+from zoo.data.evidence import DataKind, Label, Reader, Strength, open_source, reading
+from zoo.data.options import BY_EVIDENCE
+from zoo.data.readers import (
+    cifar,
+    class_lists,
+    coco,
+    createml,
+    csv_boxes,
+    csv_labels,
+    csv_targets,
+    cvat,
+    flowers102,
+    folders,
+    labelme,
+    tfrecord,
+    voc,
+    yolo_txt,
+)
+from zoo.files.paths import PathLike
 
-from zoo.data.readers import cifar, coco, csv_labels, csv_targets, flowers102, folders, tfrecord, voc, yolo_txt
-from zoo.data.splits import DataKind, reading
-from zoo.files.paths import PathLike, as_path
 
+def _class_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
+    index = int(target)
+    return [Label(classes[index], index)]
+
+
+def _number_labels(target: Array, columns: tuple[str, ...]) -> list[Label]:
+    return [Label(f"{column} {value:g}") for column, value in zip(columns, target.tolist(), strict=True)]
+
+
+def _box_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
+    return [
+        Label(classes[int(index)], int(index), tuple(corners), is_optional=kind != boxes.PLAIN)
+        for *corners, index, kind in target.tolist()
+    ]
+
+
+# Stored runs pin the order of the examples, so a new reader goes after those that could give the same ones.
 CLASSES = DataKind(
-    lambda options: (cifar.read, flowers102.read, csv_labels.read, folders.read),
-    "labelled images. Give a folder with a folder for each class, a CSV of paths and labels, CIFAR, or Oxford "
-    "Flowers-102",
+    readers=(
+        Reader("cifar", cifar.find),
+        Reader("flowers102", flowers102.find),
+        Reader("csv", csv_labels.find_named),
+        Reader("folders", folders.find),
+        Reader("csv", csv_labels.find_others),
+        Reader("lists", class_lists.find),
+    ),
+    wanted="labelled images. Give a folder with a folder for each class, a CSV or lists of paths and labels, CIFAR, or "
+    "Oxford Flowers-102",
+    labels=_class_labels,
 )
 NUMBERS = DataKind(
-    lambda options: (partial(tfrecord.read, max_bad_records=options.max_bad_records), csv_targets.read),
-    "images with numbers. Give a CSV of paths and targets, TFRecord files, or a folder with either",
+    readers=(Reader("tfrecord", tfrecord.find), Reader("csv", csv_targets.find)),
+    wanted="images with numbers. Give a CSV of paths and targets, TFRecord files, or a folder with either",
+    labels=_number_labels,
 )
 BOXES = DataKind(
-    lambda options: (voc.read, coco.read, yolo_txt.read),
-    "images with boxes. Give a folder with Pascal VOC XML, COCO JSON or YOLO text files beside its images",
+    readers=(
+        Reader("voc", voc.find),
+        Reader("coco", coco.find),
+        Reader("yolo", yolo_txt.find),
+        Reader("labelme", labelme.find),
+        Reader("cvat", cvat.find),
+        Reader("createml", createml.find),
+        Reader("csv", csv_boxes.find),
+    ),
+    wanted="images with boxes. Give a folder with the images and their Pascal VOC, COCO, YOLO, LabelMe, CVAT, CreateML "
+    "or CSV files",
+    labels=_box_labels,
+    has_boxes=True,
 )
 
 
 def holds_only_numbers(data: PathLike) -> bool:
-    path = as_path(data, "data")
-    with reading(path):
-        return bool(tfrecord.find_files(path)) or csv_targets.holds_fractions(path)
+    """Whether the data has numbers that cannot be classes, and no class folders that are at least as likely."""
+    with Notes().collecting():  # they are given when the data is read
+        source = open_source(data, BY_EVIDENCE)
+        with reading(source.path):
+            if tfrecord.find_files(source.path):
+                return True
+            strength = csv_targets.strength_of_fractions(source)
+            if strength is None or strength == Strength.STATED:
+                return strength is not None
+            class_folders = folders.find(source)
+            return class_folders is None or class_folders.strength == Strength.WEAK

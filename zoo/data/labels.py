@@ -23,7 +23,7 @@ def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
-def _simplify_name(name: str) -> str:
+def simplify_name(name: str) -> str:
     """A name regardless of case, of what parts its words, and of Darknet's words for COCO."""
     name = unicodedata.normalize("NFKC", name)
     name = re.sub(r"[\s_-]+", " ", name).strip().casefold()
@@ -42,15 +42,15 @@ def find_indices(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
     """
     exact, simplified, first_synonyms, all_synonyms = (defaultdict[str, set[int]](set) for _ in range(4))
     for index, label in [*enumerate(spec.label_ids), *enumerate(spec.labels)]:
-        synonyms = [_simplify_name(part) for part in label.split(",")]
+        synonyms = [simplify_name(part) for part in label.split(",")]
         exact[label].add(index)
-        simplified[_simplify_name(label)].add(index)
+        simplified[simplify_name(label)].add(index)
         first_synonyms[synonyms[0]].add(index)
         for synonym in synonyms:
             all_synonyms[synonym].add(index)
 
     def find_index(name: str) -> int | None:
-        key = _simplify_name(name)
+        key = simplify_name(name)
         indices = exact[name] or simplified[key] or first_synonyms[key] or all_synonyms[key]
         return min(indices) if len(indices) == 1 else None
 
@@ -59,10 +59,10 @@ def find_indices(classes: tuple[str, ...], spec: ModelSpec) -> list[int | None]:
 
 def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:
     """A data set of these pictures, from the name of each one's class."""
-    names = [tidy_name(name) for name in names]
-    classes = sorted_classes(origin, names)
+    tidy_names = {name: tidy_name(name) for name in set(names)}
+    classes = sorted_classes(origin, tidy_names.values())
     class_index = {name: index for index, name in enumerate(classes)}
-    targets = np.array([class_index[name] for name in names], np.int64)  # [pictures]
+    targets = np.array([class_index[tidy_names[name]] for name in names], np.int64)  # [pictures]
     return Dataset(origin, ListedExamples(paths, targets), classes)
 
 

@@ -1,121 +1,109 @@
-"""Opening a data set with the first reader that knows it, and choosing among its splits."""
+"""A data set's splits, as the best reader gives them, and a summary of them."""
 
 import logging
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from attrs import frozen
 
-from zoo.base import limits
-from zoo.base.errors import ZooError, reason, unknown
+from zoo.base.errors import ZooError, abridge, unknown
+from zoo.data.choice import choose
 from zoo.data.dataset import Dataset
-from zoo.data.options import ReadOptions
-from zoo.files.paths import PathLike, as_path
-from zoo.files.text import read_text
+from zoo.data.evidence import DataKind, Deferred, Source
+from zoo.data.problems import find_class_problems, find_file_problems
+from zoo.data.split_names import WHOLE, split_named
 
 log = logging.getLogger(__name__)
 
-WHOLE = "all"  # the one split of a data set that has no others
-SPLITS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
-
-
-# What a reader gives. A costly split is a function, which is called when the split is needed.
-LazySplits = Mapping[str, Dataset | Callable[[], Dataset]]
-Reader = Callable[[Path], LazySplits]
-
-
-def split_in(names: Iterable[str]) -> str:
-    """The split that the first telling word of these names stands for, as in `val2017` or `instances_train`."""
-    for name in names:
-        for word in re.findall("[a-z]+", name.lower()):
-            if word == "trainval":
-                return "train"
-            if word in SPLITS:
-                return SPLITS[word]
-    return WHOLE
-
-
-def read_image_list(file: Path) -> list[str]:
-    """The lines of a file that lists a split's images."""
-    text = read_text(file, limits.IMAGE_LIST_BYTES)
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if not lines:
-        log.warning("%s is empty, so it gives no split.", file)
-    return lines
+_USUAL_ORDER = ("train", WHOLE, "val", "test")
+_SCORING_ORDER = ("test", "val", WHOLE, "train")
 
 
 @frozen
-class DataKind:
-    readers: Callable[[ReadOptions], Iterable[Reader]]
-    wanted: str
+class SplitSummary:
+    """The counts of one split.
+
+    Attributes:
+        images: Its pictures.
+        boxes: Its boxes; None for a task that has none.
+        per_class: The pictures, or the boxes, of each class. Empty for regression.
+    """
+
+    images: int
+    boxes: int | None
+    per_class: dict[str, int]
+
+
+@frozen
+class Summary:
+    format: str
+    classes: tuple[str, ...]
+    splits: dict[str, SplitSummary]
+    problems: tuple[str, ...]
 
 
 class Splits(Mapping[str, Dataset]):
-    """Each is read on first use. They come in the order that scoring prefers. `kinds` says what the readers take."""
+    """Each is read on first use. They come in the order that scoring prefers."""
 
-    def __init__(self, data: PathLike, kind: DataKind, options: ReadOptions) -> None:
-        self.path = as_path(data, "data")
-        with reading(self.path):
-            splits = _try_readers(self.path, kind.readers(options))
-        if not splits:
-            raise ZooError(f"{self.path} holds no {kind.wanted}.")
-        if WHOLE in splits and "train" in splits:
+    def __init__(self, source: Source, kind: DataKind) -> None:
+        self.path = source.path
+        self.kind = kind
+        self._reading = choose(source, kind)
+        self._names = [name for name in _SCORING_ORDER if name in self._reading.splits]
+        if WHOLE in self and "train" in self:
             raise ZooError(
                 f"{self.path} has images in splits and outside them. Move those, or name one split's folder."
             )
-        self._splits = {name: splits[name] for name in ("test", "val", WHOLE, "train") if name in splits}
 
     def __getitem__(self, name: str) -> Dataset:
-        dataset = self._splits[name]
-        if callable(dataset):
-            with reading(self.path):
-                dataset = dataset()
-            self._splits[name] = dataset
-        return dataset
+        return self._reading.dataset(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._splits
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._splits)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._splits)
-
-    def announce(self, names: Iterable[str]) -> None:
-        """Log how the data was understood, and what is wrong with these splits."""
-        log.info("%s: %s", self.path, ", ".join(f"{len(self[name])} {name}" for name in names))
+        return len(self._names)
 
     def named(self, split: str) -> str:
         """The name of a split that the user asked for."""
-        name = SPLITS.get(split.lower(), split)
+        name = split_named(split) or split
         if name not in self:
             raise ZooError(f"{self.path}: {unknown('split', split, self)}")
         return name
 
+    def summarize(self, names: Iterable[str]) -> Summary:
+        """Of these splits. Their pictures are compared with the training ones, where those are known."""
+        names = sorted(set(names), key=_USUAL_ORDER.index)
+        splits = {name: self._count(self[name]) for name in names}
+        classes = tuple(dict.fromkeys(label for name in names for label in self[name].classes))
+        counts = {name: split.per_class for name, split in splits.items()}
+        counted_classes = [label for label in classes if any(label in per_class for per_class in counts.values())]
+        files = {name: self._files(name) for name in self if name in names or name == "train"}
+        problems = [*find_file_problems(files), *find_class_problems(counted_classes, counts)]
+        return Summary(self._reading.name, classes, splits, (*problems, *self._reading.notes.lines()))
 
-def _try_readers(path: Path, readers: Iterable[Reader]) -> LazySplits:
-    for read in readers:
-        if splits := read(path):
-            return splits
-    return {}
+    def announce(self, names: Iterable[str]) -> None:
+        """Log how the data was understood, and what is wrong with these splits."""
+        summary = self.summarize(names)
+        counts = "; ".join(f"{name}: {_describe_counts(split)}" for name, split in summary.splits.items())
+        log.info("%s, read as %s: %s. %s.", self.path, summary.format, abridge(summary.classes, 5), counts)
+        for problem in summary.problems:
+            log.warning("%s", problem)
+
+    def _count(self, dataset: Dataset) -> SplitSummary:
+        labels = (label for target in dataset.targets() for label in self.kind.labels(target, dataset.classes))
+        counts = Counter(label.class_index for label in labels)
+        has_classes = None not in counts
+        per_class = {name: counts[index] for index, name in enumerate(dataset.classes)} if has_classes else {}
+        return SplitSummary(len(dataset), counts.total() if self.kind.has_boxes else None, per_class)
+
+    def _files(self, name: str) -> Sequence[str]:
+        split = self._reading.splits[name]
+        return split.pictures if isinstance(split, Deferred) else [path for path in split.paths() if path]
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Refuse a path that is not there, and explain what the system refuses inside the block."""
-    try:
-        path.stat()  # readers would only say that a missing path is not of their kind
-        yield
-    except OSError as error:
-        raise ZooError(f"cannot read {error.filename or path}: {reason(error)}. Check the path.") from error
+def _describe_counts(split: SplitSummary) -> str:
+    return f"{split.images} images" if split.boxes is None else f"{split.images} images, {split.boxes} boxes"

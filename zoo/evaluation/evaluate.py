@@ -17,7 +17,8 @@ from zoo.base.schema import structure, within
 from zoo.data.images import Picture
 from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.data.prefetch import spread
-from zoo.data.splits import WHOLE, Splits
+from zoo.data.split_names import WHOLE
+from zoo.data.splits import Splits
 from zoo.files import plots
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec

@@ -1,6 +1,5 @@
 """Text and YAML files, as editors save them."""
 
-import codecs
 import os
 import re
 from typing import Any
@@ -9,7 +8,12 @@ import yaml
 
 from zoo.base import limits
 from zoo.base.errors import ZooError, reason
+from zoo.base.notes import note
 from zoo.files.paths import PathLike, existing_file
+
+PEEK_BYTES = 2**16
+_CONTROL_CHARACTER = re.compile(r"[\x01-\x08\x0e-\x19]")
+_NUMBERED_LABEL = re.compile(r"(\d+)(?::\s*|[\s,]+)(.+)")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -29,21 +33,39 @@ _Loader.add_implicit_resolver(
 )
 
 
-def read_text(path: PathLike, limit: int = limits.TEXT_BYTES, encoding: str | None = None) -> str:
-    """UTF-16 with a byte-order mark, or else `encoding`, UTF-8 or Windows-1252; with every line end a newline."""
-    data = _read_bytes(path, limit)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    else:
-        encodings = [encoding or "utf-8-sig", "utf-8-sig", "cp1252"]
-    for candidate in encodings:
-        try:
-            text = data.decode(candidate)
-        except (UnicodeError, LookupError):
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise ZooError(f"{path} is not text. Save it as UTF-8.")
+def read_text(path: PathLike, limit: int = limits.TEXT_BYTES) -> str:
+    """With every line end a newline."""
+    return decode(bytes(_read_bytes(path, limit)), str(path)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(data: bytes, origin: str, legacy: str = "windows-1252") -> str:
+    """By its byte-order mark or XML declaration, or else as UTF-8, or else as `legacy`, with a note."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit
+
+    declared = EncodingDetector.find_declared_encoding(data) or "utf-8"
+    if declared.startswith("utf"):  # some writers declare UTF-16 and write UTF-8
+        declared = "utf-8"
+    decoded = UnicodeDammit(data, user_encodings=[declared, "utf-8", legacy])
+    text = decoded.unicode_markup or ""
+    encoding = decoded.original_encoding or declared
+    is_guess = decoded.contains_replacement_characters or not (encoding.startswith("utf") or encoding == declared)
+    if "\0" in text or (is_guess and _CONTROL_CHARACTER.search(text)):
+        raise ZooError(f"{origin} is not text. Save it as UTF-8.")
+    if is_guess:
+        note(
+            f"{origin} is not UTF-8, and is read as {encoding}. If its names look wrong, save it as UTF-8.",
+            "files are not UTF-8",
+        )
+    return text
+
+
+def peek(path: PathLike) -> str:
+    """The ASCII characters at a file's start, which tell its format. Empty if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(PEEK_BYTES).replace(b"\0", b"").decode("ascii", "ignore").replace("\r", "\n")
+    except OSError:
+        return ""
 
 
 def _read_bytes(path: PathLike, limit: int) -> bytearray:
@@ -112,4 +134,8 @@ def read_labels(path: PathLike) -> list[str]:
     labels = [line.strip() for line in read_text(path).rstrip().split("\n")]
     if "" in labels:
         raise ZooError(f"{path}, line {labels.index('') + 1} is blank. Give one class name a line.")
-    return labels
+    # Teachable Machine and PaddleClas put each class's number before its name.
+    matches = filter(None, map(_NUMBERED_LABEL.fullmatch, labels))
+    by_number = {match[1]: match[2] for match in matches}
+    numbers = list(map(str, range(len(labels))))
+    return [by_number[number] for number in numbers] if by_number.keys() == set(numbers) else labels

@@ -12,9 +12,10 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss, Postprocess
 from zoo.data.dataset import Dataset
+from zoo.data.evidence import DataKind, open_source
 from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.preprocessing import Frame
-from zoo.data.splits import DataKind, Splits
+from zoo.data.splits import Splits
 from zoo.files.paths import PathLike
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import TaskRecord
@@ -81,7 +82,7 @@ class Task(ABC):
 
     @classmethod
     def open_splits(cls, data: PathLike, options: ReadOptions = BY_EVIDENCE) -> Splits:
-        return Splits(data, cls.DATA, options)
+        return Splits(open_source(data, options), cls.DATA)
 
     @classmethod
     def claims(cls, data: PathLike) -> bool:

@@ -79,7 +79,8 @@ class RunFolder:
 
     def _write_history(self, history: Sequence[dict[str, float]]) -> None:
         with atomic(self.path / HISTORY) as partial, partial.open("w", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(history[0].keys())
+            # A run that an earlier release began lacks the newer scores in its first rows.
+            table = csv.DictWriter(file, list(dict.fromkeys(name for epoch in history for name in epoch)))
+            table.writeheader()
             for epoch in history:
-                table.writerow(f"{value:.10g}" for value in epoch.values())
+                table.writerow({name: f"{value:.10g}" for name, value in epoch.items()})

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from attrs import evolve, frozen
 from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset, find_unreadable, hold_out
-from zoo.data.splits import WHOLE
+from zoo.data.split_names import WHOLE
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import parse_model
 from zoo.loading.request import starting_request
@@ -28,6 +29,10 @@ _FREE_ON_RESUME = (
     "max_bad_records", "reader", "boxes", "version",
 )  # fmt: skip
 _BATCH_FIELDS = ("batch_size", "accumulate")  # which may change, if a step keeps its examples
+_IF_MISREAD = (
+    "If the data is unchanged, an earlier twinzoo misread it, and the reading was corrected; `zoo data` shows it. "
+    "To go on from the run's weights, start a new run: zoo train RUN/last.safetensors --data DATA --out NEW_RUN"
+)
 _FEWEST_TO_HOLD_OUT = 20
 _MOST_WARMUP_STEPS = 1000
 
@@ -68,9 +73,7 @@ def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
     recipe = from_flat(before | user_fields | {"min_steps": 0, "cfg": before["cfg"] | user_fields.get("cfg", {})})
     _check_unchanged({"task": before["task"]}, {"task": recipe.task})
     task = recipe.task_class(spec)
-    train, val = _datasets(recipe, task, _open_splits(recipe), progress.skipped)
-    if _fingerprint(train, val) != progress.data:
-        raise ZooError(f"{recipe.data.path} is not the data that this run began on. Restore it, or start a new run.")
+    train, val = _reopen_datasets(recipe, task, progress)
     recipe = _fit_to_data(recipe, train, val, workers)
     _check_unchanged(before, recipe.flat())
     examples = recipe.examples_a_step(workers)
@@ -83,6 +86,22 @@ def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
         raise ZooError(f"this run is past epoch {recipe.epochs} already. epochs is the total, so give a larger one.")
     progress.recipe = recipe
     return Plan(state, task, select_tensors(recipe, spec.graph), recipe.augmentation.input_sizes(spec), train, val)
+
+
+def _reopen_datasets(recipe: Recipe, task: Task, progress: Progress) -> tuple[Dataset, Dataset | None]:
+    """A checkpoint does not say which release read its data, so a difference has two possible causes."""
+    try:
+        train, val = _datasets(recipe, task, _open_splits(recipe), progress.skipped)
+    except ZooError as error:
+        if not os.path.exists(recipe.data.path):
+            raise
+        raise ZooError(f"{error} {_IF_MISREAD}") from None
+    if _fingerprint(train, val) != progress.data:
+        raise ZooError(
+            f"{recipe.data.path} is not the data that this run began on. If its files changed, restore them. "
+            f"{_IF_MISREAD}"
+        )
+    return train, val
 
 
 def _check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:

@@ -3,13 +3,13 @@
 import errno
 import hashlib
 import logging
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from zoo.base.errors import ZooError, reason
+from zoo.files.cache import cache_folder
 from zoo.files.paths import atomic
 
 HUB_PREFIX = "hf:"
@@ -63,14 +63,6 @@ def find_cached(url: str, sha256: str | None) -> Path | None:
         if not _find_fault(path, sha256):
             return path
     return None
-
-
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    try:
-        return Path(os.environ.get("ZOO_CACHE") or f"{home}/twinzoo").expanduser()
-    except RuntimeError:
-        raise ZooError("there is no home folder to keep downloads in. Set ZOO_CACHE to a writable folder.") from None
 
 
 def _cache_path(url: str) -> Path:

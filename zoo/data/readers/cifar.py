@@ -13,6 +13,7 @@ from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset, ListedExamples
+from zoo.data.evidence import Evidence, Source, Strength
 from zoo.files import unpickler, untrusted
 
 _PIXELS = 3 * 32 * 32
@@ -47,7 +48,12 @@ _CIFAR_100 = _Layout(
 _LAYOUTS = (_CIFAR_10, _CIFAR_100)
 
 
-def read(path: Path) -> dict[str, Dataset]:
+def find(source: Source) -> Evidence | None:
+    splits = _read_splits(source.path)
+    return Evidence(Strength.STATED, lambda: splits) if splits else None
+
+
+def _read_splits(path: Path) -> dict[str, Dataset]:
     with untrusted.reading(path, "CIFAR as it is distributed"):
         files = _list_folder(path) if path.is_dir() else _unpack_archive(path)
         for layout in _LAYOUTS:

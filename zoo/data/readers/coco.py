@@ -1,7 +1,7 @@
 """COCO JSON: a file, or a folder with such files in annotations/, in the folders of splits, or at its top."""
 
 import json
-import logging
+import os
 from collections.abc import Container
 from functools import partial
 from pathlib import Path
@@ -9,69 +9,79 @@ from typing import Any
 
 from zoo.base import limits
 from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
 from zoo.data import boxes
-from zoo.data.boxes import Annotation, Box
+from zoo.data.annotations import CROWD, PLAIN, Annotation, Box, stated_size
 from zoo.data.dataset import Dataset
-from zoo.data.images import subfolders
-from zoo.data.readers.image_paths import locate
-from zoo.data.splits import WHOLE, LazySplits, split_in
+from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
+from zoo.data.options import ReadOptions
+from zoo.data.readers.createml import is_createml
+from zoo.data.readers.image_paths import find_near
+from zoo.data.split_names import WHOLE, split_in
 from zoo.files import untrusted
-from zoo.files.text import read_text
+from zoo.files.text import PEEK_BYTES, peek, read_text
 
-log = logging.getLogger(__name__)
-
-_SNIFF_BYTES = 2**16
 _NOT_BOXES = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
-_SAMPLED_IMAGES = 20  # about so many are looked for in each folder
 
 ById = dict[str, dict[str, Any]]  # the file's images, or its categories
 
 
-def read(path: Path) -> LazySplits:
-    if path.is_file():
-        return {WHOLE: partial(_read_split, path)} if path.suffix.lower() == ".json" else {}
+def find(source: Source) -> Evidence | None:
+    if source.is_file:
+        is_own = source.path.suffix.lower() == ".json" and not is_createml(source.path)
+        return Evidence(Strength.STATED, partial(_read_splits, source, {WHOLE: [source.path]})) if is_own else None
     by_split: dict[str, list[Path]] = {}
-    for folder in (path, *subfolders(path)):
-        for file in filter(_is_coco, sorted(folder.iterdir())):
-            split = split_in(reversed(file.relative_to(path).parts))
-            by_split.setdefault(split, []).append(file)
-    if "train" in by_split and WHOLE in by_split:  # likely the file that the others were split from
-        left_out = by_split.pop(WHOLE)
-        log.warning("%s names no split, so it is left out.", abridge(left_out))
-    for files in by_split.values():
-        if len(files) > 1:
-            raise ZooError(f"{path} has several COCO files for one split: {abridge(files)}. Name one, or keep one.")
-    return {split: partial(_read_split, file) for split, (file,) in by_split.items()}
+    explained = []
+    for folder in (source.folder, *source.folder.subfolders):
+        for name in folder.files_ending(".json"):
+            file = Path(folder.join(name))
+            if name.startswith(_NOT_BOXES):
+                explained.append(str(file))
+            elif _is_coco(file):
+                explained.append(str(file))
+                by_split.setdefault(split_in([name, *folder.parts]), []).append(file)
+    return Evidence(Strength.STATED, partial(_read_splits, source, by_split), explained) if by_split else None
 
 
 def _is_coco(file: Path) -> bool:
-    if file.suffix.lower() != ".json" or file.name.startswith((".", *_NOT_BOXES)) or not file.is_file():
+    start = peek(file).lstrip()
+    if start.startswith("["):
         return False
-    with file.open("rb") as stream:
-        start = stream.read(_SNIFF_BYTES).replace(b"\0", b"")  # UTF-16 too
-    if b'"images"' in start or b'"annotations"' in start:
+    if '"images"' in start or '"annotations"' in start:
         return True
     # A long list of categories may come first. A small file with nothing else is some tool's notes.
-    return b'"categories"' in start and file.stat().st_size > _SNIFF_BYTES
+    return '"categories"' in start and file.stat().st_size > PEEK_BYTES
 
 
-def _read_split(file: Path) -> Dataset:
+def _read_splits(source: Source, by_split: dict[str, list[Path]]) -> LazySplits:
+    if "train" in by_split and WHOLE in by_split:  # likely the file that the others were split from
+        note(f"{abridge(by_split.pop(WHOLE))} names no split, so it is left out.")
+    for files in by_split.values():
+        if len(files) > 1:
+            raise ZooError(
+                f"{source.path} has several COCO files for one split: {abridge(files)}. Name one, or keep one."
+            )
+    return {split: Deferred(partial(_read_split, file, source.options)) for split, (file,) in by_split.items()}
+
+
+def _read_split(file: Path, options: ReadOptions) -> Dataset:
     with untrusted.reading(file, "COCO JSON with images, annotations and categories"):
-        content = json.loads(read_text(file, limits.COCO_BYTES))
+        content = json.loads(read_text(file, limits.ANNOTATION_BYTES))
         images = _index_by_id(content["images"], "images", file)
         categories = _index_by_id(content["categories"], "categories", file)
         if not images:
             raise ZooError(f"{file} lists no images. Check the path.")
         names = _category_names(categories, file)
         boxes_by_image = _read_boxes(content["annotations"], images, names, file)
-        paths = _find_images(file, [image["file_name"] for image in images.values()])
-        annotations = [
-            Annotation(f"{file}, {path.name}", path, boxes_by_image[image_id], _labelled_size(image))
-            for (image_id, image), path in zip(images.items(), paths, strict=True)
-        ]
+        split = split_in([file.name, file.absolute().parent.name])
+        paths = find_near(file, [image["file_name"] for image in images.values()], split)
+        annotations = []
+        for (image_id, image), path in zip(images.items(), paths, strict=True):
+            size = stated_size(image.get("width"), image.get("height"))
+            annotations.append(Annotation(f"{file}, {os.path.basename(path)}", path, boxes_by_image[image_id], size))
         non_classes = _unused_supercategories(categories, annotations)
     classes = [name for name in names.values() if name not in non_classes]
-    return boxes.dataset(str(file), annotations, len(annotations), classes)
+    return boxes.dataset(str(file), annotations, options, classes)
 
 
 def _normalize_id(value: object) -> str:
@@ -106,7 +116,7 @@ def _read_boxes(records: list[dict[str, Any]], images: ById, names: dict[str, st
             x, y, width, height = map(float, record["bbox"])
         except (TypeError, ValueError):
             raise ZooError(f"{file}: the bbox {record['bbox']!r:.60} is not four numbers. Correct it.") from None
-        kind = boxes.CROWD if int(record.get("iscrowd") or 0) else boxes.PLAIN
+        kind = CROWD if int(record.get("iscrowd") or 0) else PLAIN
         by_image[image_id].append(Box((x, y, x + width, y + height), names[category_id], kind))
     return by_image
 
@@ -127,44 +137,3 @@ def _unused_supercategories(categories: ById, annotations: list[Annotation]) -> 
     }
     used = {box.label for annotation in annotations for box in annotation.boxes}
     return supercategories - used
-
-
-def _labelled_size(image: dict[str, Any]) -> tuple[float, float] | None:
-    width = float(image.get("width") or 0)
-    height = float(image.get("height") or 0)
-    return (width, height) if min(width, height) > 1 else None
-
-
-def _find_images(file: Path, names: list[str]) -> list[Path]:
-    """The file does not say where its images are, so the usual places are tried, those of its own split first."""
-    split = split_in([file.name, file.absolute().parent.name])
-    nearby = _nearby_folders(file, split)
-    of_split = [folder for folder in nearby if _names_split([folder.name, folder.parent.name], split)]
-    base_names = [name.replace("\\", "/").rpartition("/")[2] for name in names]
-    for folders in (of_split, nearby):
-        for spellings in (names, base_names):
-            if folder := _likeliest_folder(folders, spellings):
-                return [Path(locate(folder, name)) for name in spellings]
-    raise ZooError(f"cannot find the images of {file}, such as {names[0]!r:.80}. Put them beside it, or in images/.")
-
-
-def _nearby_folders(file: Path, split: str) -> list[Path]:
-    """The file's folder, the one above, and those in them; then those inside an images/ or a folder of this split."""
-    home = file.absolute().parent
-    folders = [home, *subfolders(home), home.parent, *subfolders(home.parent)]
-    deeper = []
-    for folder in folders:
-        if folder.name == "images" or _names_split([folder.name], split):
-            deeper += subfolders(folder)
-    return folders + deeper
-
-
-def _names_split(names: list[str], split: str) -> bool:
-    return split != WHOLE and split_in(names) == split
-
-
-def _likeliest_folder(folders: list[Path], names: list[str]) -> Path | None:
-    """The first that holds the most of a sample of these images. None if none holds any."""
-    sample = names[:: max(1, len(names) // _SAMPLED_IMAGES)]
-    hits = [sum(Path(locate(folder, name)).is_file() for name in sample) for folder in folders]
-    return folders[hits.index(max(hits))] if any(hits) else None

@@ -1,27 +1,33 @@
-"""Tables of image paths, as people and spreadsheets save them."""
+"""Tables of images, as people and spreadsheets save them."""
 
 import csv
 import io
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from attrs import frozen
 
 from zoo.base import limits
-from zoo.base.errors import ZooError, abridge, reason
-from zoo.data.dataset import Dataset
-from zoo.data.readers.image_paths import is_image_path, locate
-from zoo.data.splits import SPLITS, WHOLE
+from zoo.base.errors import ZooError, reason
+from zoo.data.prefetch import spread
+from zoo.data.readers.image_paths import ImageIndex, is_image_path
+from zoo.data.split_names import WHOLE, split_named
 from zoo.files.text import read_text
 
-_EXTENSIONS = (".csv", ".tsv")
+LABEL_TITLES = ("label", "labels", "class", "class name", "classname", "category", "target", "label name", "class id")
 _SPLIT_TITLES = ("split", "set", "subset")
+_SPLIT_FLAGS = {"is valid": ("val", "train"), "is train": ("train", "test")}  # the splits of true and of false
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+_IMAGE_TITLE = re.compile("image|img|file|name|id", re.I)
 _ROW_NUMBER_TITLES = ("", "id", "index", "idx", "no", "#", "image id", "unnamed: 0")
 _SEPARATORS = ",;\t|"
 _SNIFF_CHARACTERS = 2**16
+_SAMPLED_LINES = 20
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 
 
@@ -47,6 +53,12 @@ class Table:
     header: list[str]  # empty if it has none
     lines: list[Line]  # from the first image on, less blank ones and comments
     image_column: int
+    index: ImageIndex
+    split: str = WHOLE  # of the lines that state none
+    is_named: bool = False  # by the user, who then means all of it, unless it has several splits
+
+    def names_images_of(self, index: ImageIndex) -> bool:
+        return any(index.has(line.cell(self.image_column)) for line in spread(self.lines, _SAMPLED_LINES))
 
     @property
     def titles(self) -> list[str]:
@@ -65,83 +77,124 @@ class Table:
         for column, title in enumerate(self.titles):
             if title in _ROW_NUMBER_TITLES and self._holds_ids(column):
                 filled.discard(column)
-        return sorted(filled - {self.image_column, self.find_column(_SPLIT_TITLES)})
+        return sorted(filled - {self.image_column, self._split_column()})
 
     def _holds_ids(self, column: int) -> bool:
         cells = [line.cell(column) for line in self.lines]
         are_distinct = len(set(cells)) == len(cells)
         return are_distinct and not any(map(_FRACTION.fullmatch, cells))
 
-    def image_lines(self, columns: list[int]) -> Iterator[ImageLine]:
+    def _split_column(self) -> int | None:
+        """The one titled so, or else one that holds nothing but the names of several splits."""
+        titled = self.find_column((*_SPLIT_TITLES, *_SPLIT_FLAGS))
+        if titled is not None:
+            return titled
+        columns = set(range(len(self.lines[0].cells))) - {self.image_column, self.find_column(LABEL_TITLES)}
+        for column in sorted(columns) if len(self.lines[0].cells) > 2 else ():
+            if split_named(self.lines[0].cell(column)):
+                splits = set(map(split_named, {line.cell(column) for line in self.lines}))
+                if None not in splits and len(splits) > 1:
+                    return column
+        return None
+
+    def image_lines(self, columns: list[int]) -> list[ImageLine]:
         """Each line, checked, with its cells in these columns."""
-        width = max(len(self.header), self.image_column + 1, max(columns) + 1)
-        split_column = self.find_column(_SPLIT_TITLES)
+        split_column = self._split_column()
+        width = max(len(self.header), self.image_column + 1, max(columns) + 1, (split_column or 0) + 1)
+        title = self.titles[split_column] if split_column is not None and split_column < len(self.header) else ""
+        lines = []
         for line in self.lines:
             where = f"{self.path}, line {line.number}"
             if any(line.cells[width:]):
                 raise ZooError(f"{where} has more cells than the others. Quote any text that holds the separator.")
             image = line.cell(self.image_column)
-            if not is_image_path(image):
-                raise ZooError(f"{where}: {image!r:.80} is not the path of an image. Correct or remove the line.")
-            split = WHOLE if split_column is None else _parse_split(line.cell(split_column), where)
-            cells = [line.cell(column) for column in columns]
-            yield ImageLine(where, split, locate(self.path.parent, image), cells)
+            if not is_image_path(image) and not self.index.has(image):
+                raise ZooError(
+                    f"{where}: {image!r:.80} is not the path or the name of an image. Correct or remove the line."
+                )
+            split = self.split if split_column is None else _parse_split(line.cell(split_column), title, where)
+            lines.append(ImageLine(where, split, image, [line.cell(column) for column in columns]))
+        paths = self.index.resolve(self.path, [line.image for line in lines], [line.split for line in lines])
+        splits = [line.split for line in lines]
+        if split_column is None and self.split == WHOLE:
+            of_folders = _splits_of_folders(self.path, paths)
+            if WHOLE not in of_folders and not (self.is_named and len(set(of_folders)) == 1):
+                splits = of_folders
+        return [
+            ImageLine(line.where, split, path, line.cells)
+            for line, split, path in zip(lines, splits, paths, strict=True)
+        ]
 
 
-def read_tables(path: Path) -> Iterator[Table]:
-    """A file, or a folder's train.csv, val.csv and test.csv."""
-    if path.is_file():
-        files = [path] if path.suffix.lower() in (*_EXTENSIONS, ".txt") else []
-    else:
-        files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _EXTENSIONS]
-        files = [file for file in files if file.stem.lower() in SPLITS]
-    return map(_read_table, files)
+def _parse_split(cell: str, title: str, where: str) -> str:
+    if title in _SPLIT_FLAGS and cell.lower() in _TRUTHS:
+        if_true, if_false = _SPLIT_FLAGS[title]
+        return if_true if _TRUTHS[cell.lower()] else if_false
+    split = split_named(cell)
+    if split is None:
+        raise ZooError(f"{where}: the split {cell!r:.40} is none of train, val and test. Correct it.")
+    return split
 
 
-def read_splits(path: Path, interpret: Callable[[Table], dict[str, Dataset]]) -> dict[str, Dataset]:
-    """The splits that `interpret` makes of each table. In a folder, one with no column of splits is its file's."""
-    splits: dict[str, Dataset] = {}
-    for table in read_tables(path):
-        for split, dataset in interpret(table).items():
-            if split == WHOLE and table.path != path:
-                split = SPLITS[table.path.stem.lower()]
-            if split in splits:
-                raise ZooError(f"{splits[split].origin} and {table.path} both hold a {split} split. Keep one.")
-            splits[split] = dataset
-    return splits
+def _splits_of_folders(table: Path, paths: list[str]) -> list[str]:
+    """The split of the folder that each image lies in."""
+
+    @cache
+    def split_of(folder: str) -> str:
+        parts = Path(os.path.relpath(folder or ".", table.parent)).parts
+        return next(filter(None, map(split_named, parts)), WHOLE)
+
+    return [split_of(os.path.dirname(path)) for path in paths]
 
 
-def _parse_split(cell: str, where: str) -> str:
-    if cell.lower() not in SPLITS:
-        raise ZooError(f"{where}: the split {cell!r:.40} is none of {abridge(dict.fromkeys(SPLITS.values()))}.")
-    return SPLITS[cell.lower()]
-
-
-def _read_table(path: Path) -> Table:
+def read_table(path: Path, index: ImageIndex) -> Table:
+    """Its images are paths, or else ids: the names of images in `index`, without their extension."""
     text = read_text(path, limits.CSV_BYTES).rstrip("\x1a")  # DOS's end of file
     try:
-        lines = _parse_lines(text, _guess_separator(text))
+        lines = _parse_lines(text, _guess_separator(text, is_image_path))
+        if _count_images_by_column(lines, is_image_path):
+            image_column, start = _find_paths(lines, path)
+        else:
+            lines = _parse_lines(text, _guess_separator(text, index.has))
+            image_column, start = _find_ids(lines, index, path)
     except csv.Error as error:
         raise ZooError(f"{path} is not a table: {reason(error)}. Check its quotes.") from None
 
-    image_counts = _count_images_by_column(lines)
-    if not image_counts:
-        raise ZooError(f"{path} has no column of image paths beside one of labels. Write rows such as: cats/1.jpg,cat")
-    [(image_column, _)] = image_counts.most_common(1)
+    header = _find_header(lines[:start], image_column)
+    # Files that were joined together repeat their header.
+    body = [line for line in lines[start:] if line.cells != header and not _is_comment(line, image_column)]
+    if not body:
+        raise ZooError(f"{path} has no rows. Write rows such as: cats/1.jpg,cat")
+    for line in body:
+        if _swallowed_other_lines(line):
+            raise ZooError(f"{path}: a quote before line {line.number} is never closed. Close or remove it.")
+    return Table(path, header, body, image_column, index)
 
-    start = next(index for index, line in enumerate(lines) if image_column in _image_columns(line))
+
+def _find_paths(lines: list[Line], path: Path) -> tuple[int, int]:
+    """The column of the paths, and the first line with one."""
+    [(column, _)] = _count_images_by_column(lines, is_image_path).most_common(1)
+    start = next(place for place, line in enumerate(lines) if column in _image_columns(line, is_image_path))
     for line in lines[:start]:
         if any(map(is_image_path, line.cells)):
             raise ZooError(
                 f"{path}, line {line.number} has an image but no label beside it. Add one, or remove the line."
             )
-    header = _find_header(lines[:start], image_column)
-    # Files that were joined together repeat their header.
-    body = [line for line in lines[start:] if line.cells != header and not _is_comment(line, image_column)]
-    for line in body:
-        if _swallowed_other_lines(line):
-            raise ZooError(f"{path}: a quote before line {line.number} is never closed. Close or remove it.")
-    return Table(path, header, body, image_column)
+    return column, start
+
+
+def _find_ids(lines: list[Line], index: ImageIndex, path: Path) -> tuple[int, int]:
+    """The same for ids. Labels and row numbers may be names of images too, so different ones are counted."""
+    rows = [place for place, line in enumerate(lines) if len([cell for cell in line.cells if cell]) > 1]
+    ids = {(column, lines[row].cell(column)) for row in rows for column in _image_columns(lines[row], index.has)}
+    counts = Counter(column for column, _ in ids)
+    if not counts:
+        raise ZooError(
+            f"{path} has no column of image paths or names beside one of labels. Write rows such as: cats/1.jpg,cat"
+        )
+    first = lines[rows[0]]
+    column = max(counts, key=lambda column: (counts[column], bool(_IMAGE_TITLE.search(first.cell(column))), -column))
+    return column, rows[0] if index.has(first.cell(column)) else rows[0] + 1
 
 
 def _parse_lines(text: str, separator: str) -> list[Line]:
@@ -151,25 +204,25 @@ def _parse_lines(text: str, separator: str) -> list[Line]:
     return [line for line in lines if any(line.cells)]
 
 
-def _guess_separator(text: str) -> str:
+def _guess_separator(text: str, is_image: Callable[[str], bool]) -> str:
     """The one that sets the most image paths apart."""
 
     def count_images(separator: str) -> int:
         lines = _parse_lines(text[:_SNIFF_CHARACTERS], separator)
-        return _count_images_by_column(lines).total()
+        return _count_images_by_column(lines, is_image).total()
 
     return max(_SEPARATORS, key=count_images)
 
 
-def _count_images_by_column(lines: list[Line]) -> Counter[int]:
-    return Counter(column for line in lines for column in _image_columns(line))
+def _count_images_by_column(lines: list[Line], is_image: Callable[[str], bool]) -> Counter[int]:
+    return Counter(column for line in lines for column in _image_columns(line, is_image))
 
 
-def _image_columns(line: Line) -> list[int]:
-    """Where a line has image paths. A line of one cell has none: that is how a wrong separator looks."""
+def _image_columns(line: Line, is_image: Callable[[str], bool]) -> list[int]:
+    """Where a line names images. A line of one cell has none: that is how a wrong separator looks."""
     if len(line.cells) == 1:
         return []
-    return [column for column, cell in enumerate(line.cells) if is_image_path(cell)]
+    return [column for column, cell in enumerate(line.cells) if is_image(cell)]
 
 
 def _find_header(lines_above: list[Line], image_column: int) -> list[str]:

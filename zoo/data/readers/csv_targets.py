@@ -1,6 +1,5 @@
-"""A CSV file of image paths and numbers, or a folder with train.csv, val.csv and test.csv. Titles name the outputs."""
+"""A table of images and numbers. Its titles name the outputs."""
 
-import logging
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -8,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
 from zoo.data.dataset import Dataset, ListedExamples
+from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import numbered
-from zoo.data.readers import csv_labels, csv_rows
-
-log = logging.getLogger(__name__)
+from zoo.data.readers import csv_files, csv_labels, csv_rows
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _NUMBER_START = re.compile(r"[-+\u2212]?[.,]?\d")
@@ -20,18 +19,32 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _LARGEST = 1e18  # its square must fit float32
 
 
-def read(path: Path) -> dict[str, Dataset]:
-    return csv_rows.read_splits(path, _interpret_table)
+def find(source: Source) -> Evidence | None:
+    """Whole numbers may be classes, or marks for them."""
+    files = csv_files.find_all(source)
+    return csv_files.evidence(source, files, _interpret_table, _strength_of_fractions(files) or Strength.WEAK)
 
 
-def holds_fractions(path: Path) -> bool:
-    """Whether the column of labels, or else any other, is mostly numbers, some with a fraction: no classes."""
-    for table in csv_rows.read_tables(path):
-        for column in csv_labels.label_columns(table):
-            cells = [_respell_number(cell) for cell in table.filled_cells(column)]
-            numbers = [float(cell) for cell in cells if _NUMBER.fullmatch(cell)]
-            if 2 * len(numbers) > len(cells) and any(number % 1 for number in numbers):
-                return True
+def strength_of_fractions(source: Source) -> Strength | None:
+    """Of the evidence for a table whose targets cannot be classes; None if there is no such table."""
+    return _strength_of_fractions(csv_files.find_all(source))
+
+
+def _strength_of_fractions(files: list[csv_files.TableFile]) -> Strength | None:
+    return max((file.strength for file in files if _holds_fractions(file)), default=None)
+
+
+def _holds_fractions(file: csv_files.TableFile) -> bool:
+    """Whether the column of labels, or else any other, is mostly numbers, some with a fraction."""
+    try:
+        table = file.read()
+    except ZooError:  # it is refused when it is read for a task
+        return False
+    for column in csv_labels.label_columns(table):
+        cells = [_respell_number(cell) for cell in table.filled_cells(column)]
+        numbers = [float(cell) for cell in cells if _NUMBER.fullmatch(cell)]
+        if 2 * len(numbers) > len(cells) and any(number % 1 for number in numbers):
+            return True
     return False
 
 
@@ -63,9 +76,9 @@ def _find_number_columns(table: csv_rows.Table) -> list[int]:
         raise ZooError(f"{table.path} has no column of numbers beside its images. Write rows such as: 1.jpg,0.4,0.7")
     if left_out := [column for column in candidates if column not in columns]:
         titles = [table.header[column] if column < len(table.header) else column + 1 for column in left_out]
-        log.warning("%s: columns without numbers are left out: %s.", table.path, abridge(titles))
+        note(f"{table.path}: columns without numbers are left out: {abridge(titles)}.")
     if empty := [title for column, title in enumerate(table.header) if title and not table.filled_cells(column)]:
-        log.warning("%s: empty columns are left out: %s.", table.path, abridge(empty))
+        note(f"{table.path}: empty columns are left out: {abridge(empty)}.")
     return columns
 
 

@@ -1,5 +1,6 @@
 """Oxford Flowers-102: the folder with jpg/, imagelabels.mat and setid.mat. Its classes have only numbers, from 1."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,15 +8,19 @@ import numpy as np
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset, ListedExamples
+from zoo.data.evidence import Evidence, Source, Strength
 from zoo.files import matlab, untrusted
 
 _SPLITS = {"train": "trnid", "val": "valid", "test": "tstid"}
 _CLASSES = tuple(str(number) for number in range(1, 103))
 
 
-def read(path: Path) -> dict[str, Dataset]:
-    if not (path / "imagelabels.mat").is_file():
-        return {}
+def find(source: Source) -> Evidence | None:
+    is_own = (source.path / "imagelabels.mat").is_file()
+    return Evidence(Strength.STATED, partial(_read_splits, source.path)) if is_own else None
+
+
+def _read_splits(path: Path) -> dict[str, Dataset]:
     if not (path / "jpg").is_dir() or not (path / "setid.mat").is_file():
         raise ZooError(f"{path} lacks setid.mat or jpg/. Put setid.mat there, and unpack 102flowers.tgz there.")
     with untrusted.reading(path, "Oxford Flowers-102"):

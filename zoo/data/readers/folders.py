@@ -1,55 +1,157 @@
-"""A folder for each class, perhaps inside train, val and test folders."""
+"""A folder for each class, perhaps inside train, val and test folders, or around them."""
 
-import logging
-from pathlib import Path
+import re
+from collections import defaultdict
+from functools import partial
+from typing import NoReturn
 
 from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
+from zoo.data import derived
 from zoo.data.dataset import Dataset
-from zoo.data.images import is_image_name, subfolders, walk_images
+from zoo.data.evidence import Evidence, Source, Strength
+from zoo.data.image_names import stem_of
 from zoo.data.labels import of_names
-from zoo.data.splits import SPLITS, WHOLE
+from zoo.data.listing import Folder
+from zoo.data.split_names import WHOLE, pick_splits, split_named
 
-log = logging.getLogger(__name__)
+# Folders that hold a data set's images, whatever their class.
+_ALL_IMAGES = ("images", "image", "imgs", "img", "jpg", "jpegimages")
+_WRAPPERS = ("data", "dataset", "images")
+_A_SHARE_OF_THEM = re.compile(r"images?|imgs?|jpe?g|png|batch|part|shard|chunk|fold|data")
 
-
-def read(path: Path) -> dict[str, Dataset]:
-    if not path.is_dir():
-        return {}
-    folders = subfolders(path)
-    split_folders = [folder for folder in folders if folder.name.lower() in SPLITS]
-    # A class may be called train too, but it holds pictures and no folders.
-    if not any(map(subfolders, split_folders)):
-        return _read_splits({WHOLE: path})
-
-    by_split = {SPLITS[folder.name.lower()]: folder for folder in split_folders}
-    if len(by_split) < len(split_folders):
-        names = abridge(folder.name for folder in split_folders)
-        raise ZooError(f"{path} has two folders for one split among {names}. Keep one.")
-    if others := [folder.name for folder in folders if folder not in split_folders]:
-        log.warning("%s: only the folders of splits are read, and not %s.", path, abridge(others))
-    return _read_splits(by_split)
+Layout = dict[str, list[tuple[str, Folder]]]  # for each split, the name and the folder of each class
 
 
-def _read_splits(folders: dict[str, Path]) -> dict[str, Dataset]:
-    """A folder without images gives no split."""
+def find(source: Source) -> Evidence | None:
+    if source.is_file:
+        return None
+    layout = _find_layout(_pass_wrappers(source.folder))
+    names = {name for classes in layout.values() for name, _ in classes}
+    if not names or all(name.lower() in _ALL_IMAGES for name in names):
+        return None
+    are_shares = all(any(map(_A_SHARE_OF_THEM.fullmatch, re.findall("[a-z]+", name.lower()))) for name in names)
+    several_splits = len(list(filter(split_named, names))) > 1
+    if several_splits and source.options.reader is None:
+        return Evidence(Strength.WEAK, partial(_refuse_splits_as_classes, source, names))
+    if len(names) == 1:
+        note(
+            f"{source.path} has only the class {min(names)!r}. For more, give the folder that holds the class folders."
+        )
+    is_doubtful = len(names) == 1 or are_shares
+    return Evidence(Strength.WEAK if is_doubtful else Strength.LIKELY, partial(_read_splits, source, layout))
+
+
+def _refuse_splits_as_classes(source: Source, names: set[str]) -> NoReturn:
+    raise ZooError(
+        f"{source.path} has the folders {abridge(sorted(names))}, which look like splits but hold no class folders. "
+        "Sort their images into a folder for each class, or add a table of labels. If they are the classes, give "
+        "--reader folders."
+    )
+
+
+def _with_images(folder: Folder) -> list[Folder]:
+    return [child for child in folder.subfolders if child.has_images()]
+
+
+def _pass_wrappers(folder: Folder) -> Folder:
+    """Unpacking an archive often leaves a lone folder around the splits or the classes."""
+    children = _with_images(folder)
+    if len(children) != 1 or folder.images or children[0].images:
+        return folder
+    (child,) = children
+    inner = _with_images(child)
+    wraps_splits = all(split_named(folder.name) for folder in inner) and any(map(_with_images, inner))
+    is_wrapper = wraps_splits or child.name.lower() in (folder.name.lower(), *_WRAPPERS)
+    return _pass_wrappers(child) if is_wrapper else folder
+
+
+def _find_layout(top: Folder) -> Layout:
+    folders = {folder.name: folder for folder in _with_images(top)}
+    splits = {split: folders[name] for split, name in pick_splits(folders, top.path).items()}
+    others = [folder for folder in folders.values() if folder not in splits.values()]
+    if _are_splits(list(splits.values()), others):
+        if others:
+            note(f"{top.path}: only the folders of splits are read, and not {abridge(f.name for f in others)}.")
+        return {split: _find_classes(_pass_wrappers(folder)) for split, folder in splits.items()}
+    classes = _find_classes(top)
+    return _find_splits_inside(classes) or {WHOLE: classes}
+
+
+def _are_splits(named_so: list[Folder], others: list[Folder]) -> bool:
+    """A class may be called train too. Then it has neighbours with other names, and looks like them."""
+    if not others or all(split_named(folder.name) for folder in others):
+        return bool(named_so)
+    if len(named_so) != 1:
+        return any(map(_with_images, named_so))
+    (folder,) = named_so
+    inner_names = {child.name for child in _with_images(folder)}
+    if not inner_names or (folder.images and all(other.images for other in others)):
+        return False
+    if all(map(split_named, inner_names)) and inner_names != {folder.name}:
+        return False
+    inside_others = [{child.name for child in _with_images(other)} for other in others]
+    return len(others) < 2 or not all(names and not names & inner_names for names in inside_others)
+
+
+def _find_classes(top: Folder) -> list[tuple[str, Folder]]:
+    folders = _with_images(top)
+    for folder in top.subfolders:
+        if folder not in folders:
+            note(f"{folder.path} is empty of images, so it is not a class.", "folders are empty")
+    if top.images:
+        note(f"{top.path}: left out {len(top.images)} images outside the class folders: {abridge(top.images, 3)}.")
+    if any(folder.name.lower() in _ALL_IMAGES for folder in folders):
+        masks = [folder for folder in folders if derived.is_derived_folder(folder.name)]
+        derived.note_derived(top.path, [path for folder in masks for path in folder.image_paths()])
+        folders = [folder for folder in folders if folder not in masks]
+    return [(folder.name, folder) for folder in folders]
+
+
+def _find_splits_inside(classes: list[tuple[str, Folder]]) -> Layout:
+    """As in cats/train and cats/test. Empty unless all the images lie so."""
+    layout = defaultdict(list)
+    for name, folder in classes:
+        children = {child.name: child for child in _with_images(folder)}
+        if folder.images or not all(map(split_named, children)):
+            return {}
+        picked = pick_splits(children, folder.path)
+        if len(picked) < len(children):
+            return {}
+        for split, child_name in picked.items():
+            layout[split].append((name, children[child_name]))
+    return dict(layout)
+
+
+def _read_splits(source: Source, layout: Layout) -> dict[str, Dataset]:
     splits = {}
-    for split, folder in folders.items():
-        paths, names = _list_images(folder)
+    left_out: list[str] = []
+    for split, classes in layout.items():
+        paths: list[str] = []
+        names: list[str] = []
+        for name, folder in classes:
+            examples, masks = _list_images(folder)
+            paths += examples
+            names += [name] * len(examples)
+            left_out += masks
         if paths:
-            splits[split] = of_names(str(folder), paths, names)
+            parents = {folder.parent.path for _, folder in classes if folder.parent}
+            splits[split] = of_names(parents.pop() if len(parents) == 1 else str(source.path), paths, names)
+    derived.note_derived(source.path, left_out)
     return splits
 
 
-def _list_images(path: Path) -> tuple[list[str], list[str]]:
-    """The images in the class folders, and the class of each."""
-    paths = []
-    names = []
-    for folder in subfolders(path):
-        images = [str(image) for image in walk_images(folder)]
-        if not images:
-            log.warning("%s holds no images, so it is not a class.", folder)
-        paths += images
-        names += [folder.name] * len(images)
-    if loose := [file.name for file in path.iterdir() if is_image_name(file.name) and file.is_file()]:
-        log.warning("%s: images outside the class folders are left out: %s.", path, abridge(sorted(loose), 3))
-    return paths, names
+def _list_images(top: Folder) -> tuple[list[str], list[str]]:
+    """The examples of one class, and the masks or previews of them."""
+    folders = list(top.walk())
+    depth = len(top.parts)
+    if not derived.may_hold_derived(folders, depth):
+        return list(top.image_paths()), []
+    plain_folders = [folder for folder in folders if not any(map(derived.is_derived_folder, folder.parts[depth:]))]
+    originals = {stem_of(name) for folder in plain_folders for name in folder.images}
+    examples: list[str] = []
+    masks: list[str] = []
+    for folder in folders:
+        for name in folder.images:
+            (masks if derived.is_derived((folder, name), depth, originals) else examples).append(folder.join(name))
+    return examples, masks

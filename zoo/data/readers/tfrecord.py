@@ -3,7 +3,6 @@
 An image is raw uint8 224x224x3, and a label 5 raw float32. One pass checks each record and keeps its place and label.
 """
 
-import logging
 import math
 import re
 from array import array
@@ -17,13 +16,13 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
+from zoo.base.notes import note
 from zoo.base.progress import bar
 from zoo.data.dataset import Dataset, ListedExamples
+from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
 from zoo.data.labels import numbered
 from zoo.data.readers import tfrecord_container
-from zoo.data.splits import SPLITS, WHOLE, LazySplits, split_in
-
-log = logging.getLogger(__name__)
+from zoo.data.split_names import SPLITS, WHOLE, split_in
 
 _SHAPE = (224, 224, 3)
 _IMAGE_BYTES = math.prod(_SHAPE)
@@ -64,18 +63,24 @@ def find_files(path: Path) -> list[Path]:
     return [file for file in sorted(path.iterdir()) if _NAME.fullmatch(file.name) and file.is_file()]
 
 
-def read(path: Path, max_bad_records: int) -> LazySplits:
+def find(source: Source) -> Evidence | None:
+    files = find_files(source.path)
+    return Evidence(Strength.STATED, partial(_read_splits, source, files)) if files else None
+
+
+def _read_splits(source: Source, files: list[Path]) -> LazySplits:
     by_split: dict[str, list[Path]] = {}
-    for file in find_files(path):
-        if file != path and not file.stat().st_size:
-            log.warning("%s is empty, so it is left out.", file)
+    for file in files:
+        if file != source.path and not file.stat().st_size:
+            note(f"{file} is empty, so it is left out.")
             continue
         # People write one split's feature names into every file, so a file's name goes first.
         by_features = _split_of_features(file)
         by_name = split_in([file.name])
         split = by_features if by_name == WHOLE else by_name
         by_split.setdefault(split, []).append(file)
-    return {split: partial(_read_split, str(path), split, paths, max_bad_records) for split, paths in by_split.items()}
+    read = partial(_read_split, str(source.path), source.options.max_bad_records)
+    return {split: Deferred(partial(read, split, paths)) for split, paths in by_split.items()}
 
 
 def _split_of_features(file: Path) -> str:
@@ -111,7 +116,7 @@ def _parse_example(record: bytes | tfrecord_container.Damage) -> _Example:
     return _Example(SPLITS[prefix], np.frombuffer(image, np.uint8).reshape(_SHAPE), values)
 
 
-def _read_split(origin: str, split: str, paths: list[Path], max_bad_records: int) -> Dataset:
+def _read_split(origin: str, max_bad_records: int, split: str, paths: list[Path]) -> Dataset:
     places = array("q")  # flat and packed, since there may be millions
     labels = array("f")
     bad_records = 0
@@ -126,7 +131,7 @@ def _read_split(origin: str, split: str, paths: list[Path], max_bad_records: int
                     example = _parse_example(record)
                 except ValueError as error:
                     lost = max(1, round(size / _IMAGE_BYTES))  # damage may span several records
-                    _warn_of_skipped(path, offset, lost, error)
+                    _note_skipped(path, offset, lost, error)
                     bad_records += lost
                     if bad_records > max_bad_records:
                         raise ZooError(
@@ -151,6 +156,6 @@ def _size_in_file(record: bytes | tfrecord_container.Damage) -> int:
     return tfrecord_container.framed_size(record)
 
 
-def _warn_of_skipped(path: Path, offset: int, lost: int, error: ValueError) -> None:
+def _note_skipped(path: Path, offset: int, lost: int, error: ValueError) -> None:
     more = f", with about {lost - 1} after it" if lost > 1 else ""
-    log.warning("%s: the record at byte %d is skipped%s: %s.", path, offset, more, error)
+    note(f"{path}: the record at byte {offset} is skipped{more}: {error}.")

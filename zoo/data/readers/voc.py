@@ -1,104 +1,148 @@
-"""Pascal VOC XML: in Annotations/ beside JPEGImages/, or beside each image. ImageSets or folders give the splits."""
+"""Pascal VOC XML: in Annotations/ beside JPEGImages/, or beside each image.
 
-import codecs
+The splits are in ImageSets, in lists as PaddleDetection takes them, or else in the names of the folders.
+"""
+
+import os
 import re
-from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
-from attrs import frozen
-
-from zoo.base.errors import ZooError, abridge, reason
+from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
+from zoo.base.progress import progress
 from zoo.data import boxes
-from zoo.data.boxes import Annotation, Box
+from zoo.data.annotations import DIFFICULT, PLAIN, Annotation, Box, Size, stated_size
 from zoo.data.dataset import Dataset
-from zoo.data.images import is_image_name, walk, walk_images
-from zoo.data.readers.label_files import warn_of_background, warn_of_orphans
-from zoo.data.splits import SPLITS, LazySplits, read_image_list, split_in
-from zoo.files.text import read_text
+from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
+from zoo.data.image_names import is_image_name, stem_of
+from zoo.data.listing import Folder
+from zoo.data.readers.image_lists import find_lists, read_lines
+from zoo.data.readers.image_paths import base_name, is_image_path, locate_tail, note_unlisted
+from zoo.data.readers.label_files import Key, LabelledImage, drop_derived, note_background, note_orphans, pair_by_name
+from zoo.data.readers.xml_files import parse_number, parse_xml
+from zoo.data.split_names import SPLITS, WHOLE, split_in
+from zoo.files.text import peek
 
-_CONTAINERS = ("annotations", "jpegimages", "images", "labels")
-_MASKS = re.compile("segmentation|mask", re.I)
+_PADDLE_LINE = re.compile(r"(.+?\.\w+)[\s,;]+(.+\.xml)", re.I)
 
-# What an image and its XML file have in common: their folders, less the _CONTAINERS, and their stem.
-Key = tuple[str, ...]
-
-
-@frozen
-class _LabelledImage:
-    key: Key
-    image: Path
-    xml: Path | None
+Pair = tuple[str, str | None]  # an image and its XML file
+ByName = dict[str, list[LabelledImage]]  # under the names that ImageSets use; a.jpg and a.png share one
 
 
-ByName = dict[str, list[_LabelledImage]]  # under the names that ImageSets use; a.jpg and a.png share one
+def find(source: Source) -> Evidence | None:
+    if source.is_file:
+        is_list = source.path.suffix.lower() == ".txt" and _is_paddle_list(source.path)
+        return Evidence(Strength.STATED, partial(_read_paddle_lists, source, {WHOLE: source.path})) if is_list else None
+    images, orphans = pair_by_name(source.folder, ".xml")
+    files = [image.label_file for image in images if image.label_file]
+    if not files and not orphans:
+        return None
+    image_sets = [folder for folder in source.folder.walk() if folder.name.lower() == "imagesets"]
+    explained = [*files, *orphans]
+    explained += [folder.join(name) for top in image_sets for folder in top.walk() for name in folder.files]
+    if not image_sets and (lists := _find_paddle_lists(source.folder)):
+        explained += map(str, lists.values())
+        return Evidence(Strength.STATED, partial(_read_paddle_lists, source, lists), explained)
+    if not files:
+        return None
+    lists = {} if image_sets else _find_name_lists(source.folder, images)
+    explained += map(str, lists.values())
+    return Evidence(Strength.STATED, partial(_read_folder, source, images, orphans, lists), explained)
 
 
-def read(path: Path) -> LazySplits:
-    if not path.is_dir():
-        return {}
-    splits: dict[str, list[_LabelledImage]] = {}
-    for root, by_name in _group_by_root(path, _pair_files(path)).items():
-        root_splits = _select_listed(_find_image_sets(path.joinpath(*root)), by_name)
+def _is_paddle_list(file: Path) -> bool:
+    first_line, _, _ = peek(file).strip().partition("\n")
+    return bool(_PADDLE_LINE.fullmatch(first_line.strip()))
+
+
+def _find_paddle_lists(top: Folder) -> dict[str, Path]:
+    for folder in (top, *top.subfolders):
+        if any(folder.files_ending(".txt")) and any(map(_is_paddle_list, (lists := find_lists(folder)).values())):
+            return lists
+    return {}
+
+
+def _read_paddle_lists(source: Source, lists: dict[str, Path]) -> LazySplits:
+    splits: dict[str, list[Pair]] = {}
+    for split, file in lists.items():
+        lines = read_lines(file)
+        if split == "test" and lines and all(map(is_image_path, lines)):
+            note(f"{file} has no XML files, so it gives no split.")
+            continue
+        for line in lines:
+            match = _PADDLE_LINE.fullmatch(line)
+            if not match:
+                raise ZooError(f"{file}: {line!r:.80} is not an image and its XML file. Correct or remove the line.")
+            image, xml = (os.path.normpath(locate_tail(file.parent, text)) for text in match.groups())
+            splits.setdefault(split, []).append((image, xml))
+    note_unlisted(source, (image for pairs in splits.values() for image, _ in pairs))
+    return _defer(source, splits)
+
+
+def _find_name_lists(top: Folder, images: list[LabelledImage]) -> dict[str, Path]:
+    """Lists such as train.txt at the top, if they name these images."""
+    stems = {stem_of(image.name) for image in images}
+
+    def names_an_image(file: Path) -> bool:
+        first_line, _, _ = peek(file).strip().partition("\n")
+        name = base_name(first_line.strip())
+        return (stem_of(name) if is_image_name(name) else name) in stems
+
+    return {split: file for split, file in find_lists(top).items() if names_an_image(file)}
+
+
+def _read_folder(source: Source, images: list[LabelledImage], orphans: list[str], lists: dict[str, Path]) -> LazySplits:
+    note_orphans(source.path, map(os.path.basename, orphans))
+    images = drop_derived(source.path, images)
+    splits: dict[str, list[LabelledImage]] = {}
+    for root, by_name in _group_by_root(source.folder, images, lists).items():
+        root_splits = _select_listed(_find_image_sets(source.folder, root) or lists, by_name)
         if not root_splits:
             root_splits = {split_in(root): list(chain.from_iterable(by_name.values()))}
-        for split, images in root_splits.items():
-            splits.setdefault(split, []).extend(images)
-    return {split: partial(_read_split, str(path), images) for split, images in splits.items()}
+        for split, split_images in root_splits.items():
+            splits.setdefault(split, []).extend(split_images)
+    listed = set(chain.from_iterable(splits.values()))
+    if unlisted := [image.name for image in images if image not in listed]:
+        note(f"{source.path}: left out {len(unlisted)} images that no split lists: {abridge(unlisted, 3)}.")
+    return _defer(source, {split: [(image.path, image.label_file) for image in splits[split]] for split in splits})
 
 
-def _pair_files(path: Path) -> list[_LabelledImage]:
-    """The images under a folder, less segmentation masks, with their XML files. Empty if no image has one."""
-    xml_files = {_key(file, path): file for file in walk(path, lambda name: name.lower().endswith(".xml"))}
-    if not xml_files:
-        return []
-    pairs = []
-    for image in walk_images(path):
-        key = _key(image, path)
-        pairs.append(_LabelledImage(key, image, xml_files.get(key)))
-    labelled_folders = {pair.image.parent for pair in pairs if pair.xml}
-    if not labelled_folders:
-        return []
-    image_keys = {pair.key for pair in pairs}
-    warn_of_orphans(str(path), [file.name for key, file in xml_files.items() if key not in image_keys])
-
-    def holds_masks(folder: Path) -> bool:
-        return folder not in labelled_folders and bool(_MASKS.search(str(folder.relative_to(path))))
-
-    return [pair for pair in pairs if not holds_masks(pair.image.parent)]
+def _defer(source: Source, splits: dict[str, list[Pair]]) -> LazySplits:
+    return {
+        split: Deferred(partial(_read_split, source, pairs), [image for image, _ in pairs])
+        for split, pairs in splits.items()
+    }
 
 
-def _key(file: Path, root: Path) -> Key:
-    folders = file.relative_to(root).parent.parts
-    return *(folder for folder in folders if folder.lower() not in _CONTAINERS), file.stem
-
-
-def _group_by_root(path: Path, pairs: list[_LabelledImage]) -> dict[Key, ByName]:
-    """An image's root is the highest folder above it that has ImageSets, such as VOC2007, or else its own."""
+def _group_by_root(top: Folder, images: list[LabelledImage], lists: dict[str, Path]) -> dict[Key, ByName]:
+    """An image's root is the highest folder above it that has lists of splits, such as VOC2007, or else its own."""
 
     @cache
     def find_root(folders: Key) -> Key:
         for depth in range(len(folders)):
-            if _find_image_sets(path.joinpath(*folders[:depth])):
+            if lists or _find_image_sets(top, folders[:depth]):
                 return folders[:depth]
         return folders
 
     by_root: dict[Key, ByName] = {}
-    for pair in pairs:
-        root = find_root(pair.key[:-1])
-        name = "/".join(pair.key[len(root) :])
-        by_root.setdefault(root, {}).setdefault(name, []).append(pair)
+    for image in images:
+        key = image.key
+        root = find_root(key[:-1])
+        by_root.setdefault(root, {}).setdefault("/".join(key[len(root) :]), []).append(image)
     return by_root
 
 
-def _find_image_sets(root: Path) -> dict[str, Path]:
+def _find_image_sets(top: Folder, root: Key) -> dict[str, Path]:
     """The file that lists each split."""
-    folder = root / "ImageSets"
-    if not folder.is_dir():
-        return {}
-    files = {file.stem.lower(): file for file in [*folder.glob("*.txt"), *folder.glob("Main/*.txt")]}
+    folder: Folder | None = top
+    for name in (*root, "ImageSets"):
+        folder = folder.child(name) if folder else None
+    files: dict[str, Path] = {}
+    for place in filter(None, (folder, folder.child("Main") if folder else None)):
+        files |= {stem_of(name).lower(): Path(place.join(name)) for name in place.files_ending(".txt")}
     by_split = {SPLITS[name]: file for name, file in sorted(files.items()) if name in SPLITS}
     if "trainval" in files and "train" not in by_split:
         by_split.pop("val", None)  # its images are among those trained on
@@ -108,87 +152,62 @@ def _find_image_sets(root: Path) -> dict[str, Path]:
     return by_split
 
 
-def _select_listed(image_sets: dict[str, Path], by_name: ByName) -> dict[str, list[_LabelledImage]]:
+def _select_listed(image_sets: dict[str, Path], by_name: ByName) -> dict[str, list[LabelledImage]]:
     """The images that each split's file lists. An empty file gives no split."""
 
     def to_name(line: str) -> str:
         line = line.replace("\\", "/")
-        return Path(line).stem if is_image_name(line) and line not in by_name else line
+        if line in by_name or not is_image_path(line):
+            return line
+        parts = stem_of(line).split("/")
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        return next(filter(by_name.__contains__, tails), parts[-1])
 
     splits = {}
     for split, file in image_sets.items():
-        names = [to_name(line) for line in read_image_list(file)]
+        names = [to_name(line) for line in read_lines(file)]
         if absent := [name for name in names if name not in by_name]:
             raise ZooError(
                 f"{file} lists images that are missing: {abridge(absent, 3)}. Add them, or remove the lines."
             )
         if names:
-            splits[split] = [pair for name in dict.fromkeys(names) for pair in by_name[name]]
+            splits[split] = [image for name in dict.fromkeys(names) for image in by_name[name]]
     return splits
 
 
-def _read_split(origin: str, pairs: list[_LabelledImage]) -> Dataset:
-    warn_of_background(origin, [pair.image.name for pair in pairs if pair.xml is None], "an XML file")
-    return boxes.dataset(origin, map(_read_annotation, pairs), len(pairs))
+def _read_split(source: Source, pairs: list[Pair]) -> Dataset:
+    note_background(source.path, [os.path.basename(image) for image, xml in pairs if xml is None], "an XML file")
+    annotations = [_read_annotation(*pair) for pair in progress(pairs, "reading boxes", len(pairs))]
+    return boxes.dataset(str(source.path), annotations, source.options)
 
 
-def _read_annotation(pair: _LabelledImage) -> Annotation:
-    if pair.xml is None:
-        return Annotation(str(pair.image), pair.image)
-    root = _parse_xml(pair.xml)
-    objects = [_read_box(element, pair.xml) for element in root.findall("object")]
-    return Annotation(str(pair.xml), pair.image, objects, _labelled_size(root, pair.xml))
+def _read_annotation(image: str, xml: str | None) -> Annotation:
+    if xml is None:
+        return Annotation(image, image)
+    root = parse_xml(xml)
+    if root.tag != "annotation":
+        raise ZooError(f"{xml} is not Pascal VOC: its root is <{root.tag:.40}>, not <annotation>. Move it away.")
+    return Annotation(
+        xml, image, [_read_box(element, xml) for element in root.findall("object")], _read_size(root, xml)
+    )
 
 
-def _read_box(element: ElementTree.Element, file: Path) -> Box:
+def _read_box(element: ElementTree.Element, file: str) -> Box:
     name = element.findtext("name", "").strip()
     if not name:
         raise ZooError(f"{file} has an object without a name. Give it one, or remove it.")
-    x1, y1, x2, y2 = (_read_number(element, f"bndbox/{side}", file) for side in ("xmin", "ymin", "xmax", "ymax"))
+    sides = [f"bndbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]
+    x1, y1, x2, y2 = (parse_number(element.findtext(side), side, file) for side in sides)
     # The corners are the first and the last pixel inside, counted from 1. Tools that count from 0 give a 0.
     if x2 > x1 and y2 > y1:
         x1 = x1 - 1 if x1 >= 1 else x1
         y1 = y1 - 1 if y1 >= 1 else y1
     is_difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
-    return Box((x1, y1, x2, y2), name, boxes.DIFFICULT if is_difficult else boxes.PLAIN)
+    return Box((x1, y1, x2, y2), name, DIFFICULT if is_difficult else PLAIN)
 
 
-def _labelled_size(root: ElementTree.Element, file: Path) -> tuple[float, float] | None:
+def _read_size(root: ElementTree.Element, file: str) -> Size | None:
     def read_side(name: str) -> float:
-        return _read_number(root, name, file) if root.findtext(name, "").strip() else 0.0
+        return parse_number(root.findtext(name, "").strip() or "0", name, file)
 
-    width = read_side("size/width")
-    height = read_side("size/height")
-    return (width, height) if min(width, height) > 1 else None
-
-
-def _parse_xml(file: Path) -> ElementTree.Element:
-    """The root, with every tag in lower case and without its namespace."""
-    text = read_text(file, encoding=_declared_encoding(file))
-    if "<!ENTITY" in text:
-        raise ZooError(f"{file} declares XML entities, which we do not expand. Remove its DOCTYPE.")
-    try:
-        root = ElementTree.fromstring(text.lstrip())
-    except ElementTree.ParseError as error:
-        raise ZooError(f"{file} is not sound XML: {reason(error)}. Correct it.") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag != "annotation":
-        raise ZooError(f"{file} is not Pascal VOC: its root is <{root.tag:.40}>, not <annotation>. Move it away.")
-    return root
-
-
-def _declared_encoding(file: Path) -> str | None:
-    """The encoding in the XML declaration, if Python knows it and it is no UTF, which `read_text` tells itself."""
-    with file.open("rb") as stream, suppress(LookupError):
-        if declared := re.match(rb"<\?xml[^>]*encoding=.(?!(?i:utf))([\w-]+)", stream.read(200)):
-            return codecs.lookup(declared[1].decode()).name
-    return None
-
-
-def _read_number(element: ElementTree.Element, name: str, file: Path) -> float:
-    text = element.findtext(name, "")
-    try:
-        return float(text)
-    except ValueError:
-        raise ZooError(f"{file}: {name} is {text!r:.40}. Write a number such as 12 or 12.5.") from None
+    return stated_size(read_side("size/width"), read_side("size/height"))

@@ -1,246 +1,227 @@
 """YOLO text: a line `class x y width height` for each box, in labels/ beside images/, or beside each image.
 
-The class names are in data.yaml, classes.txt or a .names file. The splits are in data.yaml, in lists such as
-train.txt, or else in the names of the folders.
+The splits are in data.yaml or Darknet's .data file, in lists such as train.txt, or else in the names of the folders.
 """
 
-import logging
 import os
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
-from zoo.base import limits, schema
-from zoo.base.errors import ZooError
+from zoo.base import limits
+from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
+from zoo.base.progress import progress
 from zoo.data import boxes
-from zoo.data.boxes import Annotation, Box
+from zoo.data.annotations import Annotation, Box
 from zoo.data.dataset import Dataset
-from zoo.data.images import walk_images
+from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
+from zoo.data.image_names import stem_of
 from zoo.data.labels import numbered
-from zoo.data.readers.image_paths import is_image_path, locate
-from zoo.data.readers.label_files import warn_of_background, warn_of_orphans
-from zoo.data.splits import SPLITS, LazySplits, read_image_list, split_in
-from zoo.files.text import read_labels, read_text, read_yaml
+from zoo.data.listing import Folder
+from zoo.data.readers import image_lists, yolo_lines, yolo_settings
+from zoo.data.readers.image_paths import is_image_path, locate_tail
+from zoo.data.readers.label_files import LabelledImage, drop_derived, note_background, note_orphans
+from zoo.data.readers.yolo_settings import Names, Settings
+from zoo.data.split_names import SPLITS, split_in
+from zoo.files.text import peek
 
-log = logging.getLogger(__name__)
-
-_YAML = (".yaml", ".yml")
-_NAME_FILES = ("classes.txt", "[!.]*.names", "_darknet.labels")
-_BOX_CELLS = 5  # a pose's keypoints follow them
-
-Names = tuple[str, ...]  # of the classes; empty where no file gives them
+_SAMPLED_FILES = 20
 
 
-def read(path: Path) -> LazySplits:
-    path = Path(os.path.abspath(path))
-    if path.is_file() and path.suffix.lower() not in _YAML:
-        return {}
-    root = path if path.is_dir() else path.parent
-    images = _find_images(root)
-    if path.is_dir() and not any(map(_find_label_file, images)):
-        return {}
+class _Folders:
+    """Each folder listed once, by its absolute path. Lists and data.yaml may lead outside the source."""
 
-    folders = [root, *_enclosing_folders(root)]
-    settings_file = path if path.is_file() else _find_settings_file(folders)
-    settings = _read_settings(settings_file) if settings_file else {}
-    splits = {}
-    if settings_file and settings_file.parent == root:
-        splits = _splits_from_settings(settings_file, settings)
-    splits = splits or _splits_from_lists(root) or _splits_from_folders(root, images)
-    names = _names_from_settings(settings_file, settings) if settings_file else ()
+    def __init__(self, top: Folder) -> None:
+        self._by_path = {os.path.abspath(folder.path): folder for folder in top.walk()}
+        self._label_files: dict[str, dict[str, str]] = {}
+
+    def at(self, path: Path | str) -> Folder:
+        path = os.path.abspath(path)
+        return self._by_path.get(path) or self._by_path.setdefault(path, Folder(path))
+
+    def label_file(self, image: str) -> str | None:
+        folder, name = os.path.split(image)
+        if folder not in self._label_files:
+            self._label_files[folder] = self._list_label_files(Path(os.path.abspath(folder)))
+        return self._label_files[folder].get(stem_of(name))
+
+    def _list_label_files(self, images: Path) -> dict[str, str]:
+        """By stem. With labels/ in the place of an images/ in the path, the innermost first; or else beside them."""
+        parts = images.parts
+        places = [images]
+        for index, part in enumerate(parts):
+            if part.lower() == "images":
+                places += [Path(*parts[:index], name, *parts[index + 1 :]) for name in ("LABELS", "Labels", "labels")]
+        files: dict[str, str] = {}
+        for folder in map(self.at, filter(os.path.isdir, places)):
+            files |= {stem_of(name): folder.join(name) for name in folder.files_ending(".txt")}
+        return files
+
+
+def find(source: Source) -> Evidence | None:
+    if source.is_file and source.path.suffix.lower() not in yolo_settings.EXTENSIONS:
+        return None
+    folders = _Folders(source.folder)
+    images = _find_images(source.folder, folders)
+    files = [image.label_file for image in images if image.label_file]
+    if not files and not source.is_file:
+        return None
+    starts = [start for file in files[:_SAMPLED_FILES] if (start := peek(file).strip())]
+    are_captions = bool(starts) and not any(re.match(r"[\d#]", start) for start in starts)
+    strength = Strength.WEAK if are_captions else Strength.STATED
+    return Evidence(strength, partial(_read_splits, source, folders, images), [*files, *_own_text_files(source.folder)])
+
+
+def _own_text_files(top: Folder) -> list[str]:
+    """Lists of images and of names, and label files without an image, which get notes of their own."""
+    folders = [folder for folder in top.walk() if len(folder.parts) <= 1 or "labels" in map(str.lower, folder.parts)]
+    return [folder.join(name) for folder in folders for name in folder.files_ending(".txt")]
+
+
+def _find_images(top: Folder, folders: _Folders) -> list[LabelledImage]:
+    """Those in a folder called images, or else all."""
+    with_images = [folder for folder in top.walk() if folder.images]
+    with_images = [folder for folder in with_images if "images" in map(str.lower, folder.parts)] or with_images
+    return [
+        LabelledImage(folder, name, folders.label_file(folder.join(name)))
+        for folder in with_images
+        for name in folder.images
+    ]
+
+
+def _read_splits(source: Source, folders: _Folders, images: list[LabelledImage]) -> LazySplits:
+    top = source.folder
+    around = [folders.at(path) for path in _enclosing_folders(Path(os.path.abspath(top.path)))]
+    inner = _inner_top(top, images)
+    if source.is_file:
+        settings = yolo_settings.read_settings(source.path)
+    else:
+        settings = yolo_settings.find_settings([top, *around, *inner])
+    # Settings above the folder are those of a whole data set, of which the user named a part.
+    is_above = settings.file is not None and folders.at(settings.file.parent) in around
+    places = {} if is_above else settings.places
+    splits = _list_places(places or _find_lists([top, *inner]), folders)
+    if splits:
+        _note_unlisted(source, images, splits)
+    else:
+        for image in drop_derived(source.path, images):
+            splits.setdefault(split_in(image.folder.parts), []).append(image.path)
 
     @cache
-    def names_for(label_folder: Path) -> Names:
+    def names_for(label_folder: str) -> Names:
         """labelImg keeps a list in each folder, and the order of each is its own."""
-        return names or _names_from_files([label_folder, *folders, root / "labels"])
+        own = folders.at(label_folder)
+        nearby = [own, top, *around, *filter(None, [top.child("labels")]), *own.lineage()]
+        return settings.names or yolo_settings.find_names(nearby)
 
-    has_poses = "kpt_shape" in settings
     return {
-        split: partial(_read_split, str(path), split_images, names_for, has_poses)
-        for split, split_images in splits.items()
-        if split_images
+        split: Deferred(partial(_read_split, source, folders, paths, settings, names_for), paths)
+        for split, paths in splits.items()
+        if paths
     }
-
-
-def _find_images(root: Path) -> list[Path]:
-    """Those in a folder called images, or else all."""
-    images = list(walk_images(root))
-    return [image for image in images if "images" in image.relative_to(root).parts] or images
 
 
 def _enclosing_folders(root: Path) -> list[Path]:
     """Where a data set may have its top, if the user named only a part of it, such as images/val."""
 
     def is_part(folder: Path) -> bool:
-        return folder.name == "images" or folder.name.lower().rstrip("0123456789") in SPLITS
+        return folder.name.lower() == "images" or folder.name.lower().rstrip("0123456789") in SPLITS
 
     return [folder.parent for folder in (root, root.parent) if is_part(folder)]
 
 
-def _find_label_file(image: Path) -> Path | None:
-    """With labels/ in the place of an images/ in its path, the innermost first; or else beside the image."""
-    parts = image.parts
-    places = []
-    for index in reversed(range(len(parts))):
-        if parts[index] == "images":
-            places.append(Path(*parts[:index], "labels", *parts[index + 1 :]))
-    places.append(image)
-    files = (place.with_suffix(suffix) for suffix in (".txt", ".TXT") for place in places)
-    return next(filter(os.path.isfile, files), None)
+def _inner_top(top: Folder, images: list[LabelledImage]) -> list[Folder]:
+    """Where a data set has its top, if the user named the folder around it, as that around Darknet's data/."""
+    holders = {image.folder.parts[:1] for image in images if image.label_file}
+    return [folder for folder in top.subfolders if holders == {(folder.name,)} and folder.subfolders]
 
 
-def _find_settings_file(folders: list[Path]) -> Path | None:
-    for folder in folders:
-        for file in sorted(folder.iterdir()):
-            if file.suffix.lower() in _YAML and not file.name.startswith(".") and "names" in read_text(file):
-                return file
-    return None
+def _find_lists(tops: list[Folder]) -> dict[str, list[Path]]:
+    lists = next(filter(None, map(image_lists.find_lists, tops)), {})
+    return {split: [file] for split, file in lists.items()}
 
 
-def _read_settings(file: Path) -> dict[str, Any]:
-    return schema.structure(read_yaml(file), dict[str, Any], str(file))
-
-
-def _splits_from_settings(file: Path, settings: dict[str, Any]) -> dict[str, list[Path]]:
-    """Such files often hold the paths of another machine. Unless all but the test's exist, they give no splits."""
-    roots = [file.parent / str(settings.get("path") or ""), file.parent]
-    splits: dict[str, list[Path]] = {}
-    for key, split in SPLITS.items():
-        value = settings.get(key) or []
-        entries = value if isinstance(value, list) else [value]
-        for entry in map(str, entries):
-            place = _find_entry(entry, roots)
-            if place:
-                images = walk_images(place) if place.is_dir() else _read_listed_images(place)
-                splits.setdefault(split, []).extend(images)
-            elif split != "test":
-                log.warning("%s: %s does not exist, so the folders give the splits.", file, entry)
-                return {}
+def _list_places(places: dict[str, list[Path]], folders: _Folders) -> dict[str, list[str]]:
+    splits: dict[str, list[str]] = {}
+    for split, split_places in places.items():
+        for place in split_places:
+            paths = _list_folder(folders.at(place), folders) if place.is_dir() else _read_listed_images(place)
+            splits.setdefault(split, []).extend(paths)
     return splits
 
 
-def _find_entry(entry: str, roots: list[Path]) -> Path | None:
-    for spelling in (entry.removeprefix("../"), entry):  # Roboflow writes ../train for a folder beside the file
-        for root in roots:
-            place = locate(root, spelling)
-            if os.path.exists(place):
-                return Path(place)
-    return None
+def _list_folder(top: Folder, folders: _Folders) -> list[str]:
+    named = [(folder, name) for folder in top.walk() for name in folder.images]
+    images = [LabelledImage(folder, name, folders.label_file(folder.join(name))) for folder, name in named]
+    return [image.path for image in drop_derived(top.path, images)]
 
 
-def _splits_from_lists(root: Path) -> dict[str, list[Path]]:
-    lists = [file for file in sorted(root.glob("*.txt")) if file.stem in SPLITS]
-    return {SPLITS[file.stem]: _read_listed_images(file) for file in lists}
-
-
-def _splits_from_folders(root: Path, images: list[Path]) -> dict[str, list[Path]]:
-    splits: dict[str, list[Path]] = {}
-    for image in images:
-        split = split_in(image.relative_to(root).parent.parts)
-        splits.setdefault(split, []).append(image)
-    return splits
-
-
-def _read_listed_images(file: Path) -> list[Path]:
-    """Darknet's lists start at the folder that it ran in, so leading folders are dropped until the file is found."""
-    images = []
-    for line in read_image_list(file):
+def _read_listed_images(file: Path) -> list[str]:
+    lines = image_lists.read_lines(file)
+    for line in lines:
         if not is_image_path(line):
             raise ZooError(f"{file}: {line!r:.80} is not the path of an image. Correct or remove the line.")
-        parts = line.replace("\\", "/").split("/")
-        places = [locate(file.parent, "/".join(parts[start:])) for start in range(len(parts))]
-        images.append(Path(next(filter(os.path.isfile, places), places[0])))
-    return images
+    return [str(Path(locate_tail(file.parent, line))) for line in lines]
 
 
-def _names_from_settings(file: Path, settings: dict[str, Any]) -> Names:
-    names = settings.get("names") or []
-    if isinstance(names, dict):
-        by_number = {str(key): value for key, value in names.items()}
-        names = [by_number.get(number) for number in numbered(len(names))]
-    if not isinstance(names, list) or not all(type(name) in (str, int) for name in names):
-        raise ZooError(f"{file}: names must list the classes from 0 up, as text. Quote any such as no, on or 1.5.")
-    if names and "nc" in settings and str(settings["nc"]) != str(len(names)):
-        raise ZooError(f"{file} has nc {settings['nc']!r:.20} and {len(names)} names. Make them agree.")
-    return tuple(map(str, names))
+def _note_unlisted(source: Source, images: list[LabelledImage], splits: dict[str, list[str]]) -> None:
+    listed = {os.path.abspath(path) for paths in splits.values() for path in paths}
+    unlisted = [image.path for image in images if image.label_file and os.path.abspath(image.path) not in listed]
+    if unlisted and not source.is_file:
+        note(f"{source.path}: left out {len(unlisted)} labelled images that no split lists: {abridge(unlisted, 3)}.")
 
 
-def _names_from_files(folders: list[Path]) -> Names:
-    for folder in folders:
-        for pattern in _NAME_FILES:
-            if files := sorted(folder.glob(pattern)):
-                return tuple(read_labels(files[0]))
-    return ()
+def _read_split(
+    source: Source, folders: _Folders, images: list[str], settings: Settings, names_for: Callable[[str], Names]
+) -> Dataset:
+    origin = str(source.path)
+    pairs = [(image, folders.label_file(image)) for image in images]
+    note_background(origin, [os.path.basename(image) for image, file in pairs if file is None], "a label file")
+    folder_pairs = {(os.path.dirname(image), os.path.dirname(file)) for image, file in pairs if file}
+    note_orphans(origin, [name for paths in folder_pairs for name in _find_orphans(*map(folders.at, paths))])
+
+    files = [file for _, file in pairs if file]
+    lines = {file: yolo_lines.read_lines(file) for file in progress(files, "reading boxes", len(files))}
+    long_lines = source.options.box_answer("long_lines") or ("box" if settings.has_poses else None)
+    long_lines = long_lines or yolo_lines.decide_long_lines(origin, [line for file in files for line in lines[file]])
+    in_pixels = source.options.box_answer("unit") == "pixels"
+
+    def annotate(image: str, file: str | None) -> Annotation:
+        if file is None:
+            return Annotation(image, image)
+        names = names_for(os.path.dirname(file))
+        file_boxes = [
+            Box(yolo_lines.to_corners(line, long_lines, in_pixels), _name_class(line, names)) for line in lines[file]
+        ]
+        return Annotation(file, image, file_boxes, in_fractions=True)
+
+    annotations = [annotate(*pair) for pair in pairs]
+    name_lists = list(map(names_for, dict.fromkeys(map(os.path.dirname, files))))
+    return boxes.dataset(origin, annotations, source.options, _join_classes(origin, name_lists, annotations))
 
 
-def _read_split(origin: str, images: list[Path], names_for: Callable[[Path], Names], has_poses: bool) -> Dataset:
-    pairs = [(image, _find_label_file(image)) for image in images]
-    warn_of_background(origin, [image.name for image, file in pairs if file is None], "a label file")
-    folder_pairs = {(image.parent, file.parent) for image, file in pairs if file}
-    warn_of_orphans(origin, [name for folders in folder_pairs for name in _find_orphans(*folders)])
-
-    annotations = []
-    for image, file in pairs:
-        if file:
-            annotations.append(Annotation(str(file), image, _read_boxes(file, names_for(file.parent), has_poses)))
-        else:
-            annotations.append(Annotation(str(image), image))
-
-    label_folders = dict.fromkeys(file.parent for _, file in pairs if file)
-    name_lists = [names_for(folder) for folder in label_folders]
+def _join_classes(origin: str, name_lists: list[Names], annotations: list[Annotation]) -> Names:
     if any(name_lists) and not all(name_lists):
         raise ZooError(f"only some label folders of {origin} have class names. Put one classes.txt at its top.")
-    classes = tuple(name for names in name_lists for name in names)
-    if not classes:
-        numbers = (int(box.label) for annotation in annotations for box in annotation.boxes)
-        classes = numbered(1 + max(numbers, default=-1))
-    return boxes.dataset(origin, annotations, len(images), classes)
+    if any(name_lists):
+        return tuple(name for names in name_lists for name in names)
+    numbers = (int(box.label) for annotation in annotations for box in annotation.boxes)
+    return numbered(1 + max(numbers, default=-1))
 
 
-def _find_orphans(image_folder: Path, label_folder: Path) -> list[str]:
+def _find_orphans(image_folder: Folder, label_folder: Folder) -> list[str]:
     """Label files without an image. Beside the images, any other text file may lie."""
-    if label_folder == image_folder or not image_folder.is_dir():
+    if label_folder is image_folder or not os.path.isdir(image_folder.path):
         return []
-    stems = {"classes", *(image.stem for image in image_folder.iterdir())}
-    return [file.name for file in label_folder.glob("[!.]*.txt") if file.stem not in stems]
+    stems = {"classes", *map(stem_of, image_folder.files)}
+    return [name for name in label_folder.files_ending(".txt") if stem_of(name) not in stems]
 
 
-def _read_boxes(file: Path, names: Names, has_poses: bool) -> list[Box]:
-    text = read_text(file).rstrip("\x1a")  # DOS's end of file
-    file_boxes = []
-    for number, line in enumerate(text.splitlines(), 1):
-        content, _, _ = line.partition("#")
-        cells = content.split()
-        if has_poses:
-            cells = cells[:_BOX_CELLS]
-        if cells:
-            file_boxes.append(_parse_box(cells, names, f"{file}, line {number}"))
-    return file_boxes
-
-
-def _parse_box(cells: list[str], names: Names, where: str) -> Box:
-    try:
-        index, *values = (float(cell.replace(",", ".")) for cell in cells)
-        corners = _to_corners(values)
-    except ValueError:
-        raise ZooError(f"{where} is not `class x y width height`. Correct or remove it.") from None
-    classes = len(names) or limits.YOLO_CLASSES
-    if not index.is_integer() or not 0 <= index < classes:
-        raise ZooError(f"{where} has the class {index:g}, and they run from 0 to {classes - 1}. Correct it.")
-    too_large_for_fractions = [value for value in values if value > 2]
-    if len(too_large_for_fractions) > 1:
-        raise ZooError(
-            f"{where} is in pixels. Divide x and width by the picture's width, and the others by its height."
-        )
-    label = names[int(index)] if names else str(int(index))
-    return Box(corners, label)
-
-
-def _to_corners(values: list[float]) -> tuple[float, float, float, float]:
-    """From a centre and a size, or from the points of a polygon. Raises ValueError for any other count."""
-    if len(values) >= 6 and len(values) % 2 == 0:
-        xs, ys = values[::2], values[1::2]
-        return min(xs), min(ys), max(xs), max(ys)
-    x, y, width, height = values
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+def _name_class(line: yolo_lines.Line, names: Names) -> str:
+    count = len(names) or limits.YOLO_CLASSES
+    number = line.class_number
+    if not number.is_integer() or not 0 <= number < count:
+        raise ZooError(f"{line.where} has the class {number:g}, and they run from 0 to {count - 1}. Correct it.")
+    return names[int(number)] if names else str(int(number))

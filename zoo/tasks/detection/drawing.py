@@ -18,6 +18,13 @@ _MOST_LETTERS = 40
 
 
 @frozen
+class Caption:
+    box: Corners
+    class_index: int
+    text: str
+
+
+@frozen
 class _Mark:
     box: Corners
     colour: tuple[int, ...]
@@ -45,23 +52,35 @@ def draw(picture: Picture, predictions: Sequence[Prediction]) -> Image.Image:
         (128, 96)
     """
     image = load(picture, 3)[0].copy()
+    captions = [
+        Caption(prediction.box, prediction.index, f"{printable_label(prediction.label)} {prediction.score:.2f}")
+        for prediction in predictions
+        if prediction.box is not None
+    ]
+    draw_boxes(image, captions)
+    return image
+
+
+def printable_label(label: str) -> str:
+    return "".join(filter(str.isprintable, label))[:_MOST_LETTERS]
+
+
+def draw_boxes(image: Image.Image, captions: Sequence[Caption]) -> None:
+    """Onto the image itself. The first lie on top."""
     pen = ImageDraw.Draw(image)
     line_width = max(1, round(max(image.size) / _PIXELS_A_LINE_WIDTH))
     font = ImageFont.load_default(6 + 4 * line_width)
     marks: list[_Mark] = []
-    for prediction in predictions:
-        if prediction.box is not None:
-            label = "".join(filter(str.isprintable, prediction.label))[:_MOST_LETTERS]
-            caption = f" {label} {prediction.score:.2f} "
-            _, _, width, height = pen.textbbox((0, 0), caption, font)
-            caption_box = _place_caption(prediction.box, width, height + line_width, image.size, marks)
-            marks.append(_Mark(prediction.box, _colour(prediction.index), caption, caption_box))
+    for caption in captions:
+        text = f" {caption.text} "
+        _, _, width, height = pen.textbbox((0, 0), text, font)
+        caption_box = _place_caption(caption.box, width, height + line_width, image.size, marks)
+        marks.append(_Mark(caption.box, _colour(caption.class_index), text, caption_box))
     for mark in reversed(marks):
         pen.rectangle(mark.box, outline=mark.colour, width=line_width)
     for mark in reversed(marks):
         pen.rectangle(mark.caption_box, mark.colour)
         pen.text((mark.caption_box[0], mark.caption_box[1]), mark.caption, "black", font)
-    return image
 
 
 def _colour(index: int) -> tuple[int, ...]:

@@ -1,0 +1,51 @@
+"""`zoo data`: how a data set is read, and what is wrong with it."""
+
+from typing import Any
+
+import click
+from attrs import asdict
+
+from zoo.cli import options
+from zoo.cli.output import print_json, print_table, say
+from zoo.evaluation.inspection import Inspection, inspect_data
+
+_MOST_CLASSES = 100
+
+
+@click.command("data")
+@click.argument("path")
+@click.option("--task", metavar="NAME", help="classification, detection or regression. The default is told from it.")
+@options.reader
+@options.boxes
+@click.option(
+    "--draw", metavar="PICTURE", help="Write a contact sheet of examples, with their labels as they are read."
+)
+@options.as_json
+def command(as_json: bool, **arguments: Any) -> None:
+    """Show a data set's format, classes, splits, counts and problems. PATH is a folder, a file of labels or a zip."""
+    inspection = inspect_data(**arguments)
+    if as_json:
+        print_json(asdict(inspection))
+        return
+    say(f"task: {inspection.task}")
+    say(f"format: {inspection.format}")
+    say()
+    _print_counts(inspection)
+    say()
+    for problem in inspection.problems:
+        say(f"problem: {problem}")
+    if not inspection.problems:
+        say("no problems found.")
+
+
+def _print_counts(inspection: Inspection) -> None:
+    splits = inspection.splits.values()
+    rows: list[list[object]] = [["images", *(split.images for split in splits)]]
+    if any(split.boxes is not None for split in splits):
+        rows.append(["boxes", *(split.boxes for split in splits)])
+    has_counts = any(split.per_class for split in splits)
+    for name in inspection.classes[:_MOST_CLASSES]:
+        rows.append([f"  {name}", *(split.per_class.get(name, 0) if has_counts else "" for split in splits)])
+    print_table(["", *inspection.splits], rows, right=inspection.splits)
+    if len(inspection.classes) > _MOST_CLASSES:
+        say(f"and {len(inspection.classes) - _MOST_CLASSES} more classes, which --json lists.")

@@ -1,0 +1,43 @@
+"""One picture's boxes, as its annotation file gives them."""
+
+from collections.abc import Iterable, Sequence
+
+from attrs import field, frozen
+
+PLAIN, DIFFICULT, CROWD = 0, 1, 2  # the kinds of box
+
+Corners = tuple[float, float, float, float]  # x1, y1, x2, y2
+Size = tuple[float, float]  # width, height
+
+
+@frozen
+class Box:
+    corners: Corners
+    label: str
+    kind: int = PLAIN
+
+
+@frozen
+class Annotation:
+    """`size` is that of the picture as the file states it. `in_fractions` is the unit that the format prescribes."""
+
+    source: str  # for messages
+    image: str
+    boxes: list[Box] = field(factory=list)
+    size: Size | None = None
+    in_fractions: bool = False
+
+
+def stated_size(width: float | str | None, height: float | str | None) -> Size | None:
+    """Tools that do not know the size write nothing, 0 or 1."""
+    size = float(width or 0), float(height or 0)
+    return size if min(size) > 1 else None
+
+
+def around_centre(x: float, y: float, width: float, height: float) -> Corners:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def around_points(points: Iterable[Sequence[float]]) -> Corners:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)

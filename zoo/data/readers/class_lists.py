@@ -1,0 +1,130 @@
+"""Lists as PaddleClas and Caffe take them: a line for each image, with its path, a space and its class's number."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
+from zoo.data.dataset import Dataset
+from zoo.data.evidence import Evidence, Source, Strength
+from zoo.data.image_names import extensions
+from zoo.data.labels import numbered, of_names
+from zoo.data.listing import Folder
+from zoo.data.readers.image_lists import find_lists, read_lines
+from zoo.data.readers.image_paths import ImageIndex, is_image_path, note_unlisted
+from zoo.data.split_names import WHOLE, split_in
+from zoo.files.text import peek, read_labels
+
+_NAMES_FILE = re.compile(r"(.*[_-])?(labels?|class(es)?)([_-]?(list|names))?\.txt", re.I)
+_SEVERAL_LABELS = re.compile(r"\d+([\s,]+\d+)+")
+
+Pairs = list[tuple[str, str]]  # an image and its label
+
+
+def find(source: Source) -> Evidence | None:
+    if source.is_file:
+        files = {WHOLE: source.path} if is_spaced_list(source.path) else {}
+        folder = source.folder
+    else:
+        folder, files = _find_labelled_lists(source.folder)
+    if not files:
+        return None
+    names_files = [Path(folder.join(name)) for name in folder.files_ending(".txt") if _NAMES_FILE.fullmatch(name)]
+    explained = [str(file) for file in files.values()]
+    return Evidence(Strength.STATED, partial(_read_splits, source, files, names_files), explained)
+
+
+def is_spaced_list(file: Path) -> bool:
+    """With tabs or commas, a file is a table."""
+    return file.suffix.lower() == ".txt" and _has_labels(file) and not re.search(r"[\t,;|]", _first_line(file))
+
+
+def _find_labelled_lists(top: Folder) -> tuple[Folder, dict[str, Path]]:
+    for folder in (top, *top.subfolders):
+        files = find_lists(folder)
+        if any(map(_has_labels, files.values())):
+            return folder, files
+    return top, {}
+
+
+def _first_line(file: Path) -> str:
+    lines = (line.strip() for line in peek(file).splitlines())
+    return next((line for line in lines if line and not line.startswith("#")), "")
+
+
+def _has_labels(file: Path) -> bool:
+    """PaddleDetection and PaddleSeg list an annotation file in the label's place, and Keras YOLO lists boxes."""
+    pair = _split_line(_first_line(file))
+    return pair is not None and not re.search(r"\.(xml|json|txt)$", pair[1], re.I) and not is_image_path(pair[1])
+
+
+def _split_line(line: str) -> tuple[str, str] | None:
+    """Both the path and the label may hold spaces."""
+    match = re.fullmatch(rf"(.+?(?:{'|'.join(map(re.escape, extensions()))}))[\s,;]+(.+)", line, re.I)
+    return (match[1], match[2]) if match else None
+
+
+def _read_splits(source: Source, files: dict[str, Path], names_files: list[Path]) -> dict[str, Dataset]:
+    index = ImageIndex(source.folder)
+    pairs = {}
+    for split, file in files.items():
+        if split == "test" and _first_line(file) and not _has_labels(file):
+            note(f"{file} has no labels, so it gives no split.")
+        elif listed := _read_pairs(file):
+            texts, labels = zip(*listed, strict=True)
+            paths = index.resolve(file, texts, [split_in([file.name])] * len(texts))
+            pairs[split] = list(zip(paths, labels, strict=True))
+    every_pair = [pair for split_pairs in pairs.values() for pair in split_pairs]
+    note_unlisted(source, (path for path, _ in every_pair))
+    names = _name_classes(every_pair, [file for file in names_files if not _has_labels(file)])
+    return {
+        split: of_names(str(files[split]), [path for path, _ in listed], [names[label] for _, label in listed])
+        for split, listed in pairs.items()
+    }
+
+
+def _read_pairs(file: Path) -> Pairs:
+    pairs = []
+    for line in read_lines(file):
+        pair = _split_line(line)
+        if pair is None and line.startswith("#"):
+            continue
+        if pair is None:
+            raise ZooError(f"{file}: {line!r:.80} is not an image's path and its class. Correct or remove the line.")
+        if _SEVERAL_LABELS.fullmatch(pair[1]):
+            raise ZooError(
+                f"{file}: {line!r:.80} has several numbers, as multi-label data or boxes have. A classifier takes one "
+                "class an image."
+            )
+        pairs.append(pair)
+    return pairs
+
+
+def _name_classes(pairs: Pairs, names_files: list[Path]) -> dict[str, str]:
+    """Numbers get their names from a list of them, or else from the folders, if each class has its own."""
+    labels = {label for _, label in pairs}
+    if not all(map(str.isdecimal, labels)):
+        return {label: label for label in labels}
+    if len(names_files) > 1:
+        raise ZooError(f"{abridge(names_files)} could each name the classes. Keep one.")
+    if names_files:
+        return _names_from_file(names_files[0], labels)
+    folders = {(label, os.path.basename(os.path.dirname(path))) for path, label in pairs}
+    if len(folders) == len(labels) == len({folder for _, folder in folders}) > 1:
+        return dict(folders)
+    return {label: label for label in labels}
+
+
+def _names_from_file(file: Path, labels: set[str]) -> dict[str, str]:
+    names = read_labels(file)
+    by_number = dict(zip(numbered(len(names)), names, strict=True))
+    with_numbers = [re.fullmatch(r"(\d+)[\s:,]+(.+)", name) for name in names]
+    if all(with_numbers):  # which do not run from 0, or `read_labels` would have taken them off
+        by_number = {match[1]: match[2] for match in with_numbers if match}
+    if unnamed := sorted(labels - by_number.keys()):
+        raise ZooError(f"{file} has no name for the classes {abridge(unnamed)}. Give one a line, from class 0 on.")
+    if empty := [name for number, name in by_number.items() if number not in labels]:
+        note(f"{file}: these classes are empty, so they are left out: {abridge(empty)}.")
+    return by_number
