@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo docs test test-all test-install lint
+.PHONY: setup demo docs test test-quick test-all test-install lint
 
 setup: $(VENV)/.ready
 
@@ -20,6 +20,12 @@ docs: setup
 
 test: setup
 	$(BIN)/python -m pytest -n 2
+
+# Between commits: the tests that train, export or build a full-size model are left to `make test`.
+QUICK := test_api.py test_fuzz.py test_registry.py test_stored.py test_surface.py conversion data graph paddle tasks weights
+
+test-quick: setup
+	$(BIN)/python -m pytest -n 2 $(addprefix tests/,$(QUICK))
 
 # Every model at full size, with TensorFlow's oneDNN off and then on.
 test-all: setup

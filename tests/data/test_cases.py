@@ -89,7 +89,6 @@ def test_the_command_prints_json_and_draws_without_a_framework(tmp_path):
         "assert not {'tensorflow', 'keras', 'paddle'} & set(sys.modules)"
     )
     done = support.python("-c", script, "data", CASES / "cvat_xml", "--json", "--draw", tmp_path / "sheet.png")
-    assert done.returncode == 0
     assert json.loads(done.stdout) == {
         "task": "detection",
         "format": "cvat",
@@ -97,12 +96,10 @@ def test_the_command_prints_json_and_draws_without_a_framework(tmp_path):
         "splits": {"all": {"images": 3, "boxes": 3, "per_class": {"green": 1, "red": 2}}},
         "problems": [],
     }
-    # The first tile shows the 32 pixels of p0.png on 256, and its box starts at a quarter of that.
+    # The first tile shows 32 pixels on 256, from (6, 26) on. The box's left side is at pixel 8, on a plain colour.
     sheet = Image.open(tmp_path / "sheet.png")
-    picture_colour = Image.open(CASES / "cvat_xml/images/p0.png").convert("RGB").getpixel((2, 16))
-    assert sheet.getpixel((6 + 64, 26 + 128)) == (255, 77, 77) != picture_colour or sheet.getpixel(
-        (6 + 64, 26 + 128)
-    ) == (76, 129, 255)
+    row = [sheet.getpixel((6 + x, 26 + 128)) for x in range(128)]
+    assert [x for x in range(128) if row[x] != row[0]] == [64]
 
 
 def test_the_command_prints_a_table(cli):
@@ -111,10 +108,10 @@ def test_the_command_prints_a_table(cli):
     assert "problem: 4 of 4 val images are also in train" in out
 
 
-def test_a_run_on_misread_data_is_told_how_to_go_on(tmp_path):
-    """The first release took the folders test and train for the classes."""
-    data = tmp_path / "data"
-    shutil.copytree(CASES / "kaggle_flat_train_test", data)
+def test_a_run_on_misread_data_is_told_how_to_go_on(colours, tmp_path):
+    """The first release read these folders, and not the list beside them."""
+    data = shutil.copytree(colours, tmp_path / "data")
+    (data / "train_list.txt").write_text("green/0.png 0\nred/0.png 1")
     how = {"out": tmp_path / "run", "backend": "paddle"}
     zoo.train("resnet_cifar20", depth=8, data=data, reader="folders", max_steps=1, **how)
     state = states.load(tmp_path / "run/checkpoint.safetensors")

@@ -37,15 +37,16 @@ def test_records_are_read_without_tensorflow(records):
         (lambda data, size: data[:-9], [8], "cut short"),
     ],
 )
-def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, tmp_path, caplog):
+def test_a_damaged_record_is_reported_and_skipped(records, damage, lost, cause, tmp_path):
     path, _, labels = records
     size = path.stat().st_size // 9
     (tmp_path / "a.tfrecord").write_bytes(damage(path.read_bytes(), size))
     assert np.array_equal(
         list(open_splits(tmp_path, ReadOptions(max_bad_records=len(lost)))["val"].targets()), np.delete(labels, lost, 0)
     )
-    assert f"a.tfrecord: the record at byte {lost[0] * size} is skipped" in caplog.text
-    assert cause in caplog.text
+    problems = "\n".join(zoo.inspect_data(tmp_path).problems)
+    assert f"a.tfrecord: the record at byte {lost[0] * size} is skipped" in problems
+    assert cause in problems
     with pytest.raises(zoo.ZooError, match="--max-bad-records"):
         open_splits(tmp_path, ReadOptions(max_bad_records=len(lost) - 1))["val"]
 

@@ -62,6 +62,7 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else None
     process.tune_cpu(onednn=command in _NEVER_ONE_IMAGE_EAGERLY)
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or TensorFlow would leave Paddle no room on a card
     if not os.environ.get("ZOO_VERBOSE"):
         _silence_libraries()
     run()

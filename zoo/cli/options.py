@@ -46,7 +46,9 @@ boxes = click.option(
     "--boxes", metavar="HOW[,HOW]", help="Where two ways fit: pixels or fractions; upright or stored; polygon or box."
 )
 max_bad_records = click.option(
-    "--max-bad-records", type=click.IntRange(0), help="Damaged images or TFRecords to skip.  [default: 5]"
+    "--max-bad-records",
+    type=click.IntRange(0),
+    help="Unreadable pictures or TFRecords to skip in a split.  [default: 5]",
 )
 nms_threshold = click.option(
     "--nms-threshold", type=click.FloatRange(0, 1), help="The most that two boxes of a class overlap.  [default: 0.45]"

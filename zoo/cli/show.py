@@ -15,6 +15,7 @@ from zoo.loading.reference import parse_model
 from zoo.loading.request import make_request
 from zoo.loading.resolve import assemble
 from zoo.loading.sources import read
+from zoo.tasks import lookup as tasks
 from zoo.weights import catalog
 from zoo.weights.checkpoint import Checkpoint, Default
 from zoo.weights.foreign import try_lift
@@ -72,7 +73,7 @@ def _model_to_json(spec: ModelSpec, releases: dict[str, catalog.Release]) -> dic
     ]
     return {
         "name": spec.name,
-        "task": _name_task(spec),
+        "task": tasks.name_of(spec),
         "input_size": spec.input_size,
         "in_channels": spec.in_channels,
         "num_classes": spec.num_classes,
@@ -89,7 +90,7 @@ def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults
     for line in spec.summary().splitlines():
         say(line)
     say()
-    say(f"task: {_name_task(spec)}, {spec.num_classes} classes")
+    say(f"task: {tasks.name_of(spec)}, {spec.num_classes} classes")
     preprocessing = schema.unstructure(spec.preprocessing)
     say("preprocessing: " + ", ".join(f"{name} {value}" for name, value in preprocessing.items()))
     for subject, note in defaults.items():
@@ -101,7 +102,3 @@ def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults
             for tag, release in releases.items()
         ]
         print_table(["weights", "top-1", "licence", "checked", "source"], rows)
-
-
-def _name_task(spec: ModelSpec) -> str:
-    return type(spec.task).__name__.lower()

@@ -63,7 +63,7 @@ def _draw_tile(dataset: Dataset, index: int, kind: DataKind) -> Image.Image:
     tile = Image.new("RGB", (_SIDE, _SIDE + _LINE), "whitesmoke")
     try:
         example = dataset[index]
-        picture, _ = load(example.picture, 3)
+        picture = load(example.picture, 3)[0]
     except UnreadableImage:
         text = "cannot be read"
     else:

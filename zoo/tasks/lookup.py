@@ -78,6 +78,12 @@ def _warn_of_doubt(spec: ModelSpec) -> bool:
     return True
 
 
+def name_of(spec: ModelSpec) -> str:
+    """Of the model's task. A model without one, such as one that gives features, goes by its record."""
+    task = _own_task(spec)
+    return task.NAME if task else type(spec.task).__name__.lower()
+
+
 def named(name: object) -> type[Task]:
     for task in TASKS:
         if name == task.NAME:

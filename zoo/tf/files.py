@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import keras
 import numpy as np
 
 from zoo.base.arrays import Array, Weights
+from zoo.files.paths import scratch
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.importers.keras.config import inert
 from zoo.tf.checkpoints import read_checkpoint
@@ -50,7 +50,7 @@ def _in_float32(model: keras.Model, config: dict[str, Any]) -> keras.Model:
 
 def _load(path: Path, config: dict[str, Any]) -> keras.Model:
     """Keras's own reading of the file, from a copy whose config names no class but the layers'."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         copy = Path(folder, "model.keras" if zipfile.is_zipfile(path) else "model.h5")
         if copy.suffix == ".keras":
             with zipfile.ZipFile(path) as original, zipfile.ZipFile(copy, "w") as archive:

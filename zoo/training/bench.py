@@ -3,11 +3,9 @@
 import itertools
 import logging
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +20,7 @@ from zoo.base.arrays import Array, DataFormat, in_layout
 from zoo.base.errors import ZooError, unknown
 from zoo.base.progress import bar
 from zoo.base.schema import count
+from zoo.files.paths import scratch
 from zoo.graph.adapt import every_layer
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.inference import engines
@@ -227,7 +226,7 @@ def _make_photos(spec: ModelSpec, number: int, stack: ExitStack) -> list[Any]:
     rng = np.random.default_rng(0)
     if spec.in_channels not in (1, 3):
         return list(rng.integers(0, 256, (number, _PHOTO_HEIGHT, _PHOTO_WIDTH, spec.in_channels), np.uint8))
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    folder = stack.enter_context(scratch())
     for index in range(number):
         coarse = Image.fromarray(rng.integers(0, 256, (_PHOTO_HEIGHT // 4, _PHOTO_WIDTH // 4, 3), np.uint8))
         coarse.resize((_PHOTO_WIDTH, _PHOTO_HEIGHT), Image.Resampling.BICUBIC).save(folder / f"{index}.jpg", quality=90)

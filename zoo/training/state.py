@@ -10,7 +10,7 @@ from attrs import define, field
 from zoo.base import schema
 from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError, prefixed
-from zoo.base.versions import added_field
+from zoo.base.versions import added_field, lowest_version
 from zoo.files.paths import atomic
 from zoo.graph.spec import ModelSpec
 from zoo.loading.formats import read_file
@@ -73,7 +73,7 @@ def save(path: Path, state: State) -> None:
     record = schema.unstructure(state.progress) | {"recipe": state.progress.recipe.flat()}
     slots = {f"{slot}/{name}": array for slot, tensors in state.slots.items() for name, array in tensors.items()}
     with atomic(path) as partial:
-        safetensors.write(partial, state.spec, state.weights | slots, record)
+        safetensors.write(partial, state.spec, state.weights | slots, record, lowest_version(state.progress))
 
 
 def load(path: Path) -> State:

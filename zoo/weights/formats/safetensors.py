@@ -51,9 +51,12 @@ def read(path: Path) -> Checkpoint:
     return evolve(checkpoint, left_out=left_out, averaged=slots.get(AVERAGE, {}), training=(record["training"], slots))
 
 
-def write(path: Path, spec: ModelSpec, weights: Weights, training: dict[str, object] | None = None) -> None:
+def write(
+    path: Path, spec: ModelSpec, weights: Weights, training: dict[str, object] | None = None, training_version: int = 1
+) -> None:
+    """`training` is a run's record, which needs this version of the format."""
     tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    record = {"version": lowest_version(spec), "spec": schema.unstructure(spec)}
+    record = {"version": max(lowest_version(spec), training_version), "spec": schema.unstructure(spec)}
     if training is not None:
         record["training"] = training
     record["crc32"] = _checksum(record, tensors)
