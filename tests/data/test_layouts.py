@@ -81,3 +81,22 @@ def test_the_layout_that_explains_more_wins_and_the_other_is_named(tmp_path):
     inspection = zoo.inspect_data(tmp_path)
     assert inspection.format == "coco"
     assert "give --reader voc" in "".join(inspection.problems)
+
+
+@pytest.mark.parametrize(
+    ("layout", "seed", "fingerprints"),
+    [
+        ("as_coco", 0, {"test": 1103260832, "train": 3813063695}),
+        ("as_darknet", 0, {"all": 1440038816}),
+        ("as_folders", 0, {"test": 3810460559, "train": 2638776332}),
+        ("as_table_a_split", 0, {"test": 11653280, "train": 555081355}),
+        ("as_voc_in_folders", 0, {"test": 1103260832, "train": 3813063695}),
+        ("as_yolo", 0, {"test": 1103260832, "train": 3813063695}),
+    ],
+)
+def test_examples_come_as_in_the_first_release(layout, seed, fingerprints, tmp_path):
+    """The fingerprints are those that it gave, and that its runs store."""
+    rng = Random(seed)
+    getattr(Writer(tmp_path, make_examples(rng), rng), layout)()
+    splits = tasks.named(zoo.inspect_data(tmp_path).task).open_splits(tmp_path)
+    assert {name: split.fingerprint() for name, split in splits.items()} == fingerprints
