@@ -8,18 +8,20 @@ Each load runs in a fresh process, and each figure is a ratio to a baseline of t
 import itertools
 import multiprocessing
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import click
-import numpy as np
+from PIL import Image
 
 import zoo
 from zoo.base.process import peak_memory_mb
 
 THREADS = 8
+PHOTO_SIZE = (4000, 3000)
 ONE_SIZE = [8] * 16
 MIXED_SIZES = list(range(1, 21))
 
@@ -28,11 +30,14 @@ def serve(model: str, backend: str, threads: int, batch_sizes: Sequence[int], me
     """The peak memory of a process whose threads share these batches between them."""
     zoo.tune_cpu(onednn=True)
     predictor = zoo.Predictor(zoo.build(model, backend))
-    pictures = [np.zeros((480, 640, 3), np.uint8)] * max(batch_sizes)
-    inputs = predictor.preprocess(pictures) if method == "run" else pictures
-    batches = [inputs[:size] for size in batch_sizes]
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(getattr(predictor, method), batches))
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as photo:
+        Image.new("RGB", PHOTO_SIZE, "teal").save(photo.name)
+        if method == "run":
+            inputs = predictor.preprocess(photo.name).repeat(max(batch_sizes), 0)
+        else:
+            inputs = [photo.name] * max(batch_sizes)
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(getattr(predictor, method), [inputs[:size] for size in batch_sizes]))
     return peak_memory_mb()
 
 
@@ -69,7 +74,7 @@ def main(model: str, backends: Sequence[str]) -> None:
     loads = [
         ("run, batches of 8", ONE_SIZE, "run"),
         ("run, batches of 1 to 20", MIXED_SIZES, "run"),
-        ("predict, 8 pictures", ONE_SIZE, "predict"),
+        ("predict, 4 photos of 12 megapixels", [4] * THREADS, "predict"),
     ]
     for backend in backends:
         for title, sizes, method in loads:

@@ -14,7 +14,7 @@ from zoo.data.images import Picture, UnreadableImage, iterate_pictures
 from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame
 from zoo.graph.adapt import with_size
-from zoo.inference import engines
+from zoo.inference import decoders, engines
 from zoo.inference.compiled import CompiledModel
 from zoo.loading.reference import Live, ModelArgument, parse_model
 from zoo.loading.resolve import at_input_size, load_to_run
@@ -47,8 +47,8 @@ class _Input:
 class Predictor:
     """Runs a model for inference, from pictures to answers.
 
-    Threads may share one: they decode pictures side by side, and take turns at the model. Processes may not: it cannot
-    be pickled, or used after a fork.
+    Threads may share one: they take turns at the model, and at the threads that decode pictures. Processes may not:
+    it cannot be pickled, or used after a fork.
 
     Args:
         model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model. A built
@@ -225,7 +225,8 @@ class Predictor:
 
         def read(picture: Picture) -> _Input | Result:
             try:
-                return _Input(_path_of(picture), *preprocess_with_frame(picture, self.spec))
+                values, frame = decoders.call(lambda: preprocess_with_frame(picture, self.spec))
+                return _Input(_path_of(picture), values, frame)
             except UnreadableImage as error:
                 if not skip_unreadable:
                     raise
