@@ -7,6 +7,7 @@ Each load runs in a fresh process, and each figure is a ratio to a baseline of t
 
 import itertools
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
@@ -56,9 +57,11 @@ def time_training_around_predictor(model: str) -> list[float]:
             times.append(time.perf_counter())
         return statistics.median(end - start for start, end in itertools.pairwise(times))
 
+    # A first Predictor warms the allocator, which speeds up the steps by itself and would hide a lost thread.
+    zoo.Predictor(layer).run(images.numpy())
+    paddle.base.core.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     before = time_step()
-    predictor = zoo.Predictor(layer)
-    predictor.run(images.numpy())
+    zoo.Predictor(layer).run(images.numpy())
     return [before, time_step()]
 
 
