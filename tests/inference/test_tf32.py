@@ -1,5 +1,6 @@
 """A CPU has no TF32, so these tests watch the frameworks' switches for it."""
 
+import keras
 import paddle
 import pytest
 import tensorflow as tf
@@ -49,6 +50,25 @@ def test_an_export_is_compared_with_a_model_without_tf32(backend, switches_at_ea
     zoo.export(support.tiny(backend), tmp_path / "m.onnx")
     assert set(switches_at_each_run) == {False}
     assert tf32_switches(backend) == {True}
+
+
+@pytest.mark.parametrize("job", ["convert", "export"])
+def test_an_original_and_a_reloaded_export_run_without_tf32(job, monkeypatch, tmp_path):
+    original = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(4, 8), keras.layers.Flatten()])
+    seen, convolve = [], keras.layers.Conv2D.call
+
+    def watched_convolve(layer, inputs):
+        if tf.executing_eagerly():
+            seen.extend(tf32_switches("tf"))
+        return convolve(layer, inputs)
+
+    monkeypatch.setattr(keras.layers.Conv2D, "call", watched_convolve)
+    if job == "convert":
+        zoo.convert(original, tmp_path / "m.safetensors")
+    else:
+        zoo.export(support.tiny("tf"), tmp_path / "m.keras")
+    assert set(seen) == {False}
+    assert tf32_switches("tf") == {True}
 
 
 def test_the_users_setting_comes_back_after_an_error_and_after_nesting(backend):

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from zoo.backends import lookup as backends
-from zoo.backends.eager import eager_runner
+from zoo.backends.eager import eager_runner, without_tf32
 from zoo.base.arrays import PARITY, Array, largest_difference, relayout
 from zoo.base.errors import CheckFailed
 from zoo.data.preprocessing import normalize
@@ -33,7 +33,8 @@ def check_parity(checkpoint: Checkpoint, result: Loaded) -> float | None:
         return None
     batch = relayout(_test_batch(spec), "NHWC", foreign.data_format)
     try:
-        originals = foreign.run(batch)
+        with without_tf32(backends.installed()):
+            originals = foreign.run(batch)
     except CannotRun as error:
         log.warning("the result was not compared with %s, because %s.", checkpoint.origin, error)
         return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from zoo.backends import lookup as backends
+from zoo.backends.eager import without_tf32
 from zoo.backends.export_format import Artifact
 from zoo.backends.precision import check_precision_name, require_precision
 from zoo.base import schema
@@ -132,7 +133,8 @@ def export(
         log.info("writing %s as %s.", spec.name, name)
         export_format.write(staged, artifact)
         log.info("reloading it, to compare it with the model.")
-        gap = export_difference(export_format.open(staged, artifact), artifact, loaded, referee)
+        with without_tf32([kind.package]):
+            gap = export_difference(export_format.open(staged, artifact), artifact, loaded, referee)
         if not gap <= TOLERANCES[precision]:
             raise CheckFailed(
                 f"the {name} export of {spec.name} differs from the model by {gap:.1e} of its largest output, so "
