@@ -32,9 +32,12 @@ def write_data(folder, count, spread):
         split = "val" if number // CLASSES % 10 == 0 else "train"
         file = folder / split / f"class{number % CLASSES}" / f"{number}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("wb") as stream:
-            stream.write(picture.getvalue() + rng.randbytes(8))
-            stream.truncate(2000 + rng.randrange(spread))
+        size = 2000 + rng.randrange(spread)
+        with file.open("wb") as stream:  # with holes, to spare the disk
+            stream.write(picture.getvalue())
+            stream.seek(size // 2)
+            stream.write(rng.randbytes(8))
+            stream.truncate(size)
 
 
 def seconds(arguments, checkout):

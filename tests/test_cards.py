@@ -70,10 +70,12 @@ def test_two_builds_of_paddle_are_warned_of(tmp_path, monkeypatch, caplog):
 
 def test_the_commands_name_the_device(cli, colours, tmp_path, monkeypatch):
     monkeypatch.setattr("zoo.paddle.adapter.name_device", lambda: "GPU 1, Tesla T4")
+    give_cards(monkeypatch, "paddle", 2)
     small = "resnet_cifar20", "--backend=paddle", "--set=depth=8", "--set=width=4", "--set=input_size=8"
     commands = [
         ("train", *small, "--data", colours, "--out", tmp_path, "--set=max_steps=1", "--set=mode=eager"),
         ("eval", tmp_path / "last.safetensors", "--data", colours, "--backend=paddle"),
+        ("predict", tmp_path / "last.safetensors", colours / "red/0.png", "--backend=paddle"),
         ("bench", *small, "--mode=forward", "--num-batches=1"),
     ]
     for command in commands:

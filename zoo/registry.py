@@ -20,7 +20,7 @@ from zoo.base.natural_order import natural_key
 from zoo.base.schema import structure
 from zoo.base.versions import check_version
 from zoo.files.paths import as_path
-from zoo.files.text import read_yaml
+from zoo.files.text import read_packaged_yaml, read_yaml
 from zoo.graph.adapt import Variation, feature_maps, split_options
 from zoo.graph.spec import ModelSpec
 from zoo.importers import darknet_cfg
@@ -90,7 +90,7 @@ def _family_module(name: str) -> Any:
 def _entries() -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     for table in sorted(Path(models.__file__).parent.glob("*.yaml")):
-        for name, row in read_yaml(table).items():
+        for name, row in read_packaged_yaml(table).items():
             if "like" in row:
                 like = entries[row.pop("like")]
                 entries[name] = evolve(like, name=name, row={**like.row, **row}, aliases=(), listed=False)

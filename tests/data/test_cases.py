@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from attrs import evolve
 from PIL import Image
@@ -96,10 +97,10 @@ def test_the_command_prints_json_and_draws_without_a_framework(tmp_path):
         "splits": {"all": {"images": 3, "boxes": 3, "per_class": {"green": 1, "red": 2}}},
         "problems": [],
     }
-    # The first tile shows 32 pixels on 256, from (6, 26) on. The box's left side is at pixel 8, on a plain colour.
-    sheet = Image.open(tmp_path / "sheet.png")
-    row = [sheet.getpixel((6 + x, 26 + 128)) for x in range(128)]
-    assert [x for x in range(128) if row[x] != row[0]] == [64]
+    # The first tile shows 32 pixels on 256, from (6, 26) on. The box's sides are at pixels 8 and 24.
+    tile = np.asarray(Image.open(tmp_path / "sheet.png"))[26 + 128, 6 : 6 + 256]
+    plain = np.asarray(Image.open(CASES / "cvat_xml/images/p0.png").convert("RGB").resize((256, 256)))[128]
+    assert np.flatnonzero((tile != plain).any(axis=1)).tolist() == [64, 192]
 
 
 def test_the_command_prints_a_table(cli):

@@ -23,7 +23,9 @@ def lay_out(root, pictures="", **texts):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (100, 50), (20 * number, 0, 0)).save(root / name)
     for name, text in texts.items():
-        (root / name.replace("__", ".")).write_text(text)
+        file = root / name.replace("__", ".")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
     return root
 
 
@@ -50,6 +52,8 @@ AB = {"a": 1, "b": 1}
         ("Training_Set/a/1.png Training_Set/b/2.png dev/a/3.png dev/b/4.png", {"train": AB, "val": AB}),
         ("seg_train/seg_train/a/1.png seg_train/seg_train/b/2.png seg_test/seg_test/a/3.png seg_pred/4.png",
          {"train": AB, "test": {"a": 1}}),
+        ("petsTrain/a/1.png petsTrain/b/2.png petsTest/a/3.png", {"train": AB, "test": {"a": 1}}),
+        ("image/1.png label/2.png", {"all": {"image": 1, "label": 1}}),
         ("pets/train/a/1.png pets/train/b/2.png pets/val/a/3.png", {"train": AB, "val": {"a": 1}}),
         ("a/images/1.png a/masks/1.png b/2.png b/2_mask_1.png b/@eaDir/2.png/t.jpg", {"all": AB}),
         ("mask/1.png no_mask/1.png mask/2_mask.png", {"all": {"mask": 2, "no_mask": 1}}),
@@ -130,6 +134,7 @@ class TestTablesBesideFolders:
         {"train__csv": "image_id,label\n0.png,a\n1.png,b", "test__csv": "image_id\n2.png"},
         {"train__csv": "id,age,label\n0,31,a\n1,40,b", "test__csv": "id,age\n2,50"},
         {"train_labels__csv": ",id,kind\n0,1,b\n1,0,a", "sample_submission__csv": "id,kind\n2,a"},
+        {"train__csv": "id,image_id,label\n0,1,b\n1,0,a"},
         {"train__csv": "image,a,b\n0,1.0,0.0\n1,0.0,1.0"},
     ],
 )
@@ -149,6 +154,7 @@ def test_tables_of_competitions(tables, tmp_path):
         (["rust scab", "rust", "scab"], True),
         (["['a', 'b']", "['a']", "['b']"], True),
         (["a|b", "b|c"], True),
+        (["16 0", "5"], True),
         (["hot dog", "dog"], False),
         (["maillot", "maillot, tank suit"], False),
         (["animal;cat", "animal;dog"], False),
@@ -161,6 +167,69 @@ def test_a_list_of_labels_is_told_from_a_long_name(labels, is_multi_label, tmp_p
         with pytest.raises(zoo.ZooError, match="multi-label"):
             zoo.inspect_data(table)
     assert zoo.inspect_data(table, reader="csv" if is_multi_label else None).classes == tuple(sorted(labels))
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ({"meta/train__txt": "a/1\nb/2", "meta/test__txt": "a/3"}, {"train": AB, "test": {"a": 1}}),
+        ({"test__txt": "a/3.png a"}, {"all": {"a": 2, "b": 1}}),
+        ({"predictions__csv": "file,label\na/1.png,b"}, {"all": {"a": 2, "b": 1}}),
+        ({"val__txt": "1.png\tb\t0\t1\t60\t60"}, {"all": {"a": 2, "b": 1}}),
+        ({"train__csv": "file,label,is_test\na/1.png,a,0\nb/2.png,b,0\na/3.png,a,1"}, {"train": AB, "test": {"a": 1}}),
+    ],
+)
+def test_other_files_beside_class_folders(texts, expected, tmp_path):
+    assert counts(lay_out(tmp_path, "a/1.png b/2.png a/3.png", **texts)) == expected
+
+
+def test_a_class_of_roboflows_may_be_called_target(tmp_path):
+    lay_out(tmp_path, "1.png 2.png", _classes__csv="filename, car, target\n1.png, 1, 0\n2.png, 0, 1")
+    assert counts(tmp_path) == {"all": {"car": 1, "target": 1}}
+
+
+def test_doubtful_classes_are_noted(tmp_path):
+    assert "holds splits" in problems(lay_out(tmp_path / "a", "data/train/a/1.png data/test/a/2.png assets/3.png"))
+    table = lay_out(tmp_path / "b", "1.png 2.png", a__csv="1.png,0\n2.png,#DIV/0!") / "a.csv"
+    assert "#DIV/0! is read as a class" in problems(table)
+
+
+LINE = "0 .5 .5 .2 .2"
+XML = "<annotation><object><name>a</name><bndbox>{}</bndbox></object></annotation>".format(
+    "<xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax>"
+)
+
+
+@pytest.mark.parametrize(
+    ("pictures", "texts", "splits"),
+    [
+        ("trainset/1.png testset/2.png", {"trainset/1__xml": XML, "testset/2__xml": XML}, ["train", "test"]),
+        ("data/1.png", {"labels/1__xml": XML}, ["all"]),
+        ("JPEGImages/1.png", {"labels/1__txt": LINE, "labels__txt": "a"}, ["all"]),
+        ("1.png", {"1__txt": LINE, "coco__yaml": "names: [person]", "data__yaml": "names: [a]"}, ["all"]),
+        ("images/x/1.png images/y/2.png", {"labels/x/1__txt": LINE, "labels/y/2__txt": LINE,
+          "data__yaml": "train: /there/images/x\nval: C:\\there\\images\\y\nnames: [a]"}, ["train", "val"]),
+        ("1.png", {"boxes__csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\n1,a,.1,.5,.2,.6"}, ["all"]),
+    ],
+)  # fmt: skip
+def test_boxes_as_people_arrange_them(pictures, texts, splits, tmp_path):
+    assert counts(lay_out(tmp_path, pictures, **texts)) == {split: {"a": 1} for split in splits}
+
+
+def test_a_split_that_is_a_link_to_another_stays_and_is_noted(tmp_path):
+    lay_out(tmp_path, "train/1.png", **{"train/1__txt": LINE})
+    (tmp_path / "test").symlink_to("train")
+    assert list(counts(tmp_path)) == ["train", "test"]
+    assert "test is the training data" in problems(tmp_path)
+
+
+def test_among_too_many_files_of_one_size_namesakes_are_compared_and_the_rest_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.data.copies._ALWAYS_READ", 4)
+    for name in ("train/a/1.bmp", "train/b/2.bmp", "train/b/4.bmp", "val/a/1.bmp", "val/b/3.bmp"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("same")
+    assert "1 of 2 val images are also in train" in problems(tmp_path)
+    assert "3 images were not searched for copies" in problems(tmp_path)
 
 
 def first_box(root, boxes=None):
@@ -271,7 +340,9 @@ class TestArchives:
         return path
 
     def test_as_windows_and_macs_write_them(self, tmp_path):
-        path = self.zipped(tmp_path / "a.ZIP", "pets\\a\\1.png", "pets/XX/2.png", "__MACOSX/pets/._1.png")
+        path = self.zipped(
+            tmp_path / "a.ZIP", "pets\\a\\1.png", "pets/XX/2.png", "readme[1].txt", "__MACOSX/pets/._1.png"
+        )
         path.write_bytes(path.read_bytes().replace(b"XX", "é".encode()))
         assert counts(path) == {"all": {"a": 1, "é": 1}}
 

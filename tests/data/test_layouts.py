@@ -87,7 +87,6 @@ def test_the_layout_that_explains_more_wins_and_the_other_is_named(tmp_path):
     ("layout", "seed", "fingerprints"),
     [
         ("as_coco", 0, {"test": 1103260832, "train": 3813063695}),
-        ("as_darknet", 0, {"all": 1440038816}),
         ("as_folders", 0, {"test": 3810460559, "train": 2638776332}),
         ("as_table_a_split", 0, {"test": 11653280, "train": 555081355}),
         ("as_voc_in_folders", 0, {"test": 1103260832, "train": 3813063695}),

@@ -1,4 +1,4 @@
-"""A Predictor among threads, batch sizes and processes. scripts/bench_serving.py measures what these only count."""
+"""A Predictor among threads, batch sizes and processes. benchmarks.serving.py measures what these only count."""
 
 import copy
 import ctypes

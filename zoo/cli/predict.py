@@ -8,11 +8,13 @@ from typing import Any
 import click
 from attrs import asdict
 
+from zoo.backends import lookup as backends
 from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
 from zoo.data.images import read_image
 from zoo.inference.album import Album
+from zoo.inference.engines import NATIVE, pick_engine
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.tasks import lookup as tasks
 
@@ -59,6 +61,8 @@ def command(
         input_size=input_size,
         batch_size=batch_size,
     )
+    if pick_engine(engine, precision) == NATIVE and backends.load(backend).count_cards():
+        backends.announce_device(backend)
     task = tasks.of(predictor.spec)
     task.check_options({"draw": draw, "average": average})
     unreadable = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import shutil
 import stat
 import zipfile
@@ -21,6 +22,7 @@ from zoo.files.text import decode
 log = logging.getLogger(__name__)
 
 _ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800  # of a member's flags
+_DOCUMENT = re.compile(r"^(readme|licen[cs]e)|\.(md|pdf|docx?|rtf|html?)$", re.I)
 
 Members = dict[tuple[str, ...], zipfile.ZipInfo]  # by the parts of each one's path
 
@@ -33,7 +35,8 @@ def unpack(path: Path) -> Path:
         if not target.is_dir():
             _extract(path, archive, members, target)
     top = Folder(target)
-    if len(top.subfolders) == 1 and not top.files and not split_named(top.subfolders[0].name):
+    has_only_documents = all(map(_DOCUMENT.search, top.files))
+    if len(top.subfolders) == 1 and has_only_documents and not split_named(top.subfolders[0].name):
         return Path(top.subfolders[0].path)
     return target
 

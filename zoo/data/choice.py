@@ -142,9 +142,10 @@ def _compare_coverage(first: Pictures, second: Pictures) -> Difference | None:
     return None
 
 
-def _merit(candidate: Candidate) -> tuple[int, int, int]:
+def _merit(candidate: Candidate) -> tuple[bool, int, int, int]:
     stated_splits = candidate.splits.keys() - {WHOLE}
-    return len(stated_splits), len(candidate.pictures), -candidate.place
+    can_train = not candidate.splits.keys().isdisjoint({"train", WHOLE})
+    return can_train, len(stated_splits), len(candidate.pictures), -candidate.place
 
 
 def _remark(source: Source, winner: Candidate, loser: Candidate, how: str) -> str:

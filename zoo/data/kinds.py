@@ -49,6 +49,7 @@ CLASSES = DataKind(
         Reader("folders", folders.find),
         Reader("csv", csv_labels.find_others),
         Reader("lists", class_lists.find),
+        Reader("lists", class_lists.find_unlabelled),
     ),
     wanted="labelled images. Give a folder with a folder for each class, a CSV or lists of paths and labels, CIFAR, or "
     "Oxford Flowers-102",

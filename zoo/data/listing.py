@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from zoo.base.errors import ZooError, reason
 from zoo.data.image_names import extensions, is_image_name
+from zoo.data.split_names import split_in
 from zoo.files.run_folders import is_run_folder
 
 # Where systems and network drives keep thumbnails, metadata and deleted files.
@@ -72,19 +73,26 @@ class Folder:
             yield from self.parent.lineage()
 
     def walk(self) -> Iterator["Folder"]:
-        """This folder and all under it, each before its subfolders. One that links lead to twice comes once."""
-        seen = {self.real_path}
+        """This folder and all under it, each before its subfolders. One that links lead to twice comes once a split."""
+        seen = {self._identity}
         pending = [self]
         while pending:
             folder = pending.pop()
             yield folder
-            new = {child.real_path: child for child in reversed(folder.subfolders) if child.real_path not in seen}
-            seen.update(new)
-            pending += sorted(new.values(), key=lambda child: child.name, reverse=True)
+            new = []
+            for child in sorted(folder.subfolders, key=lambda child: os.path.basename(child.real_path) != child.name):
+                if child._identity not in seen:  # so a folder goes before a link to it
+                    seen.add(child._identity)
+                    new.append(child)
+            pending += sorted(new, key=lambda child: child.name, reverse=True)
+
+    @cached_property
+    def _identity(self) -> tuple[str, str]:
+        return self.real_path, split_in(self.parts)
 
     def image_paths(self) -> Iterator[str]:
         """Of all the images under it."""
-        return (folder.join(name) for folder in self.walk() for name in folder.images)
+        return (folder._prefix + name for folder in self.walk() for name in folder.images)
 
     def has_images(self) -> bool:
         return any(folder.images for folder in self.walk())

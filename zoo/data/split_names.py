@@ -21,18 +21,19 @@ _RARE_SPLITS = {"trainval": "train", "dev": "val", "eval": "val", "evaluation": 
 _ANY_SPLITS = SPLITS | _RARE_SPLITS
 _FILLERS = ("set", "data", "dataset", "split", "list", "images", "imgs", "img", "label", "labels", "annotations")
 _FILLER = "|".join(_FILLERS)
-_SPLIT_NAME = re.compile(rf"(?:(?:{_FILLER})[\W_]*)?({'|'.join(_ANY_SPLITS)})(?:[\W_]*(?:{_FILLER}))*[\W_]*\d*")
+_SPLIT_NAME = re.compile(rf"(?:(?:{_FILLER})[\W_]*)?({'|'.join(_ANY_SPLITS)})(?:[\W_]*(?:{_FILLER})){{0,3}}[\W_]*\d*")
 
 
 def split_in(names: Iterable[str]) -> str:
     """The split that the first telling word of these names stands for, as in `val2017` or `instances_train`."""
+    names = list(names)
     for name in names:
         for word in re.findall("[a-z]+", name.lower()):
             if word == "trainval":
                 return "train"
             if word in SPLITS:
                 return SPLITS[word]
-    return WHOLE
+    return next(filter(None, (split_named(name.partition(".")[0]) for name in names)), WHOLE)
 
 
 def split_named(name: str) -> str | None:
@@ -60,16 +61,21 @@ def pick_splits(names: Iterable[str], where: object) -> dict[str, str]:
     return picked
 
 
+def is_rare_name(name: str) -> bool:
+    """Whether it stands for a split only where no usual name does."""
+    match = _SPLIT_NAME.fullmatch(name.lower())
+    return match is not None and match[1] in _RARE_SPLITS
+
+
 def _unusualness(name: str) -> tuple[bool, bool]:
-    has_rare_word = any(word in name.lower() for word in _RARE_SPLITS)
-    return has_rare_word, name.lower() not in SPLITS
+    return is_rare_name(name), name.lower() not in SPLITS
 
 
 def _splits_of_one_series(names: list[str]) -> dict[str, list[str]]:
-    """Names such as `pets_train` and `pets_test`, which differ only in a split's word."""
+    """Names such as `pets_train` and `petsTest`, which differ only in a split's word."""
     series: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
     for name in names:
-        words = re.findall(r"[a-z]+|\d+", name.lower())
+        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)]
         if split_words := [word for word in words if word in SPLITS]:
             other_words = tuple(word for word in words if word != split_words[0])
             series[other_words].setdefault(SPLITS[split_words[0]], []).append(name)

@@ -81,7 +81,7 @@ class Splits(Mapping[str, Dataset]):
         classes = tuple(dict.fromkeys(label for name in names for label in self[name].classes))
         counts = {name: split.per_class for name, split in splits.items()}
         counted_classes = [label for label in classes if any(label in per_class for per_class in counts.values())]
-        files = {name: self._files(name) for name in self if name in names or name == "train"}
+        files = {name: self._files(name) for name in _USUAL_ORDER if name in self and name in (*names, "train")}
         problems = [*find_file_problems(files), *find_class_problems(counted_classes, counts)]
         return Summary(self._reading.name, classes, splits, (*problems, *self._reading.notes.lines()))
 
@@ -94,8 +94,8 @@ class Splits(Mapping[str, Dataset]):
             log.warning("%s", problem)
 
     def _count(self, dataset: Dataset) -> SplitSummary:
-        labels = (label for target in dataset.targets() for label in self.kind.labels(target, dataset.classes))
-        counts = Counter(label.class_index for label in labels)
+        labels_of, classes = self.kind.labels, dataset.classes
+        counts = Counter([label.class_index for target in dataset.targets() for label in labels_of(target, classes)])
         has_classes = None not in counts
         per_class = {name: counts[index] for index, name in enumerate(dataset.classes)} if has_classes else {}
         return SplitSummary(len(dataset), counts.total() if self.kind.has_boxes else None, per_class)

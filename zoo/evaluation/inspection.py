@@ -80,7 +80,7 @@ def inspect_data(
 
 
 def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
-    """The one that claims the data, or else the first with the strongest evidence."""
+    """The one with the strongest evidence. Among equals, boxes say more than numbers, and those more than classes."""
     strengths = {}
     for task in tasks.TASKS:
         if candidates := find_candidates(source, task.DATA):
@@ -94,7 +94,7 @@ def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
             f"{source.path} holds no labelled images in a layout that we read. Give class folders; a table or lists of "
             f"images and labels; or the files of a tool that draws boxes.{describe_unread(source)}"
         )
-    best = max(strengths, key=lambda task: (strengths[task], task.claims(source.path)))
+    best = max(strengths, key=lambda task: (strengths[task], task.DATA.has_boxes, task.claims(source.path)))
     for task, strength in strengths.items():
         if strength > Strength.WEAK and task.DATA.has_boxes != best.DATA.has_boxes:
             notes.add(f"{source.path} also has labels for {task.NAME}. To see those, give --task {task.NAME}.")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -45,10 +46,10 @@ def decode(data: bytes, origin: str, legacy: str = "windows-1252") -> str:
     declared = EncodingDetector.find_declared_encoding(data) or "utf-8"
     if declared.startswith("utf"):  # some writers declare UTF-16 and write UTF-8
         declared = "utf-8"
-    decoded = UnicodeDammit(data, user_encodings=[declared, "utf-8", legacy])
+    decoded = UnicodeDammit(data, user_encodings=[declared, "utf-8", legacy, "latin-1"])
     text = decoded.unicode_markup or ""
     encoding = decoded.original_encoding or declared
-    is_guess = decoded.contains_replacement_characters or not (encoding.startswith("utf") or encoding == declared)
+    is_guess = not (encoding.startswith("utf") or encoding == declared)
     if "\0" in text or (is_guess and _CONTROL_CHARACTER.search(text)):
         raise ZooError(f"{origin} is not text. Save it as UTF-8.")
     if is_guess:
@@ -127,6 +128,11 @@ def _check_limit(amount: int, limit: int, unit: str) -> None:
 
 def read_yaml(path: PathLike) -> Any:
     return parse_yaml(read_text(path, limits.YAML_BYTES), str(path))
+
+
+def read_packaged_yaml(path: Path) -> Any:
+    """A file of ours, whose encoding is known."""
+    return parse_yaml(path.read_text("utf-8"), str(path))
 
 
 def read_labels(path: PathLike) -> list[str]:

@@ -16,7 +16,7 @@ from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
-from zoo.files.text import read_yaml
+from zoo.files.text import read_packaged_yaml
 from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
@@ -54,7 +54,7 @@ class ClassificationTask(Task):
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:
-        return dict(read_yaml(Path(__file__).with_suffix(".yaml")))
+        return dict(read_packaged_yaml(Path(__file__).with_suffix(".yaml")))
 
     @classmethod
     def usual_preset(cls, spec: ModelSpec, start: Start) -> str:

@@ -38,7 +38,11 @@ _forks = ForkGuard(TITLE, _has_started)
 
 
 def has_bfloat16() -> bool:
-    return cpu_has_bfloat16() or bool(tf.config.list_physical_devices("GPU"))
+    """On the device that computes. Cards have it from compute capability 8 on."""
+    cards = tf.config.get_visible_devices("GPU")
+    if not cards:
+        return cpu_has_bfloat16()
+    return tf.config.experimental.get_device_details(cards[0]).get("compute_capability", (8, 0)) >= (8, 0)
 
 
 def precisions(use: Use) -> Offer:

@@ -8,7 +8,7 @@ import twinzoo_weights
 from attrs import evolve, field, frozen
 
 from zoo.base.schema import structure
-from zoo.files.text import read_text, read_yaml
+from zoo.files.text import read_packaged_yaml
 from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.weights import download
 
@@ -50,7 +50,7 @@ class Release:
 
 def labelled(spec: ModelSpec, labels: str) -> ModelSpec:
     """A line of a labels file is a name, or an id, a tab and a name."""
-    lines = [line.split("\t") for line in read_text(FOLDER / "labels" / f"{labels}.txt").splitlines()]
+    lines = [line.split("\t") for line in (FOLDER / "labels" / f"{labels}.txt").read_text("utf-8").splitlines()]
     names = tuple(name for *_, name in lines)
     ids = tuple(label_id for label_id, *name in lines if name)
     return evolve(spec, labels=names, label_ids=ids)
@@ -61,7 +61,7 @@ def everything() -> dict[str, dict[str, Release]]:
     """Releases by model and tag. A model's first tag is its default."""
     by_model: dict[str, dict[str, Release]] = {}
     for table in sorted(FOLDER.glob("*.yaml")):
-        for model, tags in structure(read_yaml(table), dict[str, dict[str, Release]], str(table)).items():
+        for model, tags in structure(read_packaged_yaml(table), dict[str, dict[str, Release]], str(table)).items():
             by_model.setdefault(model, {}).update(tags)
     return by_model
 

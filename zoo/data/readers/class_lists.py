@@ -14,10 +14,11 @@ from zoo.data.labels import numbered, of_names
 from zoo.data.listing import Folder
 from zoo.data.readers.image_lists import find_lists, read_lines
 from zoo.data.readers.image_paths import ImageIndex, is_image_path, note_unlisted
-from zoo.data.split_names import WHOLE, split_in
+from zoo.data.split_names import WHOLE, split_in, split_named
 from zoo.files.text import peek, read_labels
 
 _NAMES_FILE = re.compile(r"(.*[_-])?(labels?|class(es)?)([_-]?(list|names))?\.txt", re.I)
+_NO_LABEL = re.compile(r"\.(xml|json|txt)$|[a-z].*(\s+\d+){4}$", re.I)
 _SEVERAL_LABELS = re.compile(r"\d+([\s,]+\d+)+")
 
 Pairs = list[tuple[str, str]]  # an image and its label
@@ -33,7 +34,39 @@ def find(source: Source) -> Evidence | None:
         return None
     names_files = [Path(folder.join(name)) for name in folder.files_ending(".txt") if _NAMES_FILE.fullmatch(name)]
     explained = [str(file) for file in files.values()]
-    return Evidence(Strength.STATED, partial(_read_splits, source, files, names_files), explained)
+    strength = Strength.STATED if source.is_file or len(files) > 1 else Strength.LIKELY
+    return Evidence(strength, partial(_read_splits, source, files, names_files), explained)
+
+
+def find_unlabelled(source: Source) -> Evidence | None:
+    """Lists that only state the splits of images in class folders, as Food-101's do."""
+    index = ImageIndex(source.folder)
+    for folder in [] if source.is_file else [source.folder, *source.folder.subfolders]:
+        files = find_lists(folder)
+        first_line = _first_line(files["train"]) if "train" in files else ""
+        if first_line and index.has(first_line) and _starts_in_class_folder(first_line, source.folder):
+            explained = [str(file) for file in files.values()]
+            return Evidence(Strength.LIKELY, partial(_read_unlabelled, source, files, index), explained)
+    return None
+
+
+def _starts_in_class_folder(line: str, top: Folder) -> bool:
+    """A class's folder has others beside it, as that of a detector's images has not."""
+    *folder_names, _ = re.split(r"[/\\]", line)
+    if not folder_names or split_named(folder_names[-1]):
+        return False
+    neighbours = ([child.name for child in folder.subfolders if child.images] for folder in top.walk())
+    return any(folder_names[-1] in names and len(names) > 1 for names in neighbours)
+
+
+def _read_unlabelled(source: Source, files: dict[str, Path], index: ImageIndex) -> dict[str, Dataset]:
+    splits = {}
+    for split, file in files.items():
+        if texts := read_lines(file):
+            paths = index.resolve(file, texts, [split] * len(texts))
+            splits[split] = of_names(str(file), paths, [os.path.basename(os.path.dirname(path)) for path in paths])
+    note_unlisted(source, (path for dataset in splits.values() for path in dataset.paths()))
+    return splits
 
 
 def is_spaced_list(file: Path) -> bool:
@@ -55,9 +88,9 @@ def _first_line(file: Path) -> str:
 
 
 def _has_labels(file: Path) -> bool:
-    """PaddleDetection and PaddleSeg list an annotation file in the label's place, and Keras YOLO lists boxes."""
+    """PaddleDetection and PaddleSeg list an annotation file in the label's place, and Tiny ImageNet a box after it."""
     pair = _split_line(_first_line(file))
-    return pair is not None and not re.search(r"\.(xml|json|txt)$", pair[1], re.I) and not is_image_path(pair[1])
+    return pair is not None and not _NO_LABEL.search(pair[1]) and not is_image_path(pair[1])
 
 
 def _split_line(line: str) -> tuple[str, str] | None:

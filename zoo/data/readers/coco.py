@@ -14,10 +14,10 @@ from zoo.data import boxes
 from zoo.data.annotations import CROWD, PLAIN, Annotation, Box, stated_size
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
+from zoo.data.listing import Folder
 from zoo.data.options import ReadOptions
-from zoo.data.readers.createml import is_createml
 from zoo.data.readers.image_paths import find_near
-from zoo.data.split_names import WHOLE, split_in
+from zoo.data.split_names import WHOLE, is_rare_name, split_in
 from zoo.files import untrusted
 from zoo.files.text import PEEK_BYTES, peek, read_text
 
@@ -28,24 +28,33 @@ ById = dict[str, dict[str, Any]]  # the file's images, or its categories
 
 def find(source: Source) -> Evidence | None:
     if source.is_file:
-        is_own = source.path.suffix.lower() == ".json" and not is_createml(source.path)
+        is_own = source.path.suffix.lower() == ".json" and not _is_another_tools(peek(source.path))
         return Evidence(Strength.STATED, partial(_read_splits, source, {WHOLE: [source.path]})) if is_own else None
+    near = [source.folder, *source.folder.subfolders]
+    return _find_in(source, near) or _find_in(source, [inner for folder in near[1:] for inner in folder.subfolders])
+
+
+def _find_in(source: Source, folders: list[Folder]) -> Evidence | None:
     by_split: dict[str, list[Path]] = {}
     explained = []
-    for folder in (source.folder, *source.folder.subfolders):
+    for folder in folders:
         for name in folder.files_ending(".json"):
             file = Path(folder.join(name))
             if name.startswith(_NOT_BOXES):
                 explained.append(str(file))
             elif _is_coco(file):
                 explained.append(str(file))
-                by_split.setdefault(split_in([name, *folder.parts]), []).append(file)
+                by_split.setdefault(split_in([name, *reversed(folder.parts)]), []).append(file)
     return Evidence(Strength.STATED, partial(_read_splits, source, by_split), explained) if by_split else None
 
 
+def _is_another_tools(start: str) -> bool:
+    return start.lstrip().startswith("[") or '"shapes"' in start
+
+
 def _is_coco(file: Path) -> bool:
-    start = peek(file).lstrip()
-    if start.startswith("["):
+    start = peek(file)
+    if _is_another_tools(start):
         return False
     if '"images"' in start or '"annotations"' in start:
         return True
@@ -56,7 +65,10 @@ def _is_coco(file: Path) -> bool:
 def _read_splits(source: Source, by_split: dict[str, list[Path]]) -> LazySplits:
     if "train" in by_split and WHOLE in by_split:  # likely the file that the others were split from
         note(f"{abridge(by_split.pop(WHOLE))} names no split, so it is left out.")
-    for files in by_split.values():
+    for split, files in by_split.items():
+        if spare := [file for file in files if is_rare_name(file.stem) and len(files) > 1]:
+            note(f"another file holds the {split} split, so {spare[0]} is left out.")
+            files.remove(spare[0])
         if len(files) > 1:
             raise ZooError(
                 f"{source.path} has several COCO files for one split: {abridge(files)}. Name one, or keep one."

@@ -13,7 +13,7 @@ from zoo.data.annotations import Annotation, Box, around_centre
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import stem_of
-from zoo.data.readers.image_paths import find_near, locate, note_unlisted
+from zoo.data.readers.image_paths import ImageIndex, find_near, locate, note_unlisted
 from zoo.data.split_names import WHOLE, split_in
 from zoo.files import untrusted
 from zoo.files.text import peek, read_text
@@ -25,12 +25,12 @@ def find(source: Source) -> Evidence | None:
         files = {str(source.path): WHOLE} if is_own else {}
     else:
         files = {}
-        image_stems = {stem_of(name) for folder in source.folder.walk() for name in folder.images}
+        index = ImageIndex(source.folder)
         for folder in source.folder.walk():
             for name in folder.files_ending(".json"):
-                # labelImg writes a file for each image, whose name says nothing about a split.
-                own_name = [] if stem_of(name) in image_stems else [name]
                 if is_createml(folder.join(name)):
+                    # labelImg writes a file for each image, whose name says nothing about a split.
+                    own_name = [] if index.has(stem_of(name)) else [name]
                     files[folder.join(name)] = split_in([*own_name, *reversed(folder.parts)])
     return Evidence(Strength.STATED, partial(_read_splits, source, files), files) if files else None
 

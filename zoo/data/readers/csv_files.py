@@ -23,6 +23,7 @@ from zoo.files.text import peek
 _EXTENSIONS = (".csv", ".tsv")
 _ROBOFLOW_NAMES = ("_classes", "_annotations")
 _OF_LABELS = re.compile("label|class|annot|truth|box", re.I)
+_OF_ANSWERS = re.compile("submission|predict|result", re.I)
 _MOST_TABLES = 20  # a folder with more has one for each image
 
 
@@ -73,7 +74,7 @@ def _table_file(path: Path, split: str, strength: Strength, index: ImageIndex) -
 
 
 def _find_in_folder(folder: Folder, index: ImageIndex) -> list[TableFile]:
-    names = [name for name in folder.files_ending(*_EXTENSIONS) if "submission" not in name.lower()]
+    names = [name for name in folder.files_ending(*_EXTENSIONS) if not _OF_ANSWERS.search(name)]
     files = []
     for name in names if len(names) <= _MOST_TABLES else ():
         stem = stem_of(name)

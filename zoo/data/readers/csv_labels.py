@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from functools import partial
 
-from zoo.base.errors import ZooError
+from zoo.base.errors import ZooError, abridge
 from zoo.base.notes import note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
@@ -14,6 +14,7 @@ from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
 
 _MARKS = {"1": True, "true": True, "0": False, "false": False}
 _LIST_TITLES = ("labels", "tags", "classes", "categories", "genres")
+_MISSING_VALUE = re.compile(r"nan|#?n/a|null|#[a-z/0]+[!?]", re.I)
 _NO_CLASS = "unlabeled"  # the column in which Roboflow marks an image without one
 
 Labelled = list[tuple[ImageLine, str]]
@@ -34,7 +35,8 @@ def _evidence(source: Source, files: list[csv_files.TableFile]) -> Evidence | No
 
 def label_columns(table: Table) -> list[int]:
     """The column whose title says that it holds the labels, or else all that could."""
-    titled = table.find_column(LABEL_TITLES)
+    is_roboflows = table.path.stem.lower() == "_classes"  # whose titles are the classes, and one may be `target`
+    titled = None if is_roboflows and len(table.other_columns()) > 1 else table.find_column(LABEL_TITLES)
     return table.other_columns() if titled is None else [titled]
 
 
@@ -49,6 +51,7 @@ def _interpret_table(is_forced: bool, table: Table) -> dict[str, Dataset]:
     labelled = _read_labels(table, columns[0]) if len(columns) == 1 else _read_marks(table, columns)
     if len(columns) == 1 and not is_forced:
         _refuse_several_labels(labelled, is_list=table.find_column(_LIST_TITLES) == columns[0])
+    _note_missing_values(table, {label for _, label in labelled})
     paths = defaultdict(list)  # by split
     names = defaultdict(list)
     for line, label in labelled:
@@ -68,6 +71,8 @@ def _read_labels(table: Table, column: int) -> Labelled:
         (label,) = line.cells
         if not label:
             raise ZooError(f"{line.where} has no label. Add one, or remove the line.")
+        if re.match(r"\[?\s*\{", label):
+            raise ZooError(f"{line.where} has JSON for its label. Export boxes as COCO or YOLO, and classes as text.")
         labelled.append((line, _whole_number(label)))
     return labelled
 
@@ -88,6 +93,11 @@ def _read_marks(table: Table, columns: list[int]) -> Labelled:
         else:
             note(f"{line.where} marks no class, so it is left out.", "lines mark no class")
     return labelled
+
+
+def _note_missing_values(table: Table, labels: set[str]) -> None:
+    if missing := sorted(label for label in labels if _MISSING_VALUE.fullmatch(label)):
+        note(f"{table.path}: {abridge(missing)} is read as a class. If it stands for no label, remove those lines.")
 
 
 def _refuse_several_labels(labelled: Labelled, is_list: bool) -> None:
@@ -112,7 +122,8 @@ def _find_joined(labels: list[str], separators: str, is_telling: bool) -> str | 
             places[name].add(place)
     for label, names in parts.items():
         has_known_name = any(name in alone or len(places[name]) > 1 for name in names)
-        if len(names) > 1 and (alone.issuperset(names) or (is_telling and has_known_name)):
+        are_numbers = separators == " " and all(map(str.isdecimal, names))
+        if len(names) > 1 and (are_numbers or alone.issuperset(names) or (is_telling and has_known_name)):
             return label
     return None
 

@@ -19,11 +19,19 @@ from zoo.data.readers.image_paths import ImageIndex, is_image_path
 from zoo.data.split_names import WHOLE, split_named
 from zoo.files.text import read_text
 
-LABEL_TITLES = ("label", "labels", "class", "class name", "classname", "category", "target", "label name", "class id")
+LABEL_TITLES = ("label", "labels", "class", "class name", "category", "target", "label name", "class id")
 _SPLIT_TITLES = ("split", "set", "subset")
-_SPLIT_FLAGS = {"is valid": ("val", "train"), "is train": ("train", "test")}  # the splits of true and of false
+_SPLIT_FLAGS = {
+    "is val": ("val", "train"),
+    "is test": ("test", "train"),
+    "is training": ("train", "test"),
+    "is training img": ("train", "test"),
+    "is valid": ("val", "train"),
+    "is train": ("train", "test"),
+}  # the splits of true and of false
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
-_IMAGE_TITLE = re.compile("image|img|file|name|id", re.I)
+_IMAGE_TITLES = ("image|img|file|photo|picture", "name|id")  # the more telling first
+_LEADERBOARDS = {"publictest": "val", "privatetest": "test"}
 _ROW_NUMBER_TITLES = ("", "id", "index", "idx", "no", "#", "image id", "unnamed: 0")
 _SEPARATORS = ",;\t|"
 _SNIFF_CHARACTERS = 2**16
@@ -66,7 +74,8 @@ class Table:
 
     def find_column(self, titles: tuple[str, ...]) -> int | None:
         """The column with the first of these titles that the table has."""
-        return next((self.titles.index(title) for title in titles if title in self.titles), None)
+        own = [title.replace(" ", "") for title in self.titles]
+        return next((own.index(title) for title in (title.replace(" ", "") for title in titles) if title in own), None)
 
     def filled_cells(self, column: int) -> list[str]:
         return [cell for line in self.lines if (cell := line.cell(column))]
@@ -91,8 +100,8 @@ class Table:
             return titled
         columns = set(range(len(self.lines[0].cells))) - {self.image_column, self.find_column(LABEL_TITLES)}
         for column in sorted(columns) if len(self.lines[0].cells) > 2 else ():
-            if split_named(self.lines[0].cell(column)):
-                splits = set(map(split_named, {line.cell(column) for line in self.lines}))
+            if _split_of_cell(self.lines[0].cell(column)):
+                splits = set(map(_split_of_cell, {line.cell(column) for line in self.lines}))
                 if None not in splits and len(splits) > 1:
                     return column
         return None
@@ -126,11 +135,15 @@ class Table:
         ]
 
 
+def _split_of_cell(cell: str) -> str | None:
+    return split_named(cell) or _LEADERBOARDS.get(cell.lower())
+
+
 def _parse_split(cell: str, title: str, where: str) -> str:
     if title in _SPLIT_FLAGS and cell.lower() in _TRUTHS:
         if_true, if_false = _SPLIT_FLAGS[title]
         return if_true if _TRUTHS[cell.lower()] else if_false
-    split = split_named(cell)
+    split = _split_of_cell(cell)
     if split is None:
         raise ZooError(f"{where}: the split {cell!r:.40} is none of train, val and test. Correct it.")
     return split
@@ -193,7 +206,11 @@ def _find_ids(lines: list[Line], index: ImageIndex, path: Path) -> tuple[int, in
             f"{path} has no column of image paths or names beside one of labels. Write rows such as: cats/1.jpg,cat"
         )
     first = lines[rows[0]]
-    column = max(counts, key=lambda column: (counts[column], bool(_IMAGE_TITLE.search(first.cell(column))), -column))
+
+    def likeness(column: int) -> tuple[int, list[bool], int]:
+        return counts[column], [bool(re.search(words, first.cell(column), re.I)) for words in _IMAGE_TITLES], -column
+
+    column = max(counts, key=likeness)
     return column, rows[0] if index.has(first.cell(column)) else rows[0] + 1
 
 

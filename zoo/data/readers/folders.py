@@ -75,7 +75,10 @@ def _find_layout(top: Folder) -> Layout:
             note(f"{top.path}: only the folders of splits are read, and not {abridge(f.name for f in others)}.")
         return {split: _find_classes(_pass_wrappers(folder)) for split, folder in splits.items()}
     classes = _find_classes(top)
-    return _find_splits_inside(classes) or {WHOLE: classes}
+    if layout := _find_splits_inside(classes):
+        return layout
+    _note_nesting(top, classes)
+    return {WHOLE: classes}
 
 
 def _are_splits(named_so: list[Folder], others: list[Folder]) -> bool:
@@ -102,10 +105,35 @@ def _find_classes(top: Folder) -> list[tuple[str, Folder]]:
     if top.images:
         note(f"{top.path}: left out {len(top.images)} images outside the class folders: {abridge(top.images, 3)}.")
     if any(folder.name.lower() in _ALL_IMAGES for folder in folders):
-        masks = [folder for folder in folders if derived.is_derived_folder(folder.name)]
+        masks = _find_mask_folders(folders)
         derived.note_derived(top.path, [path for folder in masks for path in folder.image_paths()])
         folders = [folder for folder in folders if folder not in masks]
     return [(folder.name, folder) for folder in folders]
+
+
+def _find_mask_folders(folders: list[Folder]) -> list[Folder]:
+    """Those that are named so, and whose pictures are named after others."""
+    named_so = [folder for folder in folders if derived.is_derived_folder(folder.name)]
+    originals = {
+        stem_of(name) for top in folders if top not in named_so for inner in top.walk() for name in inner.images
+    }
+
+    def holds_masks(top: Folder) -> bool:
+        images = ((inner, name) for inner in top.walk() for name in inner.images)
+        return any(derived.is_derived(image, len(top.parts) - 1, originals) for image in images)
+
+    return list(filter(holds_masks, named_so))
+
+
+def _note_nesting(top: Folder, classes: list[tuple[str, Folder]]) -> None:
+    """Signs that the true classes lie deeper."""
+    inside = {name: {child.name for child in _with_images(folder)} for name, folder in classes}
+    if holders := [name for name, names in inside.items() if len(list(filter(split_named, names))) > 1]:
+        note(
+            f"{top.path}: {abridge(holders)} is read as one class, but holds splits. If that is wrong, give it as data."
+        )
+    elif len(classes) > 1 and len(shared := set.intersection(*inside.values())) > 1:
+        note(f"{top.path}: the classes are {abridge(inside)}, and not the folders in each: {abridge(sorted(shared))}.")
 
 
 def _find_splits_inside(classes: list[tuple[str, Folder]]) -> Layout:

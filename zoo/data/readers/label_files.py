@@ -12,7 +12,7 @@ from zoo.data.image_names import stem_of
 from zoo.data.listing import Folder
 
 _CONTAINERS = re.compile(r"annotations?|ann|annots|labels?|xmls?|jsons?|jpegimages|images?|imgs?", re.I)
-_MASKS = re.compile("segmentation|mask", re.I)
+_MASKS = re.compile("segmentation|mask|trimap", re.I)
 
 # What an image and its label file have in common: their folders, less the _CONTAINERS, and their stem.
 Key = tuple[str, ...]
@@ -46,8 +46,16 @@ def pair_by_name(top: Folder, extension: str) -> tuple[list[LabelledImage], list
     by_place: dict[Key, dict[str, str]] = {}
     for folder, by_stem in files.items():
         by_place.setdefault(_telling_folders(folder), {}).update(by_stem)
-    if not any(by_place.values()):
-        return [], []
+    anywhere = {stem: file for by_stem in files.values() for stem, file in by_stem.items()}
+    namesakes = (
+        [stem for folder in folders for stem in map(stem_of, folder.images) if stem in anywhere] if anywhere else []
+    )
+    if not namesakes:
+        return [], [file for by_stem in files.values() for file in by_stem.values()]
+    if not any(by_place[_telling_folders(folder)].keys() & map(stem_of, folder.images) for folder in folders):
+        # The folders have names that we do not know. The files' own names will do, if each is there once.
+        is_unique = len(set(namesakes)) == len(namesakes) and len(anywhere) == sum(map(len, files.values()))
+        by_place = dict.fromkeys(by_place, anywhere if is_unique else {})
     images = []
     for folder in folders:
         elsewhere = by_place[_telling_folders(folder)]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,11 @@ from attrs import field, frozen
 
 from zoo.base import schema
 from zoo.base.errors import ZooError, abridge, nearest
-from zoo.base.notes import note
+from zoo.base.notes import Notes, note
 from zoo.data.labels import numbered
 from zoo.data.listing import Folder
 from zoo.data.readers.image_paths import locate, locate_tail
-from zoo.data.split_names import SPLITS
+from zoo.data.split_names import SPLITS, WHOLE, split_in
 from zoo.files.text import peek, read_labels, read_text, read_yaml
 
 EXTENSIONS = (".yaml", ".yml", ".data")
@@ -39,8 +40,8 @@ def find_settings(folders: Iterable[Folder]) -> Settings:
     for folder in folders:
         yaml_files = [Path(folder.join(name)) for name in folder.files_ending(".yaml", ".yml")]
         for pattern in ("names", r"(?im)^train *: *\S"):
-            if file := next((file for file in yaml_files if re.search(pattern, read_text(file))), None):
-                return read_settings(file)
+            if files := [file for file in yaml_files if re.search(pattern, read_text(file))]:
+                return _pick_yaml(files)
         data_files = [Path(folder.join(name)) for name in folder.files_ending(".data")]
         darknets = [read_settings(file) for file in data_files if re.search(r"(?im)^\s*classes\s*=", peek(file))]
         usable = [settings for settings in darknets if settings.places] or darknets
@@ -49,6 +50,24 @@ def find_settings(folders: Iterable[Folder]) -> Settings:
         if usable:
             return usable[0]
     return Settings()
+
+
+def _pick_yaml(files: list[Path]) -> Settings:
+    """Copies of a tool's own files, such as coco.yaml, often lie beside the data set's."""
+    candidates = []
+    for file in files:
+        with Notes().collecting(), suppress(ZooError):
+            candidates.append(_read_yaml(file))
+    candidates = [settings for settings in candidates if settings.names] or candidates
+    if len({settings.names for settings in candidates}) > 1:
+        candidates = [settings for settings in candidates if settings.places] or candidates
+        usual = [settings for settings in candidates if settings.file and settings.file.stem in ("data", "dataset")]
+        candidates = usual or candidates
+        if len({settings.names for settings in candidates}) > 1:
+            raise ZooError(f"{abridge(settings.file for settings in candidates)} name other classes. Give one as data.")
+        note(f"the classes are those of {candidates[0].file}, and not of the other YAML files beside it.")
+    chosen = candidates[0].file if candidates else None
+    return _read_yaml(chosen or files[0])  # again, for its notes or its error
 
 
 def read_settings(file: Path) -> Settings:
@@ -111,7 +130,10 @@ def _find_entry(entry: str, roots: list[Path]) -> Path | None:
             place = locate(root, spelling)
             if os.path.exists(place):
                 return Path(place)
-    return None
+    # Of another machine's path, the longest end that is here. One folder alone, such as images/, could be any split's.
+    parts = entry.replace("\\", "/").strip("/").split("/")
+    ends = [parts[start:] for start in range(1, len(parts)) if start < len(parts) - 1 or split_in(parts[-1:]) != WHOLE]
+    return next(filter(os.path.exists, (roots[-1].joinpath(*end) for end in ends)), None)
 
 
 def _parse_names(file: Path, settings: dict[str, Any]) -> Names:
@@ -129,7 +151,7 @@ def _parse_names(file: Path, settings: dict[str, Any]) -> Names:
 def find_names(folders: Iterable[Folder]) -> Names:
     """From the first folder that has a list of them."""
     for folder in folders:
-        for ending in ("classes.txt", ".names", "_darknet.labels"):
+        for ending in ("classes.txt", ".names", "_darknet.labels", "labels.txt", "label_list.txt"):
             files = [name for name in folder.files_ending(ending) if ending == ".names" or name.lower() == ending]
             if files:
                 return _pick_names(folder, files)

@@ -41,18 +41,25 @@ class _Folders:
         path = os.path.abspath(path)
         return self._by_path.get(path) or self._by_path.setdefault(path, Folder(path))
 
+    def label_files(self, image_folder: str) -> dict[str, str]:
+        if image_folder not in self._label_files:
+            self._label_files[image_folder] = self._list_label_files(Path(os.path.abspath(image_folder)))
+        return self._label_files[image_folder]
+
     def label_file(self, image: str) -> str | None:
         folder, name = os.path.split(image)
-        if folder not in self._label_files:
-            self._label_files[folder] = self._list_label_files(Path(os.path.abspath(folder)))
-        return self._label_files[folder].get(stem_of(name))
+        return self.label_files(folder).get(stem_of(name))
+
+    def has_pairs(self, folder: Folder) -> bool:
+        stems = self.label_files(folder.path).keys()
+        return bool(stems) and not stems.isdisjoint(map(stem_of, folder.images))
 
     def _list_label_files(self, images: Path) -> dict[str, str]:
         """By stem. With labels/ in the place of an images/ in the path, the innermost first; or else beside them."""
         parts = images.parts
         places = [images]
         for index, part in enumerate(parts):
-            if part.lower() == "images":
+            if part.lower() in ("images", "jpegimages"):
                 places += [Path(*parts[:index], name, *parts[index + 1 :]) for name in ("LABELS", "Labels", "labels")]
         files: dict[str, str] = {}
         for folder in map(self.at, filter(os.path.isdir, places)):
@@ -64,6 +71,8 @@ def find(source: Source) -> Evidence | None:
     if source.is_file and source.path.suffix.lower() not in yolo_settings.EXTENSIONS:
         return None
     folders = _Folders(source.folder)
+    if not source.is_file and not any(map(folders.has_pairs, source.folder.walk())):
+        return None
     images = _find_images(source.folder, folders)
     files = [image.label_file for image in images if image.label_file]
     if not files and not source.is_file:

@@ -16,7 +16,7 @@ from zoo.base.tensor_ops import NUMPY, Loss, Postprocess, Tensor, TensorOps
 from zoo.data import boxes, kinds
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
-from zoo.files.text import read_yaml
+from zoo.files.text import read_packaged_yaml
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Detection, TaskRecord
 from zoo.tasks import classes
@@ -60,7 +60,7 @@ class DetectionTask(Task):
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:
-        return dict(read_yaml(Path(__file__).with_name("presets.yaml")))
+        return dict(read_packaged_yaml(Path(__file__).with_name("presets.yaml")))
 
     def align(self, dataset: Dataset) -> Dataset:
         labels = np.concatenate([rows[:, boxes.CLASS] for rows in dataset.targets()])

@@ -1,6 +1,6 @@
 """What serving costs: a Predictor's peak memory under threads and mixed batch sizes, and training's speed after one.
 
-    python -m scripts.bench_serving [--model resnet18] [--backend tf] [--backend paddle]
+    python -m benchmarks.serving [--model resnet18] [--backend tf] [--backend paddle]
 
 Each load runs in a fresh process, and each figure is a ratio to a baseline of the same run. It needs Linux.
 """
