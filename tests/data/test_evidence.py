@@ -46,6 +46,7 @@ AB = {"a": 1, "b": 1}
         ("train/1.png bus/2.png car/3.png", {"all": {"bus": 1, "car": 1, "train": 1}}),
         ("train/1.png train/old/2.png bus/3.png car/4.png", {"all": {"bus": 1, "car": 1, "train": 2}}),
         ("train/x/1.png bus/y/2.png car/z/3.png", {"all": {"bus": 1, "car": 1, "train": 1}}),
+        ("dev1/1.png dev2/2.png", {"all": {"dev1": 1, "dev2": 1}}),
         ("valid/1.png invalid/2.png", {"all": {"invalid": 1, "valid": 1}}),
         ("test_tube/1.png train_station/2.png", {"all": {"test_tube": 1, "train_station": 1}}),
         ("train/a/1.png train/b/2.png unsorted/3.png", {"train": AB}),
@@ -75,6 +76,10 @@ def test_folders_as_people_name_them(pictures, expected, tmp_path):
 def test_folders_that_are_no_classes_are_refused(pictures, message, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):
         zoo.inspect_data(lay_out(tmp_path, pictures))
+
+
+def test_a_user_can_say_that_folders_named_like_splits_are_classes(tmp_path):
+    assert counts(lay_out(tmp_path, "train/1.png test/2.png"), reader="folders") == {"all": {"test": 1, "train": 1}}
 
 
 def test_what_is_left_out_is_counted(tmp_path):

@@ -18,7 +18,7 @@ def find_file_problems(paths: Mapping[str, Sequence[str]]) -> list[str]:
         if absent:
             problems.append(f"{len(absent)} images of {split} are missing or empty: {abridge(absent, 3)}.")
     copies, unread = find_copies(files)
-    problems += [_describe(found, len(paths[found.split])) for found in copies]
+    problems += [_describe(shared, len(paths[shared.split])) for shared in copies]
     if unread:
         problems.append(f"{unread} images were not searched for copies: too many have their size to read them all.")
     return problems

@@ -102,21 +102,21 @@ class Opaque:
 
 def find_stand_ins(value: object, seen: set[int]) -> list[Opaque | Tensor]:
     """Those within `value`, outermost first. `seen` has the ids of what was searched already, and gains the rest."""
-    found: list[Opaque | Tensor] = []
+    stand_ins: list[Opaque | Tensor] = []
     queue = [value]
     for item in queue:
         if id(item) in seen:
             continue
         seen.add(id(item))
         if isinstance(item, Opaque | Tensor):
-            found.append(item)
+            stand_ins.append(item)
         if isinstance(item, Opaque):
             queue += [item.arguments, item.items, item.state]
         elif isinstance(item, dict):
             queue += [*item, *item.values()]
         elif isinstance(item, list | tuple | set | frozenset):
             queue += item
-    return found
+    return stand_ins
 
 
 def code_error(origin: str, name: str) -> ZooError:

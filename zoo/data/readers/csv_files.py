@@ -133,12 +133,11 @@ def _lacks_labels(test: TableFile, files: list[TableFile]) -> bool:
         table = test.read()
     except ZooError:
         return not re.search(r"[,;\t|]", peek(test.path))
-    others = [file.read() for file in files if file is not test]
-    lost_title = table.find_column(LABEL_TITLES) is None and all(
-        t.find_column(LABEL_TITLES) is not None for t in others
-    )
-    has_fewer = all(set(table.titles) < set(other.titles) for other in others) and bool(table.titles)
-    return not table.other_columns() or (lost_title and has_fewer)
+    if not table.other_columns():
+        return True
+    labelled = next(file for file in files if file is not test).read()
+    lost_its_labels = table.find_column(LABEL_TITLES) is None and labelled.find_column(LABEL_TITLES) is not None
+    return lost_its_labels and bool(table.titles) and set(table.titles) < set(labelled.titles)
 
 
 def by_split(lines: list[ImageLine]) -> dict[str, list[ImageLine]]:

@@ -74,8 +74,9 @@ class Table:
 
     def find_column(self, titles: tuple[str, ...]) -> int | None:
         """The column with the first of these titles that the table has."""
-        own = [title.replace(" ", "") for title in self.titles]
-        return next((own.index(title) for title in (title.replace(" ", "") for title in titles) if title in own), None)
+        columns = {title.replace(" ", ""): column for column, title in reversed(list(enumerate(self.titles)))}
+        wanted = [title.replace(" ", "") for title in titles]
+        return next((columns[title] for title in wanted if title in columns), None)
 
     def filled_cells(self, column: int) -> list[str]:
         return [cell for line in self.lines if (cell := line.cell(column))]

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import NoReturn
 
@@ -26,12 +27,12 @@ Layout = dict[str, list[tuple[str, Folder]]]  # for each split, the name and the
 def find(source: Source) -> Evidence | None:
     if source.is_file:
         return None
-    layout = _find_layout(_pass_wrappers(source.folder))
+    layout = _find_layout(_pass_wrappers(source.folder), is_forced=source.options.reader is not None)
     names = {name for classes in layout.values() for name, _ in classes}
     if not names or all(name.lower() in _ALL_IMAGES for name in names):
         return None
     are_shares = all(any(map(_A_SHARE_OF_THEM.fullmatch, re.findall("[a-z]+", name.lower()))) for name in names)
-    several_splits = len(list(filter(split_named, names))) > 1
+    several_splits = len(_splits_among(names)) > 1
     if several_splits and source.options.reader is None:
         return Evidence(Strength.WEAK, partial(_refuse_splits_as_classes, source, names))
     if len(names) == 1:
@@ -50,6 +51,10 @@ def _refuse_splits_as_classes(source: Source, names: set[str]) -> NoReturn:
     )
 
 
+def _splits_among(names: Iterable[str]) -> set[str]:
+    return set(filter(None, map(split_named, names)))
+
+
 def _with_images(folder: Folder) -> list[Folder]:
     return [child for child in folder.subfolders if child.has_images()]
 
@@ -66,8 +71,12 @@ def _pass_wrappers(folder: Folder) -> Folder:
     return _pass_wrappers(child) if is_wrapper else folder
 
 
-def _find_layout(top: Folder) -> Layout:
+def _find_layout(top: Folder, is_forced: bool) -> Layout:
+    """A user who names the reader has said that there are class folders."""
     folders = {folder.name: folder for folder in _with_images(top)}
+    is_flat = len(folders) > 1 and not any(map(_with_images, folders.values()))
+    if is_flat and (is_forced or len(_splits_among(folders)) == 1):  # as for the classes dev1 and dev2
+        return {WHOLE: _find_classes(top)}
     splits = {split: folders[name] for split, name in pick_splits(folders, top.path).items()}
     others = [folder for folder in folders.values() if folder not in splits.values()]
     if _are_splits(list(splits.values()), others):
@@ -128,7 +137,7 @@ def _find_mask_folders(folders: list[Folder]) -> list[Folder]:
 def _note_nesting(top: Folder, classes: list[tuple[str, Folder]]) -> None:
     """Signs that the true classes lie deeper."""
     inside = {name: {child.name for child in _with_images(folder)} for name, folder in classes}
-    if holders := [name for name, names in inside.items() if len(list(filter(split_named, names))) > 1]:
+    if holders := [name for name, names in inside.items() if len(_splits_among(names)) > 1]:
         note(
             f"{top.path}: {abridge(holders)} is read as one class, but holds splits. If that is wrong, give it as data."
         )

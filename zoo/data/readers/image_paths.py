@@ -71,8 +71,8 @@ class ImageIndex:
         as_typed = [locate(file.parent, text) for text in texts]
         if any(map(os.path.isfile, spread(as_typed, _SAMPLED_IMAGES))):
             return as_typed
-        found = [self._find(file, text, split) for text, split in zip(texts, splits, strict=True)]
-        return [path or typed for path, typed in zip(found, as_typed, strict=True)]
+        by_name = [self._find(file, text, split) for text, split in zip(texts, splits, strict=True)]
+        return [path or typed for path, typed in zip(by_name, as_typed, strict=True)]
 
     def _find(self, file: Path, text: str, split: str) -> str | None:
         *typed_folders, typed_name = re.split(r"[/\\]", text)

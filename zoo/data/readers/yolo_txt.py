@@ -121,8 +121,8 @@ def _read_splits(source: Source, folders: _Folders, images: list[LabelledImage])
     @cache
     def names_for(label_folder: str) -> Names:
         """labelImg keeps a list in each folder, and the order of each is its own."""
-        own = folders.at(label_folder)
-        nearby = [own, top, *around, *filter(None, [top.child("labels")]), *own.lineage()]
+        folder = folders.at(label_folder)
+        nearby = [folder, top, *around, *filter(None, [top.child("labels")]), *folder.lineage()]
         return settings.names or yolo_settings.find_names(nearby)
 
     return {
