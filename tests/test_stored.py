@@ -14,11 +14,15 @@ import zoo
 from tests.support import assert_parity, assert_same_weights, noise, outputs
 from zoo.base.arrays import difference, relayout
 from zoo.importers.keras import carrier as keras_carrier
+from zoo.training.user_fields import gather_fields
+
+STORED = Path(__file__).with_name("stored")
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda folder: folder.name)
-def stored(request, tmp_path):
-    return Path(shutil.copytree(request.param, tmp_path / "stored"))
+@pytest.fixture
+def stored(tmp_path):
+    """Version 1, which has a file of every kind. Later folders hold what their version added."""
+    return Path(shutil.copytree(STORED / "1", tmp_path / "stored"))
 
 
 def test_a_model_of_every_op_computes_what_it_did(stored, backend):
@@ -80,3 +84,35 @@ def test_a_newer_version_is_refused(stored, cli, monkeypatch):
         code, _, error = cli(*command)
         assert code == 2
         assert re.search(r"format version 99, and this twinzoo reads up to \d\. Upgrade\.", error)
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "arrays"),
+    [
+        ("binary.safetensors", "BinaryClassification", ["binary"]),
+        ("binary.keras", "BinaryClassification", ["binary"]),
+        ("multi_label.safetensors", "MultiLabel", ["multi_label"]),
+        ("doubt.safetensors", "Regression", ["doubt"]),
+        ("named.safetensors", "FeatureMaps", ["size", "age"]),
+    ],
+)
+def test_a_model_of_version_2_gives_the_outputs_of_its_keras_original(name, record, arrays):
+    expected = np.load(STORED / "2/expected.npz")
+    actual = outputs(zoo.load(STORED / "2" / name, "paddle"), relayout(expected["batch"], "NHWC", "NCHW"))
+    assert_parity(actual, [expected[key] for key in arrays])
+    assert type(zoo.describe(STORED / "2" / name).task).__name__ == record
+
+
+def test_the_fields_of_version_2_are_kept():
+    binary = zoo.describe(STORED / "2/binary.safetensors")
+    assert (binary.labels, binary.preprocessing.crop_rounding) == (("cat", "dog"), "down")
+    assert zoo.describe(STORED / "2/named.safetensors").output_names == ("size", "age")
+    assert "without a sigmoid" in zoo.describe(STORED / "2/doubt.safetensors").task.doubt
+    assert gather_fields(STORED / "2/recipe.yaml", {})["reader"] == "folders"
+
+
+def test_a_run_of_version_2_goes_on_without_the_picture_that_it_lost(colours, tmp_path):
+    folder = shutil.copytree(STORED / "2/run", tmp_path / "run")
+    run = zoo.train(out=folder, resume=True, backend="paddle", data=colours, max_steps=9)
+    assert run.losses == pytest.approx(np.load(STORED / "2/expected.npz")["losses"], rel=1e-3)
+    assert run.skipped_images == (str(colours / "green/3.png"),)
