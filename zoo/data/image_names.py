@@ -1,5 +1,6 @@
 """Which files are pictures, by their names."""
 
+import re
 from functools import cache
 
 from PIL import Image
@@ -14,6 +15,12 @@ _OTHER_EXTENSIONS = {".mpo", ".heic", ".heif", ".hif", ".avif", ".jxl"}
 def extensions() -> tuple[str, ...]:
     readable = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
     return tuple(sorted(readable | _OTHER_EXTENSIONS))
+
+
+@cache
+def extension_pattern() -> str:
+    """A regular expression for any of the extensions, with its dot."""
+    return f"(?:{'|'.join(map(re.escape, extensions()))})"
 
 
 def is_image_name(name: str) -> bool:

@@ -9,7 +9,7 @@ from itertools import islice
 from zoo.base.errors import abridge
 from zoo.base.notes import note
 from zoo.data.evidence import Source
-from zoo.data.image_names import extensions, stem_of
+from zoo.data.image_names import extension_pattern, stem_of
 from zoo.files.text import peek
 
 _LABEL_EXTENSIONS = (".xml", ".json", ".jsonl", ".txt", ".csv", ".tsv")
@@ -68,5 +68,4 @@ def _find_label_files(source: Source, explained: Iterable[str]) -> list[str]:
 
 
 def _names_images(file: str) -> bool:
-    endings = "|".join(map(re.escape, extensions()))
-    return bool(re.search(rf"\w({endings})\b", peek(file), re.I))
+    return bool(re.search(rf"\w{extension_pattern()}\b", peek(file), re.I))

@@ -11,10 +11,17 @@ from zoo.base.process import cpu_count
 T = TypeVar("T")
 R = TypeVar("R")
 
+_MOST_THREADS = 8
+
+
+def make_pool(name: str) -> ThreadPoolExecutor:
+    """Threads for reading pictures: one for each core, up to a limit."""
+    return ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS), name)
+
 
 def prefetched(work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """`map(work, items)`, with up to `ahead` results under way beyond the one in use."""
-    pool = ThreadPoolExecutor(min(cpu_count(), 8), "zoo-prefetch")
+    pool = make_pool("zoo-prefetch")
     pending: deque[Future[R]] = deque()
     try:
         for item in items:

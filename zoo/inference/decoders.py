@@ -10,11 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from zoo.base.process import cpu_count
+from zoo.data.prefetch import make_pool
 
 T = TypeVar("T")
-
-_MOST_THREADS = 8
 
 
 def call(decode: Callable[[], T]) -> T:
@@ -25,4 +23,4 @@ def call(decode: Callable[[], T]) -> T:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork does not copy its threads."""
-    return ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS), "zoo-decode")
+    return make_pool("zoo-decode")

@@ -9,7 +9,7 @@ from zoo.base.errors import ZooError, abridge
 from zoo.base.notes import note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
-from zoo.data.image_names import extensions
+from zoo.data.image_names import extension_pattern
 from zoo.data.labels import numbered, of_names
 from zoo.data.listing import Folder
 from zoo.data.readers.image_lists import find_lists, read_lines
@@ -95,7 +95,7 @@ def _has_labels(file: Path) -> bool:
 
 def _split_line(line: str) -> tuple[str, str] | None:
     """Both the path and the label may hold spaces."""
-    match = re.fullmatch(rf"(.+?(?:{'|'.join(map(re.escape, extensions()))}))[\s,;]+(.+)", line, re.I)
+    match = re.fullmatch(rf"(.+?{extension_pattern()})[\s,;]+(.+)", line, re.I)
     return (match[1], match[2]) if match else None
 
 

@@ -78,12 +78,12 @@ def _find_in_folder(folder: Folder, index: ImageIndex) -> list[TableFile]:
     files = []
     for name in names if len(names) <= _MOST_TABLES else ():
         stem = stem_of(name)
+        if stem.lower() in SPLITS and not folder.parts:  # `find_named` has it
+            continue
         is_named_so = stem.lower() in _ROBOFLOW_NAMES or split_named(stem) is not None
         folder_splits = filter(None, map(split_named, reversed(folder.parts)))
         split = split_named(stem) or split_in([stem, *folder_splits])
         file = _table_file(Path(folder.join(name)), split, Strength.STATED, index)
-        if stem.lower() in SPLITS and not folder.parts:  # `find_named` has it
-            continue
         try:
             table = file.read()
         except ZooError:  # it is some other table, which is noted as unread if it names images

@@ -12,8 +12,11 @@ from zoo.files.text import read_text
 
 def find_lists(folder: Folder) -> dict[str, Path]:
     """For each split, the text file that is named after it, such as train.txt or val_list.txt."""
-    image_stems = set(map(stem_of, folder.images)) if folder.files_ending(".txt") else set()
-    files = {stem_of(name): name for name in folder.files_ending(".txt") if stem_of(name) not in image_stems}
+    text_files = folder.files_ending(".txt")
+    if not text_files:
+        return {}
+    image_stems = set(map(stem_of, folder.images))
+    files = {stem_of(name): name for name in text_files if stem_of(name) not in image_stems}
     return {split: Path(folder.join(files[stem])) for split, stem in pick_splits(files, folder.path).items()}
 
 

@@ -53,14 +53,19 @@ def find(source: Source) -> Evidence | None:
     return Evidence(Strength.STATED, partial(_read_folder, source, images, orphans, lists), explained)
 
 
+def _first_line(file: Path) -> str:
+    line, _, _ = peek(file).strip().partition("\n")
+    return line.strip()
+
+
 def _is_paddle_list(file: Path) -> bool:
-    first_line, _, _ = peek(file).strip().partition("\n")
-    return bool(_PADDLE_LINE.fullmatch(first_line.strip()))
+    return bool(_PADDLE_LINE.fullmatch(_first_line(file)))
 
 
 def _find_paddle_lists(top: Folder) -> dict[str, Path]:
     for folder in (top, *top.subfolders):
-        if any(folder.files_ending(".txt")) and any(map(_is_paddle_list, (lists := find_lists(folder)).values())):
+        lists = find_lists(folder)
+        if any(map(_is_paddle_list, lists.values())):
             return lists
     return {}
 
@@ -87,8 +92,7 @@ def _find_name_lists(top: Folder, images: list[LabelledImage]) -> dict[str, Path
     stems = {stem_of(image.name) for image in images}
 
     def names_an_image(file: Path) -> bool:
-        first_line, _, _ = peek(file).strip().partition("\n")
-        name = base_name(first_line.strip())
+        name = base_name(_first_line(file))
         return (stem_of(name) if is_image_name(name) else name) in stems
 
     return {split: file for split, file in find_lists(top).items() if names_an_image(file)}
