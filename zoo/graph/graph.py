@@ -26,11 +26,22 @@ _NAME = re.compile(r"[A-Za-z0-9]\w*(\.\w+)*", re.ASCII)
 
 @frozen
 class Node:
-    """An op under a name, which is also the name of its value. `inputs` name the values that it reads."""
+    """An op under a name, which is also the name of its value. `inputs` name the values that it reads.
+
+    A node that `shares` uses the parameters of the layer of that name, and has none of its own. One that is `sized`
+    holds numbers that an importer worked out from the input's size, or reads a node that does.
+    """
 
     name: str
     op: Op
     inputs: tuple[str, ...] = field(validator=not_empty)
+    shares: str = added_field(version=2, default="")
+    sized: bool = added_field(version=2, default=False)
+
+    @property
+    def owner(self) -> str:
+        """The layer that its parameters are named after. That one may have been cut off."""
+        return self.shares or self.name
 
     def output(self, earlier: Mapping[str, ValueType]) -> ValueType:
         """The type of its value, given those of all earlier nodes."""
@@ -49,8 +60,8 @@ class Node:
     def tensor(self, role: str) -> str:
         """The canonical name of one of its parameters."""
         if isinstance(self.op, ops.Bare) and role == "weight":
-            return self.name
-        return f"{self.name}.{role}"
+            return self.owner
+        return f"{self.owner}.{role}"
 
 
 @frozen
@@ -77,12 +88,20 @@ class Graph:
             raise ZooError("the graph has no layer between its input and its output.")
         limits.check_numbers(math.prod(self.input_shape), "the input")
         limits.check_numbers(sum(param.size for param in self.params.values()), "the model's weights")
-        if len(self.params) < sum(map(len, self.layers.values())):
-            raise ZooError("two tensors of the graph have one name. Rename a layer.")
+        self._check_owners()
         if not all(map(self.has_kernel, self.heads)):
             raise ZooError("a head must be a conv or a dense layer.")
         if self.output_names:
             self._check_output_names()
+
+    def _check_owners(self) -> None:
+        by_owner: dict[str, dict[str, Param]] = {}
+        for node in self.nodes:
+            params = self.layers.get(node.name, {})
+            if by_owner.setdefault(node.owner, params) != params or not _NAME.fullmatch(node.owner):
+                raise ZooError(f"layer {node.name} cannot share the weights of {node.owner!r}, which has others.")
+        if len(self.params) < sum(map(len, by_owner.values())):
+            raise ZooError("two tensors of the graph have one name. Rename a layer.")
 
     def _check_output_names(self) -> None:
         usable = {name for name in self.output_names if _NAME.fullmatch(name) and name != INPUT}
@@ -178,8 +197,8 @@ class Graph:
 
     @cached_property
     def fixed_size(self) -> bool:
-        """Whether the weights are tied to the input's height and width."""
-        return any(node.op.FIXES_INPUT_SIZE and node.inputs[0] in self.strides for node in self.nodes)
+        """Whether the weights or the layers are tied to the input's height and width."""
+        return any(node.sized or (node.op.FIXES_INPUT_SIZE and node.inputs[0] in self.strides) for node in self.nodes)
 
     @property
     def grids(self) -> dict[str, Shape]:

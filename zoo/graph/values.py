@@ -5,25 +5,32 @@ from typing import Literal
 
 from attrs import frozen
 
+from zoo.base.arrays import DataFormat
+
 Shape = tuple[int, ...]
-ValueKind = Literal["map", "tokens", "vector"]
-ParamKind = Literal["conv", "dense", "vector", "table", "statistic"]
+ValueKind = Literal["map", "tokens", "vector", "tensor"]
+ParamKind = Literal["conv", "transposed_conv", "dense", "vector", "table", "statistic", "constant"]
 
 
 @frozen
 class ValueType:
-    """A value for one example, so the shape leaves out the batch. Channels come first, whatever a backend's layout.
+    """A value for one example, so the shape leaves out the batch.
 
     A map is (channels, height, width), tokens are (channels, length), and a vector is (channels,).
     At run time a map lies in the model's data_format, and tokens always lie as (batch, length, channels).
+    A plain tensor has two or more axes, which lie the same on every backend. Its last counts as its channels.
     """
 
     kind: ValueKind
     shape: Shape
 
     @property
+    def channel_axis(self) -> int:
+        return len(self.shape) - 1 if self.kind == "tensor" else 0
+
+    @property
     def channels(self) -> int:
-        return self.shape[0]
+        return self.shape[self.channel_axis]
 
     @property
     def is_one_place(self) -> bool:
@@ -31,7 +38,20 @@ class ValueType:
         return self.kind == "vector" or (self.kind == "map" and self.shape[1:] == (1, 1))
 
     def with_channels(self, channels: int) -> "ValueType":
-        return ValueType(self.kind, (channels, *self.shape[1:]))
+        return self.with_length(self.channel_axis, channels)
+
+    def with_length(self, axis: int, length: int) -> "ValueType":
+        return ValueType(self.kind, (*self.shape[:axis], length, *self.shape[axis + 1 :]))
+
+    def axis_order(self, data_format: DataFormat) -> tuple[int, ...]:
+        """The axes of `shape`, as they follow the batch at run time."""
+        axes = tuple(range(len(self.shape)))
+        moves_channels_last = self.kind == "tokens" or (self.kind == "map" and data_format == "NHWC")
+        return (*axes[1:], 0) if moves_channels_last else axes
+
+    def batch_axis_of(self, axis: int, data_format: DataFormat) -> int:
+        """Where an axis of `shape` lies in a batch at run time."""
+        return 1 + self.axis_order(data_format).index(axis)
 
 
 def map_type(channels: int, height: int, width: int) -> ValueType:
@@ -44,6 +64,11 @@ def tokens_type(channels: int, length: int) -> ValueType:
 
 def vector_type(channels: int) -> ValueType:
     return ValueType("vector", (channels,))
+
+
+def plain_type(shape: Shape) -> ValueType:
+    """A vector if it has one axis, or else a plain tensor."""
+    return ValueType("vector" if len(shape) == 1 else "tensor", shape)
 
 
 @frozen
@@ -64,9 +89,10 @@ UNIFORM = Init("uniform")
 class Param:
     """A tensor that an op owns, in canonical layout.
 
-    A conv kernel is (out, in, height, width), and a dense kernel (out, in); each backend turns them its own way.
+    The kernel of a conv or a transposed conv is (out, in, height, width), and a dense kernel (out, in); each backend
+    turns them its own way.
     A vector has one number a channel. A table holds learnt tokens, and lies the same on every backend.
-    A statistic is measured in training, and takes no gradient.
+    A statistic is measured in training, and takes no gradient. A constant is a table that never changes.
     """
 
     kind: ParamKind
@@ -79,8 +105,8 @@ class Param:
 
     @property
     def trainable(self) -> bool:
-        return self.kind != "statistic"
+        return self.kind not in ("statistic", "constant")
 
     @property
     def is_kernel(self) -> bool:
-        return self.kind in ("conv", "dense")
+        return self.kind in ("conv", "transposed_conv", "dense")
