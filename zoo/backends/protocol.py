@@ -13,10 +13,10 @@ from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.graph.graph import Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.foreign import OriginalOutput
 
 Model = Any  # a keras.Model or a paddle.nn.Layer
 Runner = Callable[[Array], list[Array]]  # from a batch to its outputs
+KerasOutput = tuple[Array, Array | None]  # its values, and what a last softmax or sigmoid read if Keras shows that
 Use = Literal["build", "train", "predict"]
 Offer = Mapping[str, str]  # precisions, each with what a user must know of it, if anything
 
@@ -131,5 +131,5 @@ class TensorFlowFiles(Protocol):
 
     def write_keras(self, path: Path, spec: ModelSpec, weights: Weights) -> None: ...
 
-    def run_keras(self, original: Path | Model, config: dict[str, Any], batch: Array) -> list[OriginalOutput]:
+    def run_keras(self, original: Path | Model, config: dict[str, Any], batch: Array) -> list[KerasOutput]:
         """The outputs of a Keras model that the importer has accepted."""

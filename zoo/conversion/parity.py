@@ -24,29 +24,28 @@ def check_parity(checkpoint: Checkpoint, result: Loaded) -> float | None:
 
     Raises CheckFailed where they differ.
     """
-    foreign, lifted = checkpoint.foreign, try_lift(checkpoint.foreign)
-    if foreign is None or lifted is None:
+    lifted = try_lift(checkpoint.foreign)
+    if lifted is None:
         return None
     spec, graph = result.spec, result.spec.graph
     if _interface(lifted.spec) != _interface(spec):
         log.warning("the result was not compared with %s, since it has another input or head.", checkpoint.origin)
         return None
-    batch = relayout(_test_batch(spec), "NHWC", foreign.data_format)
+    batch = relayout(_test_batch(spec), "NHWC", "NCHW")
+    original, source = lifted.original, lifted.spec.graph
+    # A softmax or sigmoid can hide a large difference or blow up a tiny one, so what it reads is compared in its place.
     try:
         with without_tf32(backends.installed()):
-            originals = foreign.run(batch)
+            shown = [source.logits(i) in original.layers for i in range(len(source.outputs))]
+            expected = original.run(batch, [source.logits(i) if s else source.outputs[i] for i, s in enumerate(shown)])
     except CannotRun as error:
         log.warning("the result was not compared with %s, because %s.", checkpoint.origin, error)
         return None
-    if len(originals) != len(graph.outputs):
-        raise CheckFailed(f"{checkpoint.origin} has {len(originals)} outputs, and the result {len(graph.outputs)}.")
-    # A softmax or sigmoid can hide a large difference or blow up a tiny one, so what it reads is compared in its place.
-    layers = [graph.outputs[i] if output.logits is None else graph.logits(i) for i, output in enumerate(originals)]
-    expected = [output.values if output.logits is None else output.logits for output in originals]
-    built = BuiltSpec(with_outputs(spec, layers), foreign.data_format)
+    layers = [graph.logits(i) if s and source.link_function(i) else graph.outputs[i] for i, s in enumerate(shown)]
+    built = BuiltSpec(with_outputs(spec, layers), "NHWC")
     largest = 0.0
     for backend in backends.installed():
-        outputs = eager_runner(backend, built, result.weights, foreign.data_format)(batch)
+        outputs = eager_runner(backend, built, result.weights, "NCHW")(batch)
         largest = max(largest, *map(_difference_by_example, outputs, expected))
     if largest > PARITY:
         raise CheckFailed(

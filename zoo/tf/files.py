@@ -10,6 +10,7 @@ import h5py
 import keras
 import numpy as np
 
+from zoo.backends.protocol import KerasOutput
 from zoo.base.arrays import Array, Weights
 from zoo.files.paths import scratch
 from zoo.graph.spec import BuiltSpec, ModelSpec
@@ -17,7 +18,6 @@ from zoo.importers.keras.config import inert
 from zoo.tf.checkpoints import read_checkpoint
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT
-from zoo.weights.foreign import OriginalOutput
 from zoo.weights.formats.keras import CONFIG, WEIGHTS
 
 __all__ = ["read_checkpoint", "run_keras", "write_keras"]
@@ -27,7 +27,7 @@ def write_keras(path: Path, spec: ModelSpec, weights: Weights) -> None:
     build(BuiltSpec(spec, DATA_FORMAT), weights).save(path)
 
 
-def run_keras(original: Path | keras.Model, config: dict[str, Any], batch: Array) -> list[OriginalOutput]:
+def run_keras(original: Path | keras.Model, config: dict[str, Any], batch: Array) -> list[KerasOutput]:
     model = _load(original, config) if isinstance(original, Path) else _in_float32(original, config)
     # A Functional model may want its one input inside a list or a dict.
     nesting = model.input if type(model).__name__ == "Functional" else None
@@ -35,9 +35,9 @@ def run_keras(original: Path | keras.Model, config: dict[str, Any], batch: Array
     return list(map(_with_logits, keras.tree.flatten(outputs)))
 
 
-def _with_logits(output: Any) -> OriginalOutput:
+def _with_logits(output: Any) -> KerasOutput:
     logits = getattr(output, "_keras_logits", None)
-    return OriginalOutput(np.asarray(output), None if logits is None else np.asarray(logits))
+    return np.asarray(output), None if logits is None else np.asarray(logits)
 
 
 def _in_float32(model: keras.Model, config: dict[str, Any]) -> keras.Model:

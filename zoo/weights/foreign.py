@@ -1,17 +1,56 @@
 """A whole model that another tool wrote. Only its importer knows which framework that was."""
 
-from typing import Protocol
+from collections.abc import Collection, Sequence
+from typing import Literal, Protocol
 
 from attrs import field, frozen
 
-from zoo.base.arrays import Array, DataFormat, Weights
+from zoo.base.arrays import PARITY, Array, Weights
 from zoo.base.errors import ZooError
 from zoo.graph.spec import ModelSpec
 from zoo.weights.mapping import Row
 
+Default = Literal["input_size", "preprocessing"]
+
 
 class CannotRun(ZooError):
     """The original cannot be run here. The message is a clause that gives the cause."""
+
+
+@frozen
+class Lifting:
+    """What the user says of a model that decides how it is read.
+
+    `input_size` counts where the source leaves the size free. `outputs` are names in the source, at which to cut it.
+    """
+
+    input_size: tuple[int, int] | None = None
+    outputs: tuple[str, ...] = ()
+
+
+AS_IT_IS = Lifting()
+
+
+class Original(Protocol):
+    """The source in its own runtime, for the parity check."""
+
+    @property
+    def layers(self) -> Collection[str]:
+        """The lifted layers whose values it can show. The outputs are among them."""
+
+    @property
+    def tolerance(self) -> float:
+        """How far from exact its own arithmetic may be, as a share of the largest output."""
+
+    def run(self, batch: Array, layers: Sequence[str]) -> list[Array]:
+        """Its values for these layers, as the lifted model gives them in NCHW, from a batch of any size in NCHW.
+
+        Raises CannotRun.
+        """
+
+
+FLOAT32_TOLERANCE = PARITY
+FLOAT16_TOLERANCE = 0.02
 
 
 @frozen(eq=False)
@@ -21,26 +60,17 @@ class Lifted:
     spec: ModelSpec
     weights: Weights = field(repr=False)
     rows: list[Row] = field(repr=False)
-
-
-@frozen(eq=False)
-class OriginalOutput:
-    """`logits` are what a last softmax or sigmoid read, where the original's runtime shows them."""
-
-    values: Array
-    logits: Array | None = None
+    original: Original = field(repr=False)
+    defaults: tuple[Default, ...] = ()  # what `spec` has by default, since neither the source nor the user says it
+    notes: tuple[str, ...] = ()  # sentences for the user, on what was cut off or could not be taken
 
 
 class ForeignModel(Protocol):
-    @property
-    def data_format(self) -> DataFormat:
-        """The layout of the batch that `run` takes, and of the maps that it gives."""
+    def has_value(self, name: str) -> bool:
+        """Whether the source has a tensor or a layer of this name, at which `lift` can cut it."""
 
-    def lift(self) -> Lifted:
+    def lift(self, how: Lifting = AS_IT_IS) -> Lifted:
         """Its ModelSpec and weights, made once. Raises ZooError, naming all that we cannot convert."""
-
-    def run(self, batch: Array) -> list[OriginalOutput]:
-        """The original's outputs from its own runtime, for the parity check. Raises CannotRun."""
 
 
 def try_lift(model: ForeignModel | None) -> Lifted | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import evolve
 
-from zoo.base.arrays import Array
+from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, abridge
 from zoo.files.untrusted import reading
 from zoo.graph.adapt import with_record
@@ -29,8 +29,7 @@ from zoo.importers.keras.layers import (
 )
 from zoo.importers.keras.losses import stored_loss
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.foreign import Lifted
-from zoo.weights.mapping import left_out_rows
+from zoo.weights.mapping import Row, left_out_rows
 
 DEFAULT_SIZE = 224  # for a model whose height and width are free
 _REMEDY = "Rebuild the model without it, or move its weights alone into a registered model with --model."
@@ -44,7 +43,7 @@ _DIFFER_IN_TRAINING = (*MODELS, "BatchNormalization", "Dropout", "SpatialDropout
 _INPUT_SHAPE_KEYS = ("batch_shape", "batch_input_shape", "build_input_shape")
 
 
-def import_model(checkpoint: Checkpoint, model: LayerJson) -> Lifted:
+def import_model(checkpoint: Checkpoint, model: LayerJson) -> tuple[ModelSpec, Weights, list[Row]]:
     """Raises ZooError naming every layer that is not supported. Nothing in the config is ever run."""
     with reading(checkpoint.origin, "a Keras model"):
         _check_supported(model, checkpoint.origin)
@@ -56,7 +55,7 @@ def import_model(checkpoint: Checkpoint, model: LayerJson) -> Lifted:
         graph = evolve(graph, heads=())
     spec = with_record(ModelSpec(graph, FeatureMaps(), UNSCALED, name=name), task)
     weights = {key: importer.draft.weights[key] for key in graph.params}
-    return Lifted(spec, weights, importer.draft.rows + left_out_rows(checkpoint.left_out))
+    return spec, weights, importer.draft.rows + left_out_rows(checkpoint.left_out)
 
 
 def is_channels_last(model: LayerJson) -> bool:
