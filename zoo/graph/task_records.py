@@ -11,6 +11,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, tag_subclasses, within
 from zoo.base.versions import added_field
 from zoo.graph.graph import Graph
+from zoo.graph.values import plain_type
 
 # The labels of five outputs that their data leaves untitled: the personality traits, in the order of DAN's records.
 BIG_FIVE = ("extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness")
@@ -129,6 +130,44 @@ class Detection(TaskRecord):
 
     def size_step(self, graph: Graph) -> int:
         return max(1, round(max(graph.strides[name] for name in graph.outputs)))
+
+
+@frozen
+class Suppression:
+    """How a detector chooses among its candidates. The defaults are ours, and an imported one has its original's."""
+
+    most_iou: float = field(default=0.45, validator=within(0, 1))
+    least_score: float = 0.0  # it raises the usual threshold for answers, and leaves that for scoring
+    best_class_only: bool = False  # or else a box may come once for each class
+    across_classes: bool = False  # whether a box also suppresses those of other classes
+    counts_end_pixel: bool = False  # whether a box is x2 - x1 + 1 of the picture's pixels wide, as in Pascal VOC
+
+
+@frozen
+class DecodedDetection(TaskRecord):
+    """A detector whose own layers decode its boxes, so that it has two plain outputs.
+
+    Boxes are (candidates, 4): x1, y1, x2, y2 in the input's pixels. Scores are (candidates, classes). A `background`
+    class keeps its index and its label, and is never an answer.
+    """
+
+    SINCE_VERSION: ClassVar[int] = 2
+    RETURNS_LIST: ClassVar[bool] = True
+    NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+
+    classes: int = field(validator=within(1))
+    suppression: Suppression = Suppression()
+    background: int | None = field(default=None, validator=within(0))
+
+    def num_classes(self, first_head_width: int) -> int:
+        return self.classes
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        count = graph.output_types[0].shape[0]
+        if list(graph.output_types) != [plain_type((count, 4)), plain_type((count, self.classes))]:
+            raise ZooError(f"{model} must end in boxes of (candidates, 4) and scores of (candidates, {self.classes}).")
+        if self.background is not None and self.background >= self.classes:
+            raise ZooError(f"the background of {model} must be one of its {self.classes} classes.")
 
 
 @frozen

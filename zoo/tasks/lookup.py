@@ -96,6 +96,8 @@ def for_training(spec: ModelSpec, data: PathLike, wanted: object) -> type[Task]:
     adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
     needs_adopter = bool(adopters) and _own_task(spec) is None
     usual = adopters[0] if needs_adopter else type(of(spec))
+    if not needs_adopter:
+        of(spec).check_trainable()
     if wanted is None:
         return next((task for task in adopters if task.claims(data)), usual)
     for task in (usual, *adopters):

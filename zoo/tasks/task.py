@@ -99,6 +99,9 @@ class Task(ABC):
 
     # Training
 
+    def check_trainable(self) -> None:  # noqa: B027  most models are
+        """Raise ZooError if we have no loss for the model."""
+
     @classmethod
     @abstractmethod
     def prepare_model(cls, spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:

@@ -8,7 +8,7 @@ import numpy as np
 from zoo.base.arrays import DataFormat, Weights
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.graph.task_records import Detection
+from zoo.graph.task_records import Detection, Suppression
 from zoo.tasks.detection.anchors import CLASSES, OBJECTNESS, decode_corners, levels_of, slots_of
 from zoo.tasks.detection.box_coder import DetectionSettings
 from zoo.tasks.detection.yolo_loss import YoloLoss
@@ -21,6 +21,7 @@ class AnchorCoder:
         self._spec = spec
         self._levels = levels_of(spec)
         self._channels = Detection.BOX_CHANNELS + spec.num_classes  # of one prediction
+        self.suppression = Suppression()
 
     @property
     def num_candidates(self) -> int:
@@ -36,6 +37,9 @@ class AnchorCoder:
         raw = xp.concat(by_level, 1)  # (batch, slots, channels)
         corners = xp.concat(list(decode_corners(xp, raw, slots_of(self._levels))), 2)
         return corners, xp.sigmoid(raw[:, :, CLASSES]) * xp.sigmoid(raw[:, :, OBJECTNESS : OBJECTNESS + 1])
+
+    def check_trainable(self) -> None:
+        """Each has the YOLO loss."""
 
     def with_prior(self, weights: Weights) -> Weights:
         graph = self._spec.graph

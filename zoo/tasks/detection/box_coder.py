@@ -8,6 +8,7 @@ from attrs import field, frozen
 from zoo.base.arrays import DataFormat, Weights
 from zoo.base.schema import within
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
+from zoo.graph.task_records import Suppression
 
 IGNORE_THRESHOLD = 0.7
 
@@ -21,6 +22,8 @@ class DetectionSettings:
 class BoxCoder(Protocol):
     """Between a model's raw outputs and boxes. It is made from the model's ModelSpec."""
 
+    suppression: Suppression
+
     @property
     def num_candidates(self) -> int:
         """The boxes that `decode` gives for one picture."""
@@ -30,6 +33,9 @@ class BoxCoder(Protocol):
 
         The outputs are for an input of the spec's size, with channels last.
         """
+
+    def check_trainable(self) -> None:
+        """Raise ZooError if there is no loss."""
 
     def with_prior(self, weights: Weights) -> Weights:
         """The weights with any new head set to expect few objects. At even odds, background swamps the first steps."""

@@ -18,23 +18,26 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import Detection, TaskRecord
+from zoo.graph.task_records import DecodedDetection, Detection, TaskRecord
 from zoo.tasks import classes
 from zoo.tasks.detection import drawing, nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
 from zoo.tasks.detection.average_precision import average_precision
 from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
+from zoo.tasks.detection.decoded_coder import DecodedCoder
 from zoo.tasks.detection.overlap import extents, iou
 from zoo.tasks.results import Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Targets, Task
 
 log = logging.getLogger(__name__)
 
-_CODERS: dict[type[TaskRecord], Callable[[ModelSpec], BoxCoder]] = {Detection: AnchorCoder}
+_CODERS: dict[type[TaskRecord], Callable[[ModelSpec], BoxCoder]] = {
+    Detection: AnchorCoder,
+    DecodedDetection: DecodedCoder,
+}
 
 _SCORE_TO_SHOW = 0.25
 _SCORE_TO_RANK = 0.001
-_NMS_THRESHOLD = 0.45
 _MOST_BOXES = 100  # COCO's
 _KEPT_A_TRUE_BOX = 2  # in more crowded data, so that false boxes do not push the true ones out
 _LEAST_VISIBLE = 0.25  # a box of which a crop leaves less is neither an object nor background
@@ -56,7 +59,10 @@ class DetectionTask(Task):
         self._said_that_it_cut = False
 
     def check_model(self) -> None:
-        """A detector's record has checked the graph already, since its anchors say what the maps must be."""
+        """A detector's record has checked the graph already, since its fields say what the outputs must be."""
+
+    def check_trainable(self) -> None:
+        self.coder.check_trainable()
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:
@@ -107,7 +113,8 @@ class DetectionTask(Task):
 
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
         most = keep.top_k or _MOST_BOXES
-        rows = self.detect(outputs, frame, evolve(keep, top_k=most + 1), _SCORE_TO_SHOW)  # one more, to notice a cut
+        usual_score = max(_SCORE_TO_SHOW, self.coder.suppression.least_score)
+        rows = self.detect(outputs, frame, evolve(keep, top_k=most + 1), usual_score)  # one more, to notice a cut
         if len(rows) > most and keep.top_k is None and not self._said_that_it_cut:
             self._said_that_it_cut = True
             log.warning(
@@ -124,13 +131,20 @@ class DetectionTask(Task):
 
     def detect(self, outputs: list[Array], frame: Frame, keep: Selection, usual_score: float) -> Array:
         """(boxes, 6) for one picture, best first: corners as fractions of the picture, the class and the score."""
+        rule = self.coder.suppression
         least_score = usual_score if keep.score_threshold is None else keep.score_threshold
-        most_iou = _NMS_THRESHOLD if keep.nms_threshold is None else keep.nms_threshold
+        most_iou = rule.most_iou if keep.nms_threshold is None else keep.nms_threshold
         (corners,), (scores,) = self.coder.decode(NUMPY, [output[None].astype(np.float32) for output in outputs])
         fractions = frame.recover(corners)
         in_margin = (fractions[:, 2:] <= fractions[:, :2]).any(1)  # of a letterbox
         scores[in_margin] = -1
-        kept, labels = nms.suppress(corners, scores, least_score, most_iou, keep.top_k or _MOST_BOXES)
+        if rule.best_class_only:
+            scores = np.where(np.arange(scores.shape[1]) == scores.argmax(1)[:, None], scores, -1)
+        if rule.counts_end_pixel:
+            width, height = frame.picture_size
+            corners = corners + np.array([0, 0, frame.width / width, frame.height / height])
+        most = keep.top_k or _MOST_BOXES
+        kept, labels = nms.suppress(corners, scores, least_score, most_iou, most, rule.across_classes)
         return np.column_stack([fractions[kept], labels, scores[kept, labels]])
 
     def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:

@@ -1,0 +1,54 @@
+"""The box coder of an imported detector, whose own layers decode its boxes."""
+
+from collections.abc import Mapping
+from typing import NoReturn
+
+import numpy as np
+
+from zoo.base.arrays import DataFormat, Weights
+from zoo.base.errors import ZooError
+from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
+from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import DecodedDetection
+from zoo.tasks.detection.box_coder import DetectionSettings
+
+_NEVER = -1.0  # a score below every threshold
+
+
+class DecodedCoder:
+    def __init__(self, spec: ModelSpec) -> None:
+        assert isinstance(spec.task, DecodedDetection)
+        self._spec = spec
+        self._background = spec.task.background
+        self.suppression = spec.task.suppression
+
+    @property
+    def num_candidates(self) -> int:
+        return self._spec.graph.output_types[0].shape[0]
+
+    def decode(self, xp: Arithmetic, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        corners, scores = outputs
+        if self._background is None:
+            return corners, scores
+        ceiling = np.full((1, 1, self._spec.num_classes), np.finfo(np.float32).max)
+        ceiling[..., self._background] = _NEVER
+        return corners, xp.minimum(scores, xp.tensor(ceiling, scores))
+
+    def check_trainable(self) -> NoReturn:
+        raise ZooError(
+            f"{self._spec.name} is an imported detector that decodes its own boxes, and we have no loss for its head. "
+            "Train one of ours, such as yolov3_resnet18, or take this one from zoo.load into a loop of your own."
+        )
+
+    def with_prior(self, weights: Weights) -> Weights:
+        return weights
+
+    def loss_terms(
+        self,
+        xp: TensorOps,
+        outputs: list[Tensor],
+        targets: Mapping[str, Tensor],
+        settings: DetectionSettings,
+        data_format: DataFormat,
+    ) -> dict[str, Tensor]:
+        self.check_trainable()
