@@ -51,6 +51,26 @@ def infer_task(graph: Graph, loss: StoredLoss | None) -> TaskRecord:
     return _infer_from_one_output(graph, loss) if output.channels == 1 else _infer_from_several_outputs(graph, loss)
 
 
+def infer_task_from_graph(graph: Graph) -> TaskRecord:
+    """For a format that never stores a loss, such as ONNX. Several numbers from a head are taken as logits."""
+    if len(graph.outputs) != 1:
+        return FeatureMaps()
+    output = graph.output_types[0]
+    link = graph.link_function()
+    is_unit_vector = isinstance(graph[graph.outputs[0]].op, ops.L2Normalize)
+    if not output.is_one_place or not (graph.heads or link) or is_unit_vector:
+        return Embedding()
+    if link == "softmax":
+        return infer_task(graph, None)
+    if output.channels == 1:
+        return BinaryClassification() if link else Regression(doubt="ends in one number without a sigmoid")
+    if link:
+        return Classification(doubt=f"ends in {output.channels} sigmoids")
+    if activation := graph.last_activation():
+        return Regression(doubt=f"ends in a {activation}, which logits do not")
+    return Classification()
+
+
 def _infer_from_one_output(graph: Graph, loss: StoredLoss | None) -> TaskRecord:
     if graph.link_function() or (loss and loss.from_logits):
         return BinaryClassification()

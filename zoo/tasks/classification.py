@@ -15,9 +15,11 @@ from zoo.base.schema import within
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
+from zoo.data.labels import numbered
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
 from zoo.graph import ops
+from zoo.graph.adapt import with_record
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
@@ -51,6 +53,17 @@ class ClassificationTask(Task):
 
     def check_model(self) -> None:
         check_one_place(self.spec, self.NAME)
+
+    @classmethod
+    def claim_outputs(cls, spec: ModelSpec) -> ModelSpec | None:
+        if spec.returns_list:
+            return None
+        check_one_place(spec, cls.NAME)
+        if isinstance(spec.task, Regression) and spec.labels == numbered(spec.num_classes):
+            spec = evolve(spec, labels=())  # they name no classes
+        if spec.graph.output_types[0].channels == 1:
+            return with_record(spec, BinaryClassification())
+        return with_record(spec, type(spec.task)() if type(spec.task) in cls.RECORDS else Classification())
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:

@@ -6,15 +6,13 @@ from weakref import WeakValueDictionary
 from attrs import evolve
 
 from zoo.base.errors import ZooError, abridge, unknown
-from zoo.data.labels import numbered
 from zoo.files.paths import PathLike
-from zoo.graph.adapt import with_record
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import BinaryClassification, Classification, PictureScores, Regression
+from zoo.graph.task_records import PictureScores
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
 from zoo.tasks.regression import RegressionTask
-from zoo.tasks.task import Task, check_one_place
+from zoo.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -45,22 +43,14 @@ def of(spec: ModelSpec) -> Task:
 
 def settle(spec: ModelSpec, wanted: object) -> ModelSpec:
     """The model for the task that the user names. With None it keeps its own, and warns if that was a guess."""
-    task = _own_task(spec)
     if wanted is None:
         return evolve(spec, task=type(spec.task)()) if _warn_of_doubt(spec) else spec
     chosen = named(wanted)
-    if chosen is task and not isinstance(spec.task, PictureScores):
-        return spec
-    if chosen not in (ClassificationTask, RegressionTask) or spec.returns_list:
-        raise ZooError(f"the outputs of {spec.name} cannot be read for {chosen.NAME}. Leave out task.")
-    check_one_place(spec, chosen.NAME)
-    if chosen is RegressionTask:
-        return with_record(spec, Regression())
-    if isinstance(spec.task, Regression) and spec.labels == numbered(spec.num_classes):
-        spec = evolve(spec, labels=())  # they name no classes
-    if spec.graph.output_types[0].channels == 1:
-        return with_record(spec, BinaryClassification())
-    return with_record(spec, type(spec.task)() if chosen is task else Classification())
+    if claimed := chosen.claim_outputs(spec):
+        return claimed
+    raise ZooError(
+        f"the outputs of {spec.name} cannot be read for {chosen.NAME}. Leave out task, or pick others with outputs."
+    )
 
 
 def _warn_of_doubt(spec: ModelSpec) -> bool:

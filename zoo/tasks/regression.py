@@ -16,6 +16,7 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.files.paths import PathLike
 from zoo.graph import ops
+from zoo.graph.adapt import with_record
 from zoo.graph.graph import Graph, Node
 from zoo.graph.initializers import initial_weights
 from zoo.graph.spec import ModelSpec
@@ -50,6 +51,13 @@ class RegressionTask(Task):
 
     def check_model(self) -> None:
         check_one_place(self.spec, self.NAME)
+
+    @classmethod
+    def claim_outputs(cls, spec: ModelSpec) -> ModelSpec | None:
+        if spec.returns_list:
+            return None
+        check_one_place(spec, cls.NAME)
+        return with_record(spec, Regression())
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:

@@ -60,6 +60,11 @@ class Task(ABC):
     def check_model(self) -> None:
         """Raise ZooError if the model's outputs cannot serve this task."""
 
+    @classmethod
+    def claim_outputs(cls, spec: ModelSpec) -> ModelSpec | None:
+        """The trained model with one of RECORDS, where the user names this task. None if its outputs cannot serve."""
+        return spec if type(spec.task) in cls.RECORDS else None
+
     def check_options(self, options: Mapping[str, object]) -> None:
         """Refuse any that is given and that would do nothing."""
         for name, value in options.items():
