@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from zoo.graph import ops
+from zoo.graph import ops, sampling
+from zoo.graph.values import map_type
 
 
 def windows(x, kernel, stride, sides, fill=0.0, dilation=(1, 1)):
@@ -61,8 +62,29 @@ ACTIVATIONS = {
 }
 
 
-def compute(op, inputs, params):
+MATH = {"erf": np.vectorize(math.erf), "abs": np.abs, "round": np.rint}
+
+
+def conv_transpose(op, x, weight, bias=0.0):
+    (rows, columns), (height, width) = op.stride, x.shape[2:]
+    y = np.zeros((len(x), op.filters, (height - 1) * rows + op.kernel[0], (width - 1) * columns + op.kernel[1]))
+    for i, j in np.ndindex(op.kernel):
+        share = np.einsum("nchw,oc->nohw", x, weight[:, :, i, j])
+        y[:, :, i::rows, j::columns][:, :, :height, :width] += share
+    top, bottom, left, right = op.crop
+    return y[:, :, top : y.shape[2] - bottom, left : y.shape[3] - right] + np.reshape(bias, (-1, 1, 1))
+
+
+def softmax(x, axis):
+    shares = np.exp(x - x.max(axis, keepdims=True))
+    return shares / shares.sum(axis, keepdims=True)
+
+
+def compute(op, inputs, params, kind="map"):
+    """`kind` is that of the first input. Only a plain tensor has its channels last."""
     x = inputs[0]
+    if kind == "tensor" and isinstance(op, ops.Dense | ops.LayerNorm | ops.Rescale):
+        return np.moveaxis(compute(op, [np.moveaxis(x, -1, 1)], params), 1, -1)
 
     def column(values):
         return np.reshape(values, (-1, *[1] * (x.ndim - 2)))
@@ -129,13 +151,57 @@ def compute(op, inputs, params):
         case ops.Multiply():
             return math.prod(inputs)
         case ops.Concat():
-            return np.concatenate(inputs, 1)
+            return np.concatenate(inputs, 1 + op.axis)
+        case ops.ConvTranspose():
+            return conv_transpose(op, x, **params)
+        case ops.Resample():
+            rows, columns = sampling.matrices(op, map_type(*x.shape[1:]))
+            return rows @ x @ columns.T
+        case ops.GroupNorm():
+            groups = x.reshape(len(x), op.groups, -1)
+            scaled = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + op.epsilon)
+            return scaled.reshape(x.shape) * column(params["weight"]) + column(params["bias"])
+        case ops.PReLU():
+            return np.where(x > 0, x, x * column(params["weight"]))
+        case ops.Shuffle():
+            return x.reshape(len(x), op.groups, -1, *x.shape[2:]).swapaxes(1, 2).reshape(x.shape)
+        case ops.Binary():
+            return getattr(np, op.function)(*inputs).astype(x.dtype)
+        case ops.Math():
+            return (MATH.get(op.function) or getattr(np, op.function))(x)
+        case ops.Power():
+            return x**op.exponent
+        case ops.Clip():
+            return np.clip(x, -np.inf if op.low is None else op.low, np.inf if op.high is None else op.high)
+        case ops.ToTensor():
+            return np.moveaxis(x, 1, 3) if op.channels_last else x
+        case ops.ToMap():
+            return np.moveaxis(x, 3, 1) if op.channels_last else x
+        case ops.Reshape():
+            return x.reshape(len(x), *op.shape)
+        case ops.Transpose():
+            return x.transpose(0, *(1 + axis for axis in op.axes))
+        case ops.Slice():
+            return x.take(range(x.shape[1 + op.axis])[op.start : op.stop : op.step], 1 + op.axis)
+        case ops.Take():
+            return x.take(op.indices, 1 + op.axis)
+        case ops.Reduce(function="argmax"):
+            return x.argmax(1 + op.axes[0], keepdims=True).astype(x.dtype)
+        case ops.Reduce():
+            return getattr(x, op.function)(tuple(1 + axis for axis in op.axes), keepdims=True)
+        case ops.Softmax():
+            return np.log(softmax(x, 1 + op.axis)) if op.log else softmax(x, 1 + op.axis)
+        case ops.MatMul():
+            return x @ inputs[1]
+        case ops.Table():
+            return params["weight"][None].repeat(len(x), 0).astype(x.dtype)
     raise NotImplementedError(op)
 
 
 def run(graph, weights, batch):
     def apply(node, inputs):
-        return compute(node.op, inputs, {role: weights[name] for role, name in graph.tensors(node.name).items()})
+        params = {role: weights[name] for role, name in graph.tensors(node.name).items()}
+        return compute(node.op, inputs, params, graph.input_type(node.name).kind)
 
     results = graph.run(batch.astype(np.float64), apply)
     kinds = [graph.types[name].kind for name in graph.outputs]

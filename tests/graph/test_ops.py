@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.graph import reference
+from tests.graph import imported_ops, reference
 from tests.support import outputs
 from zoo.backends import lookup as backends
 from zoo.base import schema
@@ -94,8 +94,8 @@ def batch_of(size):
 def test_every_op_has_a_case():
     defined = schema.subclasses(ops.Op, abstract=(ops.Window, ops.Elementwise, ops.Bare))
     ours = {name for name, cls in defined.items() if cls.__module__.startswith("zoo.")}  # other tests define toys
-    spec, _ = every_op((8, 11), flatten=True)
-    assert {type(node.op).__name__ for node in spec.graph.nodes} == ours
+    models = [every_op((8, 11), flatten=True), *(make() for make in imported_ops.MODELS)]
+    assert {type(node.op).__name__ for spec, _ in models for node in spec.graph.nodes} == ours
 
 
 def test_each_op_equals_numpy(backend, layout):

@@ -61,7 +61,7 @@ class Artifact:
 
     def _shape_of(self, value: ValueType) -> FreeShape:
         if value.kind != "map":
-            return *value.shape[1:], value.channels
+            return tuple(value.shape[axis] for axis in value.axis_order(self.data_format))
         height, width = value.shape[1:] if self.size else (None, None)
         return in_layout(self.data_format, value.channels, height, width)
 

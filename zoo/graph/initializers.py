@@ -60,7 +60,9 @@ def _draw_lively(graph: Graph, layer: str, role: str, rng: np.random.Generator) 
     # A layer and the batch norm after it get a small variance, which lets a wrong epsilon show.
     normalized = node.inputs[0] if isinstance(node.op, ops.BatchNorm) else layer
     spread = 0.1 if graph.norm_after(normalized) else 1.0
-    if param.kind == "table":
+    if isinstance(node.op, ops.PReLU):
+        return rng.uniform(0.1, 0.5, param.shape)
+    if param.kind in ("table", "constant"):
         return rng.normal(0, 0.5, param.shape)
     if param.is_kernel:
         fan_in = math.prod(param.shape[1:])

@@ -31,9 +31,7 @@ class Value:
     def __getitem__(self, index: tuple[slice, ...]) -> "Value":
         """Only the last axis that is given may be cut."""
         axis = len(index) - 1
-        start = index[axis].start or 0
-        stop = index[axis].stop or _END
-        return self.nodes.add("Slice", self, np.array([start]), np.array([stop]), np.array([axis]))
+        return self.nodes.slice(self, axis, index[axis].start or 0, index[axis].stop)
 
 
 Operand = Value | Array | float
@@ -64,7 +62,7 @@ class Nodes:
     def _add_constant(self, array: Array) -> Value:
         """Whole numbers become int64. Others become float32, by a Cast if they are stored in 16 bits."""
         if array.dtype.name in ("float16", "bfloat16"):
-            return self.add("Cast", self._store(array), to=TensorProto.FLOAT)
+            return self.as_float(self._store(array))
         dtype = np.int64 if array.dtype.kind == "i" else np.float32
         return self._store(array.astype(dtype, copy=False))
 
@@ -72,6 +70,13 @@ class Nodes:
         name = f"{self.scope}:constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
         return Value(self, name)
+
+    def slice(self, x: Value, axis: int, start: int, stop: int | None, step: int = 1) -> Value:
+        limits = (start, _END if stop is None else stop, axis, step)
+        return self.add("Slice", x, *(np.array([number]) for number in limits))
+
+    def as_float(self, x: Value) -> Value:
+        return self.add("Cast", x, to=TensorProto.FLOAT)
 
     def tensor(self, value: Any, like: object = None) -> Any:
         return value

@@ -11,7 +11,7 @@ import numpy as np
 from attrs import frozen
 
 from zoo.base.arrays import Array
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.graph.values import ValueType
 from zoo.onnx.nodes import Nodes, Value
 
@@ -23,6 +23,10 @@ class Site:
     nodes: Nodes
     x: ValueType
     tensors: list[Array]
+
+    def axis(self, axis: int) -> int:
+        """Where an axis of the first input's type lies in a batch."""
+        return self.x.batch_axis_of(axis, "NCHW")
 
 
 @singledispatch
@@ -50,8 +54,8 @@ def _conv(op: ops.Conv, site: Site, x: Value) -> Value:
 def _dense(op: ops.Dense, site: Site, x: Value) -> Value:
     kernel, *bias = site.tensors  # (units, C), and (units,) if the op has a bias
     add = site.nodes.add
-    if site.x.kind == "tokens":
-        y = add("MatMul", x, kernel.T)  # (N, L, units)
+    if site.x.kind in ("tokens", "tensor"):
+        y = add("MatMul", x, kernel.T)  # (N, ..., units)
         return y + bias[0] if op.bias else y
     if site.x.kind == "map":
         return add("Conv", x, kernel[..., None, None], *bias)
@@ -187,7 +191,7 @@ def _multiply(op: ops.Multiply, site: Site, *inputs: Value) -> Value:
 
 @lower.register
 def _concat(op: ops.Concat, site: Site, *inputs: Value) -> Value:
-    return site.nodes.concat(list(inputs), 1)
+    return site.nodes.concat(list(inputs), site.axis(op.axis))
 
 
 @lower.register
@@ -245,3 +249,127 @@ def _first_token(op: ops.FirstToken, site: Site, x: Value) -> Value:
 def _grid(op: ops.Grid, site: Site, _: Value, tokens: Value) -> Value:
     patches = site.nodes.transpose(tokens[:, 1:], [0, 2, 1])  # (N, C, H * W)
     return site.nodes.reshape(patches, [-1, *site.x.shape])  # (N, C, H, W)
+
+
+@lower.register
+def _conv_transpose(op: ops.ConvTranspose, site: Site, x: Value) -> Value:
+    kernel, *bias = site.tensors
+    top, bottom, left, right = op.crop
+    geometry: dict[str, Any] = {"kernel_shape": op.kernel, "strides": op.stride, "pads": [top, left, bottom, right]}
+    return site.nodes.add("ConvTranspose", x, kernel.swapaxes(0, 1), *bias, **geometry)
+
+
+@lower.register
+def _resample(op: ops.Resample, site: Site, x: Value) -> Value:
+    rows, columns = sampling.matrices(op, site.x)
+    x = site.nodes.add("MatMul", x, columns.T)  # (N, C, H, new W)
+    return site.nodes.add("MatMul", rows, x)  # (N, C, new H, new W)
+
+
+@lower.register
+def _group_norm(op: ops.GroupNorm, site: Site, x: Value) -> Value:
+    """Opset 17 has only the instance norm, so each group poses as a channel."""
+    nodes = site.nodes
+    if op.groups == site.x.channels:
+        return nodes.add("InstanceNormalization", x, *site.tensors, epsilon=op.epsilon)
+    scale, offset = site.tensors  # (C,)
+    groups = nodes.reshape(x, [0, op.groups, -1])
+    groups = nodes.add("InstanceNormalization", groups, np.ones(op.groups), np.zeros(op.groups), epsilon=op.epsilon)
+    y = nodes.add("Reshape", groups, nodes.add("Shape", x))
+    return y * scale[:, None, None] + offset[:, None, None]
+
+
+@lower.register
+def _prelu(op: ops.PReLU, site: Site, x: Value) -> Value:
+    (slope,) = site.tensors
+    return site.nodes.add("PRelu", x, slope[:, None, None] if site.x.kind == "map" else slope)
+
+
+@lower.register
+def _shuffle(op: ops.Shuffle, site: Site, x: Value) -> Value:
+    return site.nodes.add("Gather", x, np.array(op.order(site.x.channels)), axis=1)
+
+
+_PAIR_FUNCTIONS = {"subtract": "Sub", "divide": "Div", "maximum": "Max", "minimum": "Min"}
+
+
+@lower.register
+def _binary(op: ops.Binary, site: Site, left: Value, right: Value) -> Value:
+    if op.function == "greater":
+        return site.nodes.as_float(site.nodes.add("Greater", left, right))
+    return site.nodes.add(_PAIR_FUNCTIONS[op.function], left, right)
+
+
+@lower.register
+def _math(op: ops.Math, site: Site, x: Value) -> Value:
+    return site.nodes.add(op.function.title(), x)
+
+
+@lower.register
+def _power(op: ops.Power, site: Site, x: Value) -> Value:
+    return site.nodes.add("Pow", x, float(op.exponent))
+
+
+@lower.register
+def _clip(op: ops.Clip, site: Site, x: Value) -> Value:
+    bounds = [None if bound is None else float(bound) for bound in (op.low, op.high)]
+    return site.nodes.add("Clip", x, *bounds)
+
+
+@lower.register
+def _to_tensor(op: ops.ToTensor, site: Site, x: Value) -> Value:
+    return site.nodes.transpose(x, [0, 2, 3, 1]) if op.channels_last else x
+
+
+@lower.register
+def _to_map(op: ops.ToMap, site: Site, x: Value) -> Value:
+    return site.nodes.transpose(x, [0, 3, 1, 2]) if op.channels_last else x
+
+
+@lower.register
+def _reshape(op: ops.Reshape, site: Site, x: Value) -> Value:
+    return site.nodes.reshape(x, [0, *op.shape])
+
+
+@lower.register
+def _transpose(op: ops.Transpose, site: Site, x: Value) -> Value:
+    return site.nodes.transpose(x, [0, *map(site.axis, op.axes)])
+
+
+@lower.register
+def _slice(op: ops.Slice, site: Site, x: Value) -> Value:
+    return site.nodes.slice(x, site.axis(op.axis), op.start, op.stop, op.step)
+
+
+@lower.register
+def _take(op: ops.Take, site: Site, x: Value) -> Value:
+    return site.nodes.add("Gather", x, np.array(op.indices), axis=site.axis(op.axis))
+
+
+@lower.register
+def _reduce(op: ops.Reduce, site: Site, x: Value) -> Value:
+    nodes = site.nodes
+    axes = sorted(map(site.axis, op.axes))
+    if op.function == "argmax":
+        return nodes.as_float(nodes.add("ArgMax", x, axis=axes[0]))
+    if op.function == "sum":  # the only one that takes its axes as an input in opset 17
+        return nodes.add("ReduceSum", x, np.array(axes))
+    return nodes.add(f"Reduce{op.function.title()}", x, axes=axes)
+
+
+@lower.register
+def _softmax(op: ops.Softmax, site: Site, x: Value) -> Value:
+    return site.nodes.add("LogSoftmax" if op.log else "Softmax", x, axis=site.axis(op.axis))
+
+
+@lower.register
+def _matmul(op: ops.MatMul, site: Site, left: Value, right: Value) -> Value:
+    return site.nodes.add("MatMul", left, right)
+
+
+@lower.register
+def _table(op: ops.Table, site: Site, x: Value) -> Value:
+    nodes = site.nodes
+    (table,) = site.tensors
+    repeats = nodes.concat([nodes.add("Shape", x, end=1), np.ones(table.ndim, int)], 0)
+    return nodes.add("Expand", table[None], repeats)

@@ -9,12 +9,12 @@ import operator
 import paddle
 from paddle import Tensor, nn
 
-from zoo.base.arrays import DataFormat, channel_axis, in_layout
+from zoo.base.arrays import DataFormat, in_layout
 from zoo.base.errors import ZooError
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.graph.values import ValueType
 
-BARE = "twinzoo_bare"  # begins Paddle's own name for a parameter of an `ops.Bare`
+BARE = "twinzoo_bare"  # begins Paddle's own name for a parameter that takes no weight decay
 
 _TO_NHWC = [0, 2, 3, 1]
 _TO_NCHW = [0, 3, 1, 2]
@@ -33,12 +33,24 @@ class OpLayer(nn.Layer):
     """An op as a layer. `input_type` is that of its first input."""
 
     def __init__(self, op: ops.Op, data_format: DataFormat, input_type: ValueType) -> None:
-        super().__init__(BARE if isinstance(op, ops.Bare) else None)
+        super().__init__(BARE if isinstance(op, ops.Bare | ops.PReLU) else None)
         self.op = op
         self.data_format = data_format
         self.input_type = input_type
         for role, param in op.params(input_type).items():
-            setattr(self, role, self.create_parameter(param.shape, default_initializer=nn.initializer.Constant()))
+            attributes = paddle.ParamAttr(initializer=nn.initializer.Constant(), trainable=param.trainable)
+            setattr(self, role, self.create_parameter(param.shape, attributes))
+
+    def batch_axis(self, axis: int) -> int:
+        """Where an axis of the first input's type lies in a batch."""
+        return self.input_type.batch_axis_of(axis, self.data_format)
+
+    @property
+    def channel_shape(self) -> list[int]:
+        """The shape in which one number a channel is broadcast over the first input."""
+        shape = [1] * (1 + len(self.input_type.shape))
+        shape[self.batch_axis(self.input_type.channel_axis)] = -1
+        return shape
 
     def extra_repr(self) -> str:
         return repr(self.op)
@@ -93,7 +105,7 @@ class Rescale(OpLayer):
     op: ops.Rescale
 
     def forward(self, x: Tensor) -> Tensor:
-        shape = [1, *in_layout(self.data_format, -1, 1, 1)] if self.input_type.kind == "map" else [1, -1]
+        shape = self.channel_shape
         scale = paddle.to_tensor(self.op.scale, x.dtype).reshape(shape)
         return x * scale + paddle.to_tensor(self.op.offset, x.dtype).reshape(shape)
 
@@ -159,8 +171,10 @@ class Multiply(OpLayer):
 
 
 class Concat(OpLayer):
+    op: ops.Concat
+
     def forward(self, *inputs: Tensor) -> Tensor:
-        return paddle.concat(list(inputs), channel_axis(self.data_format))
+        return paddle.concat(list(inputs), self.batch_axis(self.op.axis))
 
 
 class ChannelsFirstLinear(nn.Linear):
@@ -175,7 +189,7 @@ class ChannelsFirstLayerNorm(nn.LayerNorm):
 
 class Scale(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.weight.reshape([1, *in_layout(self.data_format, -1, 1, 1)])
+        return x * self.weight.reshape(self.channel_shape)
 
 
 class ClassToken(OpLayer):
@@ -225,3 +239,144 @@ class Grid(OpLayer):
         patches = tokens[:, 1:]  # (N, H * W, C)
         x = patches.reshape([-1, height, width, channels])
         return x.transpose(_TO_NCHW) if self.data_format == "NCHW" else x
+
+
+class Resample(OpLayer):
+    op: ops.Resample
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows, columns = (paddle.to_tensor(matrix, x.dtype) for matrix in sampling.matrices(self.op, self.input_type))
+        if self.data_format == "NHWC":
+            x = x.transpose(_TO_NCHW)
+        x = paddle.matmul(x, columns, transpose_y=True)  # (N, C, H, new W)
+        x = paddle.matmul(rows, x)  # (N, C, new H, new W)
+        return x.transpose(_TO_NHWC) if self.data_format == "NHWC" else x
+
+
+class PReLU(OpLayer):
+    """Under oneDNN, Paddle's own is wrong in bfloat16."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.relu(x) - nn.functional.relu(-x) * self.weight.reshape(self.channel_shape)
+
+
+class Shuffle(OpLayer):
+    op: ops.Shuffle
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.channel_shuffle(x, self.op.groups, self.data_format)
+
+
+class Binary(OpLayer):
+    op: ops.Binary
+
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        if self.op.function == "greater":
+            return paddle.greater_than(left, right).astype(left.dtype)
+        return getattr(paddle, self.op.function)(left, right)
+
+
+class Math(OpLayer):
+    op: ops.Math
+
+    def forward(self, x: Tensor) -> Tensor:
+        return getattr(paddle, self.op.function)(x)
+
+
+class Power(OpLayer):
+    op: ops.Power
+
+    def forward(self, x: Tensor) -> Tensor:
+        return paddle.pow(x, float(self.op.exponent))
+
+
+class Clip(OpLayer):
+    op: ops.Clip
+
+    def forward(self, x: Tensor) -> Tensor:
+        return paddle.clip(x, self.op.low, self.op.high)
+
+
+class ToTensor(OpLayer):
+    op: ops.ToTensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.op.channels_last == (self.data_format == "NHWC"):
+            return x
+        return x.transpose(_TO_NHWC if self.op.channels_last else _TO_NCHW)
+
+
+class ToMap(OpLayer):
+    op: ops.ToMap
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.op.channels_last == (self.data_format == "NHWC"):
+            return x
+        return x.transpose(_TO_NCHW if self.op.channels_last else _TO_NHWC)
+
+
+class Reshape(OpLayer):
+    op: ops.Reshape
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.reshape([0, *self.op.shape])  # 0 keeps the batch as it is
+
+
+class Transpose(OpLayer):
+    op: ops.Transpose
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.transpose([0, *map(self.batch_axis, self.op.axes)])
+
+
+class Slice(OpLayer):
+    op: ops.Slice
+
+    def forward(self, x: Tensor) -> Tensor:
+        limits = [self.batch_axis(self.op.axis)], [self.op.start], [_END if self.op.stop is None else self.op.stop]
+        return paddle.slice(x, *limits) if self.op.step == 1 else paddle.strided_slice(x, *limits, [self.op.step])
+
+
+class Take(OpLayer):
+    op: ops.Take
+
+    def forward(self, x: Tensor) -> Tensor:
+        return paddle.index_select(x, paddle.to_tensor(self.op.indices, "int64"), self.batch_axis(self.op.axis))
+
+
+# amax and amin share the gradient between ties, as TensorFlow does.
+_REDUCTIONS = {"mean": paddle.mean, "sum": paddle.sum, "max": paddle.amax, "min": paddle.amin}
+
+
+class Reduce(OpLayer):
+    op: ops.Reduce
+
+    def forward(self, x: Tensor) -> Tensor:
+        axes = sorted(map(self.batch_axis, self.op.axes))
+        if self.op.function == "argmax":
+            return paddle.argmax(x, axes[0], keepdim=True).astype(x.dtype)
+        return _REDUCTIONS[self.op.function](x, axes, keepdim=True)
+
+
+class Softmax(OpLayer):
+    op: ops.Softmax
+
+    def forward(self, x: Tensor) -> Tensor:
+        function = nn.functional.log_softmax if self.op.log else nn.functional.softmax
+        return function(x, self.batch_axis(self.op.axis))
+
+
+class MatMul(OpLayer):
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return paddle.matmul(left, right)
+
+
+class Table(OpLayer):
+    op: ops.Table
+
+    def forward(self, x: Tensor) -> Tensor:
+        table = (self.weight if self.op.learnt else self.weight.detach()).unsqueeze(0)
+        if self.op.is_map and self.data_format == "NHWC":
+            table = table.transpose(_TO_NHWC)
+        zeros = paddle.zeros_like(x.flatten(1)[:, :1])  # (N, 1)
+        return zeros.reshape([-1] + [1] * len(self.op.shape)) + table

@@ -11,6 +11,8 @@ from zoo.graph.values import Param
 from zoo.paddle.ops import Site, lower
 
 _ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
+_RENAMED = "-layer"  # ends the name of a sublayer that would hide an attribute. No node's name holds a dash.
+_TRANSPOSED_KINDS = ("dense", "transposed_conv")
 
 
 class Scope(nn.Layer):
@@ -28,6 +30,7 @@ class Network(nn.Layer):
             node.name: lower(node.op, Site(graph.input_type(node.name), built.data_format, for_program))
             for node in graph.nodes
         }
+        _share_parameters(graph, layers)
         for name in layers:
             self._attach(name, layers)
 
@@ -36,10 +39,11 @@ class Network(nn.Layer):
         parts = name.split(".")
         parent = self
         for depth, part in enumerate(parts, 1):
-            if part not in parent._sub_layers:
+            key = part + _RENAMED if _is_taken(parent, part) else part
+            if key not in parent._sub_layers:
                 path = ".".join(parts[:depth])
-                parent.add_sublayer(part, layers.get(path, Scope()))
-            parent = parent._sub_layers[part]
+                parent.add_sublayer(key, layers[path] if path in layers else Scope())
+            parent = parent._sub_layers[key]
 
     def forward(self, x: Tensor) -> Tensor | list[Tensor]:
         spec = self._built.spec
@@ -58,8 +62,21 @@ paddle.jit.not_to_static(Network._apply_node)
 def sublayer(model: nn.Layer, name: str) -> nn.Layer:
     """Looked up at each call, so that a layer that the user has replaced is the one that runs."""
     for part in name.split("."):
-        model = model._sub_layers[part]
+        model = model._sub_layers[part if part in model._sub_layers else part + _RENAMED]
     return model
+
+
+def _is_taken(layer: nn.Layer, name: str) -> bool:
+    """Whether Paddle sets an attribute of this name, which it cannot while a sublayer has it."""
+    return name in vars(layer) or name in layer._parameters or name == "forward"
+
+
+def _share_parameters(graph: Graph, layers: dict[str, nn.Layer]) -> None:
+    first: dict[str, Tensor] = {}
+    for name in graph.layers:
+        for role, tensor in graph.tensors(name).items():
+            attribute = _ATTRIBUTES.get(role, role)
+            setattr(layers[name], attribute, first.setdefault(tensor, getattr(layers[name], attribute)))
 
 
 def build(
@@ -103,12 +120,15 @@ def variables(model: nn.Layer, graph: Graph) -> dict[str, Tensor]:
 
 
 def _native_shape(param: Param) -> tuple[int, ...]:
-    return param.shape[::-1] if param.kind == "dense" else param.shape
+    if param.kind not in _TRANSPOSED_KINDS:
+        return param.shape
+    outputs, inputs, *window = param.shape
+    return inputs, outputs, *window
 
 
 def to_native(array: Array, param: Param) -> Array:
-    """(out, in) to (in, out). All else lies in Paddle as it does in canonical form."""
-    return np.ascontiguousarray(array.T if param.kind == "dense" else array)
+    """(out, in) to (in, out), for a dense layer and a transposed conv. All else is canonical already."""
+    return np.ascontiguousarray(array.swapaxes(0, 1) if param.kind in _TRANSPOSED_KINDS else array)
 
 
 def to_canonical(array: Array, param: Param) -> Array:

@@ -105,3 +105,14 @@ def _activation(op: ops.Activation, site: Site) -> nn.Layer:
 @lower.register
 def _dropout(op: ops.Dropout, site: Site) -> nn.Layer:
     return nn.Dropout(op.rate, axis=0 if op.whole else None, mode="upscale_in_train")
+
+
+@lower.register
+def _conv_transpose(op: ops.ConvTranspose, site: Site) -> nn.Layer:
+    options = {"stride": op.stride, "padding": list(op.crop), "data_format": site.data_format}
+    return nn.Conv2DTranspose(site.x.channels, op.filters, op.kernel, **options, **_zero_parameters(op.bias))
+
+
+@lower.register
+def _group_norm(op: ops.GroupNorm, site: Site) -> nn.Layer:
+    return nn.GroupNorm(op.groups, site.x.channels, op.epsilon, data_format=site.data_format)

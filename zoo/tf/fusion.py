@@ -14,9 +14,9 @@ def lower_fused(graph: Graph, node: Node, site: Site, *inputs: Tensor) -> Tensor
     if source != INPUT and _absorbs_gelu(graph, graph[source]):
         return inputs[0]  # this node is that GELU, which its source has applied
     activation = "gelu" if _absorbs_gelu(graph, node) else None
-    if isinstance(op, ops.Dense | ops.Conv) and (activation or site.x.kind == "tokens"):
+    if isinstance(op, ops.Dense | ops.Conv) and (activation or site.x.kind in ("tokens", "tensor")):
         units = op.output(site.x).channels
-        return RowDense(units, activation, op.bias, site.initializer, **site.named())(*inputs)
+        return site.call(RowDense(units, activation, op.bias, site.initializer, **site.named()), *inputs)
     return lower(op, site, *inputs)
 
 

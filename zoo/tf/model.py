@@ -20,6 +20,7 @@ from zoo.graph.values import Param
 from zoo.tf import carrier
 from zoo.tf.fusion import lower_fused
 from zoo.tf.ops import Site, Tensor, lower
+from zoo.tf.sharing import Holders
 
 if keras.backend.backend() != "tensorflow":
     raise ZooError(f"Keras is set to run on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow.")
@@ -30,6 +31,7 @@ Purpose = Literal["user", "training", "predictor", "export"]
 
 _NORM_ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
 _KERNEL_ATTRIBUTES = {"weight": "kernel", "bias": "bias"}
+_SLOPE_ATTRIBUTES = {"weight": "alpha"}
 _KERAS_LAYERS_A_NODE = 4  # on average, at most
 _recursion_limit_lock = threading.Lock()
 
@@ -43,6 +45,7 @@ def build(
     float32_ends = purpose in ("predictor", "export")
     float32_layers = _heads_and_after(graph) if float32_ends else set()
     layout = built.data_format if built.data_format == "NHWC" or runs_channels_first() else "NHWC"
+    holders = Holders()
 
     def apply(node: Node, inputs: list[Tensor]) -> Tensor:
         site = Site(
@@ -53,6 +56,8 @@ def build(
             dtype="float32" if node.name in float32_layers else dtype,
             model_seed=seed,
             for_training=purpose == "training",
+            owner=node.owner,
+            holders=holders,
         )
         if purpose == "predictor":
             return lower_fused(graph, node, site, *inputs)
@@ -126,24 +131,34 @@ def variables(model: keras.Model, graph: Graph) -> dict[str, keras.Variable]:
     layers = {layer.name: layer for layer in model.layers}
     by_name = {}
     for name in graph.layers:
-        attributes = _KERNEL_ATTRIBUTES if hasattr(layers[name], "kernel") else _NORM_ATTRIBUTES
         for role, tensor in graph.tensors(name).items():
-            by_name[tensor] = getattr(layers[name], attributes[role])
+            if tensor not in by_name:
+                by_name[tensor] = getattr(layers[name], _attributes(layers[name])[role])
     return by_name
+
+
+def _attributes(layer: keras.Layer) -> dict[str, str]:
+    if isinstance(layer, keras.layers.PReLU):
+        return _SLOPE_ATTRIBUTES
+    return _KERNEL_ATTRIBUTES if hasattr(layer, "kernel") else _NORM_ATTRIBUTES
 
 
 def to_native(array: Array, param: Param, native_shape: tuple[int, ...]) -> Array:
     """OIHW to HWIO, and (out, in) to (in, out). A depthwise kernel's last axis splits into channel and multiplier."""
     if param.kind == "conv":
         return array.transpose(2, 3, 1, 0).reshape(native_shape)
-    return array.T if param.kind == "dense" else array
+    if param.kind == "transposed_conv":
+        return array.transpose(2, 3, 0, 1)
+    return (array.T if param.kind == "dense" else array).reshape(native_shape)
 
 
 def to_canonical(array: Array, param: Param) -> Array:
     if param.kind == "conv":
         filters, channels, height, width = param.shape
         array = array.reshape(height, width, channels, filters).transpose(3, 2, 0, 1)
-    return np.ascontiguousarray(array.T if param.kind == "dense" else array)
+    if param.kind == "transposed_conv":
+        array = array.transpose(2, 3, 0, 1)
+    return np.ascontiguousarray(array.T if param.kind == "dense" else array).reshape(param.shape)
 
 
 def get_weights(model: keras.Model, graph: Graph) -> Weights:

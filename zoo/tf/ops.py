@@ -14,9 +14,10 @@ from attrs import frozen
 from keras import layers
 
 from zoo.base.arrays import DataFormat, channel_axis, in_layout
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.graph.values import ValueType
 from zoo.tf.layers import LRN, FusedBatchNorm, PatchConv
+from zoo.tf.sharing import Holders
 
 Tensor = Any
 
@@ -36,6 +37,16 @@ class Site:
     dtype: str
     model_seed: int
     for_training: bool
+    owner: str  # whose weights it uses
+    holders: Holders
+
+    def call(self, layer: keras.Layer, x: Tensor) -> Tensor:
+        """Apply the layer that has the node's weights."""
+        return self.holders.call(self.owner, layer, x)
+
+    def batch_axis(self, axis: int) -> int:
+        """Where an axis of the first input's type lies in a batch."""
+        return self.x.batch_axis_of(axis, self.data_format)
 
     def named(self, part: str = "") -> dict[str, str]:
         """A layer's name and dtype. A dash, which no node's name holds, marks a helper layer."""
@@ -102,10 +113,10 @@ def _conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
     options = {"strides": op.stride, "padding": padding, "dilation_rate": op.dilation, "use_bias": op.bias}
     if op.is_depthwise(site.x):
         options |= {"depth_multiplier": op.filters // op.groups, "depthwise_initializer": site.initializer}
-        return layers.DepthwiseConv2D(op.kernel, **options, **site.spatial())(x)
+        return site.call(layers.DepthwiseConv2D(op.kernel, **options, **site.spatial()), x)
     options |= {"groups": op.groups, "kernel_initializer": site.initializer}
     layer_class = PatchConv if _trains_faster_as_patches(op, site) else layers.Conv2D
-    return layer_class(op.filters, op.kernel, **options, **site.spatial())(x)
+    return site.call(layer_class(op.filters, op.kernel, **options, **site.spatial()), x)
 
 
 def _trains_faster_as_patches(op: ops.Conv, site: Site) -> bool:
@@ -123,9 +134,9 @@ def _dense(op: ops.Dense, site: Site, x: Tensor) -> Tensor:
 def _apply_on_channels(site: Site, layer: keras.Layer, x: Tensor) -> Tensor:
     """Apply a layer that works on the last axis."""
     if not site.channels_first:
-        return layer(x)
+        return site.call(layer, x)
     x = layers.Permute(_TO_NHWC, **site.named("nhwc"))(x)
-    x = layer(x)
+    x = site.call(layer, x)
     return layers.Permute(_TO_NCHW, **site.named("nchw"))(x)
 
 
@@ -138,7 +149,7 @@ def _layer_norm(op: ops.LayerNorm, site: Site, x: Tensor) -> Tensor:
 def _batch_norm(op: ops.BatchNorm, site: Site, x: Tensor) -> Tensor:
     can_fuse = site.for_training and site.dtype != "float64"
     layer_class = FusedBatchNorm if can_fuse else layers.BatchNormalization
-    return layer_class(site.axis, op.momentum, op.epsilon, **site.named())(x)
+    return site.call(layer_class(site.axis, op.momentum, op.epsilon, **site.named()), x)
 
 
 @lower.register
@@ -249,14 +260,16 @@ def _multiply(op: ops.Multiply, site: Site, *inputs: Tensor) -> Tensor:
 
 @lower.register
 def _concat(op: ops.Concat, site: Site, *inputs: Tensor) -> Tensor:
-    return layers.Concatenate(site.axis, **site.named())(list(inputs))
+    axis = site.batch_axis(op.axis)
+    is_last = axis == len(site.x.shape)
+    return layers.Concatenate(-1 if is_last else axis, **site.named())(list(inputs))
 
 
 @lower.register
 def _scale(op: ops.Scale, site: Site, x: Tensor) -> Tensor:
     axes = "b" + "".join(in_layout(site.data_format, "c", "h", "w"))
     shape = in_layout(site.data_format, site.x.channels, None, None)
-    return layers.EinsumDense(f"{axes},c->{axes}", shape, kernel_initializer="ones", **site.named())(x)
+    return site.call(layers.EinsumDense(f"{axes},c->{axes}", shape, kernel_initializer="ones", **site.named()), x)
 
 
 def _learnt_tokens(site: Site, tokens: Tensor, length: int) -> Tensor:
@@ -265,7 +278,7 @@ def _learnt_tokens(site: Site, tokens: Tensor, length: int) -> Tensor:
     ones = _name_op(site, "ones", keras.ops.ones_like(corner))
     shape = (length, site.x.channels)
     table = layers.EinsumDense("ba,alc->blc", shape, kernel_initializer=site.initializer, **site.named())
-    return table(ones)  # (N, length, C)
+    return site.call(table, ones)  # (N, length, C)
 
 
 @lower.register
@@ -320,3 +333,149 @@ def _grid(op: ops.Grid, site: Site, _: Tensor, tokens: Tensor) -> Tensor:
         return layers.Reshape((height, width, channels), **site.named())(patches)
     x = layers.Reshape((height, width, channels), **site.named("nhwc"))(patches)
     return layers.Permute(_TO_NCHW, **site.named())(x)
+
+
+@lower.register
+def _conv_transpose(op: ops.ConvTranspose, site: Site, x: Tensor) -> Tensor:
+    options = {"strides": op.stride, "use_bias": op.bias, "kernel_initializer": site.initializer}
+    x = site.call(layers.Conv2DTranspose(op.filters, op.kernel, **options, **site.spatial()), x)
+    if op.crop == ops.NO_PADDING:
+        return x
+    top, bottom, left, right = op.crop
+    return layers.Cropping2D(((top, bottom), (left, right)), **site.spatial("crop"))(x)
+
+
+@lower.register
+def _resample(op: ops.Resample, site: Site, x: Tensor) -> Tensor:
+    dtype = "float64" if site.dtype == "float64" else "float32"
+    rows, columns = (matrix.astype(dtype) for matrix in sampling.matrices(op, site.x))
+    channels, height, _ = site.x.shape
+    if site.data_format == "NCHW":
+        x = _name_op(site, "columns", keras.ops.matmul(x, columns.T))  # (N, C, H, new W)
+    else:
+        x = _name_op(site, "columns", keras.ops.matmul(columns, x))  # (N, H, new W, C)
+        x = layers.Reshape((height, op.size[1] * channels), **site.named("lines"))(x)
+    x = _name_op(site, "rows", keras.ops.matmul(rows, x))
+    return layers.Reshape(in_layout(site.data_format, channels, *op.size), **site.named())(x)
+
+
+@lower.register
+def _group_norm(op: ops.GroupNorm, site: Site, x: Tensor) -> Tensor:
+    epsilon = max(op.epsilon, 1e-30)  # Keras refuses 0
+    return site.call(layers.GroupNormalization(op.groups, site.axis, epsilon, **site.named()), x)
+
+
+@lower.register
+def _prelu(op: ops.PReLU, site: Site, x: Tensor) -> Tensor:
+    shared_axes = sorted(map(site.batch_axis, range(0 if op.shared else 1, len(site.x.shape))))
+    return site.call(layers.PReLU(shared_axes=shared_axes, **site.named()), x)
+
+
+@lower.register
+def _shuffle(op: ops.Shuffle, site: Site, x: Tensor) -> Tensor:
+    return _take(ops.Take(0, tuple(op.order(site.x.channels))), site, x)
+
+
+_PAIR_LAYERS = {"subtract": layers.Subtract, "maximum": layers.Maximum, "minimum": layers.Minimum}
+
+
+@lower.register
+def _binary(op: ops.Binary, site: Site, left: Tensor, right: Tensor) -> Tensor:
+    if op.function == "greater":
+        is_greater = _name_op(site, "greater", keras.ops.greater(left, right))
+        return _name_op(site, "", keras.ops.cast(is_greater, left.dtype))
+    if op.function == "divide":
+        return _name_op(site, "", keras.ops.divide(left, right))
+    return _PAIR_LAYERS[op.function](**site.named())([left, right])
+
+
+@lower.register
+def _math(op: ops.Math, site: Site, x: Tensor) -> Tensor:
+    return _name_op(site, "", getattr(keras.ops, op.function)(x))
+
+
+@lower.register
+def _power(op: ops.Power, site: Site, x: Tensor) -> Tensor:
+    return _name_op(site, "", keras.ops.power(x, float(op.exponent)))
+
+
+@lower.register
+def _clip(op: ops.Clip, site: Site, x: Tensor) -> Tensor:
+    if op.low is not None:
+        x = _name_op(site, "low", keras.ops.maximum(x, float(op.low)))
+    if op.high is not None:
+        x = _name_op(site, "high", keras.ops.minimum(x, float(op.high)))
+    return layers.Identity(**site.named())(x)
+
+
+@lower.register
+def _to_tensor(op: ops.ToTensor, site: Site, x: Tensor) -> Tensor:
+    if op.channels_last == (site.data_format == "NHWC"):
+        return layers.Identity(**site.named())(x)
+    return layers.Permute(_TO_NHWC if op.channels_last else _TO_NCHW, **site.named())(x)
+
+
+@lower.register
+def _to_map(op: ops.ToMap, site: Site, x: Tensor) -> Tensor:
+    if op.channels_last == (site.data_format == "NHWC"):
+        return layers.Identity(**site.named())(x)
+    return layers.Permute(_TO_NCHW if op.channels_last else _TO_NHWC, **site.named())(x)
+
+
+@lower.register
+def _reshape(op: ops.Reshape, site: Site, x: Tensor) -> Tensor:
+    return layers.Reshape(op.shape, **site.named())(x)
+
+
+@lower.register
+def _transpose(op: ops.Transpose, site: Site, x: Tensor) -> Tensor:
+    return layers.Permute(tuple(map(site.batch_axis, op.axes)), **site.named())(x)
+
+
+@lower.register
+def _slice(op: ops.Slice, site: Site, x: Tensor) -> Tensor:
+    earlier_axes = [slice(None)] * site.batch_axis(op.axis)
+    return _name_op(site, "", x[(*earlier_axes, slice(op.start, op.stop, op.step))])
+
+
+@lower.register
+def _take(op: ops.Take, site: Site, x: Tensor) -> Tensor:
+    return _name_op(site, "", keras.ops.take(x, np.array(op.indices, np.int32), site.batch_axis(op.axis)))
+
+
+@lower.register
+def _reduce(op: ops.Reduce, site: Site, x: Tensor) -> Tensor:
+    axes = sorted(map(site.batch_axis, op.axes))
+    if op.function != "argmax":
+        return _name_op(site, "", getattr(keras.ops, op.function)(x, axes, keepdims=True))
+    places = _name_op(site, "places", keras.ops.argmax(x, axes[0]))
+    places = _name_op(site, "axis", keras.ops.expand_dims(places, axes[0]))
+    return _name_op(site, "", keras.ops.cast(places, "float64" if site.dtype == "float64" else "float32"))
+
+
+@lower.register
+def _softmax(op: ops.Softmax, site: Site, x: Tensor) -> Tensor:
+    if op.log:
+        return _name_op(site, "", keras.ops.log_softmax(x, site.batch_axis(op.axis)))
+    return layers.Softmax(site.batch_axis(op.axis), **site.named())(x)
+
+
+@lower.register
+def _matmul(op: ops.MatMul, site: Site, left: Tensor, right: Tensor) -> Tensor:
+    return _name_op(site, "", keras.ops.matmul(left, right))
+
+
+@lower.register
+def _table(op: ops.Table, site: Site, x: Tensor) -> Tensor:
+    corner = _name_op(site, "corner", x[(slice(None), *(slice(1) for _ in site.x.shape))])
+    corner = layers.Reshape((1,), **site.named("column"))(corner)  # (N, 1)
+    ones = _name_op(site, "ones", keras.ops.ones_like(corner))
+    rows = (math.prod(op.shape[:-1]), op.shape[-1])
+    table = layers.EinsumDense("ba,alc->blc", rows, kernel_initializer="zeros", trainable=op.learnt, **site.named())
+    y = site.call(table, ones)
+    if not op.learnt:  # `model.trainable = True` reaches every layer
+        y = _name_op(site, "constant", keras.ops.stop_gradient(y))
+    y = layers.Reshape(op.shape, **site.named("shaped"))(y)
+    if op.is_map and site.data_format == "NHWC":
+        return layers.Permute(_TO_NHWC, **site.named("nhwc"))(y)
+    return y
