@@ -134,7 +134,14 @@ def test_rarer_options_equal_opencv(tmp_path):
         ("=mish", "=hardtan", "line 5.*the activation 'hardtan'"),
         ("classes=1", "classes=3", "need filters=8"),
         ("from=-2", "from=-9", "reads layer -9"),
-        ("num=2", "new_coords=1", "new_coords=1"),
+        ("num=2", "new_coords=1", "new_coords=1 it must follow .* activation=logistic"),
+        ("linear\n[yolo]", "logistic\n[yolo]", "new_coords=0 it must follow .* activation=linear"),
+        ("[shortcut]\nfrom=-2\nactivation=linear", "[route]\nlayers=-1\ngroups=3", "4 channels into groups=3"),
+        ("[shortcut]\nfrom=-2\nactivation=linear", "[route]\nlayers=-1\ngroup_id=1", "among groups=1"),
+        ("[shortcut]", "[scale_channels]", r"must have the shape \(4, 1, 1\)"),
+        ("[shortcut]\nfrom=-2\nactivation=linear", "[sam]\nfrom=-2\nactivation=mish", "does not compute mish"),
+        ("[shortcut]\nfrom=-2\nactivation=linear", "[reorg3d]\nstride=3", "must divide"),
+        ("[shortcut]\nfrom=-2\nactivation=linear", "[reorg3d]\nreverse=1", "reverse=1"),
         ("stride=2\nact", "strides=2\nact", "strides=2"),
         ("mask=1", "mask=2", "its mask"),
         ("size=1", "size=one", "size is 'one'"),
@@ -147,11 +154,81 @@ def test_what_we_lack_is_named(old, new, message, tmp_path):
         zoo.describe(tmp_path / "m.cfg")
 
 
-def test_a_route_that_splits_channels_is_refused_with_its_cause(cli, tmp_path):
+def test_a_route_takes_its_group_of_the_channels(backend, tmp_path):
     case = ROOT / "tests/cases/darknet_route_groups"
-    code, _, err = cli("convert", case / "net.weights", tmp_path / "m.safetensors", "--model", case / "net.cfg")
-    assert (code, list(tmp_path.iterdir())) == (2, [])
-    assert "net.cfg, line 12, [route]: groups=2 takes a part of a layer's channels, as in yolov4-tiny" in err
+    zoo.convert(case / "net.weights", tmp_path / "m.safetensors", case / "net.cfg")
+    (result,) = zoo.Predictor(tmp_path / "m.safetensors", backend=backend).predict(case / "red.png")
+    assert {hit.index: hit.score for hit in result.predictions} == pytest.approx({0: 0.1192, 1: 0.8808}, abs=1e-4)
+
+
+# The blocks of yolov4-tiny, of enet-coco and of the SAM and scaled YOLOv4s.
+VERSION_4 = """[net]\nwidth=64\nheight=32\nchannels=3
+[convolutional]\nfilters=8\nsize=3\npad=1\nstride=2\nactivation=mish\nbatch_normalize=1
+[convolutional]\nfilters=4\nsize=3\npad=1\nstride=1\nactivation=leaky\nbatch_normalize=1
+[route]\nlayers=-2\ngroups=2\ngroup_id=1
+[route]\nlayers=-1,-2
+[convolutional]\nfilters=6\nsize=1\nstride=1\nactivation=swish
+[shortcut]\nfrom=0\nactivation=leaky
+[shortcut]\nfrom=1\nactivation=linear
+[avgpool]
+[convolutional]\nfilters=6\nsize=1\nstride=1\nactivation=logistic
+[scale_channels]\nfrom=-3
+[convolutional]\nfilters=6\nsize=1\nstride=1\nactivation=logistic\nbatch_normalize=1
+[sam]\nfrom=-2
+[maxpool]\nsize=2\nstride=2
+[convolutional]\nfilters=14\nsize=3\npad=1\nstride=2\nactivation=logistic
+[yolo]\nmask=0,1\nanchors=12,16, 30,20\nclasses=2\nnum=2\nscale_x_y=2.0\nnew_coords=1\nthresh=0
+"""
+
+
+@pytest.fixture
+def version_4(tmp_path):
+    (cfg := tmp_path / "v4.cfg").write_text(VERSION_4)
+    zoo.convert(lively_weights(zoo.describe(cfg).graph), tmp_path / "v4.weights", cfg)
+    return cfg, tmp_path / "v4.weights"
+
+
+def test_the_blocks_of_yolov4_equal_opencv(version_4, backend):
+    cfg, weights = version_4
+    batch = np.random.default_rng(0).random((1, 3, 32, 64), np.float32)
+    maps, rows = opencv(cfg, weights, batch)
+    ours = outputs(zoo.build(cfg, backend, weights=weights), batch)
+    assert_parity(ours, maps)
+    corners, scores = decode_boxes(zoo.describe(cfg), ours)
+    theirs = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]) * (64, 32, 64, 32)
+    np.testing.assert_allclose(corners, theirs, atol=1e-3)
+    np.testing.assert_allclose(scores, rows[:, 5:], atol=1e-5)
+
+
+def test_the_loss_of_new_coords_is_least_at_the_true_size(version_4, backend):
+    """A box of 27x9 goes to the anchor 30x20, so by Darknet's formula its sigmoids are sqrt(size / anchor) / 2."""
+    loss = getattr(zoo, backend).YoloLoss(zoo.build(version_4[0], backend, data_format="NHWC"))
+    sigmoids = np.sqrt([27 / 30, 9 / 20]) / 2
+
+    def loss_at(offset):
+        logits = np.zeros((1, 4, 8, 14), np.float32)
+        logits[0, 1, 2, 9:11] = np.log(sigmoids / (1 - sigmoids)) + offset
+        return float(loss([logits], [[[6.0, 8.0, 33.0, 17.0]]], [[1.0]]))
+
+    assert all(loss_at(0) < loss_at(offset) for offset in ([0.02, 0], [-0.02, 0], [0, 0.02], [0, -0.02]))
+
+
+def test_a_route_takes_the_group_of_each_of_its_layers(tmp_path):
+    """OpenCV fails on this one."""
+    (cfg := tmp_path / "m.cfg").write_text(
+        "[net]\nwidth=2\nheight=2\nchannels=4\n[upsample]\nstride=1\n[shortcut]\nfrom=0\n"
+        "[route]\nlayers=0,1\ngroups=2\ngroup_id=1"
+    )
+    batch = np.arange(4, dtype=np.float32).reshape(1, 4, 1, 1).repeat(2, 2).repeat(2, 3)
+    assert outputs(zoo.build(cfg, "paddle"), batch)[0][0, :, 0, 0].tolist() == [2, 3, 4, 6]
+
+
+def test_reorg3d_moves_each_block_into_the_channels_row_by_row(backend, tmp_path):
+    (cfg := tmp_path / "m.cfg").write_text("[net]\nwidth=6\nheight=4\nchannels=2\n[reorg3d]\nstride=2")
+    batch = np.arange(48, dtype=np.float32).reshape(1, 2, 4, 6)
+    (moved,) = outputs(zoo.build(cfg, backend), batch)
+    assert moved.shape == (1, 8, 2, 3)
+    assert moved[0, :, 1, 2].tolist() == [16, 40, 17, 41, 22, 46, 23, 47]
 
 
 def test_a_cfg_alone_never_predicts(data, cli):
@@ -170,3 +247,13 @@ def test_a_catalog_tag_gives_its_labels_and_letterbox_and_the_users_anchors_win(
     anchors = (((1, 2),) * 3,) * 2
     zoo.convert(saved, saved, "yolov3_tiny", anchors=anchors)
     assert zoo.describe(saved).task.anchors == anchors
+
+
+def test_yolov4_trains_and_goes_back_to_darknet(version_4, backend, tmp_path):
+    cfg, weights = version_4
+    data = ROOT / "tests/cases/labelme_json"
+    zoo.train(cfg, data=data, out=tmp_path / "run", backend=backend, weights=weights, epochs=1, scales=[1.0])
+    zoo.convert(tmp_path / "run/last.safetensors", trained := tmp_path / "trained.weights")
+    assert trained.read_bytes() != weights.read_bytes()
+    batch = np.random.default_rng(0).random((1, 3, 32, 64), np.float32)
+    assert_parity(outputs(zoo.load(tmp_path / "run/last.safetensors", backend), batch), opencv(cfg, trained, batch)[0])

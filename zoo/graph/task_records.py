@@ -97,7 +97,8 @@ class Detection(TaskRecord):
     """YOLO maps. Each output has its anchors, as (width, height) in input pixels.
 
     An anchor's channels are x, y, width, height, objectness and one a class. A box's centre ranges over `reach` cells.
-    That is Darknet's scale_x_y, with one number an output; empty means 1.
+    That is Darknet's scale_x_y, with one number an output; empty means 1. A box's size is its anchor's times
+    exp(t), or with `squares_sizes`, which is Darknet's new_coords, times (2 * sigmoid(t)) ** 2.
     """
 
     RETURNS_LIST: ClassVar[bool] = True
@@ -106,6 +107,7 @@ class Detection(TaskRecord):
 
     anchors: tuple[tuple[tuple[float, float], ...], ...] = field(validator=not_empty)
     reach: tuple[float, ...] = field(default=(), validator=within(1, 4))
+    squares_sizes: bool = added_field(version=2, default=False)
 
     def __attrs_post_init__(self) -> None:
         if not all(self.anchors) or min(min(anchor) for group in self.anchors for anchor in group) <= 0:

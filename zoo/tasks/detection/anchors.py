@@ -1,18 +1,19 @@
 """Where YOLO's predictions lie, and how one becomes a box."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 from attrs import frozen
 
 from zoo.base.arrays import Array
-from zoo.base.tensor_ops import Arithmetic, Tensor
+from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Detection
 
 # The channels of one prediction.
 CENTRE = slice(0, 2)
-LOG_SIZE = slice(2, 4)
+SIZE = slice(2, 4)
 OBJECTNESS = 4
 CLASSES = slice(Detection.BOX_CHANNELS, None)
 
@@ -28,6 +29,7 @@ class Level:
     reach: float
     rows: int
     columns: int
+    squares_sizes: bool
 
     @property
     def num_slots(self) -> int:
@@ -41,6 +43,7 @@ class Slots:
     origin: Array  # the centre of a box whose sigmoids are 0
     span: Array  # how far the centre moves as they go to 1
     anchor: Array
+    squares_sizes: bool
 
 
 def levels_of(spec: ModelSpec, sizes: list[tuple[int, int]] | None = None) -> tuple[Level, ...]:
@@ -51,7 +54,7 @@ def levels_of(spec: ModelSpec, sizes: list[tuple[int, int]] | None = None) -> tu
     for index, name in enumerate(graph.outputs):
         rows, columns = sizes[index] if sizes else graph.shapes[name][1:]
         reach = record.reach[index] if record.reach else 1
-        levels.append(Level(record.anchors[index], graph.strides[name], reach, rows, columns))
+        levels.append(Level(record.anchors[index], graph.strides[name], reach, rows, columns, record.squares_sizes))
     return tuple(levels)
 
 
@@ -63,12 +66,23 @@ def slots_of(levels: tuple[Level, ...]) -> Slots:
         origins.append((np.column_stack([column, row]) - (level.reach - 1) / 2) * level.stride)
         spans.append(np.full((level.num_slots, 2), level.reach * level.stride))
         anchors.append(np.array(level.anchors)[anchor])
-    return Slots(np.concatenate(origins), np.concatenate(spans), np.concatenate(anchors))
+    return Slots(np.concatenate(origins), np.concatenate(spans), np.concatenate(anchors), levels[0].squares_sizes)
 
 
 def decode_corners(xp: Arithmetic, raw: Tensor, slots: Slots) -> tuple[Tensor, Tensor]:
     """From predictions (batch, slots, channels), the top left and the bottom right corners, each (batch, slots, 2)."""
     origin, span, half_anchor = (xp.tensor(table[None], raw) for table in (slots.origin, slots.span, slots.anchor / 2))
     centres = xp.sigmoid(raw[:, :, CENTRE]) * span + origin
-    half_sizes = xp.exp(xp.minimum(raw[:, :, LOG_SIZE], _MAX_LOG_SIZE)) * half_anchor
+    if slots.squares_sizes:
+        root = xp.sigmoid(raw[:, :, SIZE]) * 2.0
+        half_sizes = root * root * half_anchor
+    else:
+        half_sizes = xp.exp(xp.minimum(raw[:, :, SIZE], _MAX_LOG_SIZE)) * half_anchor
     return centres - half_sizes, centres + half_sizes
+
+
+def decode_log_sizes(xp: TensorOps, raw: Tensor, squares_sizes: bool) -> Tensor:
+    """From predictions (batch, count, channels), the logarithms of each box's width and height over its anchor's."""
+    if squares_sizes:
+        return (math.log(2) - xp.softplus(-raw[:, :, SIZE])) * 2
+    return raw[:, :, SIZE]

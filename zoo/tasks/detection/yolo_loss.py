@@ -18,10 +18,10 @@ from zoo.graph.task_records import Detection
 from zoo.tasks.detection.anchors import (
     CENTRE,
     CLASSES,
-    LOG_SIZE,
     OBJECTNESS,
     Level,
     decode_corners,
+    decode_log_sizes,
     levels_of,
     slots_of,
 )
@@ -112,7 +112,7 @@ class YoloLoss:
         slot = self._assign(centre, size, levels)
         assigned = xp.pick(raw, slot.index)  # (batch, count, channels)
         centre_loss = self._binary_cross_entropy(assigned[:, :, CENTRE], (centre - slot.origin) / slot.span)
-        size_loss = abs(assigned[:, :, LOG_SIZE] - xp.log(size / slot.anchor))
+        size_loss = abs(decode_log_sizes(xp, assigned, levels[0].squares_sizes) - xp.log(size / slot.anchor))
         smallness = 2 - size[:, :, 0] * size[:, :, 1] / float(input_size.prod())
         box_loss = xp.sum(centre_loss + size_loss, -1) * smallness  # (batch, count)
         class_targets = self._smoothed_one_hot(labels * is_box, raw)
