@@ -23,8 +23,9 @@ YAML_WORD = 2**13  # the characters of one value
 NUMBERS = 2**31  # of a model's weights together, and of one layer's output for one image
 LAYERS = 10_000
 SAMPLING_WEIGHTS = 2**26  # the rows before a resize times those after it; and the columns
-FOLDED_NUMBERS = 2**26  # of one constant that importing a model computes
-FOLDING_WORK = 2**28  # the numbers that it computes in all, besides 8 for each that the file stores
+FOLDED_NUMBERS = 2**24  # of one constant that importing a model computes
+FOLDED_PRODUCTS = 2**32  # of one product of two constant matrices
+FOLDING_WORK = 2**26  # the numbers that it computes in all, besides 8 for each that the file stores
 IMPORTED_STEPS = 100_000  # the ops in an ONNX file or a Paddle program
 WINDOW = 4096  # a kernel's side, a stride, a dilation or an upsampling factor
 

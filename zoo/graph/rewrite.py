@@ -42,8 +42,15 @@ class Match:
     def __getitem__(self, label: str) -> Node:
         return self.nodes[label]
 
+    def node(self, name: str) -> Node:
+        """Any node of the graph, by its own name."""
+        return self._draft.nodes[name]
+
+    def type_of(self, name: str) -> ValueType:
+        return self._draft.types[name]
+
     def type(self, label: str) -> ValueType:
-        return self._draft.types[self[label].name]
+        return self.type_of(self[label].name)
 
     def readers(self, label: str) -> list[Node]:
         return [self._draft.nodes[name] for name in self._draft.readers[self[label].name]]
@@ -71,6 +78,12 @@ class Rule:
 
 def rewrite(graph: Graph, weights: Weights, rules: Iterable[Rule]) -> tuple[Graph, Weights]:
     """Apply each rule in turn, at every node from the first to the last. The arguments stay as they are."""
+    rewritten, new_weights, _ = rewrite_tracking(graph, weights, rules)
+    return rewritten, new_weights
+
+
+def rewrite_tracking(graph: Graph, weights: Weights, rules: Iterable[Rule]) -> tuple[Graph, Weights, dict[str, str]]:
+    """The same, and for each node whose readers were sent elsewhere, the node that has its value now."""
     draft = _Draft(graph, weights)
     for rule in rules:
         draft.sweep(rule)
@@ -81,7 +94,10 @@ def rewrite(graph: Graph, weights: Weights, rules: Iterable[Rule]) -> tuple[Grap
         heads=draft.heads,
         features=draft.features,
     )
-    return rewritten, draft.weights
+    moved: dict[str, str] = {}
+    for old, new in reversed(draft.redirections):
+        moved[old] = moved.get(new, new)
+    return rewritten, draft.weights, moved
 
 
 class _Draft:
@@ -96,6 +112,7 @@ class _Draft:
         self.outputs = graph.outputs
         self.heads = graph.heads
         self.features = graph.features
+        self.redirections: list[tuple[str, str]] = []
 
     def roles(self, node: Node) -> list[str]:
         return list(node.op.params(self.types[node.inputs[0]]))
@@ -127,14 +144,15 @@ class _Draft:
     def _replace(self, last: str, matched: Iterable[Node], replacement: Replacement) -> None:
         if any(last in node.inputs for node in replacement.nodes):
             self.order[last] = None
+        former_inputs = self.nodes[last].inputs
         for node in replacement.nodes:
             self._put(node)
             self.order[node.name] = None
         self.weights |= replacement.weights
         if replacement.value != last:
             self._redirect(last, replacement.value, spared={node.name for node in replacement.nodes})
-        for node in matched:
-            self._remove_if_unread(node.name)
+        for name in (*(node.name for node in matched), *former_inputs):
+            self._remove_if_unread(name)
 
     def _put(self, node: Node) -> None:
         if node.name in self.nodes:
@@ -155,6 +173,7 @@ class _Draft:
 
         for reader in [self.nodes[name] for name in dict.fromkeys(self.readers[old]) if name not in spared]:
             self._put(evolve(reader, inputs=redirected(reader.inputs)))
+        self.redirections.append((old, new))
         self.outputs = redirected(self.outputs)
         if self.roles(self.nodes[old]) and not self.readers[old]:  # a layer that is replaced hands on its mark
             self.heads = redirected(self.heads)

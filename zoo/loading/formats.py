@@ -10,6 +10,7 @@ from zoo.files import untrusted
 from zoo.files.paths import existing_file
 from zoo.importers import tf_checkpoint
 from zoo.importers.keras import files as keras_files
+from zoo.importers.onnx import files as onnx_files
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats import darknet, matconvnet, npz, paddle_v2, pickled, safetensors, torch
 from zoo.weights.formats.file_format import FileFormat, LayerWriter, ModelWriter, Probe
@@ -21,6 +22,7 @@ FORMATS = [
     torch.FORMAT,
     keras_files.ARCHIVE_FORMAT,
     keras_files.HDF5_FORMAT,
+    onnx_files.FORMAT,
     npz.FORMAT,
     matconvnet.FORMAT,
     paddle_v2.FORMAT,

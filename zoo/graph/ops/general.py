@@ -100,5 +100,8 @@ class Table(Bare):
             raise ShapeError(f"cannot be a map of shape {self.shape}")
         return map_type(*self.shape) if self.is_map else plain_type(self.shape)
 
+    def output_stride(self, input_stride: float) -> float:
+        return math.inf  # it does not follow the image, so the map that it meets decides
+
     def params(self, x: ValueType) -> dict[str, Param]:
         return {"weight": Param("table" if self.learnt else "constant", self.shape, self.init)}

@@ -1,0 +1,1 @@
+"""ONNX files, from opset 7 on. Reading one needs neither a framework nor the onnx package."""

@@ -1,0 +1,256 @@
+"""ONNX's ops of arithmetic: on each number, and along axes."""
+
+import functools
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from zoo.importers.onnx.tensors import element_type
+from zoo.importers.tracing import arithmetic as calc
+from zoo.importers.tracing import reductions, shapes
+from zoo.importers.tracing.constants import Unsupported, check_size
+from zoo.importers.tracing.program import Call, Converter
+from zoo.importers.tracing.tensor import Operand, Tensor
+
+_SELU_ALPHA = 1.67326319217681884765625
+_SELU_GAMMA = 1.05070102214813232421875
+
+
+def _is_whole(x: Operand) -> bool:
+    return not isinstance(x, Tensor) and x.dtype.kind in "iu"
+
+
+def _of_all(function: Callable[[Operand, Operand], Operand]) -> Converter:
+    return lambda call: functools.reduce(function, call.operands)
+
+
+def _of_two(function: Callable[[Operand, Operand], Operand]) -> Converter:
+    return lambda call: function(call.input(0), call.input(1))
+
+
+def _divide(x: Operand, y: Operand) -> Operand:
+    """Whole numbers divide towards zero."""
+    if _is_whole(x) and _is_whole(y):
+        assert not isinstance(x, Tensor) and not isinstance(y, Tensor)
+        check_size(np.broadcast_shapes(x.shape, y.shape))
+        return np.asarray((x - np.fmod(x, y)) // y)
+    if isinstance(x, Tensor) and _is_whole(y):  # a product with the reciprocal could fall just short
+        return calc.truncate(calc.divide(calc.add(x, calc.clip(x, -0.5, 0.5)), y))
+    return calc.truncate(calc.divide(x, y)) if _is_whole(x) else calc.divide(x, y)
+
+
+def _modulo(call: Call) -> Operand:
+    x, y = call.constant(0), call.constant(1)
+    check_size(np.broadcast_shapes(x.shape, y.shape))
+    return np.asarray(np.fmod(x, y) if call.choose("fmod", 0, 1) else np.mod(x, y))
+
+
+def _negate(x: Operand) -> Operand:
+    return calc.rescale(x, -1.0) if isinstance(x, Tensor) else np.asanyarray(-x)
+
+
+def _sign(x: Operand) -> Operand:
+    if not isinstance(x, Tensor):
+        return np.asarray(np.sign(x))
+    return calc.subtract(calc.greater(x, 0.0), calc.greater(0.0, x))
+
+
+def _clip(call: Call) -> Operand:
+    if call.version < 11:
+        return calc.clip(call.x, call.get("min", None), call.get("max", None))
+    x, low, high = call.x, call.optional(1), call.optional(2)
+    if isinstance(x, Tensor) and not isinstance(low, Tensor) and not isinstance(high, Tensor):
+        return calc.clip(x, None if low is None else low.item(), None if high is None else high.item())
+    x = x if low is None else calc.maximum(x, low)
+    return x if high is None else calc.minimum(x, high)
+
+
+def _selu(call: Call) -> Operand:
+    alpha, gamma = call.get("alpha", _SELU_ALPHA), call.get("gamma", _SELU_GAMMA)
+    if np.allclose([alpha, gamma], [_SELU_ALPHA, _SELU_GAMMA], 1e-6):
+        return calc.activate(call.x, "selu")
+    return calc.rescale(calc.elu(call.x, alpha), gamma)
+
+
+def _celu(call: Call) -> Operand:
+    alpha = call.get("alpha", 1.0)
+    if alpha <= 0:
+        raise Unsupported(f"has an alpha of {alpha}")
+    return calc.rescale(calc.activate(calc.rescale(call.x, 1 / alpha), "elu"), alpha)
+
+
+def _gelu(call: Call) -> Operand:
+    is_exact = call.choose("approximate", "none", "tanh") == "none"
+    return calc.activate(call.x, "gelu") if is_exact else calc.gelu_by_tanh(call.x)
+
+
+def _swish(call: Call) -> Operand:
+    return calc.multiply(call.x, calc.activate(calc.rescale(call.x, call.get("alpha", 1.0)), "sigmoid"))
+
+
+def _cast(call: Call) -> Operand:
+    call.ignore("saturate", "round_mode")  # which are for types of 8 bits
+    return calc.cast(call.x, element_type(call.get("to")))
+
+
+def _cast_like(call: Call) -> Operand:
+    call.ignore("saturate", "round_mode")
+    like = call.input(1)
+    return calc.cast(call.x, np.dtype(np.float32) if isinstance(like, Tensor) else like.dtype)
+
+
+def _is_nan(call: Call) -> Operand:
+    """Exporters guard a softmax with it, for rows that are all masked. Our masks are finite, so none gives NaN."""
+    x = call.x
+    return np.zeros((1,) * x.ndim, bool) if isinstance(x, Tensor) else np.asarray(np.isnan(x))
+
+
+def _dequantize(call: Call) -> Operand:
+    """Of weights alone. A model that rounds its activations too has a QuantizeLinear, which is refused."""
+    call.choose("block_size", 0)
+    call.choose("output_dtype", 0, 1)
+    numbers, axis = call.constant(0), call.get("axis", 1)
+    scale, zero = call.constant(1), call.constant(2, np.zeros(()))
+    if scale.size > 1:
+        scale, zero = (vector.reshape(-1, *[1] * (numbers.ndim - 1 - axis % numbers.ndim)) for vector in (scale, zero))
+    return calc.multiply(calc.subtract(numbers.astype(np.float32), zero.astype(np.float32)), scale)
+
+
+def _reduction_axes(call: Call) -> list[int]:
+    axes = call.get("axes", None) or call.integers(1, [])
+    leaves_as_is = call.choose("noop_with_empty_axes", 0, 1)
+    return list(axes or ([] if leaves_as_is else range(call.x.ndim)))
+
+
+def _reduce(compute: Callable[[Operand, list[int]], Operand], call: Call) -> Operand:
+    axes = _reduction_axes(call)
+    reduced = compute(call.x, axes)
+    return reduced if call.choose("keepdims", 1, 0) else shapes.squeeze(reduced, axes)
+
+
+def _sum(x: Operand, axes: list[int]) -> Operand:
+    return reductions.reduce(x, "sum", axes)
+
+
+def _log_sum_exp(x: Operand, axes: list[int]) -> Operand:
+    largest = reductions.reduce(x, "max", axes)
+    return calc.add(calc.compute(_sum(calc.compute(calc.subtract(x, largest), "exp"), axes), "log"), largest)
+
+
+def _product(x: Operand, axes: list[int]) -> Operand:
+    if isinstance(x, Tensor):
+        raise Unsupported("multiplies numbers that depend on the picture")
+    return np.asarray(x.prod(tuple(axes), keepdims=True))
+
+
+def _arg_max(x: Operand, call: Call) -> Operand:
+    call.choose("select_last_index", 0)
+    return reductions.reduce(x, "argmax", [call.get("axis", 0)], bool(call.choose("keepdims", 1, 0)))
+
+
+def _softmax(call: Call, log: bool = False) -> Operand:
+    x = call.x
+    if call.version >= 13:
+        return reductions.softmax(x, call.get("axis", -1), log)
+    axis = call.get("axis", 1)  # it spans this axis and all after it
+    if math.prod(x.shape[axis:]) == x.shape[axis]:
+        return reductions.softmax(x, axis, log)
+    return shapes.reshape(reductions.softmax(shapes.reshape(x, (*x.shape[:axis], -1)), -1, log), x.shape)
+
+
+def _gemm(call: Call) -> Operand:
+    x, y, bias = call.input(0), call.input(1), call.optional(2)
+    x = reductions.swap_last_axes(x) if call.choose("transA", 0, 1) else x
+    y = reductions.swap_last_axes(y) if call.choose("transB", 0, 1) else y
+    alpha, beta = call.get("alpha", 1.0), call.get("beta", 1.0)
+    if isinstance(y, Tensor) or alpha != 1:
+        product = calc.rescale(reductions.matmul(x, y), alpha)
+    else:
+        product = reductions.dense(x, y.T)
+    return product if bias is None else calc.add(product, calc.rescale(bias, beta))
+
+
+def _normalize(call: Call) -> Operand:
+    axes = [call.get("axis", -1)]
+    if call.choose("p", 2, 1) == 2:
+        return reductions.l2_normalize(call.x, axes)
+    return calc.divide(call.x, calc.clip(_sum(calc.compute(call.x, "abs"), axes), 1e-30, None))
+
+
+_ACTIVATIONS = {
+    "Relu": "relu", "Sigmoid": "sigmoid", "Tanh": "tanh", "Softplus": "softplus", "Softsign": "softsign",
+    "HardSwish": "hard_swish", "Mish": "mish",
+}  # fmt: skip
+_REDUCTIONS: dict[str, Callable[[Operand, list[int]], Operand]] = {
+    "ReduceMean": lambda x, axes: reductions.reduce(x, "mean", axes),
+    "ReduceMax": lambda x, axes: reductions.reduce(x, "max", axes),
+    "ReduceMin": lambda x, axes: reductions.reduce(x, "min", axes),
+    "ReduceSum": _sum,
+    "ReduceProd": _product,
+    "ReduceL1": lambda x, axes: _sum(calc.compute(x, "abs"), axes),
+    "ReduceL2": reductions.l2_norm,
+    "ReduceSumSquare": lambda x, axes: _sum(calc.multiply(x, x), axes),
+    "ReduceLogSum": lambda x, axes: calc.compute(_sum(x, axes), "log"),
+    "ReduceLogSumExp": _log_sum_exp,
+}
+
+
+def _unary(function: Callable[..., Operand], *arguments: object) -> Converter:
+    return lambda call: function(call.x, *arguments)
+
+
+CONVERTERS: dict[str, Converter] = {
+    **{kind: _unary(calc.activate, function) for kind, function in _ACTIVATIONS.items()},
+    **{
+        kind: _unary(calc.compute, kind.lower())
+        for kind in ("Exp", "Log", "Sqrt", "Abs", "Erf", "Sin", "Cos", "Floor", "Round")
+    },
+    **{kind: partial(_reduce, compute) for kind, compute in _REDUCTIONS.items()},
+    "LeakyRelu": lambda call: calc.leaky_relu(call.x, call.get("alpha", 0.01)),
+    "Elu": lambda call: calc.elu(call.x, call.get("alpha", 1.0)),
+    "HardSigmoid": lambda call: calc.hard_sigmoid(call.x, call.get("alpha", 0.2), call.get("beta", 0.5)),
+    "ThresholdedRelu": lambda call: calc.multiply(call.x, calc.greater(call.x, call.get("alpha", 1.0))),
+    "Selu": _selu,
+    "Celu": _celu,
+    "Gelu": _gelu,
+    "Swish": _swish,
+    "Clip": _clip,
+    "Neg": _unary(_negate),
+    "Sign": _unary(_sign),
+    "Ceil": lambda call: _negate(calc.compute(_negate(call.x), "floor")),
+    "Reciprocal": _unary(calc.power, -1.0),
+    "Add": _of_two(calc.add),
+    "Sub": _of_two(calc.subtract),
+    "Mul": _of_two(calc.multiply),
+    "Div": _of_two(_divide),
+    "Pow": _of_two(calc.power),
+    "Mod": _modulo,
+    "Sum": _of_all(calc.add),
+    "Mean": lambda call: calc.rescale(functools.reduce(calc.add, call.operands), 1 / len(call.operands)),
+    "Max": _of_all(calc.maximum),
+    "Min": _of_all(calc.minimum),
+    "Greater": _of_two(calc.greater),
+    "Less": _of_two(lambda x, y: calc.greater(y, x)),
+    "GreaterOrEqual": _of_two(lambda x, y: calc.logical_not(calc.greater(y, x))),
+    "LessOrEqual": _of_two(lambda x, y: calc.logical_not(calc.greater(x, y))),
+    "Equal": _of_two(calc.equal),
+    "Not": _unary(calc.logical_not),
+    "And": _of_two(calc.multiply),
+    "Or": _of_two(calc.maximum),
+    "Xor": _of_two(lambda x, y: calc.logical_not(calc.equal(x, y))),
+    "Where": lambda call: calc.where(call.input(0), call.input(1), call.input(2)),
+    "IsNaN": _is_nan,
+    "Cast": _cast,
+    "CastLike": _cast_like,
+    "DequantizeLinear": _dequantize,
+    "ArgMax": lambda call: _arg_max(call.x, call),
+    "ArgMin": lambda call: _arg_max(_negate(call.x), call),
+    "Softmax": _softmax,
+    "LogSoftmax": partial(_softmax, log=True),
+    "LpNormalization": _normalize,
+    "MatMul": _of_two(reductions.matmul),
+    "Gemm": _gemm,
+    "Einsum": lambda call: reductions.einsum(call.get("equation"), *call.operands),
+}

@@ -1,0 +1,66 @@
+"""ONNX as a file format."""
+
+import importlib.util
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from zoo.backends import lookup as backends
+from zoo.base.arrays import Array
+from zoo.base.errors import reason
+from zoo.files import protobuf
+from zoo.importers.onnx import arithmetic_ops, layer_ops, metadata, resize_ops, schema, shape_ops
+from zoo.importers.onnx.reader import Reader
+from zoo.importers.tracing.foreign import ProgramModel
+from zoo.weights.checkpoint import Checkpoint, Layout
+from zoo.weights.foreign import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, CannotRun
+from zoo.weights.formats.file_format import FileFormat, Probe
+
+CONVERTERS = arithmetic_ops.CONVERTERS | shape_ops.CONVERTERS | layer_ops.CONVERTERS | resize_ops.CONVERTERS
+
+_IR_VERSION_TAG = 0x08
+_TAGS_AFTER_IT = b"\x12\x1a\x22\x28\x32\x3a\x42"  # of a model's other fields
+
+
+def _sniff(probe: Probe) -> bool:
+    start = probe.start
+    return len(start) > 2 and start[0] == _IR_VERSION_TAG and start[2] in _TAGS_AFTER_IT
+
+
+def _parse(path: Path) -> Any:
+    return protobuf.parse(schema.model_class(), path.read_bytes())
+
+
+def _read(path: Path) -> Checkpoint:
+    model = _parse(path)
+    reader = Reader(path, model)
+    program = reader.read()
+    foreign = ProgramModel(
+        origin=str(path),
+        name=path.stem,
+        program=program,
+        converters=CONVERTERS,
+        run_program=partial(_run, path),
+        description=metadata.describe({str(entry.key): str(entry.value) for entry in model.metadata_props}),
+        tolerance=FLOAT16_TOLERANCE if reader.tensors.has_halves else FLOAT32_TOLERANCE,
+    )
+    return Checkpoint(str(path), "ONNX", program.weights, Layout(conv="OIHW"), foreign=foreign)
+
+
+def _run(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
+    if not importlib.util.find_spec("onnxruntime"):
+        raise CannotRun("ONNX Runtime is not installed (pip install onnxruntime)")
+    runtime = backends.import_optional("zoo.onnx.session", "export", "running an ONNX file")
+    model = _parse(path)
+    declared = {value.name for value in model.graph.output}
+    for name in names:
+        if name not in declared:
+            model.graph.output.add(name=name)
+    try:
+        return list(runtime.run_once(model.SerializeToString(), path.absolute().parent, inputs, names))
+    except Exception as error:  # its errors share no class
+        raise CannotRun(f"ONNX Runtime cannot run it: {reason(error)}") from error
+
+
+FORMAT = FileFormat("ONNX", "an ONNX model", (".onnx",), _sniff, _read)

@@ -1,0 +1,79 @@
+"""Readable and stable names for imported layers."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from zoo.graph import ops
+from zoo.graph.graph import INPUT, Graph
+
+_LONGEST = 120
+_WORDS = {"PReLU": "prelu", "LRN": "lrn", "MatMul": "matmul", "L2Normalize": "l2_normalize"}
+# How exporters end the name of a layer's tensor.
+_ROLE = re.compile(r"([._/](weights?|kernel|gamma|beta|bias|scale|offset|slope|alpha|[wWbB])(_\d+)*)+(/\w+)?(:\d+)?$")
+_MADE_UP = re.compile(
+    r"^[\W\d_]*$|::|^(val|const|constant|parameter|initializer|tmp|arg|onnx)[\W\d_]*$|^(p2o|helper)\.|const_fold|__\d+",
+    re.I,
+)
+
+
+def safe_name(name: str) -> str:
+    """One part of a dotted name."""
+    return re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_")[:_LONGEST] or "layer"
+
+
+def claim_name(wanted: str, taken: set[str]) -> str:
+    """That name, with a count after it if it is taken. From now on it is."""
+    name = wanted
+    count = 0
+    while name in taken:
+        count += 1
+        name = f"{wanted}_{count}"
+    taken.add(name)
+    return name
+
+
+def label_of_tensor(name: str) -> str:
+    """The layer that a tensor's name tells, such as layer1.0.conv1. Empty where the exporter made the name up."""
+    return "" if _MADE_UP.search(name) else _dotted(_ROLE.sub("", name))
+
+
+def label_of_scope(name: str) -> str:
+    """The layer that an op's path tells: /layer1/layer1.0/conv1/Conv gives layer1.0.conv1."""
+    scopes = [scope for scope in name.split("/")[:-1] if scope]
+    followers = [*scopes[1:], ""]
+    unrepeated = [scope for scope, after in zip(scopes, followers, strict=False) if not after.startswith(f"{scope}.")]
+    return _dotted(".".join(unrepeated))
+
+
+def _dotted(path: str) -> str:
+    parts = [safe_name(part) for part in re.split(r"[./]", path) if part]
+    while len(".".join(parts)) > _LONGEST:
+        parts.pop(0)
+    return ".".join(parts)
+
+
+def name_nodes(graph: Graph, labels: Mapping[str, str]) -> dict[str, str]:
+    """A name for each id. Of the nodes with one label, a layer with weights gets it, or else the last one."""
+    holders = {labels[node.name]: node.name for node in graph.nodes}
+    holders |= {labels[name]: name for name in reversed(graph.layers)}
+    holders.pop("", None)
+    # A Bare op's tensor has the layer's name, so no layer is called what another's tensor is.
+    taken = {INPUT} | {f"{label}.{role}" for label, name in holders.items() for role in graph.layers.get(name, ())}
+    names = {name: claim_name(label, taken) for label, name in holders.items()}
+    counts = Counter[str]()
+    for node in graph.nodes:
+        if node.name not in names:
+            word = _word(node.op)
+            wanted = f"{labels[node.name]}_{word}" if labels[node.name] else word
+            counts[wanted] += 1
+            is_first = counts[wanted] == 1 and labels[node.name]
+            names[node.name] = claim_name(wanted if is_first else f"{wanted}_{counts[wanted]}", taken)
+    return {INPUT: INPUT, **names}
+
+
+def _word(op: ops.Op) -> str:
+    if isinstance(op, ops.Activation | ops.Math | ops.Binary | ops.Reduce):
+        return op.function
+    kind = type(op).__name__
+    return _WORDS.get(kind) or re.sub(r"(?<=.)(?=[A-Z])", "_", kind).lower()

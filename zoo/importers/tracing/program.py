@@ -1,0 +1,234 @@
+"""A source as a loose list of its own ops, and tracing that list. ONNX and Paddle differ only in their converters."""
+
+import graphlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import define, field, frozen
+
+from zoo.base import limits
+from zoo.base.arrays import Array, Weights
+from zoo.base.errors import ZooError, abridge, reason
+from zoo.importers.tracing import naming
+from zoo.importers.tracing.constants import Unsupported, source_name
+from zoo.importers.tracing.draft import current
+from zoo.importers.tracing.tensor import Operand, Tensor
+
+Item = Operand | list[Operand]  # what a name stands for: a tensor, or a sequence of them
+REQUIRED: Any = object()
+
+_CUT_EARLIER = "To take the model up to there, name earlier tensors as its outputs (--outputs)."
+
+
+@frozen(eq=False)
+class Step:
+    """One op of the source. An input or output that is left out has the name "".
+
+    Where the source names its inputs, `slots` has the slot of each. `attributes` leaves out what only annotates.
+    """
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(factory=dict)
+    slots: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name or abridge(self.outputs, 1)!s:.100} ({self.type:.60})"
+
+
+@frozen(eq=False)
+class Program:
+    """Each name is given once: as an input, a constant, or the output of a step. Steps may come in any order."""
+
+    steps: Sequence[Step]
+    inputs: Mapping[str, tuple[int | None, ...]]  # with their shapes; None for a free axis
+    outputs: tuple[str, ...]
+    constants: Mapping[str, Array]
+    version: int = 0  # of the source's ops, for the converters
+
+    @property
+    def weights(self) -> Weights:
+        """The constants that hold real numbers, for a user who wants the tensors alone."""
+        return {name: np.asarray(x) for name, x in self.constants.items() if x.dtype.kind == "f" and x.ndim}
+
+    def makers(self) -> dict[str, Step]:
+        makers: dict[str, Step] = {}
+        for step in self.steps:
+            for name in filter(None, step.outputs):
+                if makers.setdefault(name, step) is not step or name in self.inputs or name in self.constants:
+                    raise ZooError(f"two of its ops give {name!r:.100}. Export it again.")
+        return makers
+
+    def steps_for(self, names: Iterable[str]) -> list[Step]:
+        """Those that these tensors need, in an order that can run: the source's own, if that can."""
+        makers = self.makers()
+        needed: dict[Step, list[Step]] = {}
+        waiting = list(names)
+        while waiting:
+            name = waiting.pop()
+            if name and name not in self.inputs and name not in self.constants:
+                if name not in makers:
+                    raise ZooError(f"it reads {name!r:.100}, which nothing in it gives. Export it again.")
+                if (step := makers[name]) not in needed:
+                    needed[step] = [makers[source] for source in step.inputs if source in makers]
+                    waiting += step.inputs
+        place = {step: index for index, step in enumerate(self.steps)}
+        if all(place[earlier] < place[step] for step, sources in needed.items() for earlier in sources):
+            return sorted(needed, key=place.__getitem__)
+        try:
+            return list(graphlib.TopologicalSorter(needed).static_order())
+        except graphlib.CycleError as error:
+            raise ZooError(f"its ops form a cycle, through {abridge(error.args[1], 3)}. Export it again.") from None
+
+
+@define
+class Call:
+    """A step with its inputs. A converter must ask for every attribute, or the step is refused."""
+
+    step: Step
+    items: list[Item | None]
+    interpreter: "Interpreter"
+    unread: set[str]
+
+    @property
+    def version(self) -> int:
+        return self.interpreter.program.version
+
+    @property
+    def x(self) -> Operand:
+        return self.input(0)
+
+    @property
+    def operands(self) -> list[Operand]:
+        """All its inputs, with the members of sequences in their place."""
+        return _flatten(self.items)
+
+    def slot(self, place: int | str) -> list[Operand]:
+        """All that stands at an input's position, or in a named slot."""
+        if isinstance(place, int):
+            return _flatten(self.items[place : place + 1])
+        return _flatten(item for item, slot in zip(self.items, self.step.slots, strict=True) if slot == place)
+
+    def optional(self, place: int | str) -> Operand | None:
+        operands = self.slot(place)
+        if len(operands) > 1:
+            raise Unsupported(f"has {len(operands)} tensors as its input {place}")
+        return operands[0] if operands else None
+
+    def input(self, place: int | str) -> Operand:
+        if (x := self.optional(place)) is None:
+            raise Unsupported(f"lacks its input {place}")
+        return x
+
+    def constant(self, place: int | str, default: Any = REQUIRED) -> Any:
+        """An input that must not depend on the picture, as an array."""
+        x = self.input(place) if default is REQUIRED else self.optional(place)
+        if isinstance(x, Tensor):
+            raise Unsupported(f"has an input ({place}) that depends on the picture, where we need a constant")
+        return default if x is None else x
+
+    def integers(self, place: int | str, default: Any = REQUIRED) -> Any:
+        """A constant input as a list of whole numbers."""
+        array = self.constant(place, default)
+        if array is default:
+            return default
+        limits.check_layers(array.size)
+        return [int(number) for number in array.ravel().tolist()]
+
+    def get(self, attribute: str, default: Any = REQUIRED) -> Any:
+        self.unread.discard(attribute)
+        if default is REQUIRED and attribute not in self.step.attributes:
+            raise Unsupported(f"lacks the attribute {attribute}")
+        return self.step.attributes.get(attribute, default)
+
+    def choose(self, attribute: str, *allowed: Any) -> Any:
+        """An attribute that must be one of these. The first is its default."""
+        value = self.get(attribute, allowed[0])
+        if value not in allowed:
+            raise Unsupported(f"has {attribute}={value!r:.60}, and we take only {abridge(map(repr, allowed))}")
+        return value
+
+    def ignore(self, *attributes: str) -> None:
+        """Those that cannot change what it computes in inference."""
+        self.unread.difference_update(attributes)
+
+
+def _flatten(items: Iterable[Item | None]) -> list[Operand]:
+    return [x for item in items if item is not None for x in (item if isinstance(item, list) else [item])]
+
+
+# It gives the first output, or a tuple with as many of the first ones as it can. A list is one output: a sequence.
+Converter = Callable[[Call], Item | tuple[Item, ...]]
+
+
+class Interpreter:
+    """Runs the steps of a program through their converters. Errors continue "FILE: "."""
+
+    def __init__(self, program: Program, converters: Mapping[str, Converter]) -> None:
+        self.program = program
+        self.converters = converters
+        stored_numbers = sum(array.size for array in program.constants.values())
+        self._numbers_left = limits.FOLDING_WORK + 8 * stored_numbers
+
+    def check_known(self, steps: Sequence[Step]) -> None:
+        unknown = Counter(step.type for step in steps if step.type not in self.converters)
+        if unknown:
+            first = next(step for step in steps if step.type in unknown)
+            listed = ", ".join(
+                f"{kind:.60}" + (f" ({count} times)" if count > 1 else "") for kind, count in unknown.most_common(100)
+            )
+            inputs = abridge((name for name in first.inputs if name not in self.program.constants), 3)
+            raise ZooError(
+                f"it has ops that we cannot convert: {listed}. The first reads {inputs:.300}. {_CUT_EARLIER}"
+            )
+
+    def run(self, steps: Sequence[Step], given: Mapping[str, Item]) -> dict[str, Item]:
+        """Every value by its name. A step whose outputs are all `given` is left out."""
+        self.check_known(steps)
+        values: dict[str, Item] = {**self.program.constants, **given}
+        for step in steps:
+            if not all(name in given for name in step.outputs):
+                values.update(self._run_step(step, values))
+        return values
+
+    def _run_step(self, step: Step, values: Mapping[str, Item]) -> dict[str, Item]:
+        if missing := [name for name in step.inputs if name and name not in values]:
+            raise ZooError(f"{step} reads {missing[0]!r:.100}, an output that we do not compute. {_CUT_EARLIER}")
+        call = Call(step, [values[name] if name else None for name in step.inputs], self, set(step.attributes))
+        current().begin(_label(call))
+        try:
+            result = self.converters[step.type](call)
+            if call.unread:
+                raise Unsupported(f"has attributes that we do not understand: {abridge(sorted(call.unread))}")
+            items = result if isinstance(result, tuple) else (result,)
+            self._count_constants(items)
+        except Unsupported as error:
+            raise Refusal(f"{step} {error}.") from None
+        except Refusal:
+            raise
+        except ZooError as error:
+            raise Refusal(f"{step} cannot be converted: {error}") from None
+        except (ValueError, TypeError, IndexError, ArithmeticError, AttributeError) as error:
+            shapes = abridge(x.shape for x in call.operands)
+            raise Refusal(f"{step} does not fit its inputs, of shapes {shapes}: {reason(error)}.") from error
+        return {name: item for name, item in zip(step.outputs, items, strict=False) if name}
+
+    def _count_constants(self, items: Iterable[Item]) -> None:
+        self._numbers_left -= sum(x.size for x in _flatten(items) if not isinstance(x, Tensor))
+        if self._numbers_left < 0:
+            raise limits.TooLarge(f"the constants computed so far pass the limit of {limits.FOLDING_WORK:,} numbers.")
+
+
+class Refusal(ZooError):
+    """One step cannot be converted, at least at this input size."""
+
+
+def _label(call: Call) -> str:
+    """The name of its first weights tells the layer best, and else the step's own path."""
+    weights = [x for x in call.operands if not isinstance(x, Tensor) and x.dtype == np.float32 and x.size > 4]
+    from_weights = naming.label_of_tensor(source_name(weights[0]) or "") if weights else ""
+    return from_weights or naming.label_of_scope(call.step.name)
