@@ -6,15 +6,19 @@ from zoo import registry
 from zoo.backends import lookup as backends
 from zoo.backends.precision import pick_precision
 from zoo.backends.protocol import Model
+from zoo.backends.referee import pick_referee
 from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
 from zoo.files.paths import PathLike, as_path, atomic
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading import formats
-from zoo.loading.reference import ModelArgument, Named, WeightsArgument, parse_model, parse_weights
-from zoo.loading.request import Request, make_request, starting_request
-from zoo.loading.resolve import describe_model, resolve
+from zoo.loading.defaults import warn_of_default_preprocessing
+from zoo.loading.parity import check_import
+from zoo.loading.reference import ModelArgument, Named, WeightsArgument, backend_of, parse_model, parse_weights
+from zoo.loading.request import Request, given, make_request, starting_request
+from zoo.loading.resolve import describe_model, load_as_it_is, resolve
+from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
 from zoo.weights.checkpoint import stored_as
 from zoo.weights.formats import safetensors
@@ -24,8 +28,8 @@ def describe(model: ModelArgument, /, **options: Any) -> ModelSpec:
     """Describe a model. No framework is loaded, and no tag's weights are fetched.
 
     Args:
-        model: A name, `name.tag`, a YAML or Darknet cfg file, a saved file, `hf:owner/repo` or a built model.
-        **options: Those of `build` that shape the model.
+        model: A name, `name.tag`, a YAML or Darknet cfg file, or anything that `load` opens.
+        **options: Those of `build` and `load` that shape the model.
 
     Returns:
         Its ModelSpec.
@@ -90,7 +94,7 @@ def build(
     pretrained = structure(pretrained, bool, "pretrained")
     seed = count(seed, "seed", 0)
     if model.entry.builders and not pretrained and weights is None:
-        changed = _given(dtype=None if dtype == "float32" else dtype, data_format=data_format, seed=seed or None)
+        changed = given(dtype=None if dtype == "float32" else dtype, data_format=data_format, seed=seed or None)
         return _build_hand_written(model.entry, backend, options | changed)
     return _build_native(starting_request(model, weights, pretrained, options, seed), backend, data_format, dtype)
 
@@ -101,6 +105,9 @@ def load(
     backend: str | None = None,
     *,
     task: str | None = None,
+    outputs: OutputsArgument = None,
+    preprocessing: PreprocessingArgument = None,
+    labels: LabelsArgument = None,
     num_classes: int | None = None,
     in_channels: int | None = None,
     input_size: int | tuple[int, int] | None = None,
@@ -112,12 +119,16 @@ def load(
     """Open a whole model, with its weights, on either backend.
 
     Args:
-        path: A file that `save` wrote, `hf:owner/repo`, or a Keras model, in a file or live.
+        path: A file that `save` wrote, `hf:owner/repo`, an ONNX or Keras file, a Paddle inference program, or a live
+            Keras model or Paddle layer.
         backend: "tf" or "paddle". It may be left out where only one is installed.
-        task: "classification" or "regression", in place of what the model's last activation, width and loss tell.
+        task: "classification", "regression" or "detection", in place of what the model's last layers tell.
+        outputs: Where to cut the model: names in its source, or else those of the layers that `zoo show` lists.
+        preprocessing: A Preprocessing, or a mapping of those of its fields that are to change.
+        labels: The class names, or a file with one a line.
         num_classes: As for `build`.
         in_channels: As for `build`.
-        input_size: As for `build`.
+        input_size: As for `build`. A live Paddle layer needs it.
         data_format: As for `build`.
         features_only: As for `build`.
         dtype: As for `build`.
@@ -134,30 +145,49 @@ def load(
         >>> model = zoo.load("model.safetensors", backend="tf")
     """
     options = _shaping_options(num_classes, in_channels, input_size, features_only)
+    options |= given(task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
     request = make_request(parse_weights(path), "own", options, seed=count(seed, "seed", 0))
-    return _build_native(request, backend, data_format, dtype, task)
+    return _build_native(request, backend, data_format, dtype)
 
 
-def save(model: Model, path: PathLike, *, dtype: str | None = None) -> None:
+def save(
+    model: ModelArgument,
+    path: PathLike,
+    *,
+    dtype: str | None = None,
+    input_size: int | tuple[int, int] | None = None,
+    task: str | None = None,
+    outputs: OutputsArgument = None,
+    preprocessing: PreprocessingArgument = None,
+    labels: LabelsArgument = None,
+) -> None:
     """Write a model's ModelSpec and weights as one safetensors file, which `load` opens on either backend.
 
     Args:
-        model: One from `build` or `load`.
+        model: One from `build`, or anything that `load` opens. An imported one is checked against its original.
         path: The file. If the write fails, an older file there stays whole.
         dtype: That of the stored weights. "float16" and "bfloat16" halve the file. The default is the model's own.
+        input_size: As for `load`.
+        task: As for `load`.
+        outputs: As for `load`.
+        preprocessing: As for `load`.
+        labels: As for `load`.
 
     Raises:
-        ZooError: If the model's layers were changed, the name suggests another format, or the write fails.
+        ZooError: If the model cannot be imported, the name suggests another format, or the write fails.
 
     Example:
         >>> zoo.save(zoo.build("resnet_cifar20", backend="paddle"), "half.safetensors", dtype="float16")
     """
-    backend, built = backends.identify(model)
+    reference = parse_model(model)
     suffix = as_path(path).suffix.lower()
     if suffix in formats.extensions() and suffix not in safetensors.FORMAT.extensions:
         raise ZooError(f"save writes safetensors, not what the name {path} suggests. For that, use zoo.convert.")
+    options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
+    loaded = load_as_it_is(reference, options=options)
+    check_import(loaded, str(reference), [pick_referee(None, backend_of(reference))])
     with atomic(path) as partial:
-        safetensors.write(partial, built.spec, stored_as(backend.get_weights(model, built.spec.graph), dtype))
+        safetensors.write(partial, loaded.spec, stored_as(loaded.weights, dtype))
 
 
 def get_weights(model: Model) -> Weights:
@@ -202,29 +232,23 @@ def load_weights(model: Model, source: WeightsArgument) -> None:
     backend.relabel(model, loaded.spec)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
-
-
 def _shaping_options(
     num_classes: object, in_channels: object, input_size: object, features_only: object
 ) -> dict[str, Any]:
-    return _given(
+    return given(
         num_classes=num_classes, in_channels=in_channels, input_size=input_size, features_only=features_only or None
     )
 
 
-def _build_native(
-    request: Request, backend_name: str | None, data_format: str | None, dtype: object, task: object = None
-) -> Model:
+def _build_native(request: Request, backend_name: str | None, data_format: str | None, dtype: object) -> Model:
     """The backend's own arguments are checked first, so that none of them waits for a download."""
     backend = backends.load(backend_name)
     layout = backends.pick_data_format(data_format, backend.DATA_FORMAT)
     precision = pick_precision(backend, "build", structure(dtype, str, "dtype"))
-    if task is not None:
-        tasks.named(task)
     loaded = resolve(request)
-    spec = tasks.settle(loaded.spec, task)
+    spec = tasks.settle(loaded.spec, None)
+    if loaded.lifted:
+        warn_of_default_preprocessing(spec)
     return backend.build(BuiltSpec(spec, layout), loaded.weights, request.seed, precision)
 
 

@@ -48,6 +48,7 @@ class Entry:
     base: str | None = None  # the model that a YAML file varies
     builders: Mapping[str, Callable[..., Model]] = field(factory=dict)  # of a hand-written model, by backend
     listed: bool = True  # False for timm's variants, which are there to take timm's weights
+    parameters: tuple[str, ...] = ()  # of a user's function
 
     @property
     def catalog_name(self) -> str:
@@ -253,7 +254,8 @@ def register(
         _check_builders(name, builders)
         entry = Entry(name, cfg, None, builders=dict(builders))
     elif callable(base):
-        entry = Entry(name, cfg, partial(_describe_by_function, base), user_fields=cfg)
+        parameters = (*inspect.signature(base).parameters, *cfg)
+        entry = Entry(name, cfg, partial(_describe_by_function, base), user_fields=cfg, parameters=parameters)
     else:
         entry = _vary(find(base), name, cfg)
     if entry.family is not None:

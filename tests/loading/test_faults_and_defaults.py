@@ -64,9 +64,9 @@ def test_an_imported_model_shows_what_it_did_not_state(tmp_path, cli):
     layers = [keras.Input((None, None, 3)), keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3)]
     keras.Sequential(layers).save(source := tmp_path / "m.keras")
     out = cli("show", source)[1]
-    assert "the input size may be only a default" in out
+    assert "the input size is only a default" in out
     assert "the preprocessing is only a default" in out
     assert cli("convert", source, target := tmp_path / "m.safetensors")[0] == 0
-    assert defaults(cli, target) == ["input_size", "preprocessing"]
+    assert defaults(cli, target) == ["input_size", "preprocessing", "labels"]
     assert cli("convert", source, scaled := tmp_path / "s.safetensors", "--scale", "0.5")[0] == 0
-    assert defaults(cli, scaled) == ["input_size"]
+    assert defaults(cli, scaled) == ["input_size", "labels"]

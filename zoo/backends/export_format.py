@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from zoo.backends.protocol import Offer, Runner
 from zoo.base.arrays import AXES_INTO, DataFormat, Weights, in_layout
@@ -24,6 +24,7 @@ class Artifact:
     precision: str = "float32"
     postprocess: Postprocess | None = None
     free_size: bool = True  # where the model allows it
+    metadata: dict[str, str] = field(factory=dict)  # for a format that can hold text
 
     @property
     def size(self) -> tuple[int, int] | None:

@@ -28,6 +28,10 @@ class Misfit(ZooError):
     """Weights are for other layers than the model's, so another value of one of its fields may fit."""
 
 
+class NoLoss(ZooError):
+    """A model runs, but we cannot train it."""
+
+
 @contextmanager
 def prefixed(subject: object, kind: type[ZooError] = ZooError) -> Iterator[None]:
     """Put a model's or file's name before the errors of code that does not know it. They keep their class."""

@@ -10,10 +10,12 @@ import click
 from attrs import asdict
 
 from zoo.backends import lookup as backends
-from zoo.base.errors import ZooError
+from zoo.base.errors import NoLoss, ZooError
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table
 from zoo.inference import engines
+from zoo.loading.reference import parse_model
+from zoo.loading.resolve import load_to_run
 from zoo.training.bench import MODES, bench
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ _NUMBER_COLUMNS = ("batch", "ms a batch", "median", "images/s", "peak MB")
 @options.precision
 @options.engine
 @click.option("--log-device-placement", is_flag=True, help="Name the device of each layer.")
+@options.stated
 @options.fields
 @options.as_json
 def command(
@@ -44,12 +47,14 @@ def command(
     mode: str | None,
     forward_only: bool,
     forward_backward_only: bool,
+    stated: dict[str, Any],
     fields: dict[str, Any],
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Time a model, with random weights unless it is a file or has a tag."""
     mode = _pick_mode(mode, forward_only, forward_backward_only)
+    fields |= stated
     names = _split_backends(backend_lists)
     is_native = engines.pick_engine(settings["engine"], settings["precision"]) == engines.NATIVE
     timings = []
@@ -60,9 +65,15 @@ def command(
     else:
         name = names[0] if names else None
         modes = [mode] if mode else _default_modes(name, is_native, settings["precision"])
+        options.check_fields(bench, fields)
+        loaded = load_to_run(parse_model(model), "random", fields)
         for timed_mode in modes:
-            timing = options.call(bench, model, name, mode=timed_mode, fields=fields, **settings)
-            timings.append(asdict(timing))
+            try:
+                timings.append(asdict(bench(loaded, name, mode=timed_mode, **settings)))
+            except NoLoss:
+                if mode:
+                    raise
+                log.warning("only forward is timed, since we have no loss for %s.", model)
     if as_json:
         print_json(timings)
     else:

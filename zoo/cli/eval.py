@@ -32,7 +32,7 @@ _FACTS = ("model", "data", "split", "precision", "engine", "count")
 @click.option("--precision", default="float32", metavar="NAME[,NAME]", help="float32, bfloat16, float16, int8 or auto.")
 @options.engine
 @click.option("--calibrate", metavar="DIR", help="Typical images, for int8. The default is the train split.")
-@options.input_size
+@options.stated
 @click.option("--score-threshold", type=click.FloatRange(0, 1), help="The least score of a box.  [default: 0.001]")
 @options.nms_threshold
 @options.reader
@@ -53,6 +53,7 @@ def command(
     max_bad_records: int | None,
     confusion: str | None,
     out: str | None,
+    stated: dict[str, Any],
     as_json: bool,
     **other_settings: Any,
 ) -> None:
@@ -64,6 +65,7 @@ def command(
         precisions=_split_names(precision) or (precision,),
         keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
         reading=ReadOptions(reader=reader, boxes=boxes, max_bad_records=max_bad_records),
+        options=stated,
         **other_settings,
     )
     if out:

@@ -17,12 +17,12 @@ from zoo.exporting.export import export
 @click.option("--backend", metavar="tf|paddle", help="Runs the model that the export is compared with.")
 @click.option("--precision", default="float32", show_default=True, metavar="float32|float16|bfloat16")
 @options.data_format
-@options.input_size
+@options.stated
 @click.option("--decode", is_flag=True, help="Have a detector give boxes and scores, not raw maps.")
 @options.as_json
-def command(model: str, target: str, as_json: bool, **settings: Any) -> None:
+def command(model: str, target: str, stated: dict[str, Any], as_json: bool, **settings: Any) -> None:
     """Write a model for use without twinzoo, with labels and preprocessing beside it. It is reloaded and checked."""
-    report = export(model, target, **settings)
+    report = export(model, target, **stated, **settings)
     if as_json:
         print_json(asdict(report))
     else:

@@ -3,12 +3,15 @@
 import inspect
 import re
 from collections.abc import Callable
+from fractions import Fraction
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
 from zoo.base.errors import ZooError
 from zoo.files.text import parse_yaml
+from zoo.loading.request import given
 
 T = TypeVar("T")
 
@@ -32,7 +35,70 @@ def _parse_size(_context: object, _option: object, text: str | None) -> tuple[in
     return int(size["height"]), int(size["width"] or size["height"])
 
 
-input_size = click.option("--input-size", callback=_parse_size, metavar="N|HxW", help="In place of the model's own.")
+def _parse_names(_context: object, _option: object, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def _parse_fraction(text: str) -> float:
+    """Fraction itself takes no decimals around a slash, as in 1/127.5."""
+    numerator, denominator = text.split("/") if "/" in text else (text, "1")
+    return float(Fraction(numerator) / Fraction(denominator))
+
+
+def _parse_numbers(_context: object, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        numbers = [_parse_fraction(part) for part in text.split(",")]
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise click.BadParameter(f"{text!r} is not a number such as 0.5 or 1/255, or a list such as 1,2,3.") from None
+    return numbers[0] if option.name == "scale" and len(numbers) == 1 else numbers
+
+
+_OF_THE_MODEL = {
+    "input_size": click.option(
+        "--input-size", callback=_parse_size, metavar="N|HxW", help="In place of the model's own."
+    ),
+    "task": click.option("--task", metavar="NAME", help="What the outputs mean, where the model does not tell."),
+    "outputs": click.option(
+        "--outputs", callback=_parse_names, metavar="NAME[,NAME]", help="Cut the model at these tensors or layers."
+    ),
+    "labels": click.option("--labels", metavar="FILE", help="The class names, one a line."),
+}
+_OF_PREPROCESSING = {
+    "scale": click.option(
+        "--scale", callback=_parse_numbers, metavar="X", help="The input is (pixel * scale - mean) / std."
+    ),
+    "mean": click.option("--mean", callback=_parse_numbers, metavar="X,X,X"),
+    "std": click.option("--std", callback=_parse_numbers, metavar="X,X,X"),
+    "channel_order": click.option("--channel-order", metavar="rgb|bgr"),
+    "resize": click.option("--resize", metavar="crop|stretch|letterbox"),
+    "crop_fraction": click.option("--crop-fraction", type=float),
+    "interpolation": click.option("--interpolation", metavar="nearest|bilinear|bicubic"),
+    "antialias": click.option("--antialias/--no-antialias", default=None),
+}
+
+
+def stated(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that state a model's size, task, outputs, labels and preprocessing.
+
+    The command gets those that were given as `stated`, a dict of the API's keywords.
+    """
+
+    @wraps(command)
+    def with_stated(**arguments: Any) -> None:
+        preprocessing = given(**{name: arguments.pop(name) for name in _OF_PREPROCESSING})
+        keywords = given(**{name: arguments.pop(name) for name in _OF_THE_MODEL}, preprocessing=preprocessing or None)
+        if twice := keywords.keys() & arguments.get("fields", {}).keys():
+            raise ZooError(f"{twice.pop()} is given both by a flag and by --set. Leave out one.")
+        command(stated=keywords, **arguments)
+
+    decorated: Callable[..., None] = with_stated
+    for option in reversed([*_OF_THE_MODEL.values(), *_OF_PREPROCESSING.values()]):
+        decorated = option(decorated)
+    return decorated
+
+
 data_format = click.option(
     "--data-format", metavar="NCHW|NHWC", help="The default is the framework's or format's habit."
 )
@@ -66,9 +132,14 @@ fields = click.option(
 
 
 def call(function: Callable[..., T], *arguments: object, fields: dict[str, Any], **keywords: object) -> T:
-    """Call the API with `--set` fields among the keywords. They may not stand in for the command's own options."""
+    """Call the API with `--set` fields among the keywords."""
+    check_fields(function, fields)
+    return function(*arguments, **keywords, **fields)
+
+
+def check_fields(function: Callable[..., object], fields: dict[str, Any]) -> None:
+    """They may not stand in for the command's own options."""
     parameters = inspect.signature(function).parameters.values()
     reserved = {parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD}
     if taken := reserved & fields.keys():
         raise ZooError(f"--set {taken.pop()} is not a field of the model. See --help for this command's options.")
-    return function(*arguments, **keywords, **fields)

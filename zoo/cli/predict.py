@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 @options.precision
 @options.engine
 @options.calibrate
-@options.input_size
+@options.stated
 @click.option("--batch-size", default=8, show_default=True, type=click.IntRange(1))
 @options.as_json
 def command(
@@ -42,7 +42,7 @@ def command(
     backend: str | None,
     draw: str | None,
     average: bool,
-    input_size: tuple[int, int] | None,
+    stated: dict[str, Any],
     precision: str,
     engine: str | None,
     calibrate: str | None,
@@ -58,8 +58,8 @@ def command(
         precision=precision,
         engine=engine,
         calibrate=calibrate,
-        input_size=input_size,
         batch_size=batch_size,
+        **stated,
     )
     if pick_engine(engine, precision) == NATIVE and backends.load(backend).count_cards():
         backends.announce_device(backend)

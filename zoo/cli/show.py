@@ -1,14 +1,16 @@
 """`zoo show`: what a model is made of, or what a file of weights holds."""
 
+import logging
 from typing import Any
 
 import click
+from attrs import evolve
 
 from zoo.base import schema
-from zoo.base.errors import abridge
+from zoo.base.errors import ZooError, abridge
 from zoo.cli import options
 from zoo.cli.output import format_shape, print_json, print_table, say
-from zoo.graph.spec import ModelSpec
+from zoo.graph.spec import Default, ModelSpec
 from zoo.loading.defaults import find_defaults
 from zoo.loading.diagnose import find_non_finite
 from zoo.loading.reference import parse_model
@@ -17,22 +19,34 @@ from zoo.loading.resolve import assemble
 from zoo.loading.sources import read
 from zoo.tasks import lookup as tasks
 from zoo.weights import catalog
-from zoo.weights.checkpoint import Checkpoint, Default
-from zoo.weights.foreign import try_lift
+from zoo.weights.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
 
 
 @click.command("show")
 @click.argument("model")
+@options.stated
 @options.fields
 @options.as_json
-def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
+def command(model: str, stated: dict[str, Any], fields: dict[str, Any], as_json: bool) -> None:
     """Show a model's layers, cost, preprocessing and published weights; or the tensors of any file of weights."""
-    request = make_request(parse_model(model), "none", fields)
+    request = make_request(parse_model(model), "none", fields | stated)
     contents = read(request)
     checkpoint = contents.weights
-    spec = assemble(request, contents).spec if checkpoint is None or fields or _holds_model(checkpoint) else None
+    loaded = None
+    if checkpoint is None or checkpoint.spec or fields or stated:
+        loaded = assemble(request, contents)
+    elif checkpoint.foreign:
+        try:
+            loaded = assemble(request, contents)
+        except ZooError as error:  # its tensors can still be listed
+            checkpoint = evolve(checkpoint, obstacle=str(error))
+    spec = loaded.spec if loaded else None
     releases = catalog.releases(spec.name) if spec and checkpoint is None else {}
     defaults = find_defaults(request, contents, spec) if spec else {}
+    for note in loaded.lifted.notes if loaded and loaded.lifted else ():
+        log.warning("%s", note)
     if as_json:
         document = _model_to_json(spec, releases) | {"defaults": list(defaults)} if spec else {}
         print_json(document | (_checkpoint_to_json(checkpoint) if checkpoint else {}))
@@ -43,16 +57,13 @@ def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
         _print_model(spec, releases, defaults)
 
 
-def _holds_model(checkpoint: Checkpoint) -> bool:
-    return checkpoint.spec is not None or try_lift(checkpoint.foreign) is not None
-
-
 def _checkpoint_to_json(checkpoint: Checkpoint) -> dict[str, Any]:
     tensors = [
         {"name": name, "shape": array.shape, "dtype": array.dtype.name} for name, array in checkpoint.tensors.items()
     ]
     not_finite = find_non_finite(checkpoint.tensors)
-    return {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out, "not_finite": not_finite}
+    facts = {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out, "not_finite": not_finite}
+    return facts | {"no_model": checkpoint.obstacle} if checkpoint.obstacle else facts
 
 
 def _print_checkpoint(checkpoint: Checkpoint) -> None:
@@ -93,8 +104,8 @@ def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults
     say(f"task: {tasks.name_of(spec)}, {spec.num_classes} classes")
     preprocessing = schema.unstructure(spec.preprocessing)
     say("preprocessing: " + ", ".join(f"{name} {value}" for name, value in preprocessing.items()))
-    for subject, note in defaults.items():
-        say(f"note: the {subject.replace('_', ' ')} {note}.")
+    for note in defaults.values():
+        say(f"note: {note}.")
     if releases:
         say()
         rows = [

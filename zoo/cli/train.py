@@ -20,6 +20,7 @@ from zoo.training.run import train
 @options.reader
 @options.boxes
 @options.max_bad_records
+@options.stated
 @options.fields
 @click.option("--workers", default=1, type=click.IntRange(1), help="Data-parallel processes on this machine.")
 @click.option("--resume", is_flag=True, help="Go on from the folder's checkpoint, on either backend.")
@@ -33,6 +34,7 @@ def command(
     reader: str | None,
     boxes: str | None,
     max_bad_records: int | None,
+    stated: dict[str, Any],
     fields: dict[str, Any],
     as_json: bool,
     **settings: Any,
@@ -42,7 +44,7 @@ def command(
     given_flags = {name: value for name, value in flags.items() if value}
     if max_bad_records is not None:  # 0 counts as given
         given_flags["max_bad_records"] = max_bad_records
-    run = options.call(train, recipe, fields=fields | given_flags, **settings)
+    run = options.call(train, recipe, fields=fields | given_flags | stated, **settings)
     if as_json:
         print_json(
             {

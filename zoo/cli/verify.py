@@ -13,11 +13,12 @@ from zoo.inference.verify import Comparison, verify
 
 @click.command("verify")
 @click.argument("model")
+@options.stated
 @options.fields
 @options.as_json
-def command(model: str, fields: dict[str, Any], as_json: bool) -> None:
+def command(model: str, stated: dict[str, Any], fields: dict[str, Any], as_json: bool) -> None:
     """Check that both backends and layouts agree, and name the first layer that differs."""
-    report = options.call(verify, model, fields=fields)
+    report = options.call(verify, model, fields=fields | stated)
     if as_json:
         print_json(asdict(report))
     else:

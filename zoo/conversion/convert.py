@@ -8,16 +8,20 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from zoo import registry
+from zoo.backends.referee import every_referee
 from zoo.base import schema
 from zoo.base.errors import ZooError
-from zoo.conversion.annotation import warn_if_scaled_twice, with_labels, with_preprocessing, with_task_of
 from zoo.conversion.bare import bare_layers
-from zoo.conversion.parity import check_parity
 from zoo.files.paths import PathLike, as_path, atomic
 from zoo.graph import compare
-from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.graph.adapt import with_record
+from zoo.graph.spec import ModelSpec
+from zoo.graph.task_records import Classification, Regression
 from zoo.loading import diagnose, formats
+from zoo.loading.defaults import warn_of_default_preprocessing
+from zoo.loading.parity import Parity, check_import, check_transfer
 from zoo.loading.reference import (
+    Live,
     Loaded,
     Named,
     WeightsArgument,
@@ -25,12 +29,13 @@ from zoo.loading.reference import (
     parse_model_or_weights,
     published_weights,
 )
-from zoo.loading.request import Options, Request, make_request
+from zoo.loading.request import Options, Request, given, make_request
 from zoo.loading.resolve import assemble
-from zoo.loading.sources import read
+from zoo.loading.sources import Contents, read
+from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
-from zoo.weights.checkpoint import Checkpoint, stored_as
-from zoo.weights.foreign import try_lift
+from zoo.weights.checkpoint import stored_as
+from zoo.weights.foreign import Lifted, Lifting, try_lift
 from zoo.weights.formats.file_format import LayerWriter, ModelWriter
 from zoo.weights.mapping import Row
 from zoo.weights.matching.grouping import layers_of_model
@@ -50,8 +55,9 @@ class Conversion:
         target_format: The format of the result.
         model: The model's name; None where layers were converted without one.
         written: False after a dry run.
-        difference: The largest relative one between a whole Keras model and the result, where they were compared.
+        difference: The largest relative one between a whole foreign model and the result, where they were compared.
         mapping: For each tensor, its `source` and `target` names, its `shape` and a `note`.
+        unchecked: Why a whole foreign model was not compared with the result, if it was not.
     """
 
     source: str
@@ -62,6 +68,7 @@ class Conversion:
     written: bool
     difference: float | None
     mapping: tuple[Row, ...] = field(repr=False)
+    unchecked: str | None = None
 
 
 @frozen(eq=False)
@@ -85,13 +92,14 @@ def convert(
     layout: Mapping[str, str] | None = None,
     ema: bool = False,
     task: str | None = None,
-    labels: PathLike | Sequence[str] | None = None,
-    preprocessing: Preprocessing | Mapping[str, Any] | None = None,
+    outputs: OutputsArgument = None,
+    preprocessing: PreprocessingArgument = None,
+    labels: LabelsArgument = None,
     dtype: str | None = None,
     dry_run: bool = False,
     **options: Any,
 ) -> Conversion:
-    """Write a source's weights in another format.
+    """Write a source's weights in another format. A whole foreign model is first compared with its original.
 
     Args:
         source: A file, a name, `name.tag`, `hf:owner/repo`, a dict of arrays or a native model.
@@ -103,9 +111,10 @@ def convert(
         order: The source's layers in the order of their making.
         layout: The source's `conv`, `dense` and `flatten` orders, where the format does not tell them.
         ema: Whether to take the source's moving averages in place of its weights.
-        task: "classification" or "regression", in place of what the model's last activation, width and loss tell.
-        labels: The class names, or a file with one a line.
-        preprocessing: A Preprocessing, or a mapping of those of its fields that are to change.
+        task: As for `load`.
+        outputs: As for `load`.
+        preprocessing: As for `load`.
+        labels: As for `load`.
         dtype: That of the weights in a .safetensors file: "float32", "float16" or "bfloat16".
         dry_run: Whether to do all but write.
         **options: Those of `build` that shape the model.
@@ -114,7 +123,7 @@ def convert(
         The Conversion, which says what went where.
 
     Raises:
-        ZooError: If the tensors cannot be matched safely, or a whole Keras model and its result differ. An existing
+        ZooError: If the tensors cannot be matched safely, or a whole foreign model and its result differ. An existing
             target then stays as it was.
 
     Example:
@@ -128,8 +137,6 @@ def convert(
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
     if task is not None and not holds_model:
         raise ZooError(f"{path} cannot hold a task. Leave it out, or write .safetensors or .keras.")
-    if task is not None:
-        tasks.named(task)  # so that a misspelt one waits for no download
     if dtype is not None and not (isinstance(writer, ModelWriter) and writer.holds_dtype):
         raise ZooError(f"only a .safetensors file takes a dtype, not {path}. Write that, or use `zoo export`.")
     dry_run = schema.structure(dry_run, bool, "dry_run")
@@ -140,30 +147,30 @@ def convert(
         order=order,
         layout=layout,
     )
+    options |= given(task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
     request = _make_request(source, model, options, overrides, schema.structure(ema, bool, "ema"))
     contents = read(request)
     checkpoint = contents.weights
     assert checkpoint is not None
 
-    model_name, difference = None, None
-    if isinstance(writer, LayerWriter) and _needs_no_model(request, checkpoint):
+    model_name, parity = None, Parity()
+    loaded = _find_model(request, contents, takes_bare_layers=isinstance(writer, LayerWriter))
+    if loaded is None:
+        assert isinstance(writer, LayerWriter)
         diagnose.warn_if_not_finite(checkpoint.tensors, checkpoint.origin)
         layers, rows = bare_layers(checkpoint, overrides, target_format, writer)
         output = _Output(lambda file: writer.write(file, layers), rows)
     else:
-        if request.weights == "own" and overrides != NO_OVERRIDES:
-            raise ZooError("a map pairs the source with a model. Name one with --model, or leave out the map.")
-        loaded = assemble(request, contents)
-        spec = loaded.spec
-        if holds_model:
-            spec = tasks.settle(with_task_of(spec, try_lift(checkpoint.foreign)), task)
-        spec = with_preprocessing(with_labels(spec, labels), preprocessing)
-        if preprocessing:
-            warn_if_scaled_twice(spec)
+        # A model that the user names may have taken the weights of a whole foreign one.
+        donor = None if loaded.lifted else try_lift(checkpoint.foreign, Lifting(loaded.spec.input_size))
+        spec = tasks.settle(_with_task_of(loaded.spec, donor), request.statement.task) if holds_model else loaded.spec
         model_name = spec.name
-        difference = check_parity(checkpoint, evolve(loaded, spec=spec))
+        if donor:
+            parity = check_transfer(evolve(loaded, spec=spec), donor, checkpoint.origin, every_referee())
+        else:
+            parity = check_import(loaded, checkpoint.origin, every_referee())
         if holds_model:
-            diagnose.warn_if_unscaled(checkpoint, spec)
+            warn_of_default_preprocessing(spec)
         else:
             _warn_of_lost_fields(path, spec)
         output = _output_of_model(writer, Loaded(spec, stored_as(loaded.weights, dtype), loaded.rows))
@@ -178,7 +185,8 @@ def convert(
         target_format=target_format,
         model=model_name,
         written=not dry_run,
-        difference=difference,
+        difference=parity.difference,
+        unchecked=parity.unchecked,
         mapping=tuple(output.rows),
     )
 
@@ -199,11 +207,35 @@ def _make_request(source: object, model: object, options: Options, overrides: Ov
     return make_request(model_ref, weights, options, overrides=overrides, ema=ema)
 
 
-def _needs_no_model(request: Request, checkpoint: Checkpoint) -> bool:
+def _find_model(request: Request, contents: Contents, takes_bare_layers: bool) -> Loaded | None:
     """A source's own model is used where it has one, unless the user maps its layers by hand."""
-    if request.weights != "own" or request.options:
-        return False
-    return request.overrides != NO_OVERRIDES or not (checkpoint.spec or checkpoint.foreign)
+    checkpoint = contents.weights
+    assert checkpoint is not None
+    is_mapped = request.overrides != NO_OVERRIDES
+    needs_model = not takes_bare_layers or request.weights != "own" or request.options or request.statement.outputs
+    if not needs_model and (is_mapped or not (checkpoint.spec or checkpoint.foreign)):
+        return None
+    if request.weights == "own" and is_mapped:
+        raise ZooError("a map pairs the source with a model. Name one with --model, or leave out the map.")
+    try:
+        return assemble(request, contents)
+    except ZooError as error:
+        if needs_model or not (isinstance(request.model, Live) and checkpoint.foreign):
+            raise
+        log.info("the layers are converted without their model: %s", error)
+        return None
+
+
+def _with_task_of(spec: ModelSpec, donor: Lifted | None) -> ModelSpec:
+    """A named classifier that took all of a foreign model's weights, with the meaning that its outputs had there."""
+    if donor is None or not isinstance(spec.task, Classification):
+        return spec
+    theirs = donor.spec
+    if not theirs.task.HAS_HEAD or theirs.graph.output_types[0].channels != spec.num_classes:
+        return spec
+    if isinstance(theirs.task, Regression) and theirs.graph.last_activation() != spec.graph.last_activation():
+        log.warning("%s lacks the last activation of %s, so its outputs differ by that.", spec.name, theirs.name)
+    return with_record(spec, theirs.task)
 
 
 def _output_of_model(writer: ModelWriter | LayerWriter, loaded: Loaded) -> _Output:

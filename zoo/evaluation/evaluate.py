@@ -27,8 +27,11 @@ from zoo.inference.compiled import CompiledModel
 from zoo.inference.engines import NATIVE, pick_engine
 from zoo.inference.scoring import Trace, score
 from zoo.inference.skipping import SkippedPictures, name_examples
+from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.reference import Live, Loaded, ModelArgument, backend_of, parse_model
-from zoo.loading.resolve import at_input_size, load_to_run
+from zoo.loading.request import given
+from zoo.loading.resolve import load_to_run
+from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Selection
 from zoo.tasks.task import Task
@@ -107,7 +110,7 @@ class Settings:
     engine: str | None
     calibrate: Any
     batch_size: int = field(validator=within(1))
-    input_size: int | tuple[int, int] | None
+    options: Any  # the model's, which loading checks
     keep: Selection
     reading: ReadOptions
 
@@ -124,6 +127,10 @@ def evaluate(
     calibrate: Picture | Iterable[Picture] | None = None,
     batch_size: int = 32,
     input_size: int | tuple[int, int] | None = None,
+    task: str | None = None,
+    outputs: OutputsArgument = None,
+    preprocessing: PreprocessingArgument = None,
+    labels: LabelsArgument = None,
     score_threshold: float | None = None,
     nms_threshold: float | None = None,
     reader: str | None = None,
@@ -134,7 +141,7 @@ def evaluate(
     """Score a model on labelled data.
 
     Args:
-        model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model.
+        model: A name that has pretrained weights, `name.tag`, or anything that `load` opens.
         data: A data set in any layout that `train` reads.
         backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
         split: The default is test, or else val, or else all that there is.
@@ -143,6 +150,10 @@ def evaluate(
         calibrate: Typical pictures for int8. The default is the train split.
         batch_size: The pictures that run at a time.
         input_size: The side, or the (height, width), in place of the model's own.
+        task: As for `load`.
+        outputs: As for `load`.
+        preprocessing: As for `load`.
+        labels: As for `load`.
         score_threshold: The least score of a box. The default is 0.001.
         nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
         reader: As for `inspect_data`.
@@ -168,7 +179,7 @@ def evaluate(
         "engine": engine,
         "calibrate": calibrate,
         "batch_size": batch_size,
-        "input_size": input_size,
+        "options": given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels),
         "keep": {"score_threshold": score_threshold, "nms_threshold": nms_threshold},
         "reading": {"reader": reader, "boxes": boxes, "max_bad_records": max_bad_records},
     }
@@ -200,10 +211,11 @@ class Evaluator:
         if confusion is not None:
             plots.check_name(confusion)
         reference = parse_model(model)
-        loaded = at_input_size(load_to_run(reference), settings.input_size)
+        loaded = load_to_run(reference, options=settings.options)
         title = loaded.spec.name if isinstance(reference, Live) else str(model)
         task = tasks.of(loaded.spec)
         task.check_options(asdict(settings.keep) | {"confusion": confusion})
+        warn_of_default_preprocessing(loaded.spec)
         splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score]
         if confusion and len(splits) * len(settings.precisions) > 1:
             raise ZooError("a confusion matrix is of one split and precision. Name one, or leave it out.")

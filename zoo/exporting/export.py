@@ -1,5 +1,6 @@
 """`zoo.export`."""
 
+import json
 import logging
 import os
 from pathlib import Path
@@ -10,20 +11,24 @@ from zoo.backends import lookup as backends
 from zoo.backends.eager import without_tf32
 from zoo.backends.export_format import Artifact
 from zoo.backends.precision import check_precision_name, require_precision
+from zoo.backends.referee import pick_referee
 from zoo.base import schema
 from zoo.base.errors import CheckFailed, ZooError, unknown
 from zoo.exporting import staging
-from zoo.exporting.check import TOLERANCES, export_difference, pick_referee
+from zoo.exporting.check import TOLERANCES, export_difference
 from zoo.files.paths import PathLike, as_path
 from zoo.graph import ops
 from zoo.graph.optimize import for_inference
-from zoo.loading.reference import File, ModelArgument, parse_model
-from zoo.loading.resolve import at_input_size, load_to_run
+from zoo.loading import export_notes
+from zoo.loading.defaults import warn_of_default_preprocessing
+from zoo.loading.parity import check_import
+from zoo.loading.reference import File, ModelArgument, backend_of, parse_model
+from zoo.loading.request import given
+from zoo.loading.resolve import load_to_run
+from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
 
 log = logging.getLogger(__name__)
-
-NOTES_VERSION = 1
 
 
 @frozen
@@ -76,18 +81,27 @@ def export(
     precision: str = "float32",
     data_format: str | None = None,
     input_size: int | tuple[int, int] | None = None,
+    task: str | None = None,
+    outputs: OutputsArgument = None,
+    preprocessing: PreprocessingArgument = None,
+    labels: LabelsArgument = None,
     decode: bool = False,
 ) -> Export:
     """Write a model for use without twinzoo, with a free batch size. It is reloaded, and compared with the model.
 
     Args:
-        model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model.
+        model: A name that has pretrained weights, `name.tag`, or anything that `load` opens. An imported model is
+            first compared with its original.
         target: The file or folder to write.
         format: "savedmodel", "keras", "litert", "paddle" or "onnx". The default follows the target's extension.
         backend: The one that runs the model for the comparison. The default is the format's own.
         precision: "float32", "float16" or "bfloat16", where the format has it.
         data_format: The layout of the input, and of any maps. The default is the format's habit.
         input_size: The side, or the (height, width), in place of the model's own.
+        task: As for `load`.
+        outputs: As for `load`.
+        preprocessing: As for `load`.
+        labels: As for `load`.
         decode: For a detector, whether to give boxes and scores in place of raw maps.
 
     Returns:
@@ -114,22 +128,27 @@ def export(
     export_format = backends.export_formats(kind.package)[name]
     require_precision(precision, export_format.precisions, f"{name} export", "compute")
     layout = backends.pick_data_format(data_format, export_format.data_format)
-    referee = pick_referee(backend, kind.package)
+    referee = pick_referee(backend, kind.package if kind.package in backends.FRAMEWORKS else backend_of(reference))
 
-    loaded = at_input_size(load_to_run(reference), input_size)
+    options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
+    loaded = load_to_run(reference, options=options)
+    check_import(loaded, str(reference), [referee])
     spec = loaded.spec
+    warn_of_default_preprocessing(spec)
     artifact = Artifact(spec, loaded.weights, layout, precision, free_size=export_format.free_size)
     if schema.structure(decode, bool, "decode"):
-        task = tasks.of(spec)
-        task.check_options({"decode": True})
-        artifact = evolve(artifact, postprocess=task.postprocess())
+        served = tasks.of(spec)
+        served.check_options({"decode": True})
+        artifact = evolve(artifact, postprocess=served.postprocess())
     if not export_format.trainable:
         graph, weights = for_inference(spec.graph, loaded.weights)
         artifact = evolve(artifact, spec=evolve(spec, graph=graph), weights=weights)
     elif any(isinstance(node.op, ops.LRN) for node in spec.graph.nodes):
         log.warning("%s holds our LRN layer, so `import zoo.tf` must come before loading it.", path)
 
-    with staging.staged(path, is_folder, _notes(artifact, name)) as staged:
+    notes = export_notes.describe_export(artifact, name)
+    artifact = evolve(artifact, metadata={export_notes.METADATA_KEY: json.dumps(notes)})
+    with staging.staged(path, is_folder, notes) as staged:
         log.info("writing %s as %s.", spec.name, name)
         export_format.write(staged, artifact)
         log.info("reloading it, to compare it with the model.")
@@ -140,7 +159,7 @@ def export(
                 f"the {name} export of {spec.name} differs from the model by {gap:.1e} of its largest output, so "
                 f"{path} was not written. Choose another {'format' if precision == 'float32' else 'precision'}."
             )
-    return Export(spec.name, name, precision, str(path), str(staging.notes_path(path, is_folder)), gap, referee)
+    return Export(spec.name, name, precision, str(path), str(export_notes.notes_path(path, is_folder)), gap, referee)
 
 
 def _pick_format(path: Path, wanted: str | None) -> str:
@@ -153,22 +172,3 @@ def _pick_format(path: Path, wanted: str | None) -> str:
     if (suffix := _KINDS[name].suffix) and path.suffix != suffix:
         raise ZooError(f"the name of a {name} file ends in {suffix}, and {path} does not. Rename the target.")
     return name
-
-
-def _notes(artifact: Artifact, format_name: str) -> dict[str, object]:
-    spec = artifact.spec
-    return {
-        "version": NOTES_VERSION,
-        "model": spec.name,
-        "format": format_name,
-        "precision": artifact.precision,
-        "data_format": artifact.data_format,
-        "input_size": spec.input_size,
-        "input": [None, *artifact.input_shape],
-        "outputs": {name: [None, *shape] for name, shape in artifact.outputs.items()},
-        "preprocessing": schema.unstructure(spec.preprocessing),
-        "task": schema.unstructure(spec)["task"],
-        "last_activation": spec.graph.last_activation(),
-        "labels": spec.labels,
-        "label_ids": spec.label_ids,
-    }

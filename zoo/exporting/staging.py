@@ -8,12 +8,7 @@ from pathlib import Path
 
 from zoo.base.errors import ZooError, reason
 from zoo.files.paths import atomic, scratch
-
-NOTES = "twinzoo.json"
-
-
-def notes_path(target: Path, is_folder: bool) -> Path:
-    return target / NOTES if is_folder else target.with_name(f"{target.name}.json")
+from zoo.loading.export_notes import IN_FOLDER, notes_path
 
 
 def check_free(target: Path, is_folder: bool) -> None:
@@ -39,7 +34,7 @@ def _list_contents(folder: Path) -> list[str]:
 def _read_exported_files(notes: Path) -> set[str]:
     """The files of an earlier export, as its notes list them. Empty if these are no such notes."""
     try:
-        return {NOTES, *json.loads(notes.read_bytes())["files"]}
+        return {IN_FOLDER, *json.loads(notes.read_bytes())["files"]}
     except (OSError, ValueError, KeyError, TypeError):
         return set()
 

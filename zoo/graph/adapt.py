@@ -1,19 +1,28 @@
 """Passes over a ModelSpec: a new head, other input channels, another input size, other outputs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, field, fields_dict, frozen
 
 from zoo.base import limits
-from zoo.base.errors import ZooError, prefixed
+from zoo.base.errors import ZooError, prefixed, unknown
 from zoo.base.schema import structure, within
-from zoo.graph import ops
+from zoo.graph import marks, ops
 from zoo.graph.builder import pair
+from zoo.graph.evidence import infer_task_from_graph
 from zoo.graph.graph import Graph, Node
 from zoo.graph.ops import ShapeError
-from zoo.graph.spec import ModelSpec, Resize
-from zoo.graph.task_records import BinaryClassification, Classification, Embedding, FeatureMaps, Regression, TaskRecord
+from zoo.graph.spec import ModelSpec, Resize, as_stated
+from zoo.graph.task_records import (
+    BinaryClassification,
+    Classification,
+    Embedding,
+    FeatureMaps,
+    MultiLabel,
+    Regression,
+    TaskRecord,
+)
 
 _NEW_HEAD = "head"
 _MOST_SIZES_TO_TRY = 1024
@@ -40,7 +49,7 @@ class Variation:
             if self.in_channels is not None:
                 spec = with_channels(spec, self.in_channels)
             if self.input_size is not None:
-                spec = with_size(spec, pair(self.input_size))
+                spec = as_stated(with_size(spec, pair(self.input_size)), "input_size")
         return self.apply_resize(spec)
 
     def apply_resize(self, spec: ModelSpec) -> ModelSpec:
@@ -61,7 +70,9 @@ def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
     graph = spec.graph
     if count == spec.num_classes:
         return spec
-    if isinstance(spec.task, Embedding) and graph.output_types[0].kind == "vector" and _NEW_HEAD not in graph.types:
+    if isinstance(spec.task, Embedding) and graph.output_types[0].is_one_place and _NEW_HEAD not in graph.types:
+        if graph.output_types[0].kind == "map":
+            graph = graph.followed_by(Node(f"{_NEW_HEAD}_pool", ops.GlobalPool(), graph.outputs))
         graph = graph.followed_by(Node(_NEW_HEAD, ops.Dense(count), graph.outputs))
         return evolve(spec, graph=evolve(graph, heads=(_NEW_HEAD,)), task=Classification())
     if not graph.heads:
@@ -103,6 +114,14 @@ def with_channels(spec: ModelSpec, count: int) -> ModelSpec:
 
 
 def with_size(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
+    sized = next((node.name for node in spec.graph.nodes if node.sized), None)
+    if sized and size != spec.input_size:
+        height, width = spec.input_size
+        raise ZooError(
+            f"{spec.name} cannot take an input of {size[0]}x{size[1]}: its layer {sized} holds numbers that were "
+            f"worked out for {height}x{width}. If its source leaves the size free, import that with the new "
+            "input_size. Or else keep the size, or cut the model before that layer with outputs."
+        )
     try:
         return _resized(spec, size)
     except ShapeError as error:
@@ -131,6 +150,34 @@ def feature_maps(spec: ModelSpec) -> ModelSpec:
 def with_outputs(spec: ModelSpec, layers: Iterable[str]) -> ModelSpec:
     """The model with the values of these layers as its outputs."""
     return _unlabelled(spec, spec.graph.ending_at(layers), FeatureMaps())
+
+
+def cut_at(spec: ModelSpec, names: Sequence[str]) -> ModelSpec:
+    """The model that ends at these layers or outputs, as the user names them. It keeps what meaning it can."""
+    graph = spec.graph
+    known = {node.name: node.name for node in graph.nodes} | dict(zip(spec.output_names, graph.outputs, strict=True))
+    if strangers := [name for name in names if name not in known]:
+        raise ZooError(f"{spec.name}: {unknown('output', strangers[0], known)} `zoo show` lists its layers.")
+    layers = tuple(known[name] for name in names)
+    if layers == graph.outputs:
+        return spec
+    cut = evolve(graph.ending_at(layers), heads=())
+    if len(layers) > 1:
+        return _unlabelled(spec, evolve(cut, output_names=tuple(names)), FeatureMaps())
+    if _only_drops_link(spec, layers[0]):
+        return evolve(spec, graph=graph.ending_at(layers))
+    if layers[0] not in graph.outputs or spec.task.HAS_HEAD:
+        return _unlabelled(spec, cut, Embedding())
+    with_head = evolve(cut, heads=marks.find_heads(cut))  # one of several outputs, which may have a task of its own
+    task = infer_task_from_graph(with_head)
+    return with_record(_unlabelled(spec, with_head if task.HAS_HEAD else cut, Embedding()), task)
+
+
+def _only_drops_link(spec: ModelSpec, layer: str) -> bool:
+    """Whether this layer holds the logits of a classifier, and its task would make the same probabilities of them."""
+    link = "softmax" if isinstance(spec.task, Classification) else "sigmoid"
+    is_classifier = isinstance(spec.task, Classification | BinaryClassification | MultiLabel)
+    return is_classifier and spec.graph.link_function() == link and layer == spec.graph.logits()
 
 
 def every_layer(spec: ModelSpec) -> ModelSpec:

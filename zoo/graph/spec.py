@@ -19,6 +19,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 _ONE_NUMBER = ((1,), (1, 1, 1))  # as a vector or a map
 
 Resize = Literal["crop", "stretch", "letterbox"]
+Default = Literal["input_size", "preprocessing", "labels"]
 
 
 @frozen
@@ -79,6 +80,7 @@ class ModelSpec:
         labels: A name for each class or output, or none.
         label_ids: An id for each, such as ImageNet's synsets, or none.
         name: The model's name in messages and files.
+        defaults: Which of "input_size", "preprocessing" and "labels" an imported model's source did not state.
 
     Raises:
         ZooError: If the labels, the preprocessing or the task do not fit the graph.
@@ -96,9 +98,12 @@ class ModelSpec:
     labels: tuple[str, ...] = field(default=(), repr=False)
     label_ids: tuple[str, ...] = field(default=(), repr=False)
     name: str = "model"
+    defaults: tuple[Default, ...] = added_field(version=2, default=())
 
     def __attrs_post_init__(self) -> None:
         self._read_one_score_as_two_classes()
+        if self.labels:
+            object.__setattr__(self, "defaults", self._defaults_but("labels"))
         self.task.check_graph(self.graph, self.name)
         if self.task.NEEDS_WHOLE_PICTURE and self.preprocessing.resize == "crop":
             raise ZooError(f"{self.name} must see the whole picture. Choose the resize stretch or letterbox.")
@@ -119,6 +124,9 @@ class ModelSpec:
             for name in ("labels", "label_ids"):
                 if len(given := getattr(self, name)) == 1:
                     object.__setattr__(self, name, (f"not {given[0]}", given[0]))
+
+    def _defaults_but(self, subject: Default) -> tuple[Default, ...]:
+        return tuple(default for default in self.defaults if default != subject)
 
     @property
     def in_channels(self) -> int:
@@ -183,6 +191,11 @@ class ModelSpec:
         rows.append(("total", "", "", f"{self.num_params:,}", f"{self.macs:,}"))
         table = format_table(("layer", "op", "output", "parameters", "MACs"), rows, right=("parameters", "MACs"))
         return "\n".join([f"{self.name}, input {'x'.join(map(str, graph.input_shape))}", *table])
+
+
+def as_stated(spec: ModelSpec, subject: Default) -> ModelSpec:
+    """The model once the user has stated this, so that it is a default no more."""
+    return evolve(spec, defaults=spec._defaults_but(subject))
 
 
 @frozen

@@ -12,9 +12,8 @@ from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import structure
 from zoo.files.text import read_text
 from zoo.files.untrusted import reading
-from zoo.graph.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec, Preprocessing, Resize
+from zoo.graph.spec import IMAGENET_MEAN, IMAGENET_STD, Default, ModelSpec, Preprocessing, Resize
 from zoo.weights import catalog
-from zoo.weights.checkpoint import Default
 
 log = logging.getLogger(__name__)
 

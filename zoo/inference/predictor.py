@@ -1,7 +1,7 @@
 """The Predictor: from pictures to answers, on each framework's tuned path."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from attrs import evolve, frozen
@@ -14,10 +14,14 @@ from zoo.data.images import Picture, UnreadableImage, iterate_pictures
 from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame
 from zoo.graph.adapt import with_size
+from zoo.graph.spec import ModelSpec
 from zoo.inference import decoders, engines
 from zoo.inference.compiled import CompiledModel
+from zoo.loading.defaults import warn_of_default_labels, warn_of_default_preprocessing
 from zoo.loading.reference import Live, ModelArgument, parse_model
-from zoo.loading.resolve import at_input_size, load_to_run
+from zoo.loading.request import given
+from zoo.loading.resolve import load_to_run
+from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Prediction, Selection
 
@@ -51,14 +55,18 @@ class Predictor:
     it cannot be pickled, or used after a fork.
 
     Args:
-        model: A name that has pretrained weights, `name.tag`, a saved file, `hf:owner/repo` or a built model. A built
-            model is copied, so later training does not change the answers.
+        model: A name that has pretrained weights, `name.tag`, or anything that `load` opens. A built model is
+            copied, so later training does not change the answers.
         backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
         data_format: The layout for `run` and `preprocess`. The default is a built model's own, or the engine's.
         precision: "float32", "bfloat16", "float16", "int8", or "auto" for the fastest that needs no calibration.
         engine: "native", or "openvino", which needs no backend. The default is native, and openvino for int8.
         calibrate: Typical pictures, or a folder of them, for int8.
         input_size: The side, or the (height, width), that pictures are resized to, in place of the model's own.
+        task: As for `load`.
+        outputs: As for `load`.
+        preprocessing: As for `load`.
+        labels: As for `load`.
         batch_size: The pictures that run at a time.
 
     Attributes:
@@ -86,23 +94,30 @@ class Predictor:
         engine: str | None = None,
         calibrate: Picture | Iterable[Picture] | None = None,
         input_size: int | tuple[int, int] | None = None,
+        task: str | None = None,
+        outputs: OutputsArgument = None,
+        preprocessing: PreprocessingArgument = None,
+        labels: LabelsArgument = None,
         batch_size: int = 8,
     ) -> None:
         self._batch_size = count(batch_size, "batch_size")
         engine = engines.pick_engine(engine, precision)
         reference = parse_model(model)
         if isinstance(reference, Live):
-            data_format = data_format or backends.identify(model)[1].data_format
+            if built := reference.built:
+                data_format = data_format or built.data_format
             backend = backend or reference.backend
         elif engine == engines.NATIVE:
             backend = backends.choose(backend)  # before any download
         backends.pick_data_format(data_format, "NHWC")
-        loaded = at_input_size(load_to_run(reference), input_size)
+        options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
+        loaded = load_to_run(reference, options=options)
         self._model = CompiledModel(loaded, backend, engine, precision, calibrate)
         self.spec = loaded.spec
         self.precision = self._model.precision
         self.data_format = backends.pick_data_format(data_format, self._model.data_format)
         self._checked_sizes = {self.spec.input_size}
+        self._pending_warnings = {warn_of_default_preprocessing, warn_of_default_labels}
 
     def run(self, batch: Array) -> Array | list[Array]:
         """Compute the raw outputs for a preprocessed batch.
@@ -141,6 +156,7 @@ class Predictor:
             >>> zoo.Predictor("resnet_cifar32", backend="paddle").preprocess(np.zeros((48, 64, 3), np.uint8)).shape
             (1, 3, 32, 32)
         """
+        self._warn_once(warn_of_default_preprocessing)
         inputs = [preprocess(picture, self.spec) for picture in iterate_pictures(images)]
         if not inputs:
             raise ZooError("there are no images to preprocess. Give at least one.")
@@ -222,6 +238,8 @@ class Predictor:
         task = tasks.of(self.spec)
         task.check_options(options)
         keep = structure(options, Selection, "predict")
+        self._warn_once(warn_of_default_preprocessing)
+        self._warn_once(warn_of_default_labels)
 
         def read(picture: Picture) -> _Input | Result:
             try:
@@ -242,15 +260,24 @@ class Predictor:
                 else:
                     yield item
 
+    def _warn_once(self, warn: Callable[[ModelSpec], None]) -> None:
+        if warn in self._pending_warnings:
+            self._pending_warnings.discard(warn)
+            warn(self.spec)
+
     def _check_batch(self, batch: Array) -> None:
         if batch.ndim != 4 or not batch.size or batch.dtype.kind != "f":
             raise self._batch_error(batch)
         _, channels, height, width = relayout(batch, self.data_format, "NCHW").shape
         size = height, width
-        if channels != self.spec.in_channels or (self.spec.graph.fixed_size and size != self.spec.input_size):
+        if channels != self.spec.in_channels:
             raise self._batch_error(batch)
-        if size not in self._checked_sizes:
-            self._checked_sizes.add(with_size(self.spec, size).input_size)
+        if size in self._checked_sizes:
+            return
+        is_sized = any(node.sized for node in self.spec.graph.nodes)  # with_size has the cause of that
+        if self.spec.graph.fixed_size and not is_sized:
+            raise self._batch_error(batch)
+        self._checked_sizes.add(with_size(self.spec, size).input_size)
 
     def _batch_error(self, batch: Array) -> ZooError:
         wanted = ", ".join(map(str, in_layout(self.data_format, *self.spec.graph.input_shape)))

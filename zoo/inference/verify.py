@@ -10,10 +10,11 @@ from attrs import frozen
 
 from zoo.backends import lookup as backends
 from zoo.backends.eager import eager_runner
-from zoo.base.arrays import PARITY, Array, DataFormat, difference
+from zoo.base.arrays import PARITY, Array, DataFormat
 from zoo.base.errors import ZooError
 from zoo.base.schema import count
 from zoo.graph.adapt import every_layer, with_size
+from zoo.graph.agreement import layer_difference, stepped_layers
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading.reference import ModelArgument, parse_model
 from zoo.loading.resolve import load_to_run
@@ -65,7 +66,7 @@ def verify(model: ModelArgument, /, *, seed: int = 0, **options: Any) -> Verific
     Args:
         model: A plain name gets random weights and statistics. `name.tag`, a file or a built model keeps its own.
         seed: Decides the input, and any random weights.
-        **options: Those of `build` that shape the model.
+        **options: Those of `build` and `load` that shape the model.
 
     Returns:
         The Verification. A difference is reported there, not raised.
@@ -90,9 +91,12 @@ def verify(model: ModelArgument, /, *, seed: int = 0, **options: Any) -> Verific
 
     first, *others = [(name, layout) for name in names for layout in _LAYOUTS]
     expected = run(*first)
+    stepped = stepped_layers(spec.graph)
+    is_stepped = [name in stepped for name in spec.graph.outputs]
     comparisons = []
     for backend, layout in others:
-        by_layer = dict(zip(spec.graph.outputs, map(difference, run(backend, layout), expected), strict=True))
+        gaps = map(layer_difference, run(backend, layout), expected, is_stepped)
+        by_layer = dict(zip(spec.graph.outputs, gaps, strict=True))
         first_different = next((layer for layer, gap in by_layer.items() if gap > PARITY), None)
         comparisons.append(Comparison(backend, layout, max(by_layer.values()), first_different))
     ok = all(comparison.first_different_layer is None for comparison in comparisons)

@@ -16,8 +16,8 @@ from typing import Any
 from attrs import evolve, field, fields_dict, frozen
 
 from zoo.base.errors import ZooError
-from zoo.graph.adapt import Variation
-from zoo.graph.spec import ModelSpec
+from zoo.graph.adapt import Variation, cut_at
+from zoo.graph.spec import ModelSpec, as_stated
 from zoo.loading.hub import cannot_open
 from zoo.loading.reference import Named
 from zoo.loading.request import Request
@@ -42,7 +42,8 @@ def describe(request: Request, contents: Contents, backbone: ModelSpec | None) -
     assert contents.model is not None
     own = _own_spec(contents.model)
     if request.variation is not None:
-        return Design(request.variation.apply(own), own, request.variation)
+        cut = cut_at(own, request.statement.outputs) if request.statement.outputs else own
+        return Design(request.variation.apply(cut), own, request.variation)
     # A built model may have lost its head already. Then only the weights can know of it.
     source = contents.weights.spec if contents.weights else None
     return Design(own, source if source and not own.num_classes else own, None)
@@ -64,8 +65,6 @@ def _describe_named(request: Request, entry: Entry, contents: Contents, backbone
 def _own_spec(checkpoint: Checkpoint) -> ModelSpec:
     if checkpoint.spec:
         return checkpoint.spec
-    if checkpoint.foreign:
-        return checkpoint.foreign.lift().spec
     if checkpoint.obstacle:
         raise cannot_open(checkpoint.origin, checkpoint.obstacle)
     raise ZooError(
@@ -79,6 +78,9 @@ def annotate(design: Design, checkpoint: Checkpoint) -> ModelSpec:
     spec, source = design.spec, checkpoint.spec
     if preprocessing := checkpoint.known_preprocessing:
         spec = evolve(spec, preprocessing=preprocessing.for_channels(spec.in_channels))
+    if source:
+        is_size_given = design.variation and design.variation.input_size
+        spec = evolve(spec, defaults=(as_stated(source, "input_size") if is_size_given else source).defaults)
     if source and spec.num_classes and spec.num_classes == source.num_classes:
         sets_task_field = design.fields.keys() & fields_dict(type(spec.task)).keys()  # such as a detector's anchors
         task = spec.task if sets_task_field else source.task

@@ -10,9 +10,9 @@ import numpy as np
 from zoo import registry
 from zoo.base.arrays import Weights
 from zoo.base.errors import Misfit, ZooError, abridge
-from zoo.graph import compare, ops
+from zoo.graph import compare
 from zoo.graph.graph import Graph
-from zoo.graph.spec import UNSCALED, ModelSpec
+from zoo.graph.spec import ModelSpec
 from zoo.registry import Entry, Fields
 from zoo.weights.checkpoint import Checkpoint, is_real
 from zoo.weights.foreign import Lifted, try_lift
@@ -151,14 +151,4 @@ def note_usual_preprocessing(checkpoint: Checkpoint, entry: Entry) -> None:
     if checkpoint.path and entry.module and not checkpoint.known_preprocessing:
         log.info(
             "%s does not say how its input is prepared, so it gets the usual way of %s.", checkpoint.origin, entry.name
-        )
-
-
-def warn_if_unscaled(checkpoint: Checkpoint, spec: ModelSpec) -> None:
-    scales_itself = isinstance(spec.graph.nodes[0].op, ops.Rescale)
-    if checkpoint.spec is None and spec.preprocessing == UNSCALED and not scales_itself:
-        log.warning(
-            "%s does not say how its input is prepared, so pixels will pass unscaled, as RGB from 0 to 255. "
-            "To change that, give `zoo convert` --scale, --mean and --std.",
-            checkpoint.origin,
         )

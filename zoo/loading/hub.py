@@ -11,7 +11,7 @@ from attrs import evolve
 from zoo import registry
 from zoo.base.errors import ZooError, nearest, prefixed
 from zoo.graph.ops import Pair
-from zoo.graph.spec import Preprocessing
+from zoo.graph.spec import Default, Preprocessing
 from zoo.importers import timm_config
 from zoo.importers.transformers import config as transformers_config
 from zoo.importers.transformers import processor
@@ -19,7 +19,7 @@ from zoo.importers.transformers.architectures import Architecture, Inexact
 from zoo.loading import formats, repository
 from zoo.loading.repository import INDEX_SUFFIX, WEIGHT_FILES, Repository
 from zoo.weights import download
-from zoo.weights.checkpoint import CANONICAL, Checkpoint, Default
+from zoo.weights.checkpoint import CANONICAL, Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def _read_timm(repo: Repository, config: timm_config.Config, is_model_given: boo
     implied = entry.own_fields(checkpoint.implied_fields)
     with prefixed(f"the {_CONFIG} of {repo.origin}"):
         spec = config.annotate(entry.describe(**implied, **config.options()))
-    return evolve(checkpoint, spec=spec, cfg=_unseen({**entry.row, **implied}), defaults=config.defaults)
+    return evolve(checkpoint, spec=evolve(spec, defaults=config.defaults), cfg=_unseen({**entry.row, **implied}))
 
 
 def _find_obstacle(config: timm_config.Config) -> str | None:
@@ -122,8 +122,8 @@ def _with_transformers_model(checkpoint: Checkpoint, repo: Repository, data: dic
     if preprocessing is None:
         preprocessing = checkpoint.known_preprocessing or spec.preprocessing
         defaults = ("preprocessing",) if size else ("input_size", "preprocessing")
-    spec = evolve(spec, preprocessing=preprocessing.for_channels(spec.in_channels))
-    return evolve(transformers_config.without_pooler(checkpoint), spec=spec, cfg=_unseen(fields), defaults=defaults)
+    spec = evolve(spec, preprocessing=preprocessing.for_channels(spec.in_channels), defaults=defaults)
+    return evolve(transformers_config.without_pooler(checkpoint), spec=spec, cfg=_unseen(fields))
 
 
 def _read_processor(repo: Repository, architecture: Architecture) -> tuple[Pair, Preprocessing] | None:

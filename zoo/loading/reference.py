@@ -14,11 +14,12 @@ from zoo.backends.protocol import Model
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, suggest
 from zoo.files.paths import PathLike, as_path
-from zoo.graph.spec import ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading import formats
 from zoo.registry import Entry
 from zoo.weights import catalog
 from zoo.weights.download import HUB_PREFIX
+from zoo.weights.foreign import Lifted
 from zoo.weights.mapping import Row
 
 ModelArgument = PathLike | Model
@@ -87,6 +88,11 @@ class Live:
     def __str__(self) -> str:
         return f"this {type(self.model).__name__}"
 
+    @property
+    def built(self) -> BuiltSpec | None:
+        """None for a model that is not ours, or that was changed after it was built."""
+        return backends.load(self.backend).built_spec(self.model)
+
 
 @frozen(eq=False)
 class Loaded:
@@ -95,6 +101,7 @@ class Loaded:
     spec: ModelSpec
     weights: Weights = field(repr=False)
     rows: list[Row] = field(factory=list, repr=False)  # where each tensor came from
+    lifted: Lifted | None = field(default=None, repr=False)  # a foreign model, before it was varied
 
     def __str__(self) -> str:
         return self.spec.name

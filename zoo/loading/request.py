@@ -10,10 +10,11 @@ from zoo.base.errors import ZooError
 from zoo.graph.adapt import Variation, split_options
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import Live, Named, Ref, Source, parse_model, parse_weights, published_weights
+from zoo.loading.statement import Statement, split_statement
 from zoo.weights import catalog
 from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
 
-Options = Mapping[str, Any]  # a family's fields, and the options that every model takes
+Options = Mapping[str, Any]  # a family's fields, and the options that every model takes: a Variation and a Statement
 
 # "own" are those that the model's file holds. "initial" are where training starts, and "random" keep every layer
 # alive, for checks and timing. With "none", only the spec is wanted.
@@ -31,6 +32,7 @@ class Request:
     overrides: Overrides = NO_OVERRIDES
     ema: bool = False  # whether to take the moving averages of the weights
     backbone: "Request | None" = None
+    statement: Statement = field(factory=Statement)
 
     def __attrs_post_init__(self) -> None:
         variation, fields = split_options(self.options, str(self.model))
@@ -79,13 +81,19 @@ def make_request(
     pretrained_backbone: bool = False,
 ) -> Request:
     """A name's own weights are its tag's, or else its default ones. A tag or a file brings its own in any case."""
-    options = options or {}
+    statement, options = split_statement(options or {}, model.entry.parameters if isinstance(model, Named) else ())
     if not isinstance(model, Named):
-        return Request(model, "own" if weights in ("initial", "random") else weights, options, seed, overrides, ema)
+        weights = "own" if weights in ("initial", "random") else weights
+        return Request(model, weights, options, seed, overrides, ema, statement=statement)
     if weights == "own" or (model.tag and weights in ("initial", "random")):
         weights = published_weights(model)
     backbone = _backbone_request(model, options, weights == "initial", pretrained_backbone)
-    return Request(model, weights, options, seed, overrides, ema, backbone)
+    return Request(model, weights, options, seed, overrides, ema, backbone, statement)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Of a job's arguments, those that the user gave."""
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def starting_request(model: Ref, weights: object, pretrained: bool, options: Options, seed: int) -> Request:

@@ -1,16 +1,19 @@
 """The one way from a Request to a model with weights: read, describe, match, fit."""
 
+import logging
+
 from attrs import evolve
 
 from zoo.backends import lookup as backends
 from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import Misfit, ZooError
-from zoo.base.schema import structure
-from zoo.graph.adapt import Variation
+from zoo.graph.adapt import Variation, cut_at
 from zoo.graph.initializers import initial_weights, lively_weights
 from zoo.graph.spec import ModelSpec
 from zoo.loading import diagnose
+from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.design import Design, annotate, describe
+from zoo.loading.lifting import lift
 from zoo.loading.reference import Live, Loaded, Named, Ref
 from zoo.loading.request import Options, Request, Start, make_request
 from zoo.loading.sources import Contents, read
@@ -19,57 +22,45 @@ from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.mapping import Row
 from zoo.weights.matching.match import Match, match
 
+log = logging.getLogger(__name__)
+
 
 def resolve(request: Request) -> Loaded:
-    contents = read(request)
-    loaded = assemble(request, contents)
-    if request.weights == "own" and contents.weights:
-        diagnose.warn_if_unscaled(contents.weights, loaded.spec)
-    return loaded
+    return assemble(request, read(request))
 
 
 def describe_model(model: Ref, options: Options) -> ModelSpec:
     """The spec alone. A tag's weights are not fetched, but a file is read and must be sound."""
-    if isinstance(model, Live):
-        _refuse_options(options)
-        return backends.identify(model.model)[1].spec
+    if isinstance(model, Live) and not options and (built := model.built):
+        return built.spec
     return resolve(make_request(model, "none", options)).spec
 
 
+def load_as_it_is(model: Ref, weights: Start = "own", options: Options | None = None, seed: int = 0) -> Loaded:
+    """A model with its own weights, in their own type. `weights` are those of a plain name."""
+    if isinstance(model, Loaded) and not options:
+        return model
+    if isinstance(model, Live) and not options and (built := model.built):
+        return Loaded(built.spec, backends.load(model.backend).get_weights(model.model, built.spec.graph))
+    return resolve(make_request(model, weights, options, seed=seed))
+
+
 def load_to_run(model: Ref, weights: Start = "own", options: Options | None = None, seed: int = 0) -> Loaded:
-    """A model with float32 weights of its own, for the jobs that only run it. `weights` are those of a plain name."""
+    """The same in float32, for the jobs that only run it."""
+    loaded = load_as_it_is(model, weights, options, seed)
     if isinstance(model, Live):
-        _refuse_options(options)
-        backend, built = backends.identify(model.model)
-        loaded = Loaded(built.spec, backend.get_weights(model.model, built.spec.graph))
-        diagnose.warn_if_not_finite(loaded.weights, f"this {built.spec.name}")
-    elif isinstance(model, Loaded):
-        loaded = model
-    else:
-        loaded = resolve(make_request(model, weights, options, seed=seed))
-    return Loaded(loaded.spec, in_float32(loaded.weights))
-
-
-def at_input_size(loaded: Loaded, input_size: object) -> Loaded:
-    """The same weights, for pictures of another size. None keeps the size."""
-    own = loaded.spec
-    spec = structure({"input_size": input_size}, Variation, own.name).apply(own)
-    if spec.graph.params != own.graph.params:
-        raise ZooError(f"the weights of {own.name} fix its input at {own.input_size}. Leave out input_size.")
-    return evolve(loaded, spec=spec)
-
-
-def _refuse_options(options: Options | None) -> None:
-    if options:
-        raise ZooError("a built model is taken as it is. Leave out the options, or give its name.")
+        diagnose.warn_if_not_finite(loaded.weights, f"this {loaded.spec.name}")
+    return evolve(loaded, weights=in_float32(loaded.weights))
 
 
 def assemble(request: Request, contents: Contents) -> Loaded:
     """All that follows the reading."""
+    if contents.model and contents.model.foreign:
+        return _assemble_foreign(request, contents, contents.model)
     backbone = assemble(request.backbone, contents.backbone) if request.backbone and contents.backbone else None
     backbone_spec = backbone.spec if backbone else None
     if contents.weights is None:
-        return _without_checkpoint(request, contents, backbone)
+        return _as_stated(request, contents, _without_checkpoint(request, contents, backbone))
     try:
         loaded = _with_checkpoint(request, contents, backbone_spec)
     except Misfit:
@@ -78,18 +69,42 @@ def assemble(request: Request, contents: Contents) -> Loaded:
         raise
     if request.weights != "none":
         diagnose.check_finite(loaded.weights, loaded.rows, contents.weights.origin)
-    return loaded
+    return _as_stated(request, contents, loaded)
+
+
+def _assemble_foreign(request: Request, contents: Contents, checkpoint: Checkpoint) -> Loaded:
+    lifted, request = lift(checkpoint, request)
+    if request.weights != "none":
+        for note in lifted.notes:
+            log.warning("%s", note)
+    model = evolve(checkpoint, spec=lifted.spec, foreign=None)
+    if contents.weights is not checkpoint:
+        return assemble(request, evolve(contents, model=model))
+    # The model was made from these very tensors, so there is nothing to match or to doubt.
+    contents = Contents(model, model)
+    design = describe(request, contents, None)
+    weights = _fit(Match(lifted.weights, lifted.rows), model, design, request.seed)
+    rows = _final_rows(lifted.weights, lifted.rows, weights)
+    if request.weights != "none":
+        diagnose.check_finite(weights, rows, model.origin)
+    return _as_stated(request, contents, Loaded(design.spec, weights, rows, lifted))
+
+
+def _as_stated(request: Request, contents: Contents, loaded: Loaded) -> Loaded:
+    """A name is cut last, since its options say which model it is. Any other model was cut before it was varied."""
+    statement, spec = request.statement, loaded.spec
+    if statement.outputs and isinstance(request.model, Named):
+        spec = cut_at(spec, statement.outputs)
+        weights = {name: array for name, array in loaded.weights.items() if name in spec.graph.params}
+        loaded = evolve(loaded, weights=weights, rows=_final_rows(loaded.weights, loaded.rows, weights))
+    source = contents.weights.spec if contents.weights else None
+    return evolve(loaded, spec=statement.apply(spec, source.num_classes if source else 0))
 
 
 def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec | None) -> Loaded:
     checkpoint = contents.weights
     assert checkpoint is not None
     design = describe(request, contents, backbone)
-    if checkpoint is contents.model and checkpoint.foreign:
-        # The model was made from these very tensors, so there is nothing to match or to doubt.
-        lifted = checkpoint.foreign.lift()
-        weights = _fit(Match(lifted.weights, lifted.rows), checkpoint, design, request.seed)
-        return Loaded(design.spec, weights, _final_rows(lifted.weights, lifted.rows, weights))
     matched = _match_tensors(request, checkpoint, design)
     weights = _fit(matched, checkpoint, design, request.seed)
     diagnose.check_architecture(checkpoint, matched, design.spec)
@@ -147,7 +162,7 @@ def _without_checkpoint(request: Request, contents: Contents, backbone: Loaded |
     backbone_checkpoint = contents.backbone.weights if contents.backbone else None
     if backbone is None or backbone_checkpoint is None:
         return Loaded(spec, initial_weights(spec.graph, request.seed))
-    diagnose.warn_if_unscaled(backbone_checkpoint, backbone.spec)
+    warn_of_default_preprocessing(backbone.spec)
     assert isinstance(request.model, Named)
     scope = f"{request.model.entry.backbone_field}."
     return Loaded(spec, _fit_backbone(spec, backbone, scope, backbone_checkpoint.origin, request.seed))

@@ -15,6 +15,7 @@ from zoo.onnx.model import build
 
 def _write(path: Path, artifact: Artifact) -> None:
     model = build(evolve(artifact, weights=narrowed(artifact.weights, artifact.precision)))
+    onnx.helper.set_model_props(model, artifact.metadata)
     path.write_bytes(model.SerializeToString())
     onnx.checker.check_model(path)
 

@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from attrs import evolve
 
-from zoo.base.errors import ZooError, abridge, unknown
+from zoo.base.errors import NoLoss, ZooError, abridge, unknown
 from zoo.files.paths import PathLike
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import PictureScores
@@ -21,6 +21,10 @@ TASKS: list[type[Task]] = [
     DetectionTask,
     RegressionTask,
 ]
+_NAME_A_TASK = (
+    "Or say what they mean with --task or task=, if need be after cutting it with --outputs or outputs= at a layer "
+    "that `zoo show` lists."
+)
 # By id. One command asks for its model's task several times.
 _warned_of: WeakValueDictionary[int, ModelSpec] = WeakValueDictionary()
 
@@ -28,17 +32,31 @@ _warned_of: WeakValueDictionary[int, ModelSpec] = WeakValueDictionary()
 def of(spec: ModelSpec) -> Task:
     """The model's own task. Raises ZooError if it has none, or cannot serve it."""
     task = _own_task(spec)
-    if task is None and spec.graph.output_names and spec.returns_list:
-        raise ZooError(
-            f"{spec.name} has the outputs {abridge(spec.output_names)}, and answers need a model with one. For all "
-            "of them, in that order, use Predictor.run."
-        )
     if task is None:
-        raise ZooError(f"{spec.name} has no head, so it gives no answers. For its raw outputs, use Predictor.run.")
+        raise ZooError(
+            f"{_describe_outputs(spec)}, so it gives no answers. For its raw outputs, use Predictor.run. {_NAME_A_TASK}"
+        )
     served = task(spec)
     if id(spec) not in _warned_of and _warn_of_doubt(served.spec):
         _warned_of[id(spec)] = spec
     return served
+
+
+def _describe_outputs(spec: ModelSpec) -> str:
+    if spec.graph.output_names and spec.returns_list:
+        return f"{spec.name} has the outputs {abridge(spec.output_names)}, and no task that we can tell"
+    shapes = abridge("x".join(map(str, output.shape)) for output in spec.graph.output_types)
+    return f"{spec.name} ends in {shapes} numbers, and has no head whose task we can tell"
+
+
+def check_trainable(spec: ModelSpec) -> None:
+    """Raise ZooError if we have no loss for the model as it is."""
+    if _own_task(spec) is None:
+        raise NoLoss(
+            f"{_describe_outputs(spec)}, so we have no loss for it. Train it in your own loop after zoo.load, or cut "
+            "it with --outputs at a vector, which then gets a new head."
+        )
+    of(spec).check_trainable()
 
 
 def settle(spec: ModelSpec, wanted: object) -> ModelSpec:
@@ -59,8 +77,7 @@ def _warn_of_doubt(spec: ModelSpec) -> bool:
     if not isinstance(record, PictureScores) or not record.doubt:
         return False
     log.warning(
-        "%s %s. It is taken as %s. To choose, give `zoo convert` --task classification or --task regression, or "
-        "zoo.load a task.",
+        "%s %s. It is taken as %s. To choose, give --task classification or --task regression, or task=.",
         spec.name,
         record.doubt,
         record.TAKEN_AS,
@@ -84,10 +101,10 @@ def named(name: object) -> type[Task]:
 def for_training(spec: ModelSpec, data: PathLike, wanted: object) -> type[Task]:
     """The model's own task, unless another can adopt the model, and is wanted or claims the data."""
     adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
-    needs_adopter = bool(adopters) and _own_task(spec) is None
-    usual = adopters[0] if needs_adopter else type(of(spec))
+    needs_adopter = bool(adopters) and _own_task(spec) is None and spec.graph.output_types[0].is_one_place
     if not needs_adopter:
-        of(spec).check_trainable()
+        check_trainable(spec)
+    usual = adopters[0] if needs_adopter else type(of(spec))
     if wanted is None:
         return next((task for task in adopters if task.claims(data)), usual)
     for task in (usual, *adopters):

@@ -116,7 +116,7 @@ def bench(
         precision: As for `Predictor`; or for the modes that train, as in a recipe.
         engine: As for `Predictor`.
         log_device_placement: Whether to log the device of each layer.
-        **options: Those of `build` that shape the model.
+        **options: Those of `build` and `load` that shape the model.
 
     Returns:
         The Timing.
@@ -197,6 +197,7 @@ def _time_ms(step: Step, times: int, title: str) -> list[float]:
 def _training_step(
     backend: Backend, loaded: Loaded, images: Array, layout: DataFormat, precision: str, mode: str, stack: ExitStack
 ) -> Step:
+    tasks.check_trainable(loaded.spec)
     task = tasks.of(loaded.spec)
     batch = Batch(images, stack_targets([task.sample_targets()] * len(images)), dropout_seed=1)
     built = BuiltSpec(task.training_spec(), layout)

@@ -42,7 +42,7 @@ def complete_recipe(user_fields: dict[str, Any]) -> Recipe:
     model = parse_model(schema.structure(user_fields["model"], str, "model"))
     cfg = user_fields.get("cfg", {})
     _check_cfg_keys(model, cfg)
-    spec = describe_model(model, cfg if isinstance(model, Named) else {})
+    spec = describe_model(model, cfg if isinstance(model, Named) else _as_imported(cfg))
     task = tasks.for_training(spec, schema.structure(user_fields["data"], str, "data"), user_fields.get("task"))
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields.get("preset"), task, spec, start)
@@ -51,15 +51,22 @@ def complete_recipe(user_fields: dict[str, Any]) -> Recipe:
     return from_flat(fields | {"task": task.NAME, "preset": preset})
 
 
+def _as_imported(cfg: dict[str, Any]) -> dict[str, Any]:
+    """The fields without which a file may not open, or may have other outputs."""
+    return {key: cfg[key] for key in ("input_size", "outputs") if key in cfg}
+
+
 def _check_cfg_keys(model: Ref, cfg: dict[str, Any]) -> None:
     """A key that is not the recipe's was taken for the model's, so a misspelt one may have meant either."""
     if isinstance(model, Named) and not model.entry.module:
         return  # only a user's function knows what it takes
-    known = [*recipe_keys(), *fields_dict(Variation)]
+    known = [*recipe_keys(), *fields_dict(Variation), "preprocessing", "labels"]
     remedy = " For a field of the model, give the model's name, and the file as weights."
     if isinstance(model, Named):
         known += model.entry.cfg_fields()
         remedy = ""
+    else:
+        known.append("outputs")
     for key in cfg:
         if key not in known:
             raise ZooError(f"the recipe: {unknown('field', key, known)}{remedy}")

@@ -13,6 +13,7 @@ from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset, find_unreadable, hold_out
 from zoo.data.split_names import WHOLE
 from zoo.graph.spec import ModelSpec
+from zoo.loading.defaults import for_training
 from zoo.loading.reference import parse_model
 from zoo.loading.request import starting_request
 from zoo.loading.resolve import resolve
@@ -132,7 +133,7 @@ def _starting_model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]
     loaded = resolve(
         starting_request(parse_model(recipe.model), recipe.weights, recipe.pretrained, options, recipe.seed)
     )
-    return recipe.task_class.prepare_model(loaded.spec, in_float32(loaded.weights), train, recipe.seed)
+    return recipe.task_class.prepare_model(for_training(loaded.spec), in_float32(loaded.weights), train, recipe.seed)
 
 
 def _find_skipped(recipe: Recipe, splits: dict[str, Dataset]) -> Skipped:

@@ -10,9 +10,10 @@ from zoo.base import schema
 from zoo.base.versions import check_version
 from zoo.files.paths import PathLike
 from zoo.files.text import read_yaml
+from zoo.graph.spec import Preprocessing
 from zoo.training.recipe import NEWEST_VERSION, recipe_keys, with_lists
 
-_PATH_KEYS = ("data", "model", "weights", "backbone")
+_PATH_KEYS = ("data", "model", "weights", "backbone", "labels")
 
 
 def gather_fields(source: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,6 +25,8 @@ def gather_fields(source: PathLike | Mapping[str, Any] | None, overrides: Mappin
     of_model = {key: value for key, value in fields.items() if key not in recipe_keys()}
     of_recipe = {key: value for key, value in fields.items() if key not in of_model}
     cfg = _cfg_of(from_source) | _cfg_of(overrides) | of_model
+    if isinstance(cfg.get("preprocessing"), Preprocessing):  # a run stores its recipe as YAML
+        cfg["preprocessing"] = schema.unstructure(cfg["preprocessing"])
     return of_recipe | {"cfg": with_lists(cfg)} if cfg else of_recipe
 
 

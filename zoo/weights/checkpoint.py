@@ -22,8 +22,6 @@ MOVING_AVERAGE = "a moving average"
 OPTIMIZER_STATE = "optimizer state"
 NOT_A_WEIGHT = "not a weight"
 
-Default = Literal["input_size", "preprocessing"]
-
 _STORED_TYPES = ("float32", "float16", "bfloat16")
 
 
@@ -56,7 +54,7 @@ class Checkpoint:
     foreign: ForeignModel | None = field(default=None, repr=False)  # or else, if another tool describes it
     cfg: dict[str, Any] = field(factory=dict)  # the fields of its family that the tensors fix
     preprocessing: Preprocessing | None = None  # where a file without a spec says it
-    defaults: tuple[Default, ...] = ()  # what `spec` has by default, since the source does not say it
+    metadata: dict[str, str] = field(factory=dict, repr=False)  # the text entries of a foreign model's file
     obstacle: str | None = None  # why there is no `spec`, although the source describes a model
     trunk_only: bool = False
 

@@ -1,16 +1,15 @@
 """A whole model that another tool wrote. Only its importer knows which framework that was."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal, Protocol
+from typing import Protocol
 
 from attrs import field, frozen
 
 from zoo.base.arrays import PARITY, Array, Weights
 from zoo.base.errors import ZooError
+from zoo.graph.spec import Default as Default
 from zoo.graph.spec import ModelSpec
 from zoo.weights.mapping import Row
-
-Default = Literal["input_size", "preprocessing"]
 
 
 class CannotRun(ZooError):
@@ -73,9 +72,9 @@ class ForeignModel(Protocol):
         """Its ModelSpec and weights, made once. Raises ZooError, naming all that we cannot convert."""
 
 
-def try_lift(model: ForeignModel | None) -> Lifted | None:
+def try_lift(model: ForeignModel | None, how: Lifting = AS_IT_IS) -> Lifted | None:
     """None if there is no model, or one that cannot be converted. Its weights alone may still serve."""
     try:
-        return model.lift() if model else None
+        return model.lift(how) if model else None
     except ZooError:
         return None

@@ -13,8 +13,9 @@ from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.base.errors import reason
 from zoo.files import untrusted
 from zoo.graph.graph import Graph
+from zoo.graph.spec import Default
 from zoo.importers.keras.config import LayerJson, carried, output_places
-from zoo.importers.keras.model import import_model, is_channels_last
+from zoo.importers.keras.model import has_free_size, import_model, is_channels_last
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import AS_IT_IS, FLOAT32_TOLERANCE, CannotRun, Lifted, Lifting
 
@@ -39,7 +40,8 @@ class KerasModel:
     @cached_property
     def _lifted(self) -> Lifted:
         spec, weights, rows = import_model(self.checkpoint, self.config)
-        return Lifted(spec, weights, rows, KerasOriginal(self, spec.graph), defaults=("preprocessing",))
+        size: tuple[Default, ...] = ("input_size",) if has_free_size(self.config) else ()
+        return Lifted(spec, weights, rows, KerasOriginal(self, spec.graph), defaults=(*size, "preprocessing"))
 
     def has_value(self, name: str) -> bool:
         return False

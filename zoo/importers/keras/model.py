@@ -64,6 +64,10 @@ def is_channels_last(model: LayerJson) -> bool:
     return next(filter(None, formats), "channels_last") == "channels_last"
 
 
+def has_free_size(model: LayerJson) -> bool:
+    return None in _find_input_shape(model)[1:]
+
+
 def _name_outputs(model: LayerJson) -> tuple[str, ...]:
     """The keys of a dict of outputs, made safe and unique."""
     taken = {INPUT}

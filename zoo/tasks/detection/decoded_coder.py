@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from zoo.base.arrays import DataFormat, Weights
-from zoo.base.errors import ZooError
+from zoo.base.errors import NoLoss
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import DecodedDetection
@@ -35,7 +35,7 @@ class DecodedCoder:
         return corners, xp.minimum(scores, xp.tensor(ceiling, scores))
 
     def check_trainable(self) -> NoReturn:
-        raise ZooError(
+        raise NoLoss(
             f"{self._spec.name} is an imported detector that decodes its own boxes, and we have no loss for its head. "
             "Train one of ours, such as yolov3_resnet18, or take this one from zoo.load into a loop of your own."
         )

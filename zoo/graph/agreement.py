@@ -1,0 +1,69 @@
+"""Comparing two runs of one graph, where some of its ops turn a rounding error into a large difference."""
+
+import math
+
+import numpy as np
+
+from zoo.base.arrays import PARITY, Array, difference
+from zoo.graph import ops
+from zoo.graph.graph import INPUT, Graph
+
+_FLIPS_A_TOLERANCE = 10  # the share of a step's numbers that may flip, as a multiple of the tolerance
+_MOST_FLIPS = 0.05
+
+
+def is_step(op: ops.Op) -> bool:
+    """Whether its value jumps, so that a near tie can fall either way."""
+    if isinstance(op, ops.Reduce | ops.Binary | ops.Math):
+        return op.function in ("argmax", "greater", "floor", "round")
+    return False
+
+
+def saturates(op: ops.Op) -> bool:
+    """Whether it makes probabilities, which can hide a large difference in the logits or blow up a tiny one."""
+    if isinstance(op, ops.Softmax):
+        return not op.log
+    return isinstance(op, ops.Activation) and op.function in ("softmax", "sigmoid")
+
+
+def stepped_layers(graph: Graph) -> set[str]:
+    """The steps, and all that is computed from them."""
+    stepped: set[str] = set()
+    for node in graph.nodes:
+        if is_step(node.op) or stepped.intersection(node.inputs):
+            stepped.add(node.name)
+    return stepped
+
+
+def decisive_layers(graph: Graph) -> list[str]:
+    """What the steps, softmaxes and sigmoids after the last weights read."""
+    tail = set(graph.outputs)
+    decisive: list[str] = []
+    for node in reversed(graph.nodes):
+        if node.name in tail and node.name not in graph.layers:
+            tail.update(node.inputs)
+            if is_step(node.op) or saturates(node.op):
+                decisive += node.inputs
+    return [name for name in dict.fromkeys(decisive) if name != INPUT]
+
+
+def logits_of(graph: Graph, name: str) -> str | None:
+    """What the softmax or sigmoid read that this layer's numbers come from, if they do."""
+    while name != INPUT and name not in graph.layers and len(graph[name].inputs) == 1:
+        node = graph[name]
+        if saturates(node.op):
+            return node.inputs[0]
+        name = node.inputs[0]
+    return None
+
+
+def layer_difference(actual: Array, expected: Array, is_stepped: bool, tolerance: float = PARITY) -> float:
+    """As `difference`. In a stepped layer, the few numbers that near ties may have flipped do not count."""
+    if not is_stepped or actual.shape != expected.shape or not np.isfinite(actual).all():
+        return difference(actual, expected)
+    share = min(_FLIPS_A_TOLERANCE * tolerance, _MOST_FLIPS)
+    flips = min(math.ceil(share * expected.size), expected.size // 3)
+    forgiven = actual.flatten()
+    worst = np.argsort(-np.abs(forgiven - expected.ravel()))[:flips]
+    forgiven[worst] = expected.ravel()[worst]
+    return difference(forgiven, expected.ravel())
