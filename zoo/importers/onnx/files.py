@@ -36,16 +36,17 @@ def _read(path: Path) -> Checkpoint:
     model = _parse(path)
     reader = Reader(path, model)
     program = reader.read()
+    entries = {str(entry.key): str(entry.value) for entry in model.metadata_props}
     foreign = ProgramModel(
         origin=str(path),
         name=path.stem,
         program=program,
         converters=CONVERTERS,
         run_program=partial(_run, path),
-        description=metadata.describe({str(entry.key): str(entry.value) for entry in model.metadata_props}),
+        description=metadata.describe(entries),
         tolerance=FLOAT16_TOLERANCE if reader.tensors.has_halves else FLOAT32_TOLERANCE,
     )
-    return Checkpoint(str(path), "ONNX", program.weights, Layout(conv="OIHW"), foreign=foreign)
+    return Checkpoint(str(path), "ONNX", program.weights, Layout(conv="OIHW"), foreign=foreign, metadata=entries)
 
 
 def _run(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> list[Array]:

@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge, prefixed
 from zoo.graph.adapt import with_record
-from zoo.graph.evidence import StoredLoss, infer_task
+from zoo.graph.evidence import StoredLoss, infer_task, infer_task_from_graph
 from zoo.graph.graph import Graph
 from zoo.graph.spec import UNSCALED, ModelSpec, Preprocessing
 from zoo.graph.task_records import FeatureMaps, TaskRecord
@@ -133,7 +133,8 @@ class ProgramModel:
                 "give input_size (--input-size)."
             ) from None
         described = self.description if not how.outputs else evolve(self.description, labels=(), task=None)
-        spec, notes = _describe(make_spec(traced.graph, self.name, ending.task or described.task), described)
+        task = ending.task or described.task or infer_task_from_graph(traced.graph)
+        spec, notes = _describe(make_spec(traced.graph, self.name, task), described)
         if described.preprocessing is None or spec.preprocessing == UNSCALED != described.preprocessing:
             defaults += ("preprocessing",)
         if ending.finish:
