@@ -143,6 +143,7 @@ class Suppression:
     best_class_only: bool = False  # or else a box may come once for each class
     across_classes: bool = False  # whether a box also suppresses those of other classes
     counts_end_pixel: bool = False  # whether a box is x2 - x1 + 1 of the picture's pixels wide, as in Pascal VOC
+    stops_at_last_pixel: bool = False  # whether x2 and y2 were clipped to one less than the picture's size
 
 
 @frozen

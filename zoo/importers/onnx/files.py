@@ -10,7 +10,7 @@ from zoo.backends import lookup as backends
 from zoo.base.arrays import Array
 from zoo.base.errors import reason
 from zoo.files import protobuf
-from zoo.importers.onnx import arithmetic_ops, layer_ops, metadata, resize_ops, schema, shape_ops
+from zoo.importers.onnx import arithmetic_ops, layer_ops, metadata, nms, resize_ops, schema, shape_ops
 from zoo.importers.onnx.reader import Reader
 from zoo.importers.tracing.foreign import ProgramModel
 from zoo.weights.checkpoint import Checkpoint, Layout
@@ -45,6 +45,7 @@ def _read(path: Path) -> Checkpoint:
         run_program=partial(_run, path),
         description=metadata.describe(entries),
         tolerance=FLOAT16_TOLERANCE if reader.tensors.has_halves else FLOAT32_TOLERANCE,
+        find_ending=nms.find_ending,
     )
     return Checkpoint(str(path), "ONNX", program.weights, Layout(conv="OIHW"), foreign=foreign, metadata=entries)
 

@@ -40,6 +40,7 @@ _SCORE_TO_SHOW = 0.25
 _SCORE_TO_RANK = 0.001
 _MOST_BOXES = 100  # COCO's
 _KEPT_A_TRUE_BOX = 2  # in more crowded data, so that false boxes do not push the true ones out
+_CLIP_ROUNDING = 1e-3
 _LEAST_VISIBLE = 0.25  # a box of which a crop leaves less is neither an object nor background
 
 _said_to_be_crowded: WeakSet[Dataset] = WeakSet()  # a run scores the same data many times
@@ -135,14 +136,18 @@ class DetectionTask(Task):
         least_score = usual_score if keep.score_threshold is None else keep.score_threshold
         most_iou = rule.most_iou if keep.nms_threshold is None else keep.nms_threshold
         (corners,), (scores,) = self.coder.decode(NUMPY, [output[None].astype(np.float32) for output in outputs])
+        pixel = np.divide((frame.width, frame.height), frame.picture_size)  # of the picture, in those of the input
+        if rule.stops_at_last_pixel:
+            was_clipped = corners[:, 2:] >= np.subtract(self.spec.input_size[::-1], 1 + _CLIP_ROUNDING)
+            last_pixel = np.add((frame.left, frame.top), (frame.width, frame.height)) - pixel
+            corners[:, 2:] = np.where(was_clipped, last_pixel, corners[:, 2:])
         fractions = frame.recover(corners)
         in_margin = (fractions[:, 2:] <= fractions[:, :2]).any(1)  # of a letterbox
         scores[in_margin] = -1
         if rule.best_class_only:
             scores = np.where(np.arange(scores.shape[1]) == scores.argmax(1)[:, None], scores, -1)
         if rule.counts_end_pixel:
-            width, height = frame.picture_size
-            corners = corners + np.array([0, 0, frame.width / width, frame.height / height])
+            corners[:, 2:] += pixel
         most = keep.top_k or _MOST_BOXES
         kept, labels = nms.suppress(corners, scores, least_score, most_iou, most, rule.across_classes)
         return np.column_stack([fractions[kept], labels, scores[kept, labels]])
