@@ -246,7 +246,7 @@ def _build_native(request: Request, backend_name: str | None, data_format: str |
     layout = backends.pick_data_format(data_format, backend.DATA_FORMAT)
     precision = pick_precision(backend, "build", structure(dtype, str, "dtype"))
     loaded = resolve(request)
-    spec = tasks.settle(loaded.spec, None)
+    spec = tasks.settle(loaded.spec, loaded.weights, None)
     if loaded.lifted:
         warn_of_default_preprocessing(spec)
     return backend.build(BuiltSpec(spec, layout), loaded.weights, request.seed, precision)

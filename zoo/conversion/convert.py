@@ -163,7 +163,9 @@ def convert(
     else:
         # A model that the user names may have taken the weights of a whole foreign one.
         donor = None if loaded.lifted else try_lift(checkpoint.foreign, Lifting(loaded.spec.input_size))
-        spec = tasks.settle(_with_task_of(loaded.spec, donor), request.statement.task) if holds_model else loaded.spec
+        spec = loaded.spec
+        if holds_model:
+            spec = tasks.settle(_with_task_of(spec, donor), loaded.weights, request.statement.task)
         model_name = spec.name
         if donor:
             parity = check_transfer(evolve(loaded, spec=spec), donor, checkpoint.origin, every_referee())

@@ -98,7 +98,7 @@ def _as_stated(request: Request, contents: Contents, loaded: Loaded) -> Loaded:
         weights = {name: array for name, array in loaded.weights.items() if name in spec.graph.params}
         loaded = evolve(loaded, weights=weights, rows=_final_rows(loaded.weights, loaded.rows, weights))
     source = contents.weights.spec if contents.weights else None
-    return evolve(loaded, spec=statement.apply(spec, source.num_classes if source else 0))
+    return evolve(loaded, spec=statement.apply(spec, loaded.weights, source.num_classes if source else 0))
 
 
 def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec | None) -> Loaded:

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve, fields_dict, frozen
 
 from zoo.base import schema
+from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError
 from zoo.files.paths import PathLike
 from zoo.files.text import read_labels
@@ -34,13 +35,13 @@ class Statement:
     preprocessing: PreprocessingArgument = None
     labels: tuple[str, ...] | None = None
 
-    def apply(self, spec: ModelSpec, source_classes: int) -> ModelSpec:
+    def apply(self, spec: ModelSpec, weights: Weights, source_classes: int) -> ModelSpec:
         """All but the cut. Labels for the classes of the source's head do not pass to a new one."""
         spec = _with_preprocessing(spec, self.preprocessing)
         if self.preprocessing:
             _warn_if_scaled_twice(spec)
         if self.task is not None:
-            spec = tasks.settle(spec, self.task)
+            spec = tasks.settle(spec, weights, self.task)
         if self.labels is None or len(self.labels) == source_classes != spec.num_classes != 0:
             return spec
         if not spec.num_classes:

@@ -5,6 +5,7 @@ from weakref import WeakValueDictionary
 
 from attrs import evolve
 
+from zoo.base.arrays import Weights
 from zoo.base.errors import NoLoss, ZooError, abridge, unknown
 from zoo.files.paths import PathLike
 from zoo.graph.spec import ModelSpec
@@ -59,12 +60,12 @@ def check_trainable(spec: ModelSpec) -> None:
     of(spec).check_trainable()
 
 
-def settle(spec: ModelSpec, wanted: object) -> ModelSpec:
+def settle(spec: ModelSpec, weights: Weights, wanted: object) -> ModelSpec:
     """The model for the task that the user names. With None it keeps its own, and warns if that was a guess."""
     if wanted is None:
         return evolve(spec, task=type(spec.task)()) if _warn_of_doubt(spec) else spec
     chosen = named(wanted)
-    if claimed := chosen.claim_outputs(spec):
+    if claimed := chosen.claim_outputs(spec, weights):
         return claimed
     raise ZooError(
         f"the outputs of {spec.name} cannot be read for {chosen.NAME}. Leave out task, or pick others with outputs."

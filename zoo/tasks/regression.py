@@ -53,7 +53,7 @@ class RegressionTask(Task):
         check_one_place(self.spec, self.NAME)
 
     @classmethod
-    def claim_outputs(cls, spec: ModelSpec) -> ModelSpec | None:
+    def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
         if spec.returns_list:
             return None
         check_one_place(spec, cls.NAME)

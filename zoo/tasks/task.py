@@ -61,7 +61,7 @@ class Task(ABC):
         """Raise ZooError if the model's outputs cannot serve this task."""
 
     @classmethod
-    def claim_outputs(cls, spec: ModelSpec) -> ModelSpec | None:
+    def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
         """The trained model with one of RECORDS, where the user names this task. None if its outputs cannot serve."""
         return spec if type(spec.task) in cls.RECORDS else None
 

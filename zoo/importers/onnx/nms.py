@@ -149,7 +149,8 @@ def _find_cut(flow: _Flow, survey: Survey, suppressions: list[Step]) -> Cut:
     if any(step.attributes.keys() - {"center_point_box"} for step in suppressions):
         raise Unsure("that has attributes that we do not understand")
     boxes, box_path = flow.trace_back(step.inputs[0] for step in suppressions)
-    if len(boxes) != 1 or len(survey.shape(boxes[0])) != 2:
+    traced = {(survey.tensor(name).value, survey.tensor(name).view) for name in boxes}  # each NMS may have its own copy
+    if len(traced) != 1 or len(survey.shape(boxes[0])) != 2:
         raise Unsure("we find no one tensor of all its boxes before it")
     parts, score_path = flow.trace_back(step.inputs[1] for step in suppressions)
     if not parts or any(step.type not in _MOVES | {"Concat"} for step in score_path):

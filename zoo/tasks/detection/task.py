@@ -24,6 +24,7 @@ from zoo.tasks.detection import drawing, nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
 from zoo.tasks.detection.average_precision import average_precision
 from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
+from zoo.tasks.detection.claiming import as_detector
 from zoo.tasks.detection.decoded_coder import DecodedCoder
 from zoo.tasks.detection.overlap import extents, iou
 from zoo.tasks.results import Prediction, Scores, Selection
@@ -61,6 +62,10 @@ class DetectionTask(Task):
 
     def check_model(self) -> None:
         """A detector's record has checked the graph already, since its fields say what the outputs must be."""
+
+    @classmethod
+    def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
+        return spec if type(spec.task) in cls.RECORDS else as_detector(spec, weights)
 
     def check_trainable(self) -> None:
         self.coder.check_trainable()
