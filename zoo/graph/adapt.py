@@ -12,6 +12,7 @@ from zoo.graph import marks, ops
 from zoo.graph.builder import pair
 from zoo.graph.evidence import infer_task_from_graph
 from zoo.graph.graph import Graph, Node
+from zoo.graph.heads import resize_heads
 from zoo.graph.ops import ShapeError
 from zoo.graph.spec import ModelSpec, Resize, as_stated
 from zoo.graph.task_records import (
@@ -20,11 +21,13 @@ from zoo.graph.task_records import (
     Embedding,
     FeatureMaps,
     MultiLabel,
+    PictureScores,
     Regression,
     TaskRecord,
 )
 
 _NEW_HEAD = "head"
+_CUT_FOR_A_HEAD = "Leave out num_classes, or cut the model with outputs at a vector, which then gets a new head."
 _MOST_SIZES_TO_TRY = 1024
 _MOST_NODES_TO_TRY = 100_000  # over all the sizes, so that a deep model's error comes quickly too
 
@@ -67,27 +70,59 @@ def split_options(options: Mapping[str, Any], model: str) -> tuple[Variation, di
 
 def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
     """The model with heads for `count` classes. 0 cuts its head off, and an embedding gets a classifier's."""
-    graph = spec.graph
+    if isinstance(spec.task, Embedding):
+        return _embedding_with_classes(spec, count)
     if count == spec.num_classes:
         return spec
-    if isinstance(spec.task, Embedding) and graph.output_types[0].is_one_place and _NEW_HEAD not in graph.types:
-        if graph.output_types[0].kind == "map":
-            graph = graph.followed_by(Node(f"{_NEW_HEAD}_pool", ops.GlobalPool(), graph.outputs))
-        graph = graph.followed_by(Node(_NEW_HEAD, ops.Dense(count), graph.outputs))
-        return evolve(spec, graph=evolve(graph, heads=(_NEW_HEAD,)), task=Classification())
-    if not graph.heads:
-        raise ZooError(f"{spec.name} has no head to resize. Leave out num_classes.")
+    if isinstance(spec.task, PictureScores) and not spec.graph.heads:
+        spec = evolve(spec, graph=evolve(spec.graph, heads=marks.find_heads(spec.graph, gives_scores=True)))
+    if not spec.graph.heads:
+        raise _no_head(spec)
     if count == 0:
         return _embedding(spec)
     if isinstance(spec.task, BinaryClassification) and count > 2:  # one sigmoid cannot choose among more
-        spec = _unlabelled(spec, graph.without_ending(), Classification())
-        graph = spec.graph
+        spec = _unlabelled(spec, spec.graph.without_ending(), Classification())
+    return _with_new_heads(spec, spec.graph, count)
+
+
+def _embedding_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
+    """A vector gets a head. A map of scores, such as a segmenter's, has one already."""
+    graph = spec.graph
+    if graph.output_types[0].is_one_place:
+        return evolve(spec, graph=_with_added_head(graph, count), task=Classification()) if count else spec
+    heads = () if graph.last_activation() and not graph.link_function() else marks.find_heads(graph)
+    if count == 0 and heads and graph.outputs[0] not in graph.features:
+        raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
+    if count == 0:
+        return spec
+    if not heads:
+        raise _no_head(spec)
+    return _with_new_heads(spec, evolve(graph, heads=heads), count)
+
+
+def _with_added_head(graph: Graph, count: int) -> Graph:
+    name = graph.unused_name(_NEW_HEAD)
+    if graph.output_types[0].kind == "map":
+        graph = graph.followed_by(Node(graph.unused_name(f"{name}_pool"), ops.GlobalPool(), graph.outputs))
+    return evolve(graph.followed_by(Node(name, ops.Dense(count), graph.outputs)), heads=(name,))
+
+
+def _with_new_heads(spec: ModelSpec, graph: Graph, count: int) -> ModelSpec:
     last = graph[graph.outputs[0]]
-    if isinstance(last.op, ops.Rescale):  # the units of a regressor's old outputs
-        graph = graph.ending_at(last.inputs)
-    heads = {name: _with_width(graph[name], spec.task.head_width(i, count)) for i, name in enumerate(graph.heads)}
-    graph = evolve(graph, nodes=tuple(heads.get(node.name, node) for node in graph.nodes))
-    return _unlabelled(spec, graph, spec.task)
+    if isinstance(last.op, ops.Rescale) and len(graph.outputs) == 1:  # the units of a regressor's old outputs
+        graph = evolve(graph.ending_at(last.inputs), output_names=graph.output_names)
+    widths = {name: spec.task.head_width(index, count) for index, name in enumerate(graph.heads)}
+    try:
+        return _unlabelled(spec, resize_heads(graph, widths), spec.task)
+    except ShapeError as error:
+        raise ZooError(f"{spec.name} cannot take num_classes={count}: {error} {_CUT_FOR_A_HEAD}") from None
+
+
+def _no_head(spec: ModelSpec) -> ZooError:
+    return ZooError(
+        f"{spec.name} has no head to resize: no conv or dense layer alone gives its outputs their width. "
+        f"{_CUT_FOR_A_HEAD}"
+    )
 
 
 def with_record(spec: ModelSpec, task: TaskRecord) -> ModelSpec:
@@ -135,7 +170,9 @@ def feature_maps(spec: ModelSpec) -> ModelSpec:
     """The trunk alone, with its feature maps as outputs. Tokens are laid out again as the map that they came from."""
     graph = spec.graph
     if not graph.features:
-        raise ZooError(f"{spec.name} has no feature maps. Leave out features_only.")
+        raise ZooError(
+            f"{spec.name} has no feature maps that we can find. In place of features_only, name layers with outputs."
+        )
     maps = []
     for name in graph.features:
         if graph.types[name].kind == "tokens":
@@ -187,13 +224,6 @@ def every_layer(spec: ModelSpec) -> ModelSpec:
 
 def _unlabelled(spec: ModelSpec, graph: Graph, task: TaskRecord) -> ModelSpec:
     return evolve(spec, graph=graph, task=task, labels=(), label_ids=())
-
-
-def _with_width(head: Node, width: int) -> Node:
-    if isinstance(head.op, ops.Conv):
-        return evolve(head, op=evolve(head.op, filters=width))
-    assert isinstance(head.op, ops.Dense)
-    return evolve(head, op=evolve(head.op, units=width))
 
 
 def _embedding(spec: ModelSpec) -> ModelSpec:

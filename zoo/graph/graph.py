@@ -193,7 +193,12 @@ class Graph:
 
     @property
     def head_params(self) -> list[str]:
-        return [name for head in self.heads for name in self.tensors(head).values()]
+        """Those of the heads, and of the norms and scales that follow them."""
+        layers = dict.fromkeys(self.heads)
+        for node in self.nodes:
+            if not self.has_kernel(node.name) and all(name in layers for name in node.inputs):
+                layers[node.name] = None
+        return [name for layer in layers for name in self.tensors(layer).values()]
 
     @cached_property
     def fixed_size(self) -> bool:
@@ -254,7 +259,8 @@ class Graph:
     def without_ending(self) -> "Graph":
         """A graph of one output, less the activation or the rescaling that it ends in."""
         last = self._last_computation(0)
-        return self.ending_at(last.inputs) if isinstance(last.op, ops.Activation | ops.Rescale) else self
+        is_ending = isinstance(last.op, ops.Activation | ops.Softmax | ops.Rescale)
+        return self.ending_at(last.inputs) if is_ending else self
 
     def relayout_outputs(self, outputs: Sequence[Array], source: DataFormat, target: DataFormat) -> list[Array]:
         """A batch of each output, with the maps among them in another layout."""
@@ -282,6 +288,12 @@ class Graph:
             heads=tuple(name for name in self.heads if name in needed),
             features=tuple(name for name in self.features if name in needed),
         )
+
+    def unused_name(self, name: str) -> str:
+        """For a new node: this name, or one like it where an imported model has it already."""
+        while name in self.types:
+            name += "_"
+        return name
 
     def followed_by(self, node: Node) -> "Graph":
         """The graph with one more node, which is its only output."""

@@ -1,24 +1,80 @@
 """Finding a graph's heads and feature maps from its structure alone, so that imported models have them too."""
 
 from zoo.graph import ops
-from zoo.graph.graph import INPUT, Graph
+from zoo.graph.graph import INPUT, Graph, Node
+
+# An embedding often ends in one of these, so they follow a head only where the outputs are known to be scores.
+_NORMS = ops.BatchNorm | ops.LayerNorm | ops.GroupNorm | ops.PReLU
+_LINKS = ("softmax", "sigmoid")
 
 
-def find_heads(graph: Graph) -> tuple[str, ...]:
-    """The conv or dense layer that sets the width of each output; none unless every output has one."""
-    heads = []
+def find_heads(graph: Graph, gives_scores: bool = False) -> tuple[str, ...]:
+    """The conv or dense layers that set the width of each output; none unless every output has them.
+
+    An output has one head, or is the sum of several. With `gives_scores`, the caller knows that it is no embedding.
+    """
+    heads: list[str] = []
     for output in graph.outputs:
-        name = output
-        while name != INPUT and name not in graph.layers and len(graph[name].inputs) == 1:
-            name = graph[name].inputs[0]
-        if not graph.has_kernel(name) or graph.types[name].channels != graph.types[output].channels:
+        own, tail = _trace_back(graph, output)
+        if not own or any(graph.types[head].channels != graph.types[output].channels for head in own):
             return ()
-        heads.append(name)
+        if len(own) > 1 and not (len(graph.outputs) == 1 and _is_sum_of_heads(graph, own, tail)):
+            return ()
+        if not (gives_scores or any(map(_is_link, tail))) and _ends_like_features(graph, own[0], tail):
+            return ()
+        heads += own
     return tuple(heads)
 
 
+def _trace_back(graph: Graph, output: str) -> tuple[list[str], list[Node]]:
+    """The last layers with a kernel, and the nodes from there to the output. Neither, if a path has no such layer."""
+    wanted = {output}
+    layers, tail = [], []
+    for node in reversed(graph.nodes):
+        if node.name not in wanted:
+            continue
+        if graph.has_kernel(node.name):
+            layers.append(node.name)
+            continue
+        learns_more = node.name in graph.layers and not isinstance(node.op, _NORMS | ops.Scale)
+        joins_otherwise = len(node.inputs) > 1 and not isinstance(node.op, ops.Elementwise)
+        if learns_more or joins_otherwise or INPUT in node.inputs:
+            return [], []
+        tail.append(node)
+        wanted.update(node.inputs)
+    return layers[::-1], tail[::-1]
+
+
+def _is_link(node: Node) -> bool:
+    return isinstance(node.op, ops.Softmax) or (isinstance(node.op, ops.Activation) and node.op.function in _LINKS)
+
+
+def _is_sum_of_heads(graph: Graph, layers: list[str], tail: list[Node]) -> bool:
+    """Unlike a residual block, whose skip feeds its branch too, or whose sum passes an activation."""
+    names = {node.name for node in tail}
+    feeds_others = any(reader.name not in names for name in (*layers, *names) for reader in graph.readers[name])
+    bends = any(isinstance(node.op, ops.Activation | ops.Multiply) and not _is_link(node) for node in tail)
+    return not (feeds_others or bends)
+
+
+def _ends_like_features(graph: Graph, layer: str, tail: list[Node]) -> bool:
+    """Whether a norm or a gate follows the layer, or an activation as in a trunk whose norms were folded."""
+    if any(isinstance(node.op, _NORMS | ops.Multiply) for node in tail):
+        return True
+    functions = {node.op.function for node in tail if isinstance(node.op, ops.Activation)}
+    op = graph[layer].op
+    if not functions or not isinstance(op, ops.Conv) or graph.types[layer].is_one_place:
+        return False
+    is_pooled = any(isinstance(node.op, ops.GlobalPool) for node in tail)
+    is_like_squeezenet = op.kernel == (1, 1) and functions <= {"relu", "leaky_relu"}
+    return is_pooled and not is_like_squeezenet
+
+
 def find_features(graph: Graph) -> tuple[str, ...]:
-    """At each stride, the last map before the heads through which all of the computation passes."""
+    """At each stride, the last map before the heads through which all of the computation passes.
+
+    There are none where that is only the patches of a transformer, whose tokens are plain tensors.
+    """
     position = {node.name: index for index, node in enumerate(graph.nodes)}
 
     def last_use(name: str) -> int:
@@ -35,4 +91,11 @@ def find_features(graph: Graph) -> tuple[str, ...]:
         if past_first_layer and not is_bypassed and node.name in graph.strides and not isinstance(node.op, ops.Pad):
             by_stride[graph.strides[node.name]] = node.name
         earlier_values_end = max(earlier_values_end, last_use(node.name))
-    return tuple(by_stride[stride] for stride in sorted(by_stride))
+    features = tuple(by_stride[stride] for stride in sorted(by_stride))
+    return () if _are_only_patches(graph, features) else features
+
+
+def _are_only_patches(graph: Graph, features: tuple[str, ...]) -> bool:
+    before = graph.ancestors(features)
+    on_tensors = [name for name in graph.layers if name not in before and graph.types[name].kind == "tensor"]
+    return sum(map(graph.macs, on_tensors)) > sum(graph.macs(name) for name in before - {INPUT})

@@ -158,10 +158,7 @@ def _into_units_of(targets: Array) -> ops.Rescale:
 def _with_last_op(graph: Graph, op: ops.Op) -> Graph:
     """The graph ending in this op, in place of any activation or rescaling that it ended in."""
     graph = graph.without_ending()
-    name = "outputs"
-    while name in graph.types:  # an imported model's head may have that name
-        name += "_"
-    return graph.followed_by(Node(name, op, graph.outputs))
+    return graph.followed_by(Node(graph.unused_name("outputs"), op, graph.outputs))
 
 
 class _AbsoluteErrors:

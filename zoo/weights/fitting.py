@@ -63,7 +63,8 @@ def _renew_head(weights: Weights, spec: ModelSpec, seed: int) -> list[str]:
     if not any(name not in weights or _differs_in_width(weights[name].shape, graph, name) for name in head):
         return []
     weights.update(initial_weights(graph, seed, head))
-    return [f"the head ({abridge(graph.heads)}) is new, for {spec.num_classes} classes, and needs training"]
+    count = spec.num_classes or graph.types[graph.heads[0]].channels  # a map of scores may have no task
+    return [f"the head ({abridge(graph.heads)}) is new, for {count} classes, and needs training"]
 
 
 def _adapt_stems(weights: Weights, spec: ModelSpec) -> list[str]:
