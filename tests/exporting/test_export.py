@@ -79,7 +79,9 @@ def test_16_bits(saved, name, precision, tmp_path):
 
 def test_a_wrong_export_leaves_the_target_alone(saved, cli, tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_text("older")
-    monkeypatch.setitem(zoo.backends.lookup.import_optional("zoo.onnx.ops", "", "")._ACTIVATIONS, "relu", "Elu")
+    monkeypatch.setitem(
+        zoo.backends.lookup.import_optional("zoo.onnx.ops.elementwise", "", "")._ACTIVATIONS, "relu", "Elu"
+    )
     code, _, err = cli("export", saved, tmp_path / "m.onnx")
     assert (code, "differs from the model" in err) == (1, True)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("m.onnx", "older")]

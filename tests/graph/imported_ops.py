@@ -131,6 +131,36 @@ def at_one_size():
     return add.finish()
 
 
+def of_rank_four():
+    """The most axes that reach a kernel."""
+    add = Draft()
+    x = add(ops.Reshape((6, 4, 4, 6)), add(ops.ToTensor(), hidden=True))
+    positive = add(ops.Rescale((1.0,), (0.5,)), add(ops.Math("abs"), x))
+    for op in [
+        ops.Transpose((2, 0, 3, 1)),
+        ops.Slice(1, 1, None, 2),
+        ops.Take(2, (2, 2, 0)),
+        ops.Reduce("mean", (0, 2)),
+        ops.Reduce("min", (1, 3)),
+        ops.Reduce("argmax", (2,)),
+        ops.Softmax(1),
+        ops.Softmax(3),
+        ops.Softmax(2, log=True),
+        ops.Dense(3),
+        ops.LayerNorm(1e-3),
+        ops.Power(1.5),
+        ops.Clip(1.0, 2.0),
+        ops.Activation("sigmoid"),
+    ]:
+        add(op, positive)
+    even = add(ops.Reduce("sum", (1, 3)), positive)
+    odd = add(ops.Reduce("sum", (0, 2)), positive)
+    for op in (ops.Add(), ops.Multiply(), *map(ops.Binary, get_args(ops.PairFunction))):
+        add(op, even, odd)
+    add(ops.MatMul(), even, odd)
+    return add.finish()
+
+
 def of_high_rank():
     add = Draft()
     x = add(ops.Reshape((2, 3, 2, 4, 3, 4)), add(ops.ToTensor(), hidden=True))
@@ -183,4 +213,4 @@ def with_shared_weights():
     return add.finish()
 
 
-MODELS = [at_any_size, at_one_size, of_high_rank, with_shared_weights]
+MODELS = [at_any_size, at_one_size, of_rank_four, of_high_rank, with_shared_weights]

@@ -1,5 +1,7 @@
 """The rules that make a graph cheaper for inference and keep its outputs."""
 
+from collections import Counter
+
 import numpy as np
 from attrs import evolve
 
@@ -10,7 +12,19 @@ from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
 
 
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
-    return rewrite(graph, weights, (DROP_DROPOUT, MERGE_PADDING, DENSE_AS_CONV, FOLD_SCALE))
+    users = Counter(node.owner for node in graph.nodes)
+    shared = {owner for owner, count in users.items() if count > 1}
+    changing_weights = (_sparing(rule, shared) for rule in (DENSE_AS_CONV, FOLD_SCALE))
+    return rewrite(graph, weights, (DROP_DROPOUT, MERGE_PADDING, *changing_weights))
+
+
+def _sparing(rule: Rule, owners: set[str]) -> Rule:
+    """The rule, but not for nodes that use the weights of these owners."""
+
+    def check(match: Match) -> bool:
+        return owners.isdisjoint(node.owner for node in match.nodes.values()) and rule.check(match)
+
+    return evolve(rule, check=check)
 
 
 DROP_DROPOUT = Rule(
@@ -58,7 +72,7 @@ def _alone_reads_layer(match: Match) -> bool:
 
 def _scaled_layer(match: Match) -> Replacement:
     layer, scaling = match["layer"], match["scaling"].op
-    assert isinstance(layer.op, ops.Conv | ops.Dense)
+    assert isinstance(layer.op, ops.Conv | ops.ConvTranspose | ops.Dense)
     vectors = {role: array.astype(np.float64) for role, array in match.tensors("scaling").items()}
     gamma = vectors["weight"]
     if isinstance(scaling, ops.BatchNorm):
@@ -68,12 +82,13 @@ def _scaled_layer(match: Match) -> Replacement:
     bias = (own.get("bias", 0) - vectors.get("running_mean", 0.0)) * gamma + vectors.get("bias", 0.0)
     by_filter = gamma.astype(kernel.dtype).reshape(-1, *[1] * (kernel.ndim - 1))
     weights = {layer.tensor("weight"): kernel * by_filter, layer.tensor("bias"): bias.astype(kernel.dtype)}
-    return Replacement(layer.name, (evolve(layer, op=evolve(layer.op, bias=True)),), weights)
+    scaled = evolve(layer, op=evolve(layer.op, bias=True), sized=layer.sized or match["scaling"].sized)
+    return Replacement(layer.name, (scaled,), weights)
 
 
 # A batch norm or a Scale goes into the conv or dense layer that feeds it alone.
 FOLD_SCALE = Rule(
-    Pattern("scaling", ops.BatchNorm | ops.Scale, (Pattern("layer", ops.Conv | ops.Dense),)),
+    Pattern("scaling", ops.BatchNorm | ops.Scale, (Pattern("layer", ops.Conv | ops.ConvTranspose | ops.Dense),)),
     _alone_reads_layer,
     _scaled_layer,
 )

@@ -5,17 +5,61 @@
 """
 
 import math
+from typing import Literal, get_args
 
 import numpy as np
+from attrs import evolve
 
+from zoo.base import limits
 from zoo.base.arrays import Array
-from zoo.graph.ops import Resample
+from zoo.graph.ops import AvgPool, Pair, Resample
 from zoo.graph.values import ValueType
+
+Convention = Literal["half_pixel", "align_corners", "asymmetric"]  # as ONNX's Resize names them
+
+_ROUNDING = 1e-6  # weights that are this close count as the same
 
 
 def matrices(op: Resample, x: ValueType) -> tuple[Array, Array]:
     """(new height, height) and (new width, width). The output is `rows @ map @ columns.T`."""
     return _axis_matrix(op, 0, x.shape[1]), _axis_matrix(op, 1, x.shape[2])
+
+
+def taps(matrix: Array) -> tuple[Array, Array]:
+    """A matrix without its zeros: the pixels that each output reads, and their weights. Both are (taps, outputs)."""
+    count = max(int(np.count_nonzero(matrix, axis=1).max()), 1)
+    pixels = np.argsort(matrix == 0, axis=1, kind="stable")[:, :count]
+    return pixels.T, np.take_along_axis(matrix, pixels, axis=1).T
+
+
+def convention(op: Resample, x: ValueType) -> Convention | None:
+    """Under which of these a framework's plain resize to the op's size, by the op's method, is the op."""
+    if op.method == "area":
+        return None
+    own = matrices(op, x)
+    for name in get_args(Convention):
+        start, step = zip(*(_grid(name, old, new) for old, new in zip(x.shape[1:], op.size, strict=True)), strict=True)
+        plain = matrices(evolve(op, start=start, step=step, antialias=False, repeats_edge=True), x)
+        if all(np.abs(ours - theirs).max() < _ROUNDING for ours, theirs in zip(own, plain, strict=True)):
+            return name  # type: ignore[no-any-return]
+    return None
+
+
+def as_pool(op: Resample, x: ValueType) -> AvgPool | None:
+    """The same op as a pool, if it averages bins of one size."""
+    _, height, width = x.shape
+    if op.method != "area" or height % op.size[0] or width % op.size[1]:
+        return None
+    window: Pair = height // op.size[0], width // op.size[1]
+    return AvgPool(kernel=window, stride=window) if max(window) <= limits.WINDOW else None
+
+
+def _grid(name: Convention, old: int, new: int) -> tuple[float, float]:
+    """The start and the step."""
+    if name == "align_corners":
+        return 0.0, (old - 1) / (new - 1) if new > 1 else 0.0
+    step = old / new
+    return (step - 1) / 2 if name == "half_pixel" else 0.0, step
 
 
 def _axis_matrix(op: Resample, axis: int, length: int) -> Array:

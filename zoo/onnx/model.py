@@ -1,13 +1,15 @@
 """A ModelSpec and its weights as an ONNX model."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from zoo.backends.export_format import Artifact
-from zoo.base.arrays import in_layout
+from zoo.base.arrays import Weights, in_layout
 from zoo.base.errors import ZooError
-from zoo.graph.graph import INPUT, Node
+from zoo.graph import ops
+from zoo.graph.graph import INPUT, Graph, Node
 from zoo.onnx.nodes import Nodes, Value
 from zoo.onnx.ops import Site, lower
 
@@ -26,12 +28,8 @@ def build(artifact: Artifact) -> ModelProto:
         )
     nodes = Nodes()
 
-    def apply(node: Node, inputs: list[Value]) -> Value:
-        nodes.scope = node.name
-        tensors = [weights[name] for name in graph.tensors(node.name).values()]
-        return lower(node.op, Site(nodes, graph.input_type(node.name), tensors), *inputs)
-
-    values = artifact.wrap_model(nodes, lambda x: graph.run(x, apply), "NCHW", Value(nodes, INPUT))
+    outputs_of = partial(_lower_graph, graph, weights, nodes)
+    values = artifact.wrap_model(nodes, outputs_of, "NCHW", Value(nodes, INPUT))
     for name, value in zip(artifact.outputs, values, strict=True):
         nodes.add("Identity", value, output=name)
     size = artifact.size or ("height", "width")
@@ -43,6 +41,25 @@ def build(artifact: Artifact) -> ModelProto:
         ir_version=_IR_VERSION,
         producer_name="twinzoo",
     )
+
+
+def _lower_graph(graph: Graph, weights: Weights, nodes: Nodes, image: Value) -> list[Value]:
+    """What depends on tables alone stays a batch of one for as long as broadcasting serves, so engines can fold it."""
+    unbatched: set[str] = set()
+
+    def batched(name: str, value: Value) -> Value:
+        return nodes.repeat_for_batch(value, 1 + len(graph.shapes[name]), image) if name in unbatched else value
+
+    def apply(node: Node, inputs: list[Value]) -> Value:
+        nodes.scope = node.name
+        if isinstance(node.op, ops.Table) or unbatched.issuperset(node.inputs):
+            unbatched.add(node.name)
+        elif not isinstance(node.op, ops.Elementwise | ops.MatMul):
+            inputs = list(map(batched, node.inputs, inputs))
+        tensors = [weights[name] for name in graph.tensors(node.name).values()]
+        return lower(node.op, Site(nodes, graph.input_type(node.name), tensors), *inputs)
+
+    return list(map(batched, graph.outputs, graph.run(image, apply)))
 
 
 def _declare_tensor(name: str, example_shape: Sequence[int | str | None]) -> ValueInfoProto:

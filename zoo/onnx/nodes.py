@@ -1,6 +1,6 @@
 """Collecting ONNX nodes. With `Value`'s operators, this is also a `zoo.base.tensor_ops.Arithmetic`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class Nodes:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.scope = ""
+        self._stored: dict[Hashable, tuple[Value, Array]] = {}
 
     def add(self, op_type: str, *inputs: Operand | None, output: str = "", **attributes: Any) -> Value:
         """Add a node with one output. An input may be an array or a number, or None to leave an optional one out."""
@@ -57,10 +58,19 @@ class Nodes:
             return ""
         if isinstance(operand, Value):
             return operand.name
-        return self._add_constant(np.asarray(operand)).name
+        return self.constant(np.asarray(operand)).name
 
-    def _add_constant(self, array: Array) -> Value:
-        """Whole numbers become int64. Others become float32, by a Cast if they are stored in 16 bits."""
+    def constant(self, array: Array) -> Value:
+        """Whole numbers become int64. Others become float32, by a Cast if they are stored in 16 bits.
+
+        The same view of the same memory is stored once, so weights that layers share stay shared.
+        """
+        view = (array.ctypes.data, array.dtype.name, array.shape, array.strides)
+        if view not in self._stored:
+            self._stored[view] = self._store_for_arithmetic(array), array  # which keeps the memory from being reused
+        return self._stored[view][0]
+
+    def _store_for_arithmetic(self, array: Array) -> Value:
         if array.dtype.name in ("float16", "bfloat16"):
             return self.as_float(self._store(array))
         dtype = np.int64 if array.dtype.kind == "i" else np.float32
@@ -74,6 +84,14 @@ class Nodes:
     def slice(self, x: Value, axis: int, start: int, stop: int | None, step: int = 1) -> Value:
         limits = (start, _END if stop is None else stop, axis, step)
         return self.add("Slice", x, *(np.array([number]) for number in limits))
+
+    def batch_size(self, x: Value) -> Value:
+        return self.add("Shape", x, end=1)
+
+    def repeat_for_batch(self, x: Operand, rank: int, like: Value) -> Value:
+        """A batch of one, as many times as `like` has examples."""
+        repeats = self.concat([self.batch_size(like), np.ones(rank - 1, int)], 0)
+        return self.add("Expand", x, repeats)
 
     def as_float(self, x: Value) -> Value:
         return self.add("Cast", x, to=TensorProto.FLOAT)

@@ -46,7 +46,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
     _forks.check()
     model = _core().read_model(build(Artifact(spec, weights, DATA_FORMAT)).SerializeToString())
     if precision == "int8":
-        has_attention = any(isinstance(node.op, ops.Attention) for node in spec.graph.nodes)
+        has_attention = any(isinstance(node.op, ops.Attention | ops.MatMul) for node in spec.graph.nodes)
         model = _quantize(model, calibration, has_attention)
     requests: dict[tuple[int, ...] | None, Any] = {}  # by the batch's shape; None serves any
     busy = threading.Lock()

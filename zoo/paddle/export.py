@@ -8,7 +8,7 @@ from zoo.paddle.runtime import open_program, precisions, write_program
 
 
 def _open_program(path: Path, artifact: Artifact) -> Runner:
-    return open_program(path, artifact.precision)
+    return open_program(path, artifact.spec, artifact.precision)
 
 
 _AT_RUN_TIME = "the program stays float32 and is checked in bfloat16, which `enable_onednn_bfloat16()` switches on"

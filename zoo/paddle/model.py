@@ -5,7 +5,10 @@ import paddle
 from paddle import Tensor, nn
 
 from zoo.base.arrays import Array, Weights, narrowed
+from zoo.base.errors import ZooError
+from zoo.graph import ops
 from zoo.graph.graph import Graph, Node
+from zoo.graph.ranks import with_few_axes
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.graph.values import Param
 from zoo.paddle.ops import Site, lower
@@ -25,11 +28,12 @@ class Network(nn.Layer):
     def __init__(self, built: BuiltSpec, for_program: bool = False) -> None:
         super().__init__()
         self._built = built
-        graph = built.spec.graph
+        self._graph = graph = with_few_axes(built.spec.graph)
         layers = {
             node.name: lower(node.op, Site(graph.input_type(node.name), built.data_format, for_program))
             for node in graph.nodes
         }
+        self._hides_a_wrong_size = _hides_a_wrong_size(graph)
         _share_parameters(graph, layers)
         for name in layers:
             self._attach(name, layers)
@@ -47,15 +51,23 @@ class Network(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor | list[Tensor]:
         spec = self._built.spec
-        outputs = spec.graph.run(x, self._apply_node)
+        self._check_size(x)
+        outputs = self._graph.run(x, self._apply_node)
         return outputs if spec.returns_list else outputs[0]
+
+    def _check_size(self, x: Tensor) -> None:
+        expected = self._built.spec.input_size
+        size = tuple(x.shape[2:] if self._built.data_format == "NCHW" else x.shape[1:3])
+        if self._hides_a_wrong_size and size != expected and min(size) > 0:  # a traced axis that is free has length -1
+            raise ZooError(f"this model takes images of size {expected}, not {size}. Load it with that input_size.")
 
     def _apply_node(self, node: Node, inputs: list[Tensor]) -> Tensor:
         return sublayer(self, node.name)(*inputs)
 
 
-# Neither branches on a tensor, so `to_static` has nothing to rewrite in them, and tracing them as they are is quicker.
+# None branches on a tensor, so `to_static` has nothing to rewrite in them, and tracing them as they are is quicker.
 paddle.jit.not_to_static(Graph.run)
+paddle.jit.not_to_static(Network._check_size)
 paddle.jit.not_to_static(Network._apply_node)
 
 
@@ -69,6 +81,12 @@ def sublayer(model: nn.Layer, name: str) -> nn.Layer:
 def _is_taken(layer: nn.Layer, name: str) -> bool:
     """Whether Paddle sets an attribute of this name, which it cannot while a sublayer has it."""
     return name in vars(layer) or name in layer._parameters or name == "forward"
+
+
+def _hides_a_wrong_size(graph: Graph) -> bool:
+    """Whether the graph is made for one size of image, in a way that no layer need notice."""
+    unnoticing = ops.Resample | ops.Take | ops.ToTensor
+    return graph.fixed_size and any(node.sized or isinstance(node.op, unnoticing) for node in graph.nodes)
 
 
 def _share_parameters(graph: Graph, layers: dict[str, nn.Layer]) -> None:

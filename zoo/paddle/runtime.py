@@ -16,7 +16,8 @@ from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights, narrowed
 from zoo.base.process import cpu_count, cpu_has_bfloat16
 from zoo.files.paths import scratch
-from zoo.graph.graph import INPUT
+from zoo.graph import ops
+from zoo.graph.graph import INPUT, Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.paddle import engine_thread, tensor_ops
 from zoo.paddle.model import build
@@ -25,6 +26,8 @@ TITLE = "Paddle"
 DATA_FORMAT: DataFormat = "NCHW"
 
 _NUMBERS_A_MAP = 5e6  # the most that a piece's largest map should hold
+_MOST_ONEDNN_AXES = 5  # besides the batch
+_MOST_BFLOAT16_PLACES = 256
 _GPU_POOL_MB = 256
 _ROUNDED_ONLY = "the weights are rounded to float16, and the arithmetic is float32"
 _TF32_FLAGS = ["FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"]
@@ -101,7 +104,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
     with scratch() as folder:
         rounded = narrowed(weights, precision) if precision == "float16" else weights
         write_program(folder, Artifact(spec, rounded, DATA_FORMAT))
-        runner = open_program(folder, precision, in_place=False)
+        runner = open_program(folder, spec, precision, in_place=False)
     return runner if _on_gpu() else _in_pieces(runner, spec)
 
 
@@ -176,9 +179,9 @@ def write_program(folder: Path, artifact: Artifact) -> None:
             paddle.jit.save(paddle.jit.to_static(model, signature, full_graph=True), str(folder / "model"))
 
 
-def open_program(folder: Path, precision: str, in_place: bool = True) -> Runner:
+def open_program(folder: Path, spec: ModelSpec, precision: str, in_place: bool = True) -> Runner:
     """`in_place` is Paddle's default. Under oneDNN, it can let one reader of a map overwrite it for the others."""
-    config = _make_config(folder, precision)
+    config = _make_config(folder, spec, precision)
     if not in_place:
         config.delete_pass("inplace_pass")
     with _tracing:
@@ -192,7 +195,7 @@ def open_program(folder: Path, precision: str, in_place: bool = True) -> Runner:
     return _forks.protect(lambda batch: engine_thread.call(lambda: run_program(batch)))
 
 
-def _make_config(folder: Path, precision: str) -> inference.Config:
+def _make_config(folder: Path, spec: ModelSpec, precision: str) -> inference.Config:
     config = inference.Config(str(folder / "model.json"), str(folder / "model.pdiparams"))
     config.disable_glog_info()
     if _on_gpu():
@@ -200,8 +203,20 @@ def _make_config(folder: Path, precision: str) -> inference.Config:
         card = int(paddle.device.get_device().removeprefix("gpu:"))
         config.enable_use_gpu(_GPU_POOL_MB, card, getattr(inference.PrecisionType, type_names[precision]))
         return config
-    config.enable_onednn()
-    if precision == "bfloat16":
-        config.enable_onednn_bfloat16()
     config.set_cpu_math_library_num_threads(cpu_count())
+    if any(len(value.shape) > _MOST_ONEDNN_AXES for value in spec.graph.output_types):
+        config.disable_onednn()
+        return config
+    config.enable_onednn()
+    if precision == "bfloat16" and not _counts_beyond_bfloat16(spec.graph):
+        config.enable_onednn_bfloat16()
     return config
+
+
+def _counts_beyond_bfloat16(graph: Graph) -> bool:
+    """Whether an argmax can give a place that the next op would round. The engine cannot spare single layers."""
+    return any(
+        graph.input_type(node.name).shape[node.op.axes[0]] > _MOST_BFLOAT16_PLACES
+        for node in graph.nodes
+        if isinstance(node.op, ops.Reduce) and node.op.function == "argmax"
+    )

@@ -27,7 +27,8 @@ class Trainer:
         network = model.build(built, weights, dtype=precision)
         network.train()
         self.variables = model.variables(network, self._graph)
-        for name in frozen:
+        frozen_owners = {self._graph[name].owner for name in frozen}
+        for name in (name for name in self._graph.layers if self._graph[name].owner in frozen_owners):
             layer = model.sublayer(network, name)
             layer.training = False
             layer._use_global_stats = True  # holds a batch norm's statistics under to_static too
@@ -54,8 +55,11 @@ class Trainer:
             outputs = [outputs]
         target_tensors = {name: paddle.to_tensor(array, self._dtype) for name, array in targets.items()}
         loss = self._loss.total(tensor_ops, outputs, target_tensors)
-        gradients = paddle.grad(loss, list(self._trained.values()))
-        return loss.detach(), dict(zip(self._trained, gradients, strict=True))
+        gradients = paddle.grad(loss, list(self._trained.values()), allow_unused=True)
+        return loss.detach(), {
+            name: paddle.zeros_like(tensor) if gradient is None else gradient
+            for (name, tensor), gradient in zip(self._trained.items(), gradients, strict=True)
+        }
 
     def close(self) -> None:
         """Dropout can only draw from the global generator, so the user's state is put back."""

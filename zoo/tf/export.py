@@ -93,7 +93,7 @@ def _open_saved_model(path: Path, artifact: Artifact) -> Runner:
 def _write_litert(path: Path, artifact: Artifact) -> None:
     with scratch() as folder, redirect_stdout(io.StringIO()), muffled(quietly=ZooError):
         model = _build_model(artifact, "float32", "NHWC")
-        _upsample_by_resizing(model)
+        _keep_to_builtin_ops(model)
         _save_for_serving(folder, artifact, model)
         converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
         if artifact.precision == "float16":
@@ -108,11 +108,24 @@ def _write_litert(path: Path, artifact: Artifact) -> None:
     path.write_bytes(_with_outputs_in_order(content, list(artifact.outputs)))
 
 
-def _upsample_by_resizing(model: keras.Model) -> None:
-    """Keras repeats rows and columns by reshaping, in which the converter loses the map's shape."""
-    for layer in model._flatten_layers():
-        if isinstance(layer, keras.layers.UpSampling2D) and layer.interpolation == "nearest":
-            layer.call = partial(_resize_nearest, factor=layer.size)
+def _keep_to_builtin_ops(model: keras.Model) -> None:
+    for operation in model.operations:
+        if isinstance(operation, keras.Model) and hasattr(operation, "operations"):
+            _keep_to_builtin_ops(operation)
+        elif isinstance(operation, keras.layers.UpSampling2D) and operation.interpolation == "nearest":
+            # Keras repeats rows and columns by reshaping, in which the converter loses the map's shape.
+            operation.call = partial(_resize_nearest, factor=operation.size)
+        elif type(operation).__name__ == "Argmax":  # Keras reads the bits of each number, to tell -0 from 0
+            operation.call = partial(tf.argmax, axis=operation.axis, output_type=tf.int32)
+        elif type(operation).__name__ == "Erf":
+            operation.call = _erf
+
+
+def _erf(x: tf.Tensor) -> tf.Tensor:
+    """LiteRT has none. This is 7.1.26 of Abramowitz and Stegun, which is as exact as float32."""
+    t = 1 / (1 + 0.3275911 * tf.abs(x))
+    series = tf.math.polyval([1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592], t) * t
+    return tf.sign(x) * (1 - series * tf.exp(-tf.square(x)))
 
 
 def _resize_nearest(x: tf.Tensor, factor: tuple[int, int]) -> tf.Tensor:

@@ -14,7 +14,9 @@ import tensorflow as tf
 
 from zoo.base.arrays import AXES_INTO, Array, DataFormat, Weights, in_layout
 from zoo.base.errors import ZooError
+from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
+from zoo.graph.ranks import with_few_axes
 from zoo.graph.spec import BuiltSpec
 from zoo.graph.values import Param
 from zoo.tf import carrier
@@ -32,7 +34,7 @@ Purpose = Literal["user", "training", "predictor", "export"]
 _NORM_ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
 _KERNEL_ATTRIBUTES = {"weight": "kernel", "bias": "bias"}
 _SLOPE_ATTRIBUTES = {"weight": "alpha"}
-_KERAS_LAYERS_A_NODE = 4  # on average, at most
+_KERAS_LAYERS_A_NODE = 6  # on average, at most
 _recursion_limit_lock = threading.Lock()
 
 
@@ -41,9 +43,9 @@ def build(
 ) -> keras.Model:
     """`dtype` is the name of a Keras policy."""
     spec = built.spec
-    graph = spec.graph
+    graph = with_few_axes(spec.graph)
     float32_ends = purpose in ("predictor", "export")
-    float32_layers = _heads_and_after(graph) if float32_ends else set()
+    float32_layers = _float32_layers(graph, float32_ends) if dtype.endswith("16") else set()
     layout = built.data_format if built.data_format == "NHWC" or runs_channels_first() else "NHWC"
     holders = Holders()
 
@@ -81,12 +83,21 @@ def build(
     return model
 
 
-def _heads_and_after(graph: Graph) -> set[str]:
-    names = set(graph.heads)
-    for node in graph.nodes:
-        if names.intersection(node.inputs):
-            names.add(node.name)
-    return names
+def _float32_layers(graph: Graph, with_heads: bool) -> set[str]:
+    """What follows a head or an argmax, whose places 16 bits cannot count; and the tables and sharers of all those."""
+    owners = {graph[name].owner for name in graph.heads if with_heads}
+    owners |= {node.name for node in graph.nodes if isinstance(node.op, ops.Reduce) and node.op.function == "argmax"}
+    while True:
+        names: set[str] = set()
+        for node in graph.nodes:
+            follows = names.intersection(node.inputs) and not isinstance(node.op, ops.Table)
+            if follows or node.owner in owners:
+                names.add(node.name)
+        sources = {source for name in names for source in graph[name].inputs if source != INPUT}
+        names |= {source for source in sources if isinstance(graph[source].op, ops.Table)}
+        if (reached := {graph[name].owner for name in names}) == owners:
+            return names
+        owners = reached
 
 
 def _transpose(x: Tensor, target: DataFormat, name: str, dtype: str) -> Tensor:
@@ -128,13 +139,21 @@ def _as_scope_name(name: str) -> str:
 
 def variables(model: keras.Model, graph: Graph) -> dict[str, keras.Variable]:
     """The model's variables under their canonical names."""
+    return {name: copies[0] for name, copies in _copies(model, graph).items()}
+
+
+def _copies(model: keras.Model, graph: Graph) -> dict[str, list[keras.Variable]]:
+    """One variable a name, except where unlike layers shared one and `load_model` has given each its own."""
     layers = {layer.name: layer for layer in model.layers}
-    by_name = {}
+    by_name: dict[str, dict[int, keras.Variable]] = {}
     for name in graph.layers:
+        layer = layers[name]
+        if isinstance(layer, keras.layers.Identity):  # it follows another call of the first layer with these weights
+            continue
         for role, tensor in graph.tensors(name).items():
-            if tensor not in by_name:
-                by_name[tensor] = getattr(layers[name], _attributes(layers[name])[role])
-    return by_name
+            variable = getattr(layer, _attributes(layer)[role])
+            by_name.setdefault(tensor, {})[id(variable)] = variable
+    return {name: list(copies.values()) for name, copies in by_name.items()}
 
 
 def _attributes(layer: keras.Layer) -> dict[str, str]:
@@ -162,17 +181,24 @@ def to_canonical(array: Array, param: Param) -> Array:
 
 
 def get_weights(model: keras.Model, graph: Graph) -> Weights:
-    return {
-        name: to_canonical(np.array(variable.numpy()), graph.params[name])
-        for name, variable in variables(model, graph).items()
-    }
+    weights = {}
+    for name, copies in _copies(model, graph).items():
+        first, *others = (to_canonical(np.array(variable.numpy()), graph.params[name]) for variable in copies)
+        if any(other.tobytes() != first.tobytes() for other in others):
+            raise ZooError(
+                f"the layers that share {name} now hold different numbers, because a .keras file cannot tie layers "
+                "of unlike settings. Open the file with zoo.load before training it."
+            )
+        weights[name] = first
+    return weights
 
 
 def set_weights(model: keras.Model, graph: Graph, weights: Weights) -> None:
-    for name, variable in variables(model, graph).items():
-        native = to_native(weights[name], graph.params[name], variable.shape)
-        with np.errstate(over="ignore"):
-            native = np.array(native, variable.dtype, order="C")
-        if variable.dtype == "float16" and np.isinf(native).any():
-            raise ZooError(f"{name} holds numbers too large for float16. Choose float32 or bfloat16.")
-        variable.assign(native)
+    for name, copies in _copies(model, graph).items():
+        for variable in copies:
+            native = to_native(weights[name], graph.params[name], variable.shape)
+            with np.errstate(over="ignore"):
+                native = np.array(native, variable.dtype, order="C")
+            if variable.dtype == "float16" and np.isinf(native).any():
+                raise ZooError(f"{name} holds numbers too large for float16. Choose float32 or bfloat16.")
+            variable.assign(native)

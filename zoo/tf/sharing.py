@@ -22,7 +22,7 @@ class Holders:
         if holder is layer:
             return layer(x)
         if rank == x.ndim and _settings(holder) == _settings(layer):
-            return keras.layers.Identity(name=layer.name, dtype=layer.dtype_policy)(holder(x))
+            return keras.layers.Identity(name=layer.name, dtype=layer.dtype_policy.name)(holder(x))
         variables = iter(holder.weights)
         layer.add_weight = lambda *args, **kwargs: next(variables)
         layer.build(x.shape)

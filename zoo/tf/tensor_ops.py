@@ -12,6 +12,7 @@ from zoo.base.tensor_ops import NamedVariable
 _ROLES = {
     "kernel": "weight",
     "gamma": "weight",
+    "alpha": "weight",
     "beta": "bias",
     "moving_mean": "running_mean",
     "moving_variance": "running_var",

@@ -24,8 +24,10 @@ class Trainer:
         policy = "mixed_bfloat16" if precision == "bfloat16" else precision
         self._graph = built.spec.graph
         self._model = model.build(built, weights, dtype=policy, purpose="training")
-        for name in frozen:
-            self._model.get_layer(name).trainable = False  # which also holds a batch norm's statistics
+        frozen_owners = {self._graph[name].owner for name in frozen}
+        for layer in self._model.layers:
+            if layer.name in self._graph.layers and self._graph[layer.name].owner in frozen_owners:
+                layer.trainable = False  # which also holds a batch norm's statistics
         by_name = model.variables(self._model, self._graph)
         self.variables = {name: variable.value for name, variable in by_name.items()}
         self._trained = {name: variable.value for name, variable in by_name.items() if variable.trainable}
@@ -71,4 +73,4 @@ class Trainer:
             outputs = tf.nest.flatten(self._model(images, training=True))
             outputs = [tf.cast(output, self._dtype) for output in outputs]
             loss = self._loss.total(tensor_ops, outputs, targets)
-        return loss, tape.gradient(loss, self._trained)
+        return loss, tape.gradient(loss, self._trained, unconnected_gradients="zero")
