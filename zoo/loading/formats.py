@@ -11,6 +11,7 @@ from zoo.files.paths import existing_file
 from zoo.importers import tf_checkpoint
 from zoo.importers.keras import files as keras_files
 from zoo.importers.onnx import files as onnx_files
+from zoo.importers.paddle import files as paddle_files
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats import darknet, matconvnet, npz, paddle_v2, pickled, safetensors, torch
 from zoo.weights.formats.file_format import FileFormat, LayerWriter, ModelWriter, Probe
@@ -18,6 +19,7 @@ from zoo.weights.formats.file_format import FileFormat, LayerWriter, ModelWriter
 # The first whose sniff agrees reads a file, so those with the weakest signs come last.
 FORMATS = [
     tf_checkpoint.FORMAT,
+    paddle_files.FORMAT,
     safetensors.FORMAT,
     torch.FORMAT,
     keras_files.ARCHIVE_FORMAT,
@@ -50,7 +52,9 @@ def _recognise(probe: Probe) -> FileFormat:
         if file_format.sniff(probe):
             return file_format
     if os.path.isdir(path):
-        raise ZooError(f"{path} is a folder, and holds no TensorFlow checkpoint or SavedModel. Name a file of weights.")
+        raise ZooError(
+            f"{path} is a folder, and holds no checkpoint, SavedModel or Paddle program. Name a file of weights."
+        )
     if not os.path.exists(path.parent) and len(path.parts) == 2 and path.suffix.lower() not in extensions():
         raise ZooError(f"cannot read {path}: there is no such file. For a repository of the hub, write hf:{path}.")
     existing_file(path)

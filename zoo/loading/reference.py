@@ -15,6 +15,7 @@ from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, suggest
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.importers.paddle.folders import is_toolkit_yaml
 from zoo.loading import formats
 from zoo.registry import Entry
 from zoo.weights import catalog
@@ -119,7 +120,7 @@ def parse_model(argument: object) -> Ref:
         return _parse_live(argument, "a model must be a name, a path, hf:owner/repo or a model from zoo.build")
     if names_stored_model(argument):
         return _parse_place(argument)
-    if registry.is_description(argument):
+    if _is_description(argument):
         return Named(registry.find(argument))
     name, _, tag = str(argument).partition(".")
     entry = registry.find(name)
@@ -134,7 +135,7 @@ def parse_weights(argument: object, model: str | None = None) -> Source:
         return Arrays(argument)
     if not isinstance(argument, str | os.PathLike):
         return _parse_live(argument, "weights must be a tag, a path, hf:owner/repo, a dict of arrays or a model")
-    if registry.is_description(argument):
+    if _is_description(argument):
         raise _no_weights_in(argument)
     if isinstance(argument, str):
         if model and argument in catalog.releases(model):
@@ -156,7 +157,7 @@ def parse_model_or_weights(argument: object, model: str | None) -> Ref:
 
 def names_stored_model(argument: PathLike) -> bool:
     """Whether a model is given as a file or hub address, and not by a name or description. It need not exist."""
-    if registry.is_description(argument):
+    if _is_description(argument):
         return False
     if not isinstance(argument, str):
         return True
@@ -184,6 +185,11 @@ def published_weights(model: Named) -> Published:
 def backend_of(model: Ref) -> str | None:
     """The backend that a built model brings with it."""
     return model.backend if isinstance(model, Live) else None
+
+
+def _is_description(argument: PathLike) -> bool:
+    """The YAML beside a Paddle program is none: it stands for that program."""
+    return registry.is_description(argument) and not is_toolkit_yaml(as_path(argument))
 
 
 def _parse_live(argument: object, expectation: str) -> Live:

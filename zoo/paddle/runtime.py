@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -193,6 +193,13 @@ def open_program(folder: Path, spec: ModelSpec, precision: str, in_place: bool =
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     return _forks.protect(lambda batch: engine_thread.call(lambda: run_program(batch)))
+
+
+def call_engine(work: Callable[[], list[Array]]) -> list[Array]:
+    """For work that makes a predictor of its own."""
+    _forks.check()
+    with _tracing:
+        return engine_thread.call(work)
 
 
 def _make_config(folder: Path, spec: ModelSpec, precision: str) -> inference.Config:
