@@ -120,7 +120,8 @@ class PirDialect:
     def cut(self, steps: Sequence[Step], inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
         document = json.loads(self._data)
         block = _top_block(document)
-        places = {*self._stored_places, *map(self._places.__getitem__, [*inputs, *steps])}
+        kept: list[Step | str] = [*inputs, *steps]
+        places = {*self._stored_places, *(self._places[key] for key in kept)}
         unused = max(value["%"] for value in self._values.values()) + 1
         fetches = [_fetch(self._values[name], column, unused + column) for column, name in enumerate(outputs)]
         block["ops"] = [*(block["ops"][place] for place in sorted(places)), *fetches]
