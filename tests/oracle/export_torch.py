@@ -1,4 +1,4 @@
-"""Export torchvision and timm models to ONNX, for `tests/importers/test_torch_exports.py`.
+"""Export torchvision and timm models to ONNX, for `tests/importers/test_real_onnx.py`.
 
 Run it in an environment of its own, with torch, torchvision, timm, onnx and onnxscript:
 

@@ -41,7 +41,7 @@ def read_file(path: Path) -> Checkpoint:
     file_format = _recognise(Probe(path))
     with untrusted.reading(path, file_format.description):
         checkpoint = file_format.read(path)
-    if not checkpoint.tensors and checkpoint.spec is None:
+    if not (checkpoint.tensors or checkpoint.spec or checkpoint.foreign):
         raise ZooError(f"{path} holds no weights. Check the path.")
     return evolve(checkpoint, path=path)
 

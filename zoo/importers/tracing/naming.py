@@ -10,11 +10,10 @@ from zoo.graph.graph import INPUT, Graph
 _LONGEST = 120
 _WORDS = {"PReLU": "prelu", "LRN": "lrn", "MatMul": "matmul", "L2Normalize": "l2_normalize"}
 # How exporters end the name of a layer's tensor.
-_ROLE = re.compile(r"([._/](weights?|kernel|gamma|beta|bias|scale|offset|slope|alpha|[wWbB])(_\d+)*)+(/\w+)?(:\d+)?$")
-_MADE_UP = re.compile(
-    r"^[\W\d_]*$|::|^(val|const|constant|parameter|initializer|tmp|arg|onnx)[\W\d_]*$|^(p2o|helper)\.|const_fold|__\d+",
-    re.I,
-)
+_ROLES = "weights?|kernel|gamma|beta|bias|scale|offset|slope|alpha|[wWbB]"
+_ROLE = re.compile(rf"([._/]({_ROLES})(_\d+|_deepcopy)*)+(/\w+)?(:\d+)?$")
+_COUNTED = "val|const|constant|parameter|initializer|tmp|arg|onnx|auto|weights?|bias|w|b|"
+_MADE_UP = re.compile(rf"^({_COUNTED})[\W\d_]*$|::|^(p2o|helper)\.|const_fold|__\d+", re.IGNORECASE)
 
 
 def safe_name(name: str) -> str:
@@ -54,8 +53,12 @@ def _dotted(path: str) -> str:
 
 
 def name_nodes(graph: Graph, labels: Mapping[str, str]) -> dict[str, str]:
-    """A name for each id. Of the nodes with one label, a layer with weights gets it, or else the last one."""
-    holders = {labels[node.name]: node.name for node in graph.nodes}
+    """A name for each id. Of the nodes with one label, a layer with weights gets it, or else the last one.
+
+    A label that others lie under, such as a block's, stays a scope. The nodes that are left go by their op and a count.
+    """
+    scopes = {label[:place] for label in set(labels.values()) for place, mark in enumerate(label) if mark == "."}
+    holders = {labels[node.name]: node.name for node in graph.nodes if labels[node.name] not in scopes}
     holders |= {labels[name]: name for name in reversed(graph.layers)}
     holders.pop("", None)
     # A Bare op's tensor has the layer's name, so no layer is called what another's tensor is.
@@ -63,12 +66,14 @@ def name_nodes(graph: Graph, labels: Mapping[str, str]) -> dict[str, str]:
     names = {name: claim_name(label, taken) for label, name in holders.items()}
     counts = Counter[str]()
     for node in graph.nodes:
-        if node.name not in names:
-            word = _word(node.op)
-            wanted = f"{labels[node.name]}_{word}" if labels[node.name] else word
-            counts[wanted] += 1
-            is_first = counts[wanted] == 1 and labels[node.name]
-            names[node.name] = claim_name(wanted if is_first else f"{wanted}_{counts[wanted]}", taken)
+        if node.name in names:
+            continue
+        label = labels[node.name]
+        separator = "." if label in scopes else "_"
+        wanted = f"{label}{separator}{_word(node.op)}" if label else _word(node.op)
+        counts[wanted] += 1
+        needs_count = counts[wanted] > 1 or not label
+        names[node.name] = claim_name(f"{wanted}_{counts[wanted]}" if needs_count else wanted, taken)
     return {INPUT: INPUT, **names}
 
 

@@ -13,7 +13,7 @@ from zoo.importers.tracing.arithmetic import activate, add, clip, compute, divid
 from zoo.importers.tracing.constants import Unsupported
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.reductions import reduce
-from zoo.importers.tracing.shapes import moveaxis, reshape
+from zoo.importers.tracing.shapes import moveaxis, reshape, with_rank
 from zoo.importers.tracing.tensor import Operand, Tensor, as_tensor, frame_for, from_start, wrap
 from zoo.importers.tracing.windows import on_maps
 
@@ -57,6 +57,10 @@ def batch_norm(
 ) -> Operand:
     """`statistics` are the running mean and variance. `momentum` is the share of them that a step keeps."""
     mean, variance = statistics
+    if not isinstance(x, Tensor):  # such as a kernel that its conv standardizes
+        vectors = (*statistics, *_affine(weight, bias, len(mean)).values())
+        centre, spread, scale, shift = (moveaxis(with_rank(vector, x.ndim), -1, axis) for vector in vectors)
+        return add(multiply(divide(subtract(x, centre), compute(add(spread, epsilon), "sqrt")), scale), shift)
     tensors = _affine(weight, bias, len(mean)) | {"running_mean": mean, "running_var": variance}
     op = ops.BatchNorm(float(epsilon), float(momentum))
     return _by_channel(x, axis, lambda value: current().add(op, value, **tensors))

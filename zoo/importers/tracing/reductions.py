@@ -14,7 +14,16 @@ from zoo.importers.tracing.arithmetic import add, clip, compute, divide, multipl
 from zoo.importers.tracing.constants import Unsupported, check_size, is_learnt
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.shapes import expand_dims, reshape, squeeze, transpose, with_rank
-from zoo.importers.tracing.tensor import Operand, Tensor, flatten_map, frame_for, from_start, with_length, wrap
+from zoo.importers.tracing.tensor import (
+    Operand,
+    Tensor,
+    flatten_map,
+    frame_for,
+    from_start,
+    in_place,
+    with_length,
+    wrap,
+)
 
 Reduction = Literal["mean", "sum", "max", "min", "argmax"]
 
@@ -49,6 +58,12 @@ def softmax(x: Operand, axis: int, log: bool = False) -> Operand:
         shifted = subtract(x, reduce(x, "max", [axis]))
         logs = subtract(shifted, compute(reduce(compute(shifted, "exp"), "sum", [axis]), "log"))
         return logs if log else compute(logs, "exp")
+    if (
+        not log
+        and x.value.kind == "map"
+        and views.is_outermost(x.view, x.example_shape, x.check_axis(axis), x.value.shape)
+    ):
+        return in_place(x, ops.Activation("softmax"))  # old exporters move the channels last for it, in any order
     frame = frame_for([x], [axis])
     value = frame.enter(x)
     spans_channels = value.kind != "tensor" and frame.axis(axis) == 0

@@ -16,7 +16,9 @@ from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.tensor import (
     Operand,
     Tensor,
+    as_map,
     frame_for,
+    from_map,
     from_start,
     reshaped,
     take_along,
@@ -166,6 +168,8 @@ def broadcast_to(x: Operand, shape: Iterable[int]) -> Operand:
 
 def tile(x: Operand, repeats: Sequence[int]) -> Operand:
     x = with_rank(x, len(repeats))
+    if isinstance(x, Tensor) and x.value.kind == "vector" and x.example_shape == (1, x.value.channels, 1, 1):
+        x = from_map(as_map(x), "NCHW", x.batch_axis)  # a gate that is spread over a map
     for axis, count in enumerate(repeats, x.ndim - len(repeats)):
         if count != 1:
             check_size([x.shape[axis], count])

@@ -67,6 +67,12 @@ def channel_order(view: View, map_shape: Shape) -> Array | None:
     return places(tuple(Factor(factor.length, factor.stride // plane) for factor in split[0]))
 
 
+def is_outermost(view: View, shape: Shape, axis: int, value_shape: Shape) -> bool:
+    """Whether this axis of `shape` is the value's first one, whole and in order."""
+    by_axis = _split(view, shape)
+    return by_axis is not None and by_axis[axis] == [Factor(value_shape[0], math.prod(value_shape[1:]))]
+
+
 def _split(view: View, shape: Shape) -> list[list[Factor]] | None:
     waiting = list(reversed(view))
     by_axis = []
