@@ -11,7 +11,7 @@ from PIL import Image
 
 import zoo
 from tests.importers.boxes import assert_same_boxes
-from zoo.graph.task_records import DecodedDetection, FeatureMaps
+from zoo.graph.task_records import DecodedDetection, FeatureMaps, Suppression
 
 HEIGHT, WIDTH, STRIDE, CLASSES = 48, 64, 8, 3
 COUNT = HEIGHT * WIDTH // STRIDE**2
@@ -182,6 +182,21 @@ def test_what_we_cannot_be_sure_of_stays_raw(tensors, doubt, tmp_path, caplog):
     assert isinstance(predictor.spec.task, FeatureMaps)
     assert doubt in caplog.text
     assert "outputs=" in caplog.text
+
+
+def test_an_nms_in_the_branch_of_an_if_is_found(tmp_path):
+    """As torchvision's batched_nms has it."""
+    net = Net()
+    passing = net.first(net.NonZero(net.Greater(net.first(net.ReduceMax(net.scores, axes=[2], keepdims=0)), LEAST)))
+    boxes, scores = (net.Gather(x, passing, axis=1) for x in (net.corners, net.scores))
+    has_boxes, outer = net.Greater(net.Size(passing), 0), len(net.nodes)
+    kept = net.nms(boxes, net.by_class(scores))
+    found = helper.make_graph(net.nodes[outer:], "found", [], [helper.make_empty_tensor_value_info(kept)])
+    del net.nodes[outer:]
+    nothing = net.Identity(np.zeros((0, 3), np.int64))
+    empty = helper.make_graph([net.nodes.pop()], "empty", [], [helper.make_empty_tensor_value_info(nothing)])
+    path = net.save(tmp_path / "m.onnx", net.If(has_boxes, then_branch=found, else_branch=empty))
+    assert zoo.describe(path).task == DecodedDetection(CLASSES, Suppression(IOU, LEAST))
 
 
 def test_a_second_stage_after_the_nms_is_refused(tmp_path):

@@ -42,7 +42,9 @@ def find_box_format(graph: Graph, weights: Weights, boxes: str) -> BoxFormat | N
     tail = find_tail(graph, boxes)
     if not tail.sources or not all(graph.types[name].kind == "map" for name in tail.sources):
         return None
-    anchors = tail.run({name: np.zeros(graph.shapes[name]) for name in tail.sources}, weights)  # (candidates, 4)
+    anchors = tail.run(
+        {name: np.zeros(graph.shapes[name], np.float32) for name in tail.sources}, weights
+    )  # (candidates, 4)
     across, down = (_measure_shift(tail, weights, anchors, axis) for axis in (_ACROSS, _DOWN))
     if across is None or down is None:
         return None
@@ -71,7 +73,9 @@ def sample_value(graph: Graph, weights: Weights, name: str) -> Array:
     """What a value can be, from heads that give wide noise."""
     tail = find_tail(graph, name)
     random = np.random.default_rng(0)
-    return tail.run({head: random.normal(0, 4, graph.shapes[head]) for head in tail.sources}, weights)
+    return tail.run(
+        {head: random.standard_normal(graph.shapes[head], np.float32) * 4 for head in tail.sources}, weights
+    )
 
 
 def _measure_shift(tail: Tail, weights: Weights, anchors: Array, axis: int) -> Array | None:
@@ -83,7 +87,7 @@ def _measure_shift(tail: Tail, weights: Weights, anchors: Array, axis: int) -> A
         for name in tail.sources:
             shape = tail.graph.shapes[name]
             places = np.indices(shape, sparse=True)[axis] - (shape[axis] - 1) / 2  # from the middle
-            heads[name] = random.normal(size=shape) * (places < 0 if is_first else places > 0)
+            heads[name] = random.standard_normal(shape, np.float32) * (places < 0 if is_first else places > 0)
         has_moved = (tail.run(heads, weights) != anchors).any(1)
         if not has_moved.any():
             return None

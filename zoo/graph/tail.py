@@ -1,23 +1,27 @@
 """The tail of a Graph in NumPy: the plain arithmetic between a network's last maps and one of its values."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 
 import numpy as np
 from attrs import frozen
 
+from zoo.base import limits
 from zoo.base.arrays import Array, Weights
 from zoo.base.tensor_ops import NUMPY
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.graph.values import ValueType
 
+_MOST_NUMBERS = 2**28  # in all of a tail's values, which it keeps in float32
 _MOVES = (ops.ToTensor, ops.ToMap, ops.Reshape, ops.Flatten, ops.Transpose, ops.Slice, ops.Take, ops.Concat)
 _ARITHMETIC = (ops.Elementwise, ops.Rescale, ops.Clip, ops.Power, ops.Softmax, ops.Reduce, ops.MatMul, ops.Table)
 _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
     "sigmoid": NUMPY.sigmoid,
+    "hard_sigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
     "softmax": lambda x: _softmax(x, 0),
     "softplus": lambda x: np.logaddexp(x, 0),
     "tanh": np.tanh,
@@ -48,7 +52,7 @@ class Tail:
                     y = _compute(
                         node.op, [values[name] for name in node.inputs], params, self.graph.input_type(node.name)
                     )
-                values[node.name] = np.reshape(y, self.graph.shapes[node.name])
+                values[node.name] = np.asarray(y, np.float32).reshape(self.graph.shapes[node.name])
         return values[self.end]
 
 
@@ -63,6 +67,8 @@ def find_tail(graph: Graph, end: str) -> Tail:
             if not isinstance(node.op, ops.Table):  # which reads only the size of the batch
                 needed.update(node.inputs)
     sources = tuple(name for name in (INPUT, *(node.name for node in graph.nodes)) if name in needed)
+    if sum(math.prod(graph.shapes[name]) for name in (*sources, *(node.name for node in nodes))) > _MOST_NUMBERS:
+        raise limits.TooLarge(f"its decoding passes the limit of {_MOST_NUMBERS:,} numbers. Take a smaller input.")
     return Tail(graph, end, tuple(reversed(nodes)), sources)
 
 
@@ -83,7 +89,8 @@ def _adds_bias(graph: Graph, node: Node) -> bool:
     """Some exporters write a conv's bias as an op of its own."""
     if not isinstance(node.op, ops.Add | ops.Rescale) or not graph.has_kernel(node.inputs[0]):
         return False
-    return graph.types[node.name].kind == "map" and all(graph.types[name].is_one_place for name in node.inputs[1:])
+    is_by_channel = all(graph.types[name].is_one_place for name in node.inputs[1:])
+    return is_by_channel and not _can_decode(graph, graph[node.inputs[0]])
 
 
 def _compute(op: ops.Op, inputs: list[Array], params: Weights, x_type: ValueType) -> Array:
@@ -108,7 +115,7 @@ def _compute(op: ops.Op, inputs: list[Array], params: Weights, x_type: ValueType
         case ops.Multiply():
             return reduce(np.multiply, inputs)
         case ops.Binary():
-            return np.asarray(getattr(np, op.function)(*inputs), np.float64)
+            return np.asarray(getattr(np, op.function)(*inputs))
         case ops.MatMul():
             return np.asarray(x @ inputs[1])
         case ops.Rescale():

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from attrs import evolve
 
+from zoo.base.errors import ZooError
 from zoo.graph.task_records import Suppression
-from zoo.importers.tracing.detectors import Cut, Survey, Unsure, end_at_cut, end_raw, surveying
+from zoo.importers.tracing.detectors import Cut, Survey, Unsure, as_written, end_at_cut, end_raw, steps_after, surveying
 from zoo.importers.tracing.foreign import Ending, ProgramModel
 from zoo.importers.tracing.program import Interpreter, Program, Step
 from zoo.importers.tracing.tensor import Tensor
@@ -28,6 +29,7 @@ _MOVES = _WRAPPERS | {
 _SHAPES = {"Shape", "Size"}
 _FILTERS = {"Greater", "GreaterOrEqual"}
 _PASS_NOTHING = _SHAPES | _FILTERS | {_NMS, "NonZero", "ArgMax", "Less", "LessOrEqual", "Equal"}
+_INPUT_COUNTS = dict.fromkeys({*_MOVES, "NonZero"}, 1) | dict.fromkeys({*_FILTERS, _NMS, "Add", "Sub"}, 2)
 
 
 class _Flow:
@@ -66,7 +68,7 @@ class _Flow:
     def go_back(self, name: str, through: set[str]) -> Iterator[str]:
         """This tensor, and those that it is made from by ops of these types."""
         yield name
-        while (step := self.makers.get(name)) and step.type in through and step.inputs:
+        while (step := self.makers.get(name)) and step.type in through:
             name = step.inputs[0]
             yield name
 
@@ -77,15 +79,6 @@ class _Flow:
     def maker(self, name: str, op_type: str) -> Step | None:
         step = self.makers.get(self.unwrap(name))
         return step if step and step.type == op_type else None
-
-    def after(self, steps: Iterable[Step]) -> list[Step]:
-        names = {name for step in steps for name in step.outputs}
-        later = []
-        for step in self.steps:
-            if not names.isdisjoint(step.inputs):
-                later.append(step)
-                names.update(filter(None, step.outputs))
-        return later
 
 
 def find_ending(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
@@ -124,8 +117,11 @@ def _inline_branches(program: Program) -> Program:
 
 def _find_ending(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
     flow = _Flow(model.program, model.picture_name)
-    suppressions = [step for step in flow.steps if step.type == _NMS and len(step.inputs) > 1]
-    if any(step.type in _LAYERS for step in flow.after(suppressions)):
+    for step in flow.steps:
+        if step.type in _INPUT_COUNTS and len(step.inputs) < _INPUT_COUNTS[step.type]:
+            raise ZooError(f"{step} lacks an input. Export it again.")
+    suppressions = [step for step in flow.steps if step.type == _NMS]
+    if any(step.type in _LAYERS for step in steps_after(flow.steps, suppressions)):
         return None
     candidates, _ = flow.trace_back(name for step in suppressions for name in step.inputs[:2])
     if not candidates:
@@ -134,16 +130,16 @@ def _find_ending(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
     with_settings = [step for step in selecting if step.type in (_NMS, "Mul", "Sub")]
     with_settings += [step for step in flow.steps if step.type in _FILTERS]
     settings = [name for step in with_settings for name in step.inputs]
-    constants = [name for name in settings if name and name not in flow.selected | flow.of_picture]
+    constants = [name for name in settings if name and name not in flow.selected and name not in flow.of_picture]
     with surveying(model, size, [*candidates, *constants]) as survey:
         try:
             return end_at_cut(survey, _find_cut(flow, survey, suppressions))
         except Unsure as doubt:
-            return end_raw(candidates, doubt)
+            return end_raw(model, candidates, doubt)
 
 
 def _find_cut(flow: _Flow, survey: Survey, suppressions: list[Step]) -> Cut:
-    later = flow.after(suppressions)
+    later = steps_after(flow.steps, suppressions)
     if any(step.type == _NMS for step in later):
         raise Unsure("it suppresses in several rounds")
     if any(step.attributes.keys() - {"center_point_box"} for step in suppressions):
@@ -270,4 +266,4 @@ def _read_number(survey: Survey, name: str) -> float:
     x = survey.values.get(name)
     if x is None or isinstance(x, Tensor | list) or x.size != 1:
         raise Unsure(f"its {name!r:.100} is no constant number")
-    return float(f"{x.item():.6g}")
+    return as_written(x.item())

@@ -8,7 +8,7 @@ from functools import partial
 from zoo.backends import lookup as backends
 from zoo.base.arrays import Array, number_type
 from zoo.base.errors import ZooError, reason
-from zoo.importers.paddle import arithmetic_ops, layer_ops, resize_ops, shape_ops
+from zoo.importers.paddle import arithmetic_ops, box_ops, layer_ops, nms, resize_ops, shape_ops
 from zoo.importers.paddle.dialect import Dialect, in_stream_order
 from zoo.importers.paddle.fluid import FluidDialect
 from zoo.importers.paddle.pir import PirDialect, is_pir
@@ -18,7 +18,9 @@ from zoo.importers.tracing.foreign import ProgramModel
 from zoo.importers.tracing.program import Interpreter, Program
 from zoo.weights.foreign import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, CannotRun
 
-CONVERTERS = arithmetic_ops.CONVERTERS | shape_ops.CONVERTERS | layer_ops.CONVERTERS | resize_ops.CONVERTERS
+CONVERTERS = (
+    arithmetic_ops.CONVERTERS | shape_ops.CONVERTERS | layer_ops.CONVERTERS | resize_ops.CONVERTERS | box_ops.CONVERTERS
+)
 
 _START_BYTES = 512
 _COPY_MARK = re.compile(r"(_deepcopy_\d+)+$")  # of the tensors of a layer that was copied before its export
@@ -50,6 +52,7 @@ def make_model(
         converters=CONVERTERS,
         run_program=partial(_run, dialect, program, params),
         tolerance=FLOAT16_TOLERANCE if has_halves else FLOAT32_TOLERANCE,
+        find_ending=nms.find_ending,
     )
 
 

@@ -1,7 +1,7 @@
 """Cutting a detector before its NMS, at boxes and scores in the form that `DecodedDetection` describes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 
@@ -15,7 +15,7 @@ from zoo.graph.task_records import DecodedDetection, FeatureMaps, Suppression
 from zoo.importers.tracing.arithmetic import add, multiply
 from zoo.importers.tracing.draft import Draft
 from zoo.importers.tracing.foreign import Ending, ProgramModel
-from zoo.importers.tracing.program import Item
+from zoo.importers.tracing.program import Item, Step
 from zoo.importers.tracing.shapes import reshape, take, transpose
 from zoo.importers.tracing.tensor import Operand, Tensor, as_plain, from_map
 
@@ -66,7 +66,7 @@ def surveying(model: ProgramModel, size: tuple[int, int], names: Sequence[str]) 
 def end_at_cut(survey: Survey, cut: Cut) -> Ending:
     """Raises Unsure."""
     box_shape, score_shape = survey.shape(cut.boxes), survey.shape(cut.scores)
-    count = box_shape[0]
+    count = math.prod(box_shape) // 4
     if box_shape != (count, 4) or len(score_shape) > 2 or count not in score_shape:
         raise Unsure(f"we cannot pair its boxes, of shape {box_shape}, with its scores, of shape {score_shape}")
     classes = math.prod(score_shape) // count
@@ -89,8 +89,8 @@ def end_at_cut(survey: Survey, cut: Cut) -> Ending:
     background = cut.background if cut.background in range(classes) else None
     finish = partial(_finish, survey.draft.batch, box_format, classes, score_shape[-1] == count)
     note = (
-        f"it is cut before its NMS, at its decoded boxes and scores, and gets ours, at an IoU of "
-        f"{suppression.most_iou:g}."
+        f"{survey.model.name} is cut before its NMS, at its decoded boxes and their scores for {classes} "
+        f"class{'es' if classes > 1 else ''}. It gets our NMS, at an IoU of {suppression.most_iou:g}."
     )
     if side_inputs:
         note += f" Its {' and '.join(side_inputs)} became constant, so its raw boxes are in the input's pixels."
@@ -98,12 +98,28 @@ def end_at_cut(survey: Survey, cut: Cut) -> Ending:
     return Ending((cut.boxes, cut.scores), finish, record, (note, *cut.notes))
 
 
-def end_raw(names: Sequence[str], doubt: Unsure) -> Ending:
+def end_raw(model: ProgramModel, names: Sequence[str], doubt: Unsure) -> Ending:
     note = (
-        f"it ends in NMS, but {doubt}. So it gives no boxes, only the raw {abridge(names):.300}. If other tensors "
-        'hold its decoded boxes and scores, name them with outputs= (--outputs), and give task="detection".'
+        f"{model.name} ends in NMS, but {doubt}. So it gives no boxes, only the raw {abridge(names):.300}. Where you "
+        'know which tensors hold its decoded boxes and scores, give outputs= and task="detection" (--outputs, --task).'
     )
     return Ending(tuple(names), task=FeatureMaps(), notes=(note,))
+
+
+def steps_after(steps: Sequence[Step], first: Iterable[Step]) -> list[Step]:
+    """Of steps in an order that can run, those that depend on the `first`."""
+    names = {name for step in first for name in step.outputs if name}
+    later = []
+    for step in steps:
+        if not names.isdisjoint(step.inputs):
+            later.append(step)
+            names.update(filter(None, step.outputs))
+    return later
+
+
+def as_written(number: float) -> float:
+    """A threshold without the digits that float32 added to it."""
+    return float(f"{number:.6g}")
 
 
 def _side_inputs_of(model: ProgramModel, name: str) -> list[str]:

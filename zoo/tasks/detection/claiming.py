@@ -110,7 +110,7 @@ def _make_record(graph: Graph, weights: Weights, model: str) -> DecodedDetection
     if not are_probabilities(graph, weights, scores):
         raise ZooError(f"the scores of {model} are not probabilities, so we cannot tell what they mean. {_RAW}")
     classes = graph.types[scores].channels
-    if classes == 1 or not np.allclose(sample_value(graph, weights, scores).sum(1), 1):
+    if classes == 1 or not np.allclose(sample_value(graph, weights, scores).sum(1), 1, atol=1e-4):
         return DecodedDetection(classes)
     log.warning("the scores of %s add up to 1, so its class 0 is taken as the background, as in SSD.", model)
     return DecodedDetection(classes, background=0)
