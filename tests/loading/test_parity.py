@@ -94,11 +94,14 @@ def test_probabilities_may_differ_by_what_their_logits_do(toy):
     assert zoo.convert("m.toy", TARGET).difference < 1e-4
 
 
-def test_an_output_that_cancels_to_nearly_zero_is_no_alarm(toy):
+def test_an_output_that_cancels_to_nearly_zero_is_no_alarm(toy, monkeypatch):
     kernel = np.abs(WEIGHTS["conv.weight"][:1]) * np.array([1, 3, 5, 7], np.float32)[:, None, None, None]
     toy.outputs = ("fc",)
     toy.weights = {"conv.weight": kernel, "fc.weight": np.array([[1, 2, 0, -1], [3, -1, 0, 0], [5, 0, -1, 0]], "f4")}
     assert zoo.convert("m.toy", TARGET).difference > 1e-2
+    monkeypatch.setattr(backends, "installed", lambda: ["tf", "paddle"])
+    assert zoo.verify(TARGET).ok
+    assert zoo.export(TARGET, "m.onnx", backend="tf").difference > 1e-2
 
 
 def test_an_argmax_may_flip_rarely_but_not_always(toy):

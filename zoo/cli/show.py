@@ -46,7 +46,7 @@ def command(model: str, stated: dict[str, Any], fields: dict[str, Any], as_json:
     releases = catalog.releases(spec.name) if spec and checkpoint is None else {}
     defaults = find_defaults(request, contents, spec) if spec else {}
     for note in loaded.lifted.notes if loaded and loaded.lifted else ():
-        log.warning("%s", note)
+        log.warning("%s: %s", model, note)
     if as_json:
         document = _model_to_json(spec, releases) | {"defaults": list(defaults)} if spec else {}
         print_json(document | (_checkpoint_to_json(checkpoint) if checkpoint else {}))

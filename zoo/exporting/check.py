@@ -10,26 +10,35 @@ from zoo.backends.referee import referee_runner
 from zoo.base.arrays import PARITY, Array, relayout
 from zoo.base.tensor_ops import NUMPY
 from zoo.data.preprocessing import normalize
-from zoo.graph.agreement import layer_difference, stepped_layers
+from zoo.graph import agreement
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import Loaded
 
 TOLERANCES = {"float32": PARITY, "float16": 2e-2, "bfloat16": 1.5e-1}  # those of 16 bits catch only a broken model
 
 
-def export_difference(exported: Runner, artifact: Artifact, loaded: Loaded, referee: str) -> float:
-    """The largest relative difference of any output, on batches of two sizes."""
-    batch = relayout(_test_batch(loaded.spec), "NHWC", artifact.data_format)
-    expected = artifact.wrap_model(NUMPY, referee_runner(referee, loaded.spec, loaded.weights, "NHWC"), "NHWC", batch)
-    of_two, of_one = (exported(np.ascontiguousarray(part)) for part in (batch[:2], batch[2:]))
-    actual = [np.concatenate(parts) for parts in zip(of_two, of_one, strict=True)]
+def compare_export(exported: Runner, artifact: Artifact, loaded: Loaded, referee: str) -> tuple[float, bool]:
+    """The largest relative difference of any output, on batches of two sizes; and whether the export is right."""
+    tolerance = TOLERANCES[artifact.precision]
     graph = loaded.spec.graph
-    stepped = stepped_layers(graph)
+    stepped = agreement.stepped_layers(graph)
+    batch = relayout(_test_batch(loaded.spec), "NHWC", artifact.data_format)
+    model = partial(artifact.wrap_model, NUMPY, referee_runner(referee, loaded.spec, loaded.weights, "NHWC"), "NHWC")
+    expected = model(batch)
+    is_stepped = [name in stepped for name in graph.outputs]
     if artifact.postprocess:
-        is_stepped = [bool(stepped)] * len(expected)
-    else:
-        is_stepped = [name in stepped for name in graph.outputs]
-    return max(map(partial(layer_difference, tolerance=TOLERANCES[artifact.precision]), actual, expected, is_stepped))
+        is_stepped = [any(is_stepped)] * len(expected)
+
+    def find_gaps(actual: list[Array]) -> list[float]:
+        return list(map(partial(agreement.layer_difference, tolerance=tolerance), actual, expected, is_stepped))
+
+    of_two, of_one = (exported(np.ascontiguousarray(part)) for part in (batch[:2], batch[2:]))
+    gaps = find_gaps([np.concatenate(parts) for parts in zip(of_two, of_one, strict=True)])
+    if max(gaps) <= tolerance:
+        return max(gaps), True
+    noises = find_gaps(model(agreement.nudged(batch)))  # of float32, so that it excuses no loss of precision
+    large = [(gap, noise) for gap, noise in zip(gaps, noises, strict=True) if gap > tolerance]
+    return max(gaps), all(agreement.is_rounding(gap, noise) for gap, noise in large)
 
 
 def _test_batch(spec: ModelSpec) -> Array:

@@ -15,7 +15,7 @@ from zoo.backends.referee import pick_referee
 from zoo.base import schema
 from zoo.base.errors import CheckFailed, ZooError, unknown
 from zoo.exporting import staging
-from zoo.exporting.check import TOLERANCES, export_difference
+from zoo.exporting.check import compare_export
 from zoo.files.paths import PathLike, as_path
 from zoo.graph import ops
 from zoo.graph.optimize import for_inference
@@ -153,8 +153,8 @@ def export(
         export_format.write(staged, artifact)
         log.info("reloading it, to compare it with the model.")
         with without_tf32([kind.package]):
-            gap = export_difference(export_format.open(staged, artifact), artifact, loaded, referee)
-        if not gap <= TOLERANCES[precision]:
+            gap, is_right = compare_export(export_format.open(staged, artifact), artifact, loaded, referee)
+        if not is_right:
             raise CheckFailed(
                 f"the {name} export of {spec.name} differs from the model by {gap:.1e} of its largest output, so "
                 f"{path} was not written. Choose another {'format' if precision == 'float32' else 'precision'}."

@@ -217,6 +217,19 @@ def _only_drops_link(spec: ModelSpec, layer: str) -> bool:
     return is_classifier and spec.graph.link_function() == link and layer == spec.graph.logits()
 
 
+def without_last_reshape(spec: ModelSpec) -> ModelSpec:
+    """A model whose output is a vector among axes of length 1, such as (1, 1, C), ending at that vector."""
+    graph = spec.graph
+    last = graph[graph.outputs[0]]
+    if spec.returns_list or not isinstance(last.op, ops.Reshape):
+        return spec
+    vector = graph.input_type(last.name)
+    if vector.kind != "vector" or vector.channels not in last.op.shape:
+        return spec
+    graph = graph.ending_at(last.inputs)
+    return evolve(spec, graph=evolve(graph, heads=marks.find_heads(graph)))
+
+
 def every_layer(spec: ModelSpec) -> ModelSpec:
     """The model with each of its layers as an output."""
     return with_outputs(spec, (node.name for node in spec.graph.nodes))

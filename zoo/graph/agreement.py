@@ -10,6 +10,8 @@ from zoo.graph.graph import INPUT, Graph
 
 _FLIPS_A_TOLERANCE = 10  # the share of a step's numbers that may flip, as a multiple of the tolerance
 _MOST_FLIPS = 0.05
+_NUDGE = 1 / 30  # as a share of the tolerance
+_NOISE_MARGIN = 10
 
 
 def is_step(op: ops.Op) -> bool:
@@ -55,6 +57,17 @@ def logits_of(graph: Graph, name: str) -> str | None:
             return node.inputs[0]
         name = node.inputs[0]
     return None
+
+
+def nudged(batch: Array, tolerance: float = PARITY) -> Array:
+    """The batch, changed by hardly more than rounding. How far that moves a layer is its noise."""
+    shares = np.random.default_rng(0).uniform(0, 2, batch.shape) * _NUDGE * tolerance
+    return np.asarray(batch * (1 + shares), np.float32)
+
+
+def is_rounding(gap: float, noise: float) -> bool:
+    """Whether a layer's own noise explains a gap, as where large terms cancel and leave a value near 0."""
+    return gap <= _NOISE_MARGIN * noise < math.inf
 
 
 def layer_difference(actual: Array, expected: Array, is_stepped: bool, tolerance: float = PARITY) -> float:

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from attrs import frozen
 
-from zoo.graph import ops
+from zoo.graph import agreement, ops
 from zoo.graph.graph import INPUT, Graph
 from zoo.graph.task_records import (
     BinaryClassification,
@@ -57,8 +57,9 @@ def infer_task_from_graph(graph: Graph) -> TaskRecord:
         return FeatureMaps()
     output = graph.output_types[0]
     link = graph.link_function()
-    is_unit_vector = isinstance(graph[graph.outputs[0]].op, ops.L2Normalize)
-    if not output.is_one_place or not (graph.heads or link) or is_unit_vector:
+    last = graph[graph.outputs[0]]
+    is_choice = last.name in agreement.stepped_layers(graph)
+    if not output.is_one_place or not (graph.heads or link) or isinstance(last.op, ops.L2Normalize) or is_choice:
         return Embedding()
     if link == "softmax":
         return infer_task(graph, None)
@@ -68,6 +69,8 @@ def infer_task_from_graph(graph: Graph) -> TaskRecord:
         return Classification(doubt=f"ends in {output.channels} sigmoids")
     if activation := graph.last_activation():
         return Regression(doubt=f"ends in a {activation}, which logits do not")
+    if agreement.logits_of(graph, last.name) and last.op != ops.Math("log"):
+        return Regression(doubt="changes its numbers after a softmax or a sigmoid")
     return Classification()
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from zoo.backends.eager import eager_runner
 from zoo.base.arrays import PARITY, Array, DataFormat
 from zoo.base.errors import ZooError
 from zoo.base.schema import count
+from zoo.graph import agreement
 from zoo.graph.adapt import every_layer, with_size
-from zoo.graph.agreement import layer_difference, stepped_layers
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.loading.reference import ModelArgument, parse_model
 from zoo.loading.resolve import load_to_run
@@ -34,7 +35,7 @@ class Comparison:
         backend: "tf" or "paddle".
         data_format: "NHWC" or "NCHW".
         difference: The largest relative one of any layer.
-        first_different_layer: The first that is out of parity, if any.
+        first_different_layer: The first that is out of parity by more than its own rounding explains, if any.
     """
 
     backend: str
@@ -49,7 +50,7 @@ class Verification:
 
     Attributes:
         model: The model's name.
-        ok: Whether every layer is within parity everywhere.
+        ok: Whether no layer differs anywhere.
         reference: The backend and layout that the others were compared with.
         comparisons: One for each of the others.
     """
@@ -86,19 +87,27 @@ def verify(model: ModelArgument, /, *, seed: int = 0, **options: Any) -> Verific
     spec = every_layer(_small_enough(loaded.spec))
     batch = np.random.default_rng(seed).standard_normal((2, *spec.graph.input_shape), np.float32)
 
-    def run(backend: str, layout: DataFormat) -> list[Array]:
-        return eager_runner(backend, BuiltSpec(spec, layout), loaded.weights, "NCHW")(batch)
+    stepped = agreement.stepped_layers(spec.graph)
+
+    def run(backend: str, layout: DataFormat, images: Array = batch) -> list[Array]:
+        return eager_runner(backend, BuiltSpec(spec, layout), loaded.weights, "NCHW")(images)
+
+    def find_gaps(actual: list[Array]) -> dict[str, float]:
+        by_layer = zip(spec.graph.outputs, actual, expected, strict=True)
+        return {name: agreement.layer_difference(ours, theirs, name in stepped) for name, ours, theirs in by_layer}
+
+    @cache
+    def find_noise() -> dict[str, float]:
+        return find_gaps(run(*first, agreement.nudged(batch)))
 
     first, *others = [(name, layout) for name in names for layout in _LAYOUTS]
     expected = run(*first)
-    stepped = stepped_layers(spec.graph)
-    is_stepped = [name in stepped for name in spec.graph.outputs]
     comparisons = []
     for backend, layout in others:
-        gaps = map(layer_difference, run(backend, layout), expected, is_stepped)
-        by_layer = dict(zip(spec.graph.outputs, gaps, strict=True))
-        first_different = next((layer for layer, gap in by_layer.items() if gap > PARITY), None)
-        comparisons.append(Comparison(backend, layout, max(by_layer.values()), first_different))
+        gaps = find_gaps(run(backend, layout))
+        large = (name for name, gap in gaps.items() if gap > PARITY)
+        different = (name for name in large if not agreement.is_rounding(gaps[name], find_noise()[name]))
+        comparisons.append(Comparison(backend, layout, max(gaps.values()), next(different, None)))
     ok = all(comparison.first_different_layer is None for comparison in comparisons)
     return Verification(spec.name, ok, " ".join(first), tuple(comparisons))
 

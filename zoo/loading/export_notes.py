@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from zoo.graph.graph import Graph
 from zoo.graph.spec import Default, ModelSpec, Preprocessing
 from zoo.graph.task_records import DecodedDetection, Detection, TaskRecord
 from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.foreign import Lifted
+from zoo.weights.foreign import Lifted, Lifting
 
 VERSION = 1
 IN_FOLDER = "twinzoo.json"
@@ -69,42 +70,42 @@ class _Notes:
     defaults: tuple[Default, ...] = ()
 
 
-@frozen
-class Found:
-    """The notes of a source, each under its place and the most trusted first; and what is wrong with any others."""
-
-    notes: dict[str, _Notes]
-    complaints: tuple[str, ...]
-
-    @property
-    def input_size(self) -> tuple[int, int] | None:
-        """The size that the model was made for, which its export may leave free."""
-        return next((notes.input_size for notes in self.notes.values()), None)
-
-    def complete(self, lifted: Lifted, is_cut: bool) -> Lifted:
-        """The model with the first notes that fit it. One that the user has cut takes only those on its input."""
-        complaints = list(self.complaints)
-        for place, notes in self.notes.items():
-            try:
-                spec = _with_input_of(notes, lifted.spec) if is_cut else _with_all_of(notes, lifted.spec)
-            except ZooError as error:
-                complaints.append(f"{place} does not fit the model, so it is not taken: {error}")
-                continue
-            weights = {name: lifted.weights[name] for name in spec.graph.params}
-            lifted = evolve(lifted, spec=spec, weights=weights, defaults=notes.defaults)
-            break
-        return evolve(lifted, notes=(*lifted.notes, *complaints))
+def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
+    """The foreign model, with the first notes that fit it. If the user cuts it, only those on its input count."""
+    assert checkpoint.foreign is not None
+    lift = cache(checkpoint.foreign.lift)
+    found, complaints = _read_all(checkpoint)
+    for place, notes in found.items():
+        try:
+            lifted = lift(evolve(how, input_size=how.input_size or notes.input_size))  # an export may leave it free
+            spec = _with_input_of(notes, lifted.spec) if how.outputs else _with_all_of(notes, lifted.spec)
+        except ZooError as error:
+            complaints.append(f"{place} does not fit the model, so it is not taken: {error}")
+            continue
+        weights = {name: lifted.weights[name] for name in spec.graph.params}
+        lifted = evolve(lifted, spec=spec, weights=weights, defaults=notes.defaults)
+        break
+    else:
+        lifted = lift(how)
+    return evolve(lifted, notes=(*lifted.notes, *complaints))
 
 
-def find(checkpoint: Checkpoint) -> Found:
-    """A file beside the model comes before its own metadata, since that is where a user corrects a label."""
-    notes, complaints = {}, []
+def _read_all(checkpoint: Checkpoint) -> tuple[dict[str, _Notes], list[str]]:
+    """Notes by their place, and what is wrong with any others.
+
+    A file beside the model comes before its own metadata, since that is where a user corrects a label.
+    """
+    found, complaints = {}, []
     for place, source in _find_sources(checkpoint):
         try:
-            notes[place] = _parse(read_text(source) if isinstance(source, Path) else source)
+            found[place] = _parse(read_text(source) if isinstance(source, Path) else source)
         except ZooError as error:
             complaints.append(f"{place} is not taken: {error}")
-    return Found(notes, tuple(complaints))
+    if len({notes.model for notes in found.values()}) > 1:
+        beside, inside = found
+        complaints.append(f"{beside} is not taken: it is for another model than {found[inside].model}.")
+        del found[beside]
+    return found, complaints
 
 
 def _find_sources(checkpoint: Checkpoint) -> Iterator[tuple[str, Path | str]]:
@@ -157,12 +158,9 @@ def _with_all_of(notes: _Notes, spec: ModelSpec) -> ModelSpec:
     task = notes.task
     if isinstance(task, Detection) and list(notes.outputs) == _DECODED_OUTPUTS:
         task = DecodedDetection(graph.output_types[1].channels)
-    graph = evolve(graph, heads=marks.find_heads(graph) if task.HAS_HEAD and not _is_decoded(task) else ())
+    ends_in_heads = task.HAS_HEAD and not isinstance(task, DecodedDetection)
+    graph = evolve(graph, heads=marks.find_heads(graph) if ends_in_heads else ())
     return ModelSpec(graph, task, notes.preprocessing, notes.labels, notes.label_ids, name)
-
-
-def _is_decoded(task: TaskRecord) -> bool:
-    return isinstance(task, DecodedDetection)
 
 
 def _without_relayout(graph: Graph) -> Graph:

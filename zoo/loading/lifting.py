@@ -4,7 +4,8 @@ from attrs import evolve
 
 from zoo.base.errors import ZooError
 from zoo.graph.builder import pair
-from zoo.loading import export_notes
+from zoo.graph.spec import Default
+from zoo.loading.export_notes import lift_with_notes
 from zoo.loading.request import Request
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import Lifted, Lifting
@@ -19,15 +20,13 @@ def lift(checkpoint: Checkpoint, request: Request) -> tuple[Lifted, Request]:
     of_source = [name for name in outputs if foreign.has_value(name)]
     cut = outputs if len(of_source) == len(outputs) else ()
 
-    found = export_notes.find(checkpoint)
-    size = pair(wanted_size) if wanted_size else found.input_size
-    lifted = found.complete(foreign.lift(Lifting(size, cut)), is_cut=bool(cut))
+    lifted = lift_with_notes(checkpoint, Lifting(pair(wanted_size) if wanted_size else None, cut))
     if cut:
         request = evolve(request, statement=evolve(request.statement, outputs=()))
     else:
         _check_not_mixed(checkpoint.origin, lifted, outputs, of_source)
-    spec = evolve(lifted.spec, defaults=(*lifted.defaults, "labels"))  # which it drops if it has labels
-    return evolve(lifted, spec=spec), request
+    defaults: dict[Default, None] = dict.fromkeys((*lifted.defaults, "labels"))  # a spec that has labels drops that
+    return evolve(lifted, spec=evolve(lifted.spec, defaults=tuple(defaults))), request
 
 
 def _check_not_mixed(origin: str, lifted: Lifted, outputs: tuple[str, ...], of_source: list[str]) -> None:

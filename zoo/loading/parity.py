@@ -31,9 +31,6 @@ _SCALES = (slice(0, 2), slice(2, 4))  # two are prepared as the spec says, and t
 _CENTRED = Preprocessing(scale=1 / 127.5, mean=(1.0,), std=(1.0,))
 _LARGEST_SCALED_INPUT = 10
 _MOST_VALUES = 50_000_000  # of the layers that are compared at a time, in the search for the first that differs
-# An ill-conditioned layer may differ by this many times what the original's own does, when its input is nudged.
-_NOISE_MARGIN = 10
-_NUDGE = 1 / 30  # as a share of the tolerance
 
 
 @frozen
@@ -116,10 +113,7 @@ class _Trial:
 
     @cached_property
     def _nudged(self) -> Values:
-        """The original's values for an input that differs by hardly more than rounding."""
-        noise = np.random.default_rng(0).uniform(0, 2, self._examples.shape)
-        examples = self._examples * (1 + noise * _NUDGE * self.lifted.original.tolerance)
-        return self._run_original(examples.astype(np.float32), list(self.pairs))
+        return self._run_original(agreement.nudged(self._examples, self.lifted.original.tolerance), list(self.pairs))
 
     @cached_property
     def _stepped(self) -> set[str]:
@@ -182,11 +176,10 @@ class _Trial:
         return gap / max(1, 2 * float(np.abs(expected[logits][examples]).max()))
 
     def _is_rounding(self, name: str, gap: float, examples: slice) -> bool:
-        """Whether the original is no more exact itself, as where large terms cancel and leave a value near 0."""
         noise = self._difference(name, self._nudged, self._expected, examples)
-        if not gap <= _NOISE_MARGIN * noise < math.inf:
+        if not agreement.is_rounding(gap, noise):
             return False
-        log.info("rounding alone moves %s of %s by %.1e, so a gap of %.1e passes.", name, self.origin, noise, gap)
+        log.warning("rounding alone moves %s of %s by %.1e, so a gap of %.1e passes.", name, self.origin, noise, gap)
         return True
 
     def _failure(self, referee: str, name: str, gap: float, actual: Values, examples: slice) -> CheckFailed:

@@ -76,7 +76,7 @@ def _assemble_foreign(request: Request, contents: Contents, checkpoint: Checkpoi
     lifted, request = lift(checkpoint, request)
     if request.weights != "none":
         for note in lifted.notes:
-            log.warning("%s", note)
+            log.warning("%s: %s", checkpoint.origin, note)
     model = evolve(checkpoint, spec=lifted.spec, foreign=None)
     if contents.weights is not checkpoint:
         return assemble(request, evolve(contents, model=model))

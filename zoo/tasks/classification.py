@@ -19,7 +19,8 @@ from zoo.data.labels import numbered
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
 from zoo.graph import ops
-from zoo.graph.adapt import with_record
+from zoo.graph.adapt import with_record, without_last_reshape
+from zoo.graph.agreement import stepped_layers
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
@@ -58,7 +59,13 @@ class ClassificationTask(Task):
     def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
         if spec.returns_list:
             return None
+        spec = without_last_reshape(spec)
         check_one_place(spec, cls.NAME)
+        if spec.graph.outputs[0] in stepped_layers(spec.graph):
+            raise ZooError(
+                f"{spec.name} ends in a choice, such as an argmax, and classification needs the scores before it. "
+                "Cut it there with --outputs, at a layer that `zoo show` lists."
+            )
         if isinstance(spec.task, Regression) and spec.labels == numbered(spec.num_classes):
             spec = evolve(spec, labels=())  # they name no classes
         if spec.graph.output_types[0].channels == 1:

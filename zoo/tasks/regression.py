@@ -16,7 +16,7 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.files.paths import PathLike
 from zoo.graph import ops
-from zoo.graph.adapt import with_record
+from zoo.graph.adapt import with_record, without_last_reshape
 from zoo.graph.graph import Graph, Node
 from zoo.graph.initializers import initial_weights
 from zoo.graph.spec import ModelSpec
@@ -56,6 +56,7 @@ class RegressionTask(Task):
     def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
         if spec.returns_list:
             return None
+        spec = without_last_reshape(spec)
         check_one_place(spec, cls.NAME)
         return with_record(spec, Regression())
 
