@@ -237,6 +237,8 @@ _POWERS = {"square": 2.0, "reciprocal": -1.0, "rsqrt": -0.5}
 _REDUCTIONS: dict[str, Callable[[Operand, list[int]], Operand]] = {
     "max": lambda x, axes: reductions.reduce(x, "max", axes),
     "min": lambda x, axes: reductions.reduce(x, "min", axes),
+    "amax": lambda x, axes: reductions.reduce(x, "max", axes),  # which differ from those two only in their gradients
+    "amin": lambda x, axes: reductions.reduce(x, "min", axes),
     "prod": _product,
     "logsumexp": _log_sum_exp,
 }
