@@ -213,4 +213,15 @@ def with_shared_weights():
     return add.finish()
 
 
+def behind_a_conv(make):
+    """The model after a conv, which leaves its map in an engine's own layout, and whose gradient passes every op."""
+    spec, _ = make()
+    add = Draft()
+    first = add(pointwise(), add(pointwise(32), name="wide", hidden=True), name="first", hidden=True)
+    for node in spec.graph.nodes:
+        inputs = (first if name == INPUT else name for name in node.inputs)
+        add(node.op, *inputs, name=node.name, shares=node.shares, hidden=node.name not in spec.graph.outputs)
+    return add.finish()
+
+
 MODELS = [at_any_size, at_one_size, of_rank_four, of_high_rank, with_shared_weights]

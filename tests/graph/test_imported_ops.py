@@ -23,7 +23,7 @@ ENGINES = [{"backend": "tf"}, {"backend": "paddle"}, {"engine": "openvino"}]
 
 @pytest.fixture(scope="module", params=imported_ops.MODELS, ids=lambda make: make.__name__)
 def model(request):
-    return request.param()
+    return imported_ops.behind_a_conv(request.param)
 
 
 def batch_of(count, size=SIZE):
@@ -63,10 +63,11 @@ def test_each_op_equals_numpy_on_the_tuned_path(model, how, capfd):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("how", ENGINES, ids=str)
-def test_each_op_is_near_numpy_in_bfloat16(model, how):
+@pytest.mark.parametrize("make", imported_ops.MODELS)
+def test_each_op_is_near_numpy_in_bfloat16(make, how):
     if "bfloat16" not in backends.load("paddle").precisions("predict"):
         pytest.skip("this CPU has no bfloat16")
-    spec, weights = model
+    spec, weights = make()
     graph = spec.graph
     predictor = zoo.Predictor(Loaded(spec, weights), data_format="NCHW", precision="bfloat16", **how)
     for batch in batches_for(graph):
@@ -76,6 +77,34 @@ def test_each_op_is_near_numpy_in_bfloat16(model, how):
                 assert (actual == expected).mean() > 0.9, name
             else:
                 assert difference(actual, expected) < 8 * 2.0**-8, name
+
+
+@pytest.mark.parametrize("how", ENGINES, ids=str)
+def test_an_op_that_alone_reads_a_wide_conv_equals_numpy(how):
+    """An engine keeps such a map in blocks of channels, and fuses the conv with what it can."""
+    add = Draft()
+    on_maps = [
+        *imported_ops.RESAMPLES[1:3], ops.PReLU(), ops.Shuffle(2), ops.GroupNorm(2), ops.Take(2, (3, 0)),
+        ops.Take(0, (3, 0)), ops.Slice(0, 3, 19), ops.Slice(1, 1, None, 2), ops.Softmax(2), ops.Reduce("sum", (1,)),
+        ops.Reduce("max", (0,)), ops.Math("erf"), ops.ConvTranspose(filters=20, kernel=(2, 2), stride=(2, 2)),
+    ]  # fmt: skip
+    for op in on_maps:
+        add(op, add(pointwise(20), hidden=True))
+    for channels_last in (False, True):
+        for op in (ops.Dense(3), ops.LayerNorm(), ops.Softmax(2), ops.Transpose((0, 2, 1)), ops.MatMul()):
+            x = add(ops.ToTensor(channels_last), add(pointwise(20), hidden=True), hidden=True)
+            others = [add(ops.Transpose((0, 2, 1)), x, hidden=True)] if op == ops.MatMul() else []
+            add(op, x, *others)
+    for function in ("subtract", "divide", "maximum"):
+        gate = add(ops.Activation("sigmoid"), add(ops.Reduce("mean", (0,)), hidden=True), hidden=True)
+        add(ops.Binary(function), add(pointwise(20), hidden=True), gate)
+    for shape in [(20, 1, 1), (1, *SIZE), (20, *SIZE)]:
+        for op in (ops.Add(), ops.Multiply(), ops.Binary("subtract")):
+            add(op, add(ops.Table(ONES, shape, is_map=True), hidden=True), add(pointwise(20), hidden=True))
+    spec, weights = add.finish()
+    predictor = zoo.Predictor(Loaded(spec, weights), data_format="NCHW", **how)
+    for batch in batches_for(spec.graph):
+        assert not wrong_ops(spec.graph, weights, batch, predictor.run(batch))
 
 
 def test_onnx_runtime_computes_what_numpy_does(model, tmp_path):
@@ -139,22 +168,20 @@ def gradients(backend, spec, weights, layout, batch, frozen=()):
 
 
 @cache
-def behind_a_conv(make):
-    """The model after a conv, whose gradient passes through every op; and without what differs in training."""
-    spec, _ = make()
-    add = Draft()
-    first = add(pointwise(), name="first", hidden=True)
-    for node in spec.graph.nodes:
-        op = ops.Rescale((1.0,)) if isinstance(node.op, ops.Dropout | ops.BatchNorm) else node.op
-        inputs = (first if name == "input" else name for name in node.inputs)
-        add(op, *inputs, name=node.name, shares=node.shares, hidden=node.name not in spec.graph.outputs)
-    spec, weights = add.finish()
-    return spec, {name: array.astype(np.float64) for name, array in weights.items()}
+def for_gradients(make):
+    """In float64, and without what differs in training."""
+    spec, weights = imported_ops.behind_a_conv(make)
+    nodes = tuple(
+        evolve(node, op=ops.Rescale((1.0,)), shares="") if isinstance(node.op, ops.Dropout | ops.BatchNorm) else node
+        for node in spec.graph.nodes
+    )
+    spec = evolve(spec, graph=evolve(spec.graph, nodes=nodes))
+    return spec, {name: weights[name].astype(np.float64) for name in spec.graph.params}
 
 
 @pytest.mark.parametrize("make", imported_ops.MODELS)
 def test_gradients_equal_finite_differences(make, backend, layout):
-    spec, weights = behind_a_conv(make)
+    spec, weights = for_gradients(make)
     batch, step = batch_of(2), 1e-7
     found = gradients(backend, spec, weights, layout, batch)
     assert found.keys() == {name for name, param in spec.graph.params.items() if param.trainable}
@@ -171,7 +198,7 @@ def test_gradients_equal_finite_differences(make, backend, layout):
 
 
 def test_freezing_one_user_of_shared_weights_freezes_them(backend):
-    spec, weights = behind_a_conv(imported_ops.with_shared_weights)
+    spec, weights = for_gradients(imported_ops.with_shared_weights)
     sharer = next(node.name for node in spec.graph.nodes if node.shares == "conv")
     assert "conv.weight" not in gradients(backend, spec, weights, "NHWC", batch_of(1), [sharer])
 

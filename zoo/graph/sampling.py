@@ -25,13 +25,6 @@ def matrices(op: Resample, x: ValueType) -> tuple[Array, Array]:
     return _axis_matrix(op, 0, x.shape[1]), _axis_matrix(op, 1, x.shape[2])
 
 
-def taps(matrix: Array) -> tuple[Array, Array]:
-    """A matrix without its zeros: the pixels that each output reads, and their weights. Both are (taps, outputs)."""
-    count = max(int(np.count_nonzero(matrix, axis=1).max()), 1)
-    pixels = np.argsort(matrix == 0, axis=1, kind="stable")[:, :count]
-    return pixels.T, np.take_along_axis(matrix, pixels, axis=1).T
-
-
 def convention(op: Resample, x: ValueType) -> Convention | None:
     """Under which of these a framework's plain resize to the op's size, by the op's method, is the op."""
     if op.method == "area":

@@ -12,9 +12,8 @@ from zoo.graph.ranks import with_few_axes
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.graph.values import Param
 from zoo.paddle.ops import Site, lower
+from zoo.weights.matching.own_names import PADDLE_SUFFIXES, RENAMED
 
-_ATTRIBUTES = {"running_mean": "_mean", "running_var": "_variance"}
-_RENAMED = "-layer"  # ends the name of a sublayer that would hide an attribute. No node's name holds a dash.
 _TRANSPOSED_KINDS = ("dense", "transposed_conv")
 
 
@@ -43,7 +42,7 @@ class Network(nn.Layer):
         parts = name.split(".")
         parent = self
         for depth, part in enumerate(parts, 1):
-            key = part + _RENAMED if _is_taken(parent, part) else part
+            key = part + RENAMED if _is_taken(parent, part) else part
             if key not in parent._sub_layers:
                 path = ".".join(parts[:depth])
                 parent.add_sublayer(key, layers[path] if path in layers else Scope())
@@ -74,7 +73,7 @@ paddle.jit.not_to_static(Network._apply_node)
 def sublayer(model: nn.Layer, name: str) -> nn.Layer:
     """Looked up at each call, so that a layer that the user has replaced is the one that runs."""
     for part in name.split("."):
-        model = model._sub_layers[part if part in model._sub_layers else part + _RENAMED]
+        model = model._sub_layers[part if part in model._sub_layers else part + RENAMED]
     return model
 
 
@@ -93,7 +92,7 @@ def _share_parameters(graph: Graph, layers: dict[str, nn.Layer]) -> None:
     first: dict[str, Tensor] = {}
     for name in graph.layers:
         for role, tensor in graph.tensors(name).items():
-            attribute = _ATTRIBUTES.get(role, role)
+            attribute = PADDLE_SUFFIXES.get(role, role)
             setattr(layers[name], attribute, first.setdefault(tensor, getattr(layers[name], attribute)))
 
 
@@ -131,7 +130,7 @@ def relabel(model: Network, spec: ModelSpec) -> None:
 def variables(model: nn.Layer, graph: Graph) -> dict[str, Tensor]:
     """The model's parameters under their canonical names."""
     return {
-        name: getattr(sublayer(model, layer), _ATTRIBUTES.get(role, role))
+        name: getattr(sublayer(model, layer), PADDLE_SUFFIXES.get(role, role))
         for layer in graph.layers
         for role, name in graph.tensors(layer).items()
     }

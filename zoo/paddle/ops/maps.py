@@ -3,8 +3,9 @@
 import paddle
 from paddle import Tensor, nn
 
-from zoo.base.arrays import in_layout
+from zoo.base.arrays import DataFormat, in_layout
 from zoo.graph import ops, sampling
+from zoo.graph.values import ValueType
 from zoo.paddle.layers import END, TO_NCHW, TO_NHWC, OpLayer, pad_with_zeros
 from zoo.paddle.ops.site import Site, lower, lowers, zero_parameters
 
@@ -98,12 +99,19 @@ def _resample(op: ops.Resample, site: Site) -> nn.Layer:
 
 
 class Resample(OpLayer):
-    op: ops.Resample
+    """Under oneDNN, `interpolate` fails, and `matmul` misreads a map in the layout that a conv leaves it in."""
+
+    def __init__(self, op: ops.Resample, data_format: DataFormat, input_type: ValueType) -> None:
+        super().__init__(op, data_format, input_type)
+        self._matrices = sampling.matrices(op, input_type)
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, columns = (paddle.to_tensor(matrix, x.dtype) for matrix in sampling.matrices(self.op, self.input_type))
+        channels, height, width = self.input_type.shape
+        _, new_height, new_width = self.op.output(self.input_type).shape
+        rows, columns = (paddle.to_tensor(matrix, x.dtype) for matrix in self._matrices)
         if self.data_format == "NHWC":
             x = x.transpose(TO_NCHW)
-        x = paddle.matmul(x, columns, transpose_y=True)  # (N, C, H, new W)
-        x = paddle.matmul(rows, x)  # (N, C, new H, new W)
+        x = paddle.matmul(x.reshape([-1, width]), columns, transpose_y=True)  # (N * C * H, new W)
+        x = paddle.matmul(rows, x.reshape([-1, height, new_width]))  # (N * C, new H, new W)
+        x = x.reshape([-1, channels, new_height, new_width])
         return x.transpose(TO_NHWC) if self.data_format == "NHWC" else x

@@ -53,6 +53,8 @@ def _darknet_layers(graph: Graph) -> Iterator[tuple[str, str | None]]:
     """Darknet's layers: each a conv or dense layer, with the batch norm that follows it."""
     for name in graph.layers:
         node = graph[name]
+        if node.shares:
+            raise ZooError(f"a Darknet file cannot hold {name}, which shares its weights. Use another format.")
         if isinstance(node.op, ops.Conv | ops.Dense):
             yield name, graph.norm_after(name)
         elif not isinstance(node.op, ops.BatchNorm):

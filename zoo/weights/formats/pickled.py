@@ -14,10 +14,10 @@ from zoo.weights.checkpoint import PADDLE, Checkpoint
 from zoo.weights.formats import state_dict
 from zoo.weights.formats.file_format import FileFormat, LayerWriter, Probe
 from zoo.weights.matching.grouping import Layer
+from zoo.weights.matching.own_names import PADDLE_SUFFIXES
 
 PADDLE_FORMAT = "Paddle"
 _NAME_TABLE = "StructuredToParameterName@@"
-PADDLE_SUFFIXES = {"running_mean": "_mean", "running_var": "_variance"}
 
 
 def read(path: Path) -> Checkpoint:
@@ -48,9 +48,14 @@ def tensor_name(layer: Layer, role: str) -> str:
     return f"{layer.name}.{PADDLE_SUFFIXES.get(role, role)}"
 
 
+def _in_paddles_layout(layer: Layer, array: Array) -> Array:
+    is_transposed = layer.kind in ("dense", "transposed_conv") and array.ndim > 1
+    return array.swapaxes(0, 1) if is_transposed else array
+
+
 def write_pdparams(path: Path, layers: list[Layer]) -> None:
     state: dict[str, object] = {
-        tensor_name(layer, role): _Lazy(array.T if array.ndim == 2 else array)
+        tensor_name(layer, role): _Lazy(_in_paddles_layout(layer, array))
         for layer in layers
         for role, array in layer.tensors.items()
     }

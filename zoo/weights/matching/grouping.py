@@ -14,7 +14,7 @@ from zoo.weights.matching.layout import HWIO_TO_OIHW, infer_layout
 from zoo.weights.matching.overrides import Overrides
 from zoo.weights.matching.roles import leaf_of, place_by_name, places_by_position, scope_of
 
-Kind = Literal["conv", "dense", "batch_norm", "bare"]
+Kind = Literal["conv", "transposed_conv", "dense", "batch_norm", "bare"]
 Order = Literal["source", "map"] | None  # who says that the layers are in the order of their making
 Pairs = dict[str, str]  # from the source's layer to the graph's
 Sources = dict[str, str]  # from a role to the name of the source's tensor
@@ -61,6 +61,8 @@ def kind_of(op: ops.Op) -> Kind:
         return "bare"
     if isinstance(op, ops.Conv):
         return "conv"
+    if isinstance(op, ops.ConvTranspose):
+        return "transposed_conv"
     if isinstance(op, ops.Dense):
         return "dense"
     return "batch_norm"

@@ -6,19 +6,24 @@ from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Weights
 from zoo.base.errors import Misfit, ZooError, abridge
+from zoo.graph import ops
 from zoo.graph.adapt import feature_maps
 from zoo.graph.graph import Graph
 from zoo.graph.spec import ModelSpec
 from zoo.weights import namings
-from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.checkpoint import Checkpoint, Layout
 from zoo.weights.mapping import Row
 from zoo.weights.matching.by_name import pair_by_name, pair_by_overrides
 from zoo.weights.matching.by_structure import pair_by_structure
 from zoo.weights.matching.grouping import Grouping, Pairs, group
+from zoo.weights.matching.layout import infer_layout
 from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
+from zoo.weights.matching.own_names import defies_guessing, take_by_own_names
 from zoo.weights.matching.transfer import reconcile_bias, transfer
 
 log = logging.getLogger(__name__)
+
+_TORCH_FORMATS = ("PyTorch", "safetensors")  # whose names can be ours, while a transposed conv lies as (in, out)
 
 
 @frozen(eq=False)
@@ -40,6 +45,9 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, full_spec: ModelSpec, overrid
         return _match_bare_numbers(weights, full_spec.graph, backbone_only)
 
     graph = feature_maps(full_spec).graph if checkpoint.trunk_only else full_spec.graph
+    if own := _match_own_names(checkpoint, graph, overrides):
+        _check_variances(own.weights, checkpoint, spec)
+        return own
     naming = checkpoint.naming
     if naming and naming.refusal:
         raise ZooError(f"{_does_not_fit(checkpoint, spec)} it is {naming.title}, and {naming.refusal}.")
@@ -52,12 +60,35 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, full_spec: ModelSpec, overrid
     pairs = {source: target for source, target in named.items() if target not in overridden.values()} | overridden
     pairs |= _pair_the_rest(checkpoint, grouping, pairs, graph, spec, has_names=bool(named))
 
+    _refuse_guesses_of_layout(checkpoint, pairs, graph)
+
     # A layer that has our name without any translation must have our tensors too.
     under_our_names = set(named) if naming is None else set()
     from_hwc = _flattens_in_hwc(grouping, under_our_names, overrides)
     weights, rows = transfer(grouping, pairs, graph, naming=naming, strict=under_our_names, from_hwc=from_hwc)
     _check_variances(weights, checkpoint, spec)
     return Match(weights, rows, by_name=bool(named), backbone_only=checkpoint.trunk_only)
+
+
+def _match_own_names(checkpoint: Checkpoint, graph: Graph, overrides: Overrides) -> Match | None:
+    is_ours = checkpoint.spec is not None or defies_guessing(graph)
+    if not is_ours or evolve(overrides, layout=Layout()) != NO_OVERRIDES:
+        return None
+    if checkpoint.format in _TORCH_FORMATS and any(param.kind == "transposed_conv" for param in graph.params.values()):
+        return None
+    taken = take_by_own_names(checkpoint, graph, infer_layout(checkpoint, overrides.layout, graph))
+    return Match(*taken, backbone_only=checkpoint.trunk_only) if taken else None
+
+
+def _refuse_guesses_of_layout(checkpoint: Checkpoint, pairs: Pairs, graph: Graph) -> None:
+    """Such a tensor could have the right shape, and its axes in the wrong order."""
+    for name in pairs.values():
+        op = graph[name].op
+        if isinstance(op, ops.ConvTranspose) or (isinstance(op, ops.Table) and len(op.shape) > 1):
+            raise ZooError(
+                f"{checkpoint.origin} cannot be matched safely: nothing says how it lays out {name}, a "
+                f"{type(op).__name__}. Give weights that were saved from this model, or import the source's own model."
+            )
 
 
 def _does_not_fit(checkpoint: Checkpoint, spec: ModelSpec) -> str:
