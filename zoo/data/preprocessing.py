@@ -103,7 +103,7 @@ def _crop_centre(picture_size: tuple[int, int], size: Pair, preprocessing: Prepr
     height, width = size
     rows = math.floor(height / preprocessing.crop_fraction)
     columns = math.floor(width / preprocessing.crop_fraction)
-    to_pixels = int if rows == columns else round
+    to_pixels = int if rows == columns and preprocessing.crop_rounding != "paddle" else round
     # One side of the picture fits, and the other grows to keep its shape.
     if picture_width * rows <= picture_height * columns:
         rows = to_pixels(columns * picture_height / picture_width)

@@ -1,5 +1,6 @@
 """The ModelSpec: frozen data that says all about a model but its weights."""
 
+import math
 from statistics import fmean
 from typing import Literal
 
@@ -37,7 +38,8 @@ class Preprocessing:
         std: Likewise.
         antialias: Whether shrinking averages pixels, as in Pillow. Without it, they are sampled as by OpenCV.
         crop_rounding: Where "crop" starts if the centre falls on half a pixel: at the "even" pixel, as in timm and
-            torchvision, or rounded "down", as in transformers.
+            torchvision, or rounded "down", as in transformers. "paddle" rounds it down too, and rounds the resized
+            picture's longer side to the nearest pixel, as PaddleClas does.
 
     Raises:
         ZooError: If a number is out of range.
@@ -55,7 +57,7 @@ class Preprocessing:
     mean: tuple[float, ...] = field(default=IMAGENET_MEAN, validator=not_empty)
     std: tuple[float, ...] = field(default=IMAGENET_STD, validator=[not_empty, within(1e-12)])
     antialias: bool = True
-    crop_rounding: Literal["even", "down"] = added_field(version=2, default="even")
+    crop_rounding: Literal["even", "down", "paddle"] = added_field(version=2, default="even")
 
     def fits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels}
@@ -63,6 +65,12 @@ class Preprocessing:
     def for_channels(self, count: int) -> "Preprocessing":
         """Itself where it fits, or else with the average mean and std for every channel."""
         return self if self.fits(count) else evolve(self, mean=(fmean(self.mean),), std=(fmean(self.std),))
+
+
+def crop_fraction_for(crop: int, resized: int) -> float:
+    """The fraction from which a Preprocessing gets back `resized`, though it rounds down."""
+    fraction = crop / resized
+    return fraction if math.floor(crop / fraction) == resized else math.nextafter(fraction, 0)
 
 
 # What an imported model gets when its file says nothing. Keras's own loader of pictures does the same.

@@ -3,7 +3,6 @@
 transformers' processors that run on Pillow are the ones that we equal.
 """
 
-import math
 import re
 from typing import Any
 
@@ -13,7 +12,7 @@ from attrs import field, fields_dict, frozen
 from zoo.base.schema import structure, within
 from zoo.graph.builder import pair
 from zoo.graph.ops import Pair
-from zoo.graph.spec import Preprocessing
+from zoo.graph.spec import Preprocessing, crop_fraction_for
 from zoo.importers.transformers.architectures import Inexact
 
 NAME = "preprocessor_config.json"
@@ -86,7 +85,7 @@ class Processor:
             return resized, _STRETCH
         if crop is None or crop[0] != crop[1] or crop[0] > resized:
             raise Inexact(f"its processor resizes the shorter side to {resized}, and crops no square within that.")
-        return crop, {"resize": "crop", "crop_fraction": _crop_fraction(crop[0], resized), "crop_rounding": "down"}
+        return crop, {"resize": "crop", "crop_fraction": crop_fraction_for(crop[0], resized), "crop_rounding": "down"}
 
     def _normalization(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         mean = np.atleast_1d(self.image_mean if self.do_normalize else 0.0)
@@ -111,12 +110,6 @@ def _read_size(size: Size, number_is_shortest_edge: bool = False) -> int | Pair:
     if min(pair(size)) < 1:
         raise Inexact(f"its processor has the size {size}, which holds no pixel.")
     return size if number_is_shortest_edge else pair(size)
-
-
-def _crop_fraction(crop: int, resized: int) -> float:
-    """The fraction from which a Preprocessing gets back `resized`, though it rounds down."""
-    fraction = crop / resized
-    return fraction if math.floor(crop / fraction) == resized else math.nextafter(fraction, 0)
 
 
 def read(data: object, usual_kind: str, where: str) -> tuple[Pair, Preprocessing]:
