@@ -34,6 +34,20 @@ _Loader.add_implicit_resolver(
 )
 
 
+class _UntaggedLoader(_Loader):
+    """Reads a value that Python dumped with a tag, such as !!python/tuple, as the plain data under the tag."""
+
+    def construct_untagged(self, tag: str, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return self.construct_mapping(node, deep=True)
+        if isinstance(node, yaml.SequenceNode):
+            return self.construct_sequence(node, deep=True)
+        return self.construct_scalar(node)
+
+
+_UntaggedLoader.add_multi_constructor("tag:yaml.org,2002:python/", _UntaggedLoader.construct_untagged)
+
+
 def read_text(path: PathLike, limit: int = limits.TEXT_BYTES) -> str:
     """With every line end a newline."""
     return decode(bytes(_read_bytes(path, limit)), str(path)).replace("\r\n", "\n").replace("\r", "\n")
@@ -81,10 +95,10 @@ def _read_bytes(path: PathLike, limit: int) -> bytearray:
     return data
 
 
-def parse_yaml(text: str, where: str) -> Any:
+def parse_yaml(text: str, where: str, drops_python_tags: bool = False) -> Any:
     try:
         _check_size(text)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _UntaggedLoader if drops_python_tags else _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ZooError(f"{where}{line}: {error.problem}. Correct the YAML.") from None
@@ -126,8 +140,8 @@ def _check_limit(amount: int, limit: int, unit: str) -> None:
         raise ValueError(f"it passes the limit of {limit:,} {unit}")
 
 
-def read_yaml(path: PathLike) -> Any:
-    return parse_yaml(read_text(path, limits.YAML_BYTES), str(path))
+def read_yaml(path: PathLike, drops_python_tags: bool = False) -> Any:
+    return parse_yaml(read_text(path, limits.YAML_BYTES), str(path), drops_python_tags)
 
 
 def read_packaged_yaml(path: Path) -> Any:
