@@ -1,5 +1,7 @@
 """The YAML of each toolkit, against OpenCV and Pillow code that takes the steps as that toolkit does."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -255,3 +257,15 @@ def test_real_files(data, name, size, mean, num_labels):
     description = describe(data / "models/paddle" / name)
     assert (description.input_size, description.preprocessing.mean[0]) == (size, mean)
     assert len(description.labels) == num_labels
+
+
+def test_a_program_gets_its_yaml_and_a_wrong_label_count_gives_a_note(data, tmp_path, caplog):
+    folder = shutil.copytree(
+        data / "models/paddle/pplcnet_x0_25_textline", tmp_path / "m", copy_function=shutil.copyfile
+    )
+    spec = zoo.describe(folder)
+    assert (spec.labels, spec.input_size, spec.preprocessing.std) == (("0_degree", "180_degree"), (80, 160), tuple(STD))
+    with (folder / "inference.yml").open("a") as file:
+        file.write("\n    - 90_degree\n")
+    assert zoo.describe(folder).labels == ()
+    assert "2 classes but 3 labels" in caplog.text

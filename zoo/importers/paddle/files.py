@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from attrs import evolve
+
 from zoo.files import untrusted
 from zoo.files.paths import existing_file
-from zoo.importers.paddle import folders
+from zoo.importers.paddle import folders, toolkits
 from zoo.importers.paddle.dialect import Dialect, in_stream_order
 from zoo.importers.paddle.model import make_model, parse
 from zoo.importers.paddle.tensors import read_stream
@@ -24,6 +26,7 @@ def _read(path: Path) -> Checkpoint:
     with untrusted.reading(params or program, f"the weights of {program.name}"):
         data = existing_file(params).read_bytes() if params else _join_tensor_files(program, dialect)
         model = make_model(str(path), name or program.stem, dialect, data)
+    model = evolve(model, description=toolkits.describe(program.parent))
     return Checkpoint(str(path), "Paddle program", model.program.weights, PADDLE, foreign=model)
 
 
