@@ -17,7 +17,7 @@ from zoo.loading.reference import Loaded, parse_model
 from zoo.loading.resolve import load_to_run
 
 TARGETS = {"onnx": "m.onnx", "paddle": "m"}
-QUICK = {("resnet_cifar20", "onnx"), ("vit_tiny_patch16_224", "onnx"), ("yolov3_tiny", "onnx"), ("dan_plus", "paddle")}
+QUICK = {("resnet_cifar20", "onnx"), ("vit_tiny_patch16_224", "onnx"), ("resnet_cifar20", "paddle")}
 PICTURE = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)
 
 
@@ -50,7 +50,8 @@ def strip_metadata(path):
 
 
 def meaning(spec):
-    return spec.name, spec.input_size, spec.task, spec.labels, spec.label_ids, spec.preprocessing, spec.defaults
+    of_outputs = spec.task, spec.output_names, spec.labels, spec.label_ids
+    return spec.name, spec.input_size, *of_outputs, spec.preprocessing, spec.defaults
 
 
 def run(model, batch, **options):
@@ -84,6 +85,19 @@ def test_every_family_comes_back(name, kind, tmp_path):
     assert zoo.describe(path, input_size=size).defaults == ("preprocessing", "labels")
     support.assert_parity(run(path, batch, input_size=size), expected)
     assert zoo.convert(path, tmp_path / "m.safetensors", input_size=size).difference < 1e-4
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", TARGETS)
+def test_every_op_of_the_families_comes_back(kind, layout, tmp_path):
+    """Less the output that is a dropout of the input, which an export reduces to the input itself."""
+    file = support.ROOT / "tests/stored/1/every_op.safetensors"
+    outputs = [name for name in zoo.describe(file).graph.outputs if name != "dropout"]
+    model = load_to_run(parse_model(file), options={"outputs": outputs})
+    path, _ = export(model, tmp_path, kind, data_format=layout)
+    assert meaning(zoo.describe(path)) == meaning(model.spec)
+    batch = support.noise(model.spec)
+    support.assert_parity(run(path, batch), run(file, batch, outputs=outputs))
 
 
 @pytest.mark.parametrize("kind", support.with_exhaustive(TARGETS, ["onnx"]))

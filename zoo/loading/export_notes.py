@@ -160,14 +160,16 @@ def _with_all_of(notes: _Notes, spec: ModelSpec) -> ModelSpec:
         task = DecodedDetection(graph.output_types[1].channels)
     ends_in_heads = task.HAS_HEAD and not isinstance(task, DecodedDetection)
     graph = evolve(graph, heads=marks.find_heads(graph) if ends_in_heads else ())
-    return ModelSpec(graph, task, notes.preprocessing, notes.labels, notes.label_ids, name)
+    spec = ModelSpec(evolve(graph, output_names=()), task, notes.preprocessing, notes.labels, notes.label_ids, name)
+    names = tuple(notes.outputs)  # which a Paddle program does not keep
+    return spec if names == spec.output_names else evolve(spec, graph=evolve(graph, output_names=names))
 
 
 def _without_relayout(graph: Graph) -> Graph:
     """An output that only lays a map out with its channels last is that map."""
     nodes = [graph[name] for name in graph.outputs]
     outputs = [node.inputs[0] if node.op == ops.ToTensor(channels_last=True) else node.name for node in nodes]
-    return evolve(graph.ending_at(outputs), output_names=graph.output_names)
+    return graph.ending_at(outputs)
 
 
 def _check_outputs(notes: _Notes, graph: Graph) -> None:
