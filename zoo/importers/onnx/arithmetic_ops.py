@@ -7,19 +7,18 @@ from functools import partial
 
 import numpy as np
 
+from zoo.graph import ops
 from zoo.importers.onnx.tensors import element_type
+from zoo.importers.onnx.whole_numbers import is_whole
 from zoo.importers.tracing import arithmetic as calc
-from zoo.importers.tracing import reductions, shapes
+from zoo.importers.tracing import norms, reductions, shapes
 from zoo.importers.tracing.constants import Unsupported, check_size
 from zoo.importers.tracing.program import Call, Converter
 from zoo.importers.tracing.tensor import Operand, Tensor
 
 _SELU_ALPHA = 1.67326319217681884765625
 _SELU_GAMMA = 1.05070102214813232421875
-
-
-def _is_whole(x: Operand) -> bool:
-    return not isinstance(x, Tensor) and x.dtype.kind in "iu"
+_LEAST_DEVIATION = 1e-9
 
 
 def _of_all(function: Callable[[Operand, Operand], Operand]) -> Converter:
@@ -32,19 +31,25 @@ def _of_two(function: Callable[[Operand, Operand], Operand]) -> Converter:
 
 def _divide(x: Operand, y: Operand) -> Operand:
     """Whole numbers divide towards zero."""
-    if _is_whole(x) and _is_whole(y):
-        assert not isinstance(x, Tensor) and not isinstance(y, Tensor)
+    if not is_whole(y):
+        return calc.divide(x, y)
+    if not isinstance(x, Tensor) and not isinstance(y, Tensor):
         check_size(np.broadcast_shapes(x.shape, y.shape))
         return np.asarray((x - np.fmod(x, y)) // y)
-    if isinstance(x, Tensor) and _is_whole(y):  # a product with the reciprocal could fall just short
-        return calc.truncate(calc.divide(calc.add(x, calc.clip(x, -0.5, 0.5)), y))
-    return calc.truncate(calc.divide(x, y)) if _is_whole(x) else calc.divide(x, y)
+    # Half a unit further from zero, or a product with the reciprocal could fall just short.
+    return calc.truncate(calc.divide(calc.add(x, calc.rescale(_sign(x), 0.5)), y))
 
 
 def _modulo(call: Call) -> Operand:
-    x, y = call.constant(0), call.constant(1)
-    check_size(np.broadcast_shapes(x.shape, y.shape))
-    return np.asarray(np.fmod(x, y) if call.choose("fmod", 0, 1) else np.mod(x, y))
+    """With `fmod` the result has the sign of x, and without it that of y."""
+    x, y, follows_x = call.x, call.input(1), call.choose("fmod", 0, 1)
+    if not isinstance(x, Tensor) and not isinstance(y, Tensor):
+        check_size(np.broadcast_shapes(x.shape, y.shape))
+        return np.asarray(np.fmod(x, y) if follows_x else np.mod(x, y))
+    rest = calc.subtract(x, calc.multiply(calc.truncate(_divide(x, y)), y))
+    if follows_x:
+        return rest
+    return calc.add(rest, calc.multiply(calc.greater(0.0, calc.multiply(rest, y)), y))
 
 
 def _negate(x: Operand) -> Operand:
@@ -86,8 +91,8 @@ def _gelu(call: Call) -> Operand:
     return calc.activate(call.x, "gelu") if is_exact else calc.gelu_by_tanh(call.x)
 
 
-def _swish(call: Call) -> Operand:
-    return calc.multiply(call.x, calc.activate(calc.rescale(call.x, call.get("alpha", 1.0)), "sigmoid"))
+def swish(x: Operand, slope: float) -> Operand:
+    return calc.multiply(x, calc.activate(calc.rescale(x, slope), "sigmoid"))
 
 
 def _cast(call: Call) -> Operand:
@@ -98,13 +103,15 @@ def _cast(call: Call) -> Operand:
 def _cast_like(call: Call) -> Operand:
     call.ignore("saturate", "round_mode")
     like = call.input(1)
-    return calc.cast(call.x, np.dtype(np.float32) if isinstance(like, Tensor) else like.dtype)
+    return calc.cast(
+        call.x, np.dtype(np.int64 if like.is_whole else np.float32) if isinstance(like, Tensor) else like.dtype
+    )
 
 
 def _is_nan(call: Call) -> Operand:
     """Exporters guard a softmax with it, for rows that are all masked. Our masks are finite, so none gives NaN."""
     x = call.x
-    return np.zeros((1,) * x.ndim, bool) if isinstance(x, Tensor) else np.asarray(np.isnan(x))
+    return np.broadcast_to(False, x.shape) if isinstance(x, Tensor) else np.asarray(np.isnan(x))
 
 
 def _dequantize(call: Call) -> Operand:
@@ -145,9 +152,24 @@ def _product(x: Operand, axes: list[int]) -> Operand:
     return np.asarray(x.prod(tuple(axes), keepdims=True))
 
 
+def _mean(x: Operand, axes: list[int]) -> Operand:
+    if is_whole(x):
+        return _divide(_sum(x, axes), np.array(math.prod(x.shape[axis] for axis in axes)))
+    return reductions.reduce(x, "mean", axes)
+
+
 def _arg_max(x: Operand, call: Call) -> Operand:
-    call.choose("select_last_index", 0)
-    return reductions.reduce(x, "argmax", [call.get("axis", 0)], bool(call.choose("keepdims", 1, 0)))
+    axis, keepdims = call.get("axis", 0), bool(call.choose("keepdims", 1, 0))
+    if not call.choose("select_last_index", 0, 1):
+        return reductions.reduce(x, "argmax", [axis], keepdims)
+    from_end = reductions.reduce(shapes.slice_along(x, axis, None, None, -1), "argmax", [axis], keepdims)
+    return calc.subtract(np.array(x.shape[axis] - 1), from_end)
+
+
+def _standardize(call: Call) -> Operand:
+    if call.version < 9:
+        raise Unsupported("has the form from before opset 9")
+    return norms.standardize(call.x, call.get("axes", [0, 2, 3]), _LEAST_DEVIATION**2)
 
 
 def _softmax(call: Call, log: bool = False) -> Operand:
@@ -160,10 +182,15 @@ def _softmax(call: Call, log: bool = False) -> Operand:
     return shapes.reshape(reductions.softmax(shapes.reshape(x, (*x.shape[:axis], -1)), -1, log), x.shape)
 
 
-def _gemm(call: Call) -> Operand:
-    x, y, bias = call.input(0), call.input(1), call.optional(2)
+def factors(call: Call) -> tuple[Operand, Operand]:
+    x, y = call.input(0), call.input(1)
     x = reductions.swap_last_axes(x) if call.choose("transA", 0, 1) else x
     y = reductions.swap_last_axes(y) if call.choose("transB", 0, 1) else y
+    return x, y
+
+
+def gemm(call: Call) -> Operand:
+    (x, y), bias = factors(call), call.optional(2)
     alpha, beta = call.get("alpha", 1.0), call.get("beta", 1.0)
     if isinstance(y, Tensor) or alpha != 1:
         product = calc.rescale(reductions.matmul(x, y), alpha)
@@ -179,12 +206,12 @@ def _normalize(call: Call) -> Operand:
     return calc.divide(call.x, calc.clip(_sum(calc.compute(call.x, "abs"), axes), 1e-30, None))
 
 
-_ACTIVATIONS = {
+ACTIVATIONS: dict[str, ops.Function] = {
     "Relu": "relu", "Sigmoid": "sigmoid", "Tanh": "tanh", "Softplus": "softplus", "Softsign": "softsign",
     "HardSwish": "hard_swish", "Mish": "mish",
 }  # fmt: skip
 _REDUCTIONS: dict[str, Callable[[Operand, list[int]], Operand]] = {
-    "ReduceMean": lambda x, axes: reductions.reduce(x, "mean", axes),
+    "ReduceMean": _mean,
     "ReduceMax": lambda x, axes: reductions.reduce(x, "max", axes),
     "ReduceMin": lambda x, axes: reductions.reduce(x, "min", axes),
     "ReduceSum": _sum,
@@ -202,7 +229,7 @@ def _unary(function: Callable[..., Operand], *arguments: object) -> Converter:
 
 
 CONVERTERS: dict[str, Converter] = {
-    **{kind: _unary(calc.activate, function) for kind, function in _ACTIVATIONS.items()},
+    **{kind: _unary(calc.activate, function) for kind, function in ACTIVATIONS.items()},
     **{
         kind: _unary(calc.compute, kind.lower())
         for kind in ("Exp", "Log", "Sqrt", "Abs", "Erf", "Sin", "Cos", "Floor", "Round")
@@ -215,7 +242,7 @@ CONVERTERS: dict[str, Converter] = {
     "Selu": _selu,
     "Celu": _celu,
     "Gelu": _gelu,
-    "Swish": _swish,
+    "Swish": lambda call: swish(call.x, call.get("alpha", 1.0)),
     "Clip": _clip,
     "Neg": _unary(_negate),
     "Sign": _unary(_sign),
@@ -250,7 +277,8 @@ CONVERTERS: dict[str, Converter] = {
     "Softmax": _softmax,
     "LogSoftmax": partial(_softmax, log=True),
     "LpNormalization": _normalize,
+    "MeanVarianceNormalization": _standardize,
     "MatMul": _of_two(reductions.matmul),
-    "Gemm": _gemm,
+    "Gemm": gemm,
     "Einsum": lambda call: reductions.einsum(call.get("equation"), *call.operands),
 }

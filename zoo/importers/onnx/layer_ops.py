@@ -12,6 +12,7 @@ from zoo.importers.tracing.tensor import Operand, Tensor, from_start
 
 _AUTO_PADS = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
 _FLOAT32 = 1
+_HIGHEST_DROPOUT = 0.999  # an exporter that writes 1 means the share that is kept
 
 
 def _by_axis(call: Call, attribute: str, default: int) -> list[int]:
@@ -24,9 +25,12 @@ def _stated_widths(call: Call) -> list[tuple[int, int]]:
     return list(zip(pads[:axes], pads[axes:], strict=True))
 
 
-def _padding(call: Call) -> windows.Padding:
+def _padding(call: Call, kernel: Sequence[int]) -> windows.Padding:
     widths, auto_pad = _stated_widths(call), call.choose("auto_pad", *_AUTO_PADS)
     if auto_pad.startswith("SAME"):
+        # ONNX Runtime then pads by less than nothing, which moves the windows.
+        if any(stride > side + 1 for stride, side in zip(_by_axis(call, "strides", 1), kernel, strict=True)):
+            raise Unsupported("pads as SAME with a stride beyond its window, on which runtimes disagree")
         return "same" if auto_pad == "SAME_UPPER" else "same_lower"
     return [(0, 0)] * len(widths) if auto_pad == "VALID" else widths
 
@@ -37,11 +41,10 @@ def _kernel(call: Call) -> Operand:
     return kernel
 
 
-def _conv(call: Call) -> Operand:
-    strides, dilations = _by_axis(call, "strides", 1), _by_axis(call, "dilations", 1)
-    return windows.conv(
-        call.x, _kernel(call), call.optional(2), strides, _padding(call), dilations, call.get("group", 1)
-    )
+def conv(call: Call) -> Operand:
+    kernel, strides, dilations = _kernel(call), _by_axis(call, "strides", 1), _by_axis(call, "dilations", 1)
+    padding = _padding(call, kernel.shape[2:])
+    return windows.conv(call.x, kernel, call.optional(2), strides, padding, dilations, call.get("group", 1))
 
 
 def _conv_transpose(call: Call) -> Operand:
@@ -55,7 +58,7 @@ def _conv_transpose(call: Call) -> Operand:
     for axis, size in enumerate(sizes):
         full = (x.shape[2 + axis] - 1) * strides[axis] + (kernel.shape[2 + axis] - 1) * dilations[axis] + 1
         excess = full + extras[axis] - size
-        if excess < 0:
+        if excess < (0 if auto_pad.startswith("SAME") else -1):
             raise Unsupported("asks for a larger output than its kernel covers, on which runtimes disagree")
         before = excess // 2 if auto_pad == "SAME_UPPER" else excess - excess // 2
         crop[axis] = (before, excess - before)
@@ -66,26 +69,39 @@ def _conv_transpose(call: Call) -> Operand:
 
 
 def _pool_window(call: Call) -> tuple[Sequence[int], Sequence[int], windows.Padding, bool]:
-    call.choose("dilations", [1] * (call.x.ndim - 2))
-    return call.get("kernel_shape"), _by_axis(call, "strides", 1), _padding(call), bool(call.choose("ceil_mode", 0, 1))
+    kernel, ceil_mode = call.get("kernel_shape"), bool(call.choose("ceil_mode", 0, 1))
+    padding, auto_pad = _padding(call, kernel), call.get("auto_pad", "")
+    if ceil_mode and auto_pad == "VALID":
+        raise Unsupported("has ceil_mode with VALID padding, on which runtimes disagree")
+    return kernel, _by_axis(call, "strides", 1), padding, ceil_mode and not auto_pad.startswith("SAME")
 
 
 def _max_pool(call: Call) -> Operand:
     call.ignore("storage_order")  # of the indices, which we do not compute
-    return windows.max_pool(call.x, *_pool_window(call))
+    kernel, strides, padding, ceil_mode = _pool_window(call)
+    dilations = _by_axis(call, "dilations", 1)
+    if max(dilations) == 1:
+        return windows.max_pool(call.x, kernel, strides, padding, ceil_mode)
+    if isinstance(padding, str):
+        raise Unsupported("pads a dilated window as SAME, on which runtimes disagree")
+    return windows.dilated_max_pool(call.x, kernel, strides, padding, dilations, ceil_mode)
 
 
 def _avg_pool(call: Call) -> Operand:
+    call.choose("dilations", [1] * (call.x.ndim - 2))
     return windows.avg_pool(call.x, *_pool_window(call), bool(call.choose("count_include_pad", 0, 1)))
 
 
 def _batch_norm(call: Call) -> Operand:
     x, weight, bias = call.x, call.input(1), call.input(2)
     epsilon, momentum = call.get("epsilon", 1e-5), call.get("momentum", 0.9)
-    call.choose("spatial", 1)
     has_statistics_as_outputs = any(call.step.outputs[1:])
     if not (call.choose("training_mode", 0, 1) or has_statistics_as_outputs):
-        return norms.batch_norm(x, weight, bias, (call.constant(3), call.constant(4)), epsilon, _plausible(momentum))
+        mean, variance = call.constant(3), call.constant(4)
+        # MXNet's exporter writes spatial=0 beside statistics by channel.
+        if call.choose("spatial", 1, 0) or mean.ndim == 1:
+            return norms.batch_norm(x, weight, bias, (mean, variance), epsilon, _plausible(momentum))
+        return calc.add(calc.multiply(calc.subtract(x, mean), calc.divide(weight, np.sqrt(variance + epsilon))), bias)
     if isinstance(x, Tensor):
         raise Unsupported("was exported in training mode. Export the model after model.eval()")
     # A conv that standardizes its kernel does it this way.
@@ -139,7 +155,7 @@ def _dropout(call: Call) -> Operand:
     if call.constant(2, np.zeros(())).any():
         raise Unsupported("was exported in training mode. Export the model after model.eval()")
     rate = call.get("ratio", 0.5) if call.version < 12 else call.constant(1, np.array(0.5)).item()
-    return calc.dropout(call.x, rate)
+    return calc.dropout(call.x, rate if 0 < rate <= _HIGHEST_DROPOUT else 0.0)
 
 
 def _attention(call: Call) -> Operand:
@@ -169,7 +185,7 @@ def _split_heads(x: Operand, heads: int) -> Operand:
 
 
 CONVERTERS: dict[str, Converter] = {
-    "Conv": _conv,
+    "Conv": conv,
     "ConvTranspose": _conv_transpose,
     "MaxPool": _max_pool,
     "AveragePool": _avg_pool,

@@ -1,6 +1,6 @@
 """An ONNX model as a Program."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,15 @@ from attrs import evolve, frozen
 from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
-from zoo.importers.onnx.tensors import TensorReader
+from zoo.importers.onnx.tensors import TensorReader, is_text
 from zoo.importers.tracing.constants import stored
-from zoo.importers.tracing.program import Program, Step
+from zoo.importers.tracing.program import Program, Step, Unreadable
 
 OLDEST_OPSET = 7
 _STANDARD_DOMAINS = ("", "ai.onnx")
-_DEEPEST_FUNCTION = 32
-_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS = range(1, 8)  # the types of attributes
+_DEEPEST_NESTING = 24  # of functions and branches
+_INLINED_BYTES = 2**24  # of the bodies of all calls to functions, besides the size of the file
+_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS = range(1, 9)  # the types of attributes
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
 
@@ -42,6 +43,7 @@ class Reader:
         self.tensors = TensorReader(path)
         self._functions = {(function.domain, function.name): function for function in model.functions}
         self._nodes_read = count()
+        self._inlined_bytes_left = _INLINED_BYTES + path.stat().st_size
         self._opset = self._find_opset()
 
     def _find_opset(self) -> int:
@@ -58,10 +60,11 @@ class Reader:
     def read(self) -> Program:
         graph = self._model.graph
         program = self._read_graph(graph, _Scope())
+        stored_names = {tensor.name for tensor in graph.initializer}
         inputs = {
             value.name: tuple(max(axis.dim_value, 0) or None for axis in value.type.tensor_type.shape.dim)
             for value in graph.input
-            if value.name not in program.constants  # old files list their weights among the inputs
+            if value.name not in stored_names  # old files list their weights among the inputs
         }
         return evolve(program, inputs=inputs)
 
@@ -69,8 +72,12 @@ class Reader:
         """Its inputs are the names that it takes from the graph around it."""
         if graph.sparse_initializer:
             raise ZooError(f"{self._path} has sparse weights, which we do not read. Export it with dense ones.")
-        constants = {scope.name(tensor.name): self.tensors.read(tensor, tensor.name) for tensor in graph.initializer}
-        steps = []
+        constants, steps = {}, []
+        for tensor in graph.initializer:
+            if is_text(tensor):  # an op that nothing converts, so that it matters only if an output needs it
+                steps.append(Step("", "a tensor of text", (), (scope.name(tensor.name),)))
+            else:
+                constants[scope.name(tensor.name)] = self.tensors.read(tensor, tensor.name)
         for step in self._read_nodes(graph.node, scope):
             if (constant := _constant_of(step)) is not None:
                 constants[step.outputs[0]] = stored(constant, step.outputs[0])
@@ -84,10 +91,7 @@ class Reader:
     def _read_nodes(self, nodes: Any, scope: _Scope) -> Iterator[Step]:
         for node in nodes:
             place = next(self._nodes_read)
-            if place > limits.IMPORTED_STEPS or scope.depth > _DEEPEST_FUNCTION:
-                raise limits.TooLarge(
-                    f"it has more than the limit of {limits.IMPORTED_STEPS:,} ops, or a function that calls itself."
-                )
+            self._check_limits(node, place, scope)
             inputs, outputs = tuple(map(scope.name, node.input)), tuple(map(scope.name, node.output))
             attributes = self._read_attributes(node.attribute, scope)
             if function := self._functions.get((node.domain, node.op_type)):
@@ -98,11 +102,23 @@ class Reader:
                     function.node, _Scope(f"{place}:", names, defaults | attributes, scope.depth + 1)
                 )
                 continue
+            if node.op_type == "Cast":
+                self.tensors.note_type(attributes.get("to"))
             kind = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
             inherited = [
                 name for branch in attributes.values() if isinstance(branch, Program) for name in branch.inputs
             ]
             yield Step(str(node.name), str(kind), (*inputs, *inherited), outputs, attributes)
+
+    def _check_limits(self, node: Any, place: int, scope: _Scope) -> None:
+        if place >= limits.IMPORTED_STEPS:
+            raise limits.TooLarge(f"it has more than the limit of {limits.IMPORTED_STEPS:,} ops.")
+        if scope.depth > _DEEPEST_NESTING:
+            raise limits.TooLarge(f"its functions or branches nest deeper than the limit of {_DEEPEST_NESTING}.")
+        if scope.prefix:
+            self._inlined_bytes_left -= node.ByteSize()
+            if self._inlined_bytes_left < 0:
+                raise limits.TooLarge(f"its functions expand past the limit of {_INLINED_BYTES // 2**20} MB.")
 
     def _read_attributes(self, attributes: Any, scope: _Scope) -> dict[str, Any]:
         values = {}
@@ -114,17 +130,17 @@ class Reader:
         return values
 
     def _read_attribute(self, attribute: Any, scope: _Scope) -> Any:
-        """None for a type that no op of ours takes."""
-        readers = {
+        readers: dict[int, Callable[[], Any]] = {
             _FLOAT: lambda: attribute.f,
             _INT: lambda: attribute.i,
             _STRING: lambda: attribute.s.decode(errors="replace"),
-            _TENSOR: lambda: self.tensors.read(attribute.t, attribute.t.name),
-            _GRAPH: lambda: self._read_graph(attribute.g, scope),
+            _TENSOR: lambda: Unreadable() if is_text(attribute.t) else self.tensors.read(attribute.t, attribute.t.name),
+            _GRAPH: lambda: self._read_graph(attribute.g, evolve(scope, depth=scope.depth + 1)),
             _FLOATS: lambda: list(attribute.floats),
             _INTS: lambda: list(attribute.ints),
+            _STRINGS: lambda: [text.decode(errors="replace") for text in attribute.strings],
         }
-        return readers[attribute.type]() if attribute.type in readers else None  # type: ignore[no-untyped-call]
+        return readers.get(attribute.type, Unreadable)()
 
 
 def _constant_of(step: Step) -> Array | None:

@@ -68,10 +68,15 @@ class _Axis:
 
 
 def _by_scales(x: Operand, scales: dict[int, float]) -> list[_Axis]:
-    return [
+    axes = [
         _Axis(length, math.floor(np.float32(length) * np.float32(scales.get(axis, 1))), scales.get(axis, 1.0))
         for axis, length in enumerate(x.shape)
     ]
+    if any(axis.new < 1 for axis in axes):
+        raise Unsupported(f"resizes shape {x.shape} to nothing")
+    if all(axis.new == axis.old for axis in axes) and any(axis.changes for axis in axes):
+        raise Unsupported("has scales that leave the size as it is, on which runtimes disagree")
+    return axes
 
 
 def _read_axes(call: Call) -> list[_Axis]:
@@ -119,12 +124,18 @@ def _order_as_map(x: Operand, axes: list[_Axis]) -> list[int]:
         return [0, 1, 2, 3]
     if x.ndim == 4 and changing <= {1, 2}:
         return [0, 3, 1, 2]
+    if x.ndim == 4 and len(changing) <= 2 and 0 not in changing:
+        return sorted(range(4), key=changing.__contains__)
     raise Unsupported(
         f"resizes shape {x.shape} to {tuple(axis.new for axis in axes)}, and we resize only a map's rows and columns"
     )
 
 
 def _pick_nearest(x: Operand, axes: list[_Axis], picks: list[Array]) -> Operand:
+    if x.ndim != 4 or axes[0].changes or all(axis.changes for axis in axes[1:]):
+        for index, (axis, picked) in enumerate(zip(axes, picks, strict=True)):
+            x = shapes.take(x, picked.clip(0, axis.old - 1), index) if axis.changes else x
+        return x
     order = _order_as_map(x, axes)
     y = resizing.nearest(shapes.transpose(x, order), picks[order[2]], picks[order[3]])
     return shapes.transpose(y, np.argsort(order))
@@ -133,6 +144,9 @@ def _pick_nearest(x: Operand, axes: list[_Axis], picks: list[Array]) -> Operand:
 def _interpolate(
     x: Operand, axes: list[_Axis], mode: str, method: resizing.Method, options: dict[str, object]
 ) -> Operand:
+    if x.ndim == 3:  # as a map of one row
+        row = _interpolate(shapes.expand_dims(x, [2]), [*axes[:2], _Axis(1, 1), axes[2]], mode, method, options)
+        return shapes.squeeze(row, [2])
     order = _order_as_map(x, axes)
     spatial = [axes[index] for index in order[2:]]
     grid = [axis.coordinates(mode) for axis in spatial]

@@ -20,6 +20,7 @@ _MESSAGES = {
         "initializer": Field(5, "Tensor", repeated=True),
         "input": Field(11, "ValueInfo", repeated=True),
         "output": Field(12, "ValueInfo", repeated=True),
+        "value_info": Field(13, "bytes", repeated=True),
         "sparse_initializer": Field(15, "bytes", repeated=True),
     },
     "Function": {
@@ -47,6 +48,7 @@ _MESSAGES = {
         "g": Field(6, "Graph"),
         "floats": Field(7, "float", repeated=True),
         "ints": Field(8, "int64", repeated=True),
+        "strings": Field(9, "bytes", repeated=True),
         "type": Field(20, "int32"),
         "ref_attr_name": Field(21, "string"),
     },

@@ -7,10 +7,13 @@ import numpy as np
 
 from zoo.base import limits
 from zoo.base.arrays import Array
-from zoo.importers.tracing import shapes
-from zoo.importers.tracing.constants import check_size
+from zoo.importers.tracing import arithmetic as calc
+from zoo.importers.tracing import reductions, shapes
+from zoo.importers.tracing.constants import Unsupported, check_size
 from zoo.importers.tracing.program import Call, Converter, Item, Program
-from zoo.importers.tracing.tensor import Operand, from_start
+from zoo.importers.tracing.tensor import Operand, Tensor, from_start
+
+_LARGEST_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime takes them for "to the end" in either direction
 
 
 def _listed(call: Call, attribute: str, place: int) -> Any:
@@ -35,6 +38,8 @@ def _slice(call: Call) -> Operand:
     axes = _listed(call, "axes", 3) or range(len(starts))
     steps = call.integers(4, [1] * len(starts))
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
+        if step < 0 and stop in _LARGEST_ENDS:
+            raise Unsupported("runs backwards to the largest index, on which runtimes disagree")
         if step < 0:  # ONNX moves a start that lies before the axis onto it, and Python does not
             start = max(start, -x.shape[axis])
         x = shapes.slice_along(x, axis, start, stop, step)
@@ -89,10 +94,15 @@ def _space_to_depth(call: Call) -> Operand:
 
 def _gather_nd(call: Call) -> Operand:
     call.choose("batch_dims", 0)
-    x, indices = call.x, call.constant(1)
+    x, indices = call.x, call.input(1)
     indexed = x.shape[: indices.shape[-1]]
-    places = _flat_places(np.moveaxis(indices, -1, 0), indexed)
-    return shapes.take(shapes.reshape(x, (-1, *x.shape[len(indexed) :])), places, 0)
+    if isinstance(indices, Tensor):
+        from_zero = calc.add(indices, calc.multiply(calc.greater(0.0, indices), np.array(indexed)))
+        strides = np.array([math.prod(indexed[axis + 1 :]) for axis in range(len(indexed))])
+        places = reductions.reduce(calc.multiply(from_zero, strides), "sum", [-1], keepdims=False)
+    else:
+        places = _flat_places(np.moveaxis(indices, -1, 0), indexed)
+    return reductions.gather(shapes.reshape(x, (-1, *x.shape[len(indexed) :])), places, 0)
 
 
 def _flat_places(indices: Any, shape: tuple[int, ...]) -> Array:
@@ -135,6 +145,7 @@ def _filled(call: Call) -> Array:
 
 
 def _range(call: Call) -> Array:
+    call.ignore("stash_type")  # the precision in which to count in float16
     start, stop, step = (call.constant(place) for place in range(3))
     count = max(math.ceil((stop.item() - start.item()) / step.item()), 0)
     check_size([count])
@@ -142,10 +153,10 @@ def _range(call: Call) -> Array:
 
 
 def _cumulative_sum(call: Call) -> Array:
-    call.choose("exclusive", 0)
-    call.choose("reverse", 0)
-    x = call.constant(0)
-    return np.asarray(np.cumsum(x, call.constant(1).item(), x.dtype))
+    x, axis = call.constant(0), call.constant(1).item()
+    flipped = (axis,) if call.choose("reverse", 0, 1) else ()
+    sums = np.flip(np.cumsum(np.flip(x, flipped), axis, x.dtype), flipped)
+    return np.asarray(sums - x if call.choose("exclusive", 0, 1) else sums)
 
 
 def _triangle(call: Call) -> Array:
@@ -180,7 +191,7 @@ CONVERTERS: dict[str, Converter] = {
     "Concat": lambda call: shapes.concatenate(call.operands, call.get("axis")),
     "Slice": _slice,
     "Split": _split,
-    "Gather": lambda call: shapes.take(call.x, call.input(1), call.get("axis", 0)),
+    "Gather": lambda call: reductions.gather(call.x, call.input(1), call.get("axis", 0)),
     "GatherND": _gather_nd,
     "GatherElements": _gather_elements,
     "ScatterND": _scatter_nd,

@@ -9,7 +9,7 @@ import numpy as np
 from zoo.base import limits
 from zoo.base.arrays import Array, number_type
 from zoo.base.errors import ZooError
-from zoo.importers.tracing.constants import Unsupported, stored
+from zoo.importers.tracing.constants import Unsupported, check_size, stored
 
 _TYPES = {
     1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool", 10: "float16",
@@ -21,6 +21,7 @@ _LISTS = {
     "uint64": "uint64_data",
 }  # fmt: skip
 _HALVES = ("float16", "bfloat16")
+_TEXT = 8
 _EXTERNAL = 1
 
 
@@ -30,21 +31,30 @@ def element_type(code: int) -> np.dtype[Any]:
     return number_type(_TYPES[code])
 
 
+def is_text(tensor: Any) -> bool:
+    return bool(tensor.data_type == _TEXT)
+
+
 class TensorReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._external_bytes: dict[Path, int] = {}  # read so far, by file
         self.has_halves = False
 
+    def note_type(self, code: Any) -> None:
+        self.has_halves |= isinstance(code, int) and _TYPES.get(code) in _HALVES
+
     def read(self, tensor: Any, name: str) -> Array:
         try:
             dtype = element_type(tensor.data_type)
         except Unsupported as error:
             raise ZooError(f"{self._path}: the tensor {name!r:.100} {error}. Export the model in float32.") from None
-        self.has_halves |= dtype.name in _HALVES
+        self.note_type(tensor.data_type)
         shape = tuple(tensor.dims)
         if min(shape, default=0) < 0:
             raise ValueError(f"the tensor {name!r:.100} has the shape {shape}")
+        if 0 in shape:
+            check_size(shape)
         if tensor.data_location == _EXTERNAL:
             numbers = self._read_external(tensor, name, dtype, math.prod(shape))
         elif tensor.HasField("raw_data"):

@@ -16,6 +16,7 @@ from zoo.importers.tracing.tensor import Operand, Tensor, frame_for, in_place
 Term = Operand | float
 
 _OPEN_BOUND = 1e38  # exporters write float32's largest number for no bound
+_LONGEST_FORMULA = 6  # in nodes
 
 
 def apply(op: ops.Op, x: Operand) -> Operand:
@@ -44,6 +45,8 @@ def clip(x: Operand, low: float | None, high: float | None) -> Operand:
     high = None if high is None or high > _OPEN_BOUND else float(high)
     if low is None and high is None:
         return x
+    if low is not None and high is not None:
+        low = min(low, high)
     clipped = apply(ops.Clip(low, high), x)
     return clipped if isinstance(x, Tensor) or isinstance(clipped, Tensor) else clipped.astype(x.dtype)
 
@@ -133,7 +136,7 @@ def equal(left: Term, right: Term) -> Operand:
 
 
 def where(condition: Operand, chosen: Term, other: Term) -> Operand:
-    """For a Tensor it blends the two, so both must be finite where they are not chosen."""
+    """For a Tensor it blends the two, so neither may be NaN where it is not chosen."""
     x, y = _as_operand(chosen), _as_operand(other)
     shape = np.broadcast_shapes(condition.shape, x.shape, y.shape)
     if not isinstance(condition, Tensor):
@@ -142,8 +145,23 @@ def where(condition: Operand, chosen: Term, other: Term) -> Operand:
         if not isinstance(x, Tensor) and not isinstance(y, Tensor):
             check_size(shape)
             return np.where(condition, x, y)
-    x, y = (z if isinstance(z, Tensor) else np.clip(z, -_OPEN_BOUND, _OPEN_BOUND) for z in (x, y))
-    return add(multiply(condition, x), multiply(logical_not(condition), y))
+    return add(multiply(condition, _finite(x)), multiply(logical_not(condition), _finite(y)))
+
+
+def _finite(x: Operand) -> Operand:
+    """A model chooses between two formulas where one of them would overflow, and 0 times infinity is NaN."""
+    if not isinstance(x, Tensor):
+        return np.asanyarray(np.clip(x, -_OPEN_BOUND, _OPEN_BOUND))
+    return clip(x, -_OPEN_BOUND, _OPEN_BOUND) if _may_overflow(x.value.name, _LONGEST_FORMULA) else x
+
+
+def _may_overflow(name: str, depth: int) -> bool:
+    node = current().nodes.get(name)
+    if node is None or not depth or not pointwise.is_pointwise(node.op):
+        return False
+    if isinstance(node.op, ops.Power) or getattr(node.op, "function", None) in ("exp", "log", "divide"):
+        return True
+    return any(_may_overflow(source, depth - 1) for source in node.inputs)
 
 
 def truncate(x: Operand) -> Operand:

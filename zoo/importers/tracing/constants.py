@@ -61,11 +61,14 @@ def is_learnt(array: Array) -> bool:
 
 
 def check_size(shape: Iterable[int]) -> None:
-    """Call it before making a constant that may be larger than those that it is made from."""
+    """Call it before making a constant that may be larger than those that it is made from.
+
+    An empty one counts by its other axes, which a reduction would fill.
+    """
     lengths = [int(length) for length in shape]
     if min(lengths, default=0) < 0:
         raise Unsupported(f"asks for the shape {tuple(lengths)}")
-    if math.prod(lengths) > limits.FOLDED_NUMBERS:
+    if math.prod(filter(None, lengths)) > limits.FOLDED_NUMBERS:
         raise limits.TooLarge(
             f"it makes a constant of shape {tuple(lengths)}, past the limit of {limits.FOLDED_NUMBERS:,} numbers."
         )

@@ -3,6 +3,7 @@
 import graphlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from attrs import define, field, frozen
 from zoo.base import limits
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, abridge, reason
+from zoo.graph import ops
 from zoo.importers.tracing import naming
 from zoo.importers.tracing.constants import Unsupported, source_name
 from zoo.importers.tracing.draft import current
@@ -20,6 +22,12 @@ Item = Operand | list[Operand]  # what a name stands for: a tensor, or a sequenc
 REQUIRED: Any = object()
 
 _CUT_EARLIER = "To take the model up to there, name earlier tensors as its outputs (--outputs)."
+_READS_A_NUMBER = 4  # how many numbers the steps may read, for each that they may make
+_BOXED_SIZE = 10  # a number in a field of an op is a Python object, and takes the room of this many
+
+
+class Unreadable:
+    """Stands for an attribute of a type that the reader does not know. A converter that asks for it refuses."""
 
 
 @frozen(eq=False)
@@ -143,7 +151,10 @@ class Call:
         self.unread.discard(attribute)
         if default is REQUIRED and attribute not in self.step.attributes:
             raise Unsupported(f"lacks the attribute {attribute}")
-        return self.step.attributes.get(attribute, default)
+        value = self.step.attributes.get(attribute, default)
+        if isinstance(value, Unreadable):
+            raise Unsupported(f"has the attribute {attribute} in a type that we do not read")
+        return value
 
     def choose(self, attribute: str, *allowed: Any) -> Any:
         """An attribute that must be one of these. The first is its default."""
@@ -173,6 +184,8 @@ class Interpreter:
         self.converters = converters
         stored_numbers = sum(array.size for array in program.constants.values())
         self._numbers_left = limits.FOLDING_WORK + 8 * stored_numbers
+        self._reads_left = _READS_A_NUMBER * self._numbers_left
+        self._counted_weights: set[tuple[int, int]] = set()
 
     def check_known(self, steps: Sequence[Step]) -> None:
         unknown = Counter(step.type for step in steps if step.type not in self.converters)
@@ -181,7 +194,7 @@ class Interpreter:
             listed = ", ".join(
                 f"{kind:.60}" + (f" ({count} times)" if count > 1 else "") for kind, count in unknown.most_common(100)
             )
-            inputs = abridge((name for name in first.inputs if name not in self.program.constants), 3)
+            inputs = abridge((name for name in first.inputs if name and name not in self.program.constants), 3)
             raise ZooError(
                 f"it has ops that we cannot convert: {listed}. The first reads {inputs:.300}. {_CUT_EARLIER}"
             )
@@ -200,25 +213,50 @@ class Interpreter:
             raise ZooError(f"{step} reads {missing[0]!r:.100}, an output that we do not compute. {_CUT_EARLIER}")
         call = Call(step, [values[name] if name else None for name in step.inputs], self, set(step.attributes))
         current().begin(_label(call))
+        nodes_before = len(current().nodes)
         try:
+            self._count_reads(call)
             result = self.converters[step.type](call)
             if call.unread:
                 raise Unsupported(f"has attributes that we do not understand: {abridge(sorted(call.unread))}")
             items = result if isinstance(result, tuple) else (result,)
-            self._count_constants(items)
+            self._count_constants(items, nodes_before)
         except Unsupported as error:
             raise Refusal(f"{step} {error}.") from None
         except Refusal:
             raise
         except ZooError as error:
             raise Refusal(f"{step} cannot be converted: {error}") from None
-        except (ValueError, TypeError, IndexError, ArithmeticError, AttributeError) as error:
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             shapes = abridge(x.shape for x in call.operands)
             raise Refusal(f"{step} does not fit its inputs, of shapes {shapes}: {reason(error)}.") from error
         return {name: item for name, item in zip(step.outputs, items, strict=False) if name}
 
-    def _count_constants(self, items: Iterable[Item]) -> None:
-        self._numbers_left -= sum(x.size for x in _flatten(items) if not isinstance(x, Tensor))
+    def _count_reads(self, call: Call) -> None:
+        self._reads_left -= sum(1 if isinstance(x, Tensor) else x.size for x in call.operands)
+        if self._reads_left < 0:
+            most = _READS_A_NUMBER * limits.FOLDING_WORK
+            raise limits.TooLarge(f"the constants read so far pass the limit of {most:,} numbers.")
+
+    def _count_weights(self, array: Array) -> int:
+        """Layers that share a tensor hold it once, unless each will need its own copy."""
+        memory = (array.ctypes.data, array.size)
+        is_shared = memory in self._counted_weights and array.flags.c_contiguous and array.dtype == np.float32
+        self._counted_weights.add(memory)
+        return 0 if is_shared else array.size
+
+    def _count_constants(self, items: Iterable[Item], nodes_before: int) -> None:
+        """Those that a step gives, and those that it has put into the Graph."""
+        draft, operands = current(), _flatten(items)
+        limits.check_layers(len(operands))
+        self._numbers_left -= sum(x.size for x in operands if not isinstance(x, Tensor))
+        for node in islice(reversed(draft.nodes.values()), len(draft.nodes) - nodes_before):
+            if isinstance(node.op, ops.Take):
+                self._numbers_left -= _BOXED_SIZE * len(node.op.indices)
+            if isinstance(node.op, ops.Rescale):
+                self._numbers_left -= _BOXED_SIZE * (len(node.op.scale) + len(node.op.offset))
+            if (weight := draft.weights.get(node.tensor("weight"))) is not None:
+                self._numbers_left -= self._count_weights(weight)
         if self._numbers_left < 0:
             raise limits.TooLarge(f"the constants computed so far pass the limit of {limits.FOLDING_WORK:,} numbers.")
 

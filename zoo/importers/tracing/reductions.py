@@ -10,10 +10,10 @@ from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.graph import ops
 from zoo.importers.tracing import views
-from zoo.importers.tracing.arithmetic import add, clip, compute, divide, multiply, subtract
+from zoo.importers.tracing.arithmetic import add, clip, compute, divide, equal, multiply, subtract
 from zoo.importers.tracing.constants import Unsupported, check_size, is_learnt
 from zoo.importers.tracing.draft import current
-from zoo.importers.tracing.shapes import expand_dims, reshape, squeeze, transpose, with_rank
+from zoo.importers.tracing.shapes import expand_dims, reshape, squeeze, take, transpose, with_rank
 from zoo.importers.tracing.tensor import (
     Operand,
     Tensor,
@@ -125,9 +125,23 @@ def _is_kernel(constant: Array) -> bool:
 def _fold_product(x: Array, y: Array) -> Array:
     shape = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1])
     check_size(shape)
-    if math.prod(shape) * x.shape[-1] > limits.FOLDED_PRODUCTS:
-        raise limits.TooLarge(f"it multiplies constants, past the limit of {limits.FOLDED_PRODUCTS:,} products.")
+    most = limits.FOLDED_PRODUCTS if x.dtype == y.dtype == np.float32 else limits.FOLDED_NUMBERS  # without BLAS
+    if math.prod(shape) * x.shape[-1] > most:
+        raise limits.TooLarge(f"it multiplies constants, past the limit of {most:,} products.")
     return np.asanyarray(x @ y)
+
+
+def gather(x: Operand, indices: Operand, axis: int) -> Operand:
+    """As `take`. Indices that follow from the picture, as a pose model's peaks do, pick by a product with ones."""
+    if not isinstance(indices, Tensor):
+        return take(x, indices, axis)
+    axis = from_start(axis, x.ndim)
+    length, before, after = x.shape[axis], x.shape[:axis], x.shape[axis + 1 :]
+    check_size([length])
+    places, column = np.arange(length, dtype=np.float32), reshape(indices, (-1, 1))
+    one_hot = add(equal(column, places), equal(column, places - length))
+    picked = matmul(one_hot, reshape(x, (math.prod(before), length, -1)))
+    return reshape(picked, (*before, *indices.shape, *after))
 
 
 def swap_last_axes(x: Operand) -> Operand:

@@ -30,10 +30,16 @@ from zoo.importers.tracing.tensor import (
 
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 
+_MOST_AXES = 32
+
 
 def reshape(x: Operand, shape: Iterable[int]) -> Operand:
     """One length may be -1."""
     lengths = tuple(map(int, shape))
+    if len(lengths) > _MOST_AXES:
+        raise limits.TooLarge(f"it makes a tensor with more than the limit of {_MOST_AXES} axes.")
+    if not x.size:
+        check_size(map(abs, lengths))
     if not isinstance(x, Tensor):
         return x.reshape(lengths)
     known = math.prod(length for length in lengths if length != -1)
@@ -170,6 +176,8 @@ def tile(x: Operand, repeats: Sequence[int]) -> Operand:
     x = with_rank(x, len(repeats))
     if isinstance(x, Tensor) and x.value.kind == "vector" and x.example_shape == (1, x.value.channels, 1, 1):
         x = from_map(as_map(x), "NCHW", x.batch_axis)  # a gate that is spread over a map
+    if not isinstance(x, Tensor) and any(count != 1 for count in repeats):
+        check_size([x.size, *repeats])
     for axis, count in enumerate(repeats, x.ndim - len(repeats)):
         if count != 1:
             check_size([x.shape[axis], count])

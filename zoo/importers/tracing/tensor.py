@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
+from zoo.base import limits
 from zoo.base.arrays import Array, DataFormat, in_layout
 from zoo.graph import ops
 from zoo.graph.builder import Value
@@ -14,6 +15,7 @@ from zoo.importers.tracing import views
 from zoo.importers.tracing.constants import Unsupported, is_learnt
 from zoo.importers.tracing.draft import current
 
+_MOST_PICKS = 2**22
 _MIXES_EXAMPLES = "works across the examples of its fixed batch. Export the model with a batch of 1, or a free one"
 
 
@@ -25,6 +27,7 @@ class Tensor:
     view: views.View
     shape: Shape
     batch_axis: int | None = None
+    is_whole: bool = False  # whether the source has it as integers; only a reader that asks keeps it up
 
     @property
     def ndim(self) -> int:
@@ -160,6 +163,8 @@ def take_along(value: Value, axis: int, indices: Array) -> Value:
     start, last = int(indices[0]), int(indices[-1])
     step = int(indices[1]) - start if len(indices) > 1 else 1
     if step < 1 or (np.diff(indices) != step).any():
+        if len(indices) > _MOST_PICKS:
+            raise limits.TooLarge(f"it picks more than the limit of {_MOST_PICKS:,} entries along one axis.")
         return current().add(ops.Take(axis, tuple(indices.tolist())), value)
     if len(indices) == length:
         return value
@@ -252,6 +257,8 @@ def frame_for(
     if len(batch_axes) > 1 or batch_axes.intersection(needs):
         raise Unsupported(_MIXES_EXAMPLES)
     batch_axis = next(iter(batch_axes), None)
+    if batch_axis is not None and any(x.batch_axis is None and x.shape[batch_axis] > 1 for x in tensors):
+        raise Unsupported(_MIXES_EXAMPLES)
     lengths = [max(x.example_shape[axis] for x in tensors) for axis in range(rank)]
     for constant in operands:
         if not isinstance(constant, Tensor):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from attrs import evolve, frozen
 
+from zoo.base import limits
 from zoo.base.arrays import DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.graph import marks, ops
@@ -22,7 +23,7 @@ from zoo.weights.mapping import Row
 
 # The second and third size at which a source is traced, as what is added to its height and width.
 _EVEN_GROWTH = (64, 128)
-_ODD_GROWTH = (33, 67)
+_ODD_GROWTH = (33, 95)  # halving keeps the first odd if it rounds up, and the second if it rounds down
 _LIKE_ASPECT = 1.25
 
 
@@ -58,6 +59,7 @@ class _Pass:
 
 
 def trace_graph(trace: Trace, picture: Picture, size: tuple[int, int]) -> Traced:
+    limits.check_numbers((picture.batch or 1) * picture.channels * math.prod(size), "its batch of inputs")
     first = _trace_once(trace, picture, Draft((picture.channels, *size), picture.batch or 1))
     graph = first.graph
     sized = _find_sized(first, trace, picture)
@@ -142,8 +144,10 @@ def _find_sized(first: _Pass, trace: Trace, picture: Picture) -> set[str]:
     for growth in (_EVEN_GROWTH, _ODD_GROWTH):
         draft = Draft((channels, height + growth[0], width + growth[1]), first.draft.batch)
         try:
-            other = _trace_once(trace, picture, draft).graph
-            ours, theirs = first.graph.nodes, {node.name: node for node in other.nodes}
+            other = _trace_once(trace, picture, draft)
+            ours, theirs = first.graph.nodes, {node.name: node for node in other.graph.nodes}
+            differing |= set(first.graph.outputs) - set(other.graph.outputs)  # a last resize or crop did nothing here
+            differing |= _find_changed_tables(first, other)
         except ZooError:
             if growth == _ODD_GROWTH:
                 continue
@@ -153,6 +157,12 @@ def _find_sized(first: _Pass, trace: Trace, picture: Picture) -> set[str]:
         if differing.intersection(node.inputs):
             differing.add(node.name)
     return differing | {first.moved[name] for name in differing if name in first.moved}
+
+
+def _find_changed_tables(first: _Pass, other: _Pass) -> set[str]:
+    tables = [node for node in first.graph.nodes if isinstance(node.op, ops.Table)]
+    weights = {node.name: node.tensor("weight") for node in tables if node.tensor("weight") in other.weights}
+    return {node for node, name in weights.items() if not np.array_equal(first.weights[name], other.weights[name])}
 
 
 def _find_owners(graph: Graph, weights: Weights) -> dict[str, str]:
@@ -167,7 +177,7 @@ def _find_owners(graph: Graph, weights: Weights) -> dict[str, str]:
         if not source_name(arrays[0]) or not (graph.has_kernel(layer) or any(map(is_parameter, arrays))):
             continue
         key = (isinstance(graph[layer].op, ops.Bare), tuple(params.items()), tuple(map(source_name, arrays)))
-        owner = earliest.setdefault(key, layer)
+        owner = earliest.setdefault((key, arrays[0].flat[:8].tobytes()), layer)  # they may be parts of one tensor
         if owner != layer and all(
             map(np.array_equal, arrays, (weights[name] for name in graph.tensors(owner).values()))
         ):

@@ -13,6 +13,7 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.graph.values import Shape
+from zoo.importers.tracing.constants import check_size
 
 
 class Factor(NamedTuple):
@@ -48,6 +49,7 @@ def as_transpose(view: View) -> tuple[Shape, tuple[int, ...]]:
 def places(view: View) -> Array:
     """For each rearranged number, its place in the value."""
     shape, axes = as_transpose(view)
+    check_size(shape)
     return np.arange(math.prod(shape)).reshape(shape).transpose(axes).ravel()
 
 

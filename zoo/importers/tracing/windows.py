@@ -3,6 +3,7 @@
 For a source with the channels last, move that axis before and after: it costs nothing.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -13,11 +14,11 @@ from attrs import evolve, frozen
 from zoo.base.arrays import Array
 from zoo.graph import ops
 from zoo.graph.builder import Value
-from zoo.importers.tracing.arithmetic import multiply
-from zoo.importers.tracing.constants import Unsupported
+from zoo.importers.tracing.arithmetic import maximum, multiply
+from zoo.importers.tracing.constants import Unsupported, check_size
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.reductions import reduce
-from zoo.importers.tracing.shapes import concatenate, expand_dims, pad, reshape, slice_along, split, squeeze
+from zoo.importers.tracing.shapes import concatenate, expand_dims, pad, reshape, slice_along, split, squeeze, transpose
 from zoo.importers.tracing.tensor import Operand, Tensor, as_map, as_tensor, from_map
 
 Widths = Sequence[Sequence[int]]  # (before, after) for each axis
@@ -109,6 +110,8 @@ def conv(
         bias=bias is not None,
     )
     tensors = _with_bias(kernel, bias)
+    if x.ndim == 4 and (x.example_shape if isinstance(x, Tensor) else x.shape)[0] > 1:
+        return _conv_stacked(as_tensor(x), op, tensors)
     if max(op.stride) == 1 or max(op.dilation) == 1:
         return on_maps(x, lambda value: current().add(op, value, **tensors))
     # Keras cannot run a stride with a dilation, so every place is computed and some are kept.
@@ -117,6 +120,23 @@ def conv(
     for axis, step in enumerate(stride, 2):
         y = slice_along(y, axis, None, None, step)
     return y
+
+
+def _conv_stacked(x: Tensor, op: ops.Conv, tensors: dict[str, Array]) -> Operand:
+    """An example's many maps, as TensorFlow's SpaceToBatch makes them, go one below the other through a single conv."""
+    _, channels, height, width = x.shape
+    maps = x.example_shape[0]
+    top, bottom, left, right = op.sides(height, width)
+    padded_height = top + height + bottom
+    kept = padded_height - op.span[0] + 1
+    if kept < 1:
+        raise Unsupported(f"has a window of {op.span[0]} rows, but only {padded_height} to read")
+    apart = pad(reshape(x, (-1, maps, channels, height, width)), [(0, 0), (0, 0), (0, 0), (top, bottom), (0, 0)])
+    tall = reshape(transpose(apart, (0, 2, 1, 3, 4)), (-1, channels, maps * padded_height, width))
+    padding = [(0, op.span[0] - 1), (left, right)]
+    y = conv(tall, tensors["weight"], tensors.get("bias"), (1, op.stride[1]), padding, op.dilation, op.groups)
+    y = slice_along(reshape(y, (-1, op.filters, maps, padded_height, y.shape[3])), 3, 0, kept, op.stride[0])
+    return reshape(transpose(y, (0, 2, 1, 3, 4)), (-1, op.filters, *y.shape[3:]))
 
 
 def conv_transpose(
@@ -183,6 +203,22 @@ def max_pool(
     return on_maps(x, lambda value: current().add(op, value))
 
 
+def dilated_max_pool(
+    x: Operand, kernel: Sequence[int], stride: Sequence[int], padding: Widths, dilation: Sequence[int], ceil_mode: bool
+) -> Operand:
+    """Along one axis after the other, the largest of a slice for each tap."""
+    spans = [(side - 1) * rate + 1 for side, rate in zip(kernel, dilation, strict=True)]
+    window, size = _geometry(x, spans, stride, padding), _pair(x.shape[2:], x.ndim)
+    sides = _rounding_up(window, size) if ceil_mode else window.sides(size)
+    x = pad(x, [(0, 0), (0, 0), *[sides[:2], sides[2:]][4 - x.ndim :]], fill=-np.inf)
+    for axis, (span, step, rate) in enumerate(zip(spans, stride, dilation, strict=True), 2):
+        starts = x.shape[axis] - span + 1
+        if starts < 1:
+            raise Unsupported(f"has a window of {span}, but only {x.shape[axis]} entries to read")
+        x = functools.reduce(maximum, (slice_along(x, axis, tap, tap + starts, step) for tap in range(0, span, rate)))
+    return x
+
+
 def avg_pool(
     x: Operand,
     kernel: Sequence[int],
@@ -215,6 +251,7 @@ def avg_pool(
 
 def _counted_shares(length: int, kernel: int, stride: int, padding: Sequence[int], counted: Sequence[int]) -> Array:
     """For each window along an axis, the share of it that lies on the map or on the padding that counts."""
+    check_size([length + sum(padding)])
     starts = np.arange(-padding[0], length + padding[1] - kernel + 1, stride)
     inside = np.minimum(starts + kernel, length + counted[1]) - np.maximum(starts, -counted[0])
     if inside.min() < 1:
