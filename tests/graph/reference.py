@@ -46,7 +46,6 @@ def sigmoid(x):
 ACTIVATIONS = {
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
-    "leaky_relu": lambda x: np.where(x > 0, x, 0.1 * x),
     "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "selu": lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)),
     "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
@@ -128,6 +127,8 @@ def compute(op, inputs, params, kind="map"):
         case ops.LRN():
             sums = [(x[:, max(0, c - op.radius) : c + op.radius + 1] ** 2).sum(1) for c in range(x.shape[1])]
             return x / (op.bias + op.alpha * np.stack(sums, 1)) ** op.beta
+        case ops.Activation(function="leaky_relu"):
+            return np.where(x > 0, x, op.slope * x)
         case ops.Activation():
             return ACTIVATIONS[op.function](x)
         case ops.L2Normalize():
