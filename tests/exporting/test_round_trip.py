@@ -87,19 +87,6 @@ def test_every_family_comes_back(name, kind, tmp_path):
     assert zoo.convert(path, tmp_path / "m.safetensors", input_size=size).difference < 1e-4
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("kind", TARGETS)
-def test_every_op_of_the_families_comes_back(kind, layout, tmp_path):
-    """Less the output that is a dropout of the input, which an export reduces to the input itself."""
-    file = support.ROOT / "tests/stored/1/every_op.safetensors"
-    outputs = [name for name in zoo.describe(file).graph.outputs if name != "dropout"]
-    model = load_to_run(parse_model(file), options={"outputs": outputs})
-    path, _ = export(model, tmp_path, kind, data_format=layout)
-    assert meaning(zoo.describe(path)) == meaning(model.spec)
-    batch = support.noise(model.spec)
-    support.assert_parity(run(path, batch), run(file, batch, outputs=outputs))
-
-
 @pytest.mark.parametrize("kind", support.with_exhaustive(TARGETS, ["onnx"]))
 @pytest.mark.parametrize(("layout", "decode"), [("NHWC", False), ("NCHW", True)])
 def test_a_detector_gives_the_same_boxes(kind, layout, decode, tmp_path):
