@@ -264,8 +264,9 @@ def test_a_program_gets_its_yaml_and_a_wrong_label_count_gives_a_note(data, tmp_
         data / "models/paddle/pplcnet_x0_25_textline", tmp_path / "m", copy_function=shutil.copyfile
     )
     spec = zoo.describe(folder)
-    assert (spec.labels, spec.input_size, spec.preprocessing.std) == (("0_degree", "180_degree"), (80, 160), tuple(STD))
+    assert (spec.labels, spec.input_size) == (("0_degree", "180_degree"), (80, 160))
+    assert spec.preprocessing.std == tuple(STD)
     with (folder / "inference.yml").open("a") as file:
         file.write("\n    - 90_degree\n")
-    assert zoo.describe(folder).labels == ()
+    assert zoo.describe(zoo.load(folder, backend="paddle")).labels == ()
     assert "2 classes but 3 labels" in caplog.text
