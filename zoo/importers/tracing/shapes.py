@@ -136,8 +136,11 @@ def _take(x: Tensor, indices: Array, axis: int) -> Tensor:
 
 
 def _whole_channels(x: Tensor, axis: int) -> Array | None:
-    """The channels of a map under the axes up to this one and one more, if each entry along it is whole channels."""
-    if x.value.kind != "map" or x.layout == "NHWC":
+    """The channels of a map under the axes up to this one and one more, if each entry along it is whole channels.
+
+    That is how ShuffleNet splits a map that it has reshaped.
+    """
+    if x.value.kind != "map" or x.layout:
         return None
     order = views.channel_order(x.view, x.value.shape)
     leading = x.example_shape[: axis + 1]
