@@ -86,6 +86,7 @@ def test_a_residual_block_is_no_pair_of_heads():
         (POINTWISE, ops.BatchNorm(), RELU, POOL),
         (POINTWISE, ops.Activation("relu6"), POOL),
         (ops.Conv(filters=4, kernel=(3, 3)), RELU, POOL),
+        (ops.Conv(filters=256, kernel=(1, 1)), RELU, POOL),
         (POOL, DENSE, ops.BatchNorm()),
     ],
 )
@@ -93,7 +94,7 @@ def test_a_trunk_keeps_its_last_layer_and_gets_a_head(tail):
     spec = ending_in(*tail)
     assert spec.task == Embedding()
     graph = with_classes(spec, 7).graph
-    assert graph.params["head.weight"].shape == (7, 4)
+    assert graph.params["head.weight"].shape == (7, spec.graph.output_types[0].channels)
 
 
 def test_a_new_conv_head_starts_with_small_logits():

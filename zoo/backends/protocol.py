@@ -93,6 +93,9 @@ class Backend(Runtime, Protocol):
         """Takes the model, its weights, the loss, the frozen layers, the precision, and whether to use graph mode."""
 
     @property
+    def tensor_ops(self) -> TensorOps: ...
+
+    @property
     def WorkerGroup(self) -> Callable[[], WorkerGroup]: ...
 
     def build(self, built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32") -> Model:

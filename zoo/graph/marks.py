@@ -5,6 +5,7 @@ from zoo.graph.graph import INPUT, Graph, Node
 
 # An embedding often ends in one of these, so they follow a head only where the outputs are known to be scores.
 _NORMS = ops.BatchNorm | ops.LayerNorm | ops.GroupNorm | ops.PReLU
+_WIDTH_STEP = 128  # a trunk's last width is a multiple of this, and a number of classes seldom is
 _LINKS = ("softmax", "sigmoid")
 
 
@@ -66,7 +67,7 @@ def _ends_like_features(graph: Graph, layer: str, tail: list[Node]) -> bool:
     if not functions or not isinstance(op, ops.Conv) or graph.types[layer].is_one_place:
         return False
     is_pooled = any(isinstance(node.op, ops.GlobalPool) for node in tail)
-    is_like_squeezenet = op.kernel == (1, 1) and functions <= {"relu", "leaky_relu"}
+    is_like_squeezenet = op.kernel == (1, 1) and functions <= {"relu", "leaky_relu"} and op.filters % _WIDTH_STEP != 0
     return is_pooled and not is_like_squeezenet
 
 

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+from zoo.paddle import tensor_ops
 from zoo.paddle.cards import count_cards, name_device
 from zoo.paddle.foreign import read_live
 from zoo.paddle.model import build, built_spec, get_weights, relabel, set_weights

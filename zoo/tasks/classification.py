@@ -18,9 +18,9 @@ from zoo.data.dataset import Dataset
 from zoo.data.labels import numbered
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
-from zoo.graph import ops
 from zoo.graph.adapt import with_record, without_last_reshape
 from zoo.graph.agreement import stepped_layers
+from zoo.graph.normalizing import has_layer_norm
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
@@ -79,10 +79,10 @@ class ClassificationTask(Task):
     @classmethod
     def usual_preset(cls, spec: ModelSpec, start: Start) -> str:
         """Models with layer norm lose what they know at the usual rate, and train badly under SGD."""
-        has_layer_norm = any(isinstance(node.op, ops.LayerNorm) for node in spec.graph.nodes)
+        is_delicate = has_layer_norm(spec.graph)
         if start == "from_weights":
-            return "fine_tune_gently" if has_layer_norm else "fine_tune"
-        return "from_scratch_adamw" if has_layer_norm else "from_scratch"
+            return "fine_tune_gently" if is_delicate else "fine_tune"
+        return "from_scratch_adamw" if is_delicate else "from_scratch"
 
     def align(self, dataset: Dataset) -> Dataset:
         if _scores_classes_apart(self.spec):

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+from zoo.tf import tensor_ops
 from zoo.tf.cards import count_cards, name_device
 from zoo.tf.carrier import read as built_spec
 from zoo.tf.carrier import relabel

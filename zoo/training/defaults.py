@@ -10,17 +10,18 @@ A field takes the last of these that sets it:
 
 from typing import Any
 
-from attrs import fields_dict
+from attrs import evolve, fields_dict
 
 from zoo import registry
 from zoo.base import schema
 from zoo.base.errors import ZooError, nearest, unknown
 from zoo.graph.adapt import Variation
+from zoo.graph.normalizing import needs_norms
 from zoo.graph.spec import ModelSpec
-from zoo.loading.reference import Named, Ref, parse_model
-from zoo.loading.resolve import describe_model
+from zoo.loading.reference import Named, Ref
 from zoo.tasks import lookup as tasks
 from zoo.tasks.task import Start, Task
+from zoo.training.origin import Origin
 from zoo.training.recipe import Recipe, from_flat, recipe_keys
 from zoo.training.settings import OptimizerSettings
 
@@ -30,30 +31,42 @@ _BY_OPTIMIZER: dict[str, dict[str, Any]] = {
     "adam": {"learning_rate": 1e-3, "weight_decay": 0.0, "nesterov": False},
     "adamw": {"learning_rate": 1e-3, "weight_decay": 0.01, "nesterov": False, "decay": None},
 }
+_SMALLEST_BATCH_FOR_NORMS = 8
+_GENTLER = 10
 
 
-def complete_recipe(user_fields: dict[str, Any]) -> Recipe:
-    """The recipe, with the defaults that suit its model and its data."""
+def complete_recipe(user_fields: dict[str, Any], origin: Origin | None = None) -> Recipe:
+    """The recipe, with the defaults that suit its model and its data. `origin` keeps that model for the run."""
     for key, flag in (("model", "a model or a recipe"), ("data", "--data")):
         if user_fields.get(key) is None:
             misspelt = nearest(key, user_fields.get("cfg", {}))  # a key that no recipe has is taken for the model's
             remedy = f"Correct its key {misspelt[0]!r}, or give" if misspelt else "Give"
             raise ZooError(f"the recipe has no {key}. {remedy} {flag}.")
-    model = parse_model(schema.structure(user_fields["model"], str, "model"))
+    origin = origin or Origin(user_fields["model"])
+    model = origin.model
     cfg = user_fields.get("cfg", {})
     _check_cfg_keys(model, cfg)
-    spec = describe_model(model, cfg if isinstance(model, Named) else _as_imported(cfg))
+    spec = origin.describe(cfg)
     task = tasks.for_training(spec, schema.structure(user_fields["data"], str, "data"), user_fields.get("task"))
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields.get("preset"), task, spec, start)
     preset_fields = task.presets()[preset]
     fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
-    return from_flat(fields | {"task": task.NAME, "preset": preset})
+    recipe = from_flat(fields | {"model": origin.name, "task": task.NAME, "preset": preset})
+    if origin.is_named or not needs_norms(spec.graph):
+        return recipe
+    return _for_folded_model(recipe, user_fields)
 
 
-def _as_imported(cfg: dict[str, Any]) -> dict[str, Any]:
-    """The fields without which a file may not open, or may have other outputs."""
-    return {key: cfg[key] for key in ("input_size", "outputs") if key in cfg}
+def _for_folded_model(recipe: Recipe, user_fields: dict[str, Any]) -> Recipe:
+    """It gets its batch norms back. Without them, all but its head needs a lower rate."""
+    if recipe.restore_norms is None:
+        recipe = evolve(recipe, restore_norms=recipe.batch_size >= _SMALLEST_BATCH_FOR_NORMS)
+    if recipe.restore_norms or user_fields.keys() & {"learning_rate", "values", "preset"}:
+        return recipe
+    schedule = evolve(recipe.schedule, learning_rate=recipe.schedule.learning_rate / _GENTLER)
+    head_rate = recipe.optimizer.head_rate * (1 if "head_rate" in user_fields else _GENTLER)
+    return evolve(recipe, schedule=schedule, optimizer=evolve(recipe.optimizer, head_rate=head_rate))
 
 
 def _check_cfg_keys(model: Ref, cfg: dict[str, Any]) -> None:

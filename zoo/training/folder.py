@@ -7,7 +7,6 @@ from pathlib import Path
 
 from attrs import frozen
 
-from zoo.base.arrays import in_float32
 from zoo.base.errors import ZooError, reason
 from zoo.files import plots
 from zoo.files.paths import atomic
@@ -66,11 +65,11 @@ class RunFolder:
 
     def save(self, state: State, best: bool = False, plot: bool = False) -> None:
         """The checkpoint comes last, so that what a kill leaves out of step is written again on resuming."""
-        weights = in_float32(state.final_weights)
+        model = state.final_model()
         names = (LAST, BEST) if best else (LAST,)
         for name in names:
             with atomic(self.path / name) as partial:
-                safetensors.write(partial, state.spec, weights)
+                safetensors.write(partial, model.spec, model.weights)
         if history := state.progress.history:
             self._write_history(history)
             if plot:

@@ -12,7 +12,6 @@ import numpy as np
 from zoo.backends import lookup as backends
 from zoo.backends.precision import pick_precision
 from zoo.backends.protocol import WorkerGroup
-from zoo.base.arrays import in_float32
 from zoo.base.errors import CheckFailed, ZooError
 from zoo.base.progress import bar
 from zoo.data.prefetch import prefetched
@@ -20,7 +19,7 @@ from zoo.graph.spec import BuiltSpec
 from zoo.inference.compiled import CompiledModel
 from zoo.inference.scoring import score
 from zoo.inference.skipping import SkippedPictures, TooManyUnreadable, name_example
-from zoo.loading.reference import Loaded, names_stored_model
+from zoo.loading.reference import names_stored_model
 from zoo.optimization.averaging import SmoothedMean
 from zoo.tasks.results import Selection, format_score
 from zoo.training.batches import Batch, Batches, Step
@@ -242,7 +241,7 @@ class Loop:
     def _validate(self) -> dict[str, float]:
         if self._plan.val is None:
             return {}
-        model = CompiledModel(Loaded(self._state.spec, in_float32(self._state.final_weights)), self._backend_name)
+        model = CompiledModel(self._state.final_model(), self._backend_name)
         lost = SkippedPictures(self._plan.val, self._recipe.data.max_bad_records, self._progress.lost_val)
         try:
             return score(model, self._plan.val, self._recipe.batch_size, Selection(), lost).overall

@@ -14,10 +14,8 @@ from zoo.data.dataset import Dataset, find_unreadable, hold_out
 from zoo.data.split_names import WHOLE
 from zoo.graph.spec import ModelSpec
 from zoo.loading.defaults import for_training
-from zoo.loading.reference import parse_model
-from zoo.loading.request import starting_request
-from zoo.loading.resolve import resolve
 from zoo.tasks.task import Task
+from zoo.training.origin import Origin
 from zoo.training.recipe import Recipe, from_flat
 from zoo.training.state import Progress, State
 from zoo.training.trained_tensors import TrainedTensors, select_tensors
@@ -52,9 +50,9 @@ class Plan:
     val: Dataset | None
 
 
-def start(recipe: Recipe, workers: int) -> Plan:
+def start(recipe: Recipe, workers: int, origin: Origin | None = None) -> Plan:
     splits = _open_splits(recipe)
-    spec, weights = _starting_model(recipe, splits["train"])
+    spec, weights = _starting_model(recipe, origin or Origin(recipe.model), splits["train"])
     # What needs only the model comes before the pass over the pictures, so that a mistake in it shows soon.
     task = recipe.task_class(spec)
     tensors = select_tensors(recipe, spec.graph)
@@ -69,6 +67,8 @@ def start(recipe: Recipe, workers: int) -> Plan:
 def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
     progress, spec = state.progress, state.spec
     before = progress.recipe.flat()
+    if not isinstance(user_fields.get("model", ""), str):
+        user_fields = user_fields | {"model": Origin(user_fields["model"]).name}
     if user_fields.get("min_steps"):
         log.warning("min_steps counts only at the start of a run. To train for longer, give --epochs.")
     recipe = from_flat(before | user_fields | {"min_steps": 0, "cfg": before["cfg"] | user_fields.get("cfg", {})})
@@ -125,14 +125,11 @@ def _open_splits(recipe: Recipe) -> dict[str, Dataset]:
     return {"train": train, "val": splits["val"]} if "val" in splits else {"train": train}
 
 
-def _starting_model(recipe: Recipe, train: Dataset) -> tuple[ModelSpec, Weights]:
+def _starting_model(recipe: Recipe, origin: Origin, train: Dataset) -> tuple[ModelSpec, Weights]:
     count = len(train.classes)
     if recipe.cfg.get("num_classes", count) != count:
         raise ZooError(f"num_classes is {recipe.cfg['num_classes']}, but {train.origin} has {count}. Leave it out.")
-    options = recipe.cfg | {"num_classes": count}
-    loaded = resolve(
-        starting_request(parse_model(recipe.model), recipe.weights, recipe.pretrained, options, recipe.seed)
-    )
+    loaded = origin.load(recipe, count)
     return recipe.task_class.prepare_model(for_training(loaded.spec), in_float32(loaded.weights), train, recipe.seed)
 
 

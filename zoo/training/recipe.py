@@ -9,7 +9,7 @@ from attrs import field, fields_dict, frozen
 from zoo.base import schema
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
-from zoo.base.versions import lowest_version
+from zoo.base.versions import added_field, lowest_version
 from zoo.data.augmentation import Augmentation
 from zoo.tasks import lookup as tasks
 from zoo.tasks.task import Task
@@ -40,6 +40,7 @@ class Recipe:
     task: str = "classification"
     preset: str | None = None
     freeze: tuple[str, ...] = ()
+    restore_norms: bool | None = added_field(version=2, default=None)  # None for a model that needs none
 
     epochs: int = field(default=6, validator=within(1))
     min_steps: int = field(default=0, validator=within(0))

@@ -14,12 +14,15 @@ from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import count
 from zoo.files.paths import PathLike, as_path
 from zoo.inference.skipping import name_examples
+from zoo.loading.reference import ModelArgument
 from zoo.training import preparation
 from zoo.training import state as states
 from zoo.training import workers as worker_processes
+from zoo.training.conditioning import condition
 from zoo.training.defaults import complete_recipe
 from zoo.training.folder import BEST, LAST, RunFolder
 from zoo.training.loop import Loop
+from zoo.training.origin import Origin
 from zoo.training.stopping import TERMINATED, deferred_signals
 from zoo.training.user_fields import gather_fields
 
@@ -52,7 +55,7 @@ class Run:
 
 
 def train(
-    recipe: PathLike | Mapping[str, Any] | None = None,
+    recipe: ModelArgument | Mapping[str, Any] | None = None,
     /,
     *,
     out: PathLike,
@@ -65,13 +68,15 @@ def train(
     """Train or fine-tune a model. Ctrl-C and SIGTERM save a checkpoint before they take effect.
 
     Args:
-        recipe: A YAML file or a mapping of the recipe's fields; or just the model, as a name or a saved file.
+        recipe: A YAML file or a mapping of the recipe's fields; or just the model: a name, a file, a Paddle
+            folder or a live model, which stays as it is.
         out: The run's folder, for its models, checkpoint, recipe and history.
         backend: "tf" or "paddle". It may be left out where only one is installed.
         resume: Whether to go on from the folder's checkpoint, which either backend can.
         overwrite: Whether to replace a run in the folder.
         workers: The data-parallel processes to start on this machine.
-        **fields: Fields of the recipe, such as `data` and `epochs`, or of the model. They override the recipe's.
+        **fields: Fields of the recipe, such as `data` and `epochs`, or of the model, such as `input_size`,
+            `outputs` and `preprocessing`. They override the recipe's.
 
     Returns:
         The Run.
@@ -89,7 +94,8 @@ def train(
     workers = count(workers, "workers")
     backend = backends.choose(backend)
     resumes = _check_folder(folder, resume, overwrite, has_recipe=recipe is not None)
-    new_recipe = None if resumes else complete_recipe(user_fields)
+    origin = Origin(user_fields.get("model"))
+    new_recipe = None if resumes else complete_recipe(user_fields, origin)
     group = backends.load(backend).WorkerGroup()
     if workers > 1:
         worker_processes.check_can_launch(backends.load(backend), group, workers)
@@ -102,7 +108,8 @@ def train(
         if new_recipe is None:
             plan = preparation.resume(_load_state(folder), user_fields, workers * group.size)
         else:
-            plan = preparation.start(new_recipe, workers * group.size)
+            plan = preparation.start(new_recipe, workers * group.size, origin)
+            plan = condition(plan, backend, group, is_foreign=not origin.is_named)
         loop = Loop(plan, backend, group, folder)
         if owns_folder:
             folder.begin(plan.state)

@@ -5,15 +5,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from zoo.base import schema
-from zoo.base.arrays import Weights
+from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, prefixed
 from zoo.base.versions import added_field, lowest_version
 from zoo.files.paths import atomic
+from zoo.graph.normalizing import fold_layers
 from zoo.graph.spec import ModelSpec
 from zoo.loading.formats import read_file
+from zoo.loading.reference import Loaded
 from zoo.training.recipe import Recipe, from_flat
 from zoo.weights.formats import safetensors
 from zoo.weights.formats.safetensors import AVERAGE
@@ -37,6 +39,7 @@ class Progress:
     # The examples that failed later, by their numbers among those that the run trains and validates on.
     lost_train: tuple[int, ...] = added_field(version=2, default=())
     lost_val: tuple[int, ...] = added_field(version=2, default=())
+    added_layers: tuple[str, ...] = added_field(version=2, default=())  # which the model has only while it trains
 
     def count_step(self, loss: float) -> None:
         total, count = self.epoch_loss
@@ -56,6 +59,14 @@ class State:
     @property
     def final_weights(self) -> Weights:
         return self.slots.get(AVERAGE, self.weights)
+
+    def final_model(self) -> Loaded:
+        """What the run's model files hold."""
+        spec, weights = self.spec, self.final_weights
+        if self.progress.added_layers:
+            graph, weights = fold_layers(spec.graph, weights, self.progress.added_layers)
+            spec = evolve(spec, graph=graph)
+        return Loaded(spec, in_float32(weights))
 
 
 def digest(state: State) -> bytes:

@@ -8,20 +8,21 @@ from typing import Any
 from zoo import registry
 from zoo.base import schema
 from zoo.base.versions import check_version
-from zoo.files.paths import PathLike
 from zoo.files.text import read_yaml
 from zoo.graph.spec import Preprocessing
+from zoo.loading.reference import ModelArgument
 from zoo.training.recipe import NEWEST_VERSION, recipe_keys, with_lists
 
 _PATH_KEYS = ("data", "model", "weights", "backbone", "labels")
 
 
-def gather_fields(source: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def gather_fields(source: ModelArgument | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The source's fields with the overrides on top. Paths become absolute, and the model's fields go under `cfg`."""
     from_source = _read_source(source)
     overrides = _with_absolute_paths(overrides, Path())
     fields = from_source | overrides
-    check_version(fields.get("version", 1), f"the recipe {source or ''}".strip(), NEWEST_VERSION)
+    where = f"the recipe {source}" if isinstance(source, str | os.PathLike) else "the recipe"
+    check_version(fields.get("version", 1), where, NEWEST_VERSION)
     of_model = {key: value for key, value in fields.items() if key not in recipe_keys()}
     of_recipe = {key: value for key, value in fields.items() if key not in of_model}
     cfg = _cfg_of(from_source) | _cfg_of(overrides) | of_model
@@ -30,13 +31,13 @@ def gather_fields(source: PathLike | Mapping[str, Any] | None, overrides: Mappin
     return of_recipe | {"cfg": with_lists(cfg)} if cfg else of_recipe
 
 
-def _read_source(source: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
+def _read_source(source: ModelArgument | Mapping[str, Any] | None) -> dict[str, Any]:
     """A source is a recipe, as a mapping or a YAML file; or else it names the model."""
     if source is None:
         return {}
     if isinstance(source, Mapping):
         return _with_absolute_paths(source, Path())
-    if str(source).lower().endswith((".yaml", ".yml")):
+    if isinstance(source, str | os.PathLike) and str(source).lower().endswith((".yaml", ".yml")):
         fields = schema.structure(read_yaml(source), dict[str, Any], str(source))
         if registry.FAMILY not in fields:
             return _with_absolute_paths(fields, Path(source).parent)

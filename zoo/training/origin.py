@@ -1,0 +1,55 @@
+"""The model that a new run starts from. The recipe needs its spec before the data can say how many classes it gets."""
+
+from functools import cached_property
+from typing import Any
+
+from attrs import define
+
+from zoo.base import schema
+from zoo.graph.spec import ModelSpec
+from zoo.loading.reference import Live, Loaded, Named, Ref, parse_model
+from zoo.loading.request import make_request, starting_request
+from zoo.loading.resolve import assemble, describe_model, resolve
+from zoo.loading.sources import Contents, read
+from zoo.training.recipe import Recipe
+
+
+@define(slots=False)
+class Origin:
+    """Reads a file or a live model once, for both. `argument` is the recipe's `model` as the user gave it."""
+
+    argument: object
+
+    @cached_property
+    def model(self) -> Ref:
+        is_plain_data = isinstance(self.argument, bool | int | float | list | dict)
+        return parse_model(schema.structure(self.argument, str, "model") if is_plain_data else self.argument)
+
+    @property
+    def name(self) -> str:
+        """For the stored recipe, which cannot hold a live model."""
+        return f"a live {type(self.argument).__name__}" if isinstance(self.model, Live) else str(self.argument)
+
+    @property
+    def is_named(self) -> bool:
+        return isinstance(self.model, Named)
+
+    @cached_property
+    def _contents(self) -> Contents:
+        return read(make_request(self.model, "own"))
+
+    def describe(self, cfg: dict[str, Any]) -> ModelSpec:
+        """A file's spec has only the fields without which it may not open, or may have other outputs."""
+        if self.is_named:
+            return describe_model(self.model, cfg)
+        options: dict[str, Any] = {key: cfg[key] for key in ("input_size", "outputs") if key in cfg}
+        return assemble(make_request(self.model, "none", options), self._contents).spec
+
+    def load(self, recipe: Recipe, num_classes: int) -> Loaded:
+        options = recipe.cfg | {"num_classes": num_classes}
+        request = starting_request(self.model, recipe.weights, recipe.pretrained, options, recipe.seed)
+        if self.is_named:
+            return resolve(request)
+        loaded = assemble(request, self._contents)
+        del self._contents  # or the run would hold the source's tensors to its end
+        return loaded
