@@ -34,10 +34,11 @@ def test_a_hand_written_model_builds_and_says_that_it_has_no_graph(tmp_path, cli
         lambda: zoo.verify("legacy"),
         lambda: zoo.build("legacy", "tf"),
         lambda: zoo.build("legacy", "paddle", pretrained=True),
-        lambda: zoo.save(model, tmp_path / "m.safetensors"),
     ):
         with pytest.raises(zoo.ZooError, match="hand-written"):
             call()
+    with pytest.raises(zoo.ZooError, match="the Paddle layer Linear"):  # it is imported, as any layer of a user's
+        zoo.save(model, tmp_path / "m.safetensors")
     with pytest.raises(zoo.ZooError, match="unknown option 'in_channels'"):
         zoo.build("legacy", in_channels=1)
 

@@ -38,7 +38,7 @@ def write(path, ending):
         ([FLATTEN, ("LogSoftmax", None, {})], "Classification", False),
         ([FLATTEN, SOFTMAX, ("Log", None, {})], "Classification", False),
         ([FLATTEN, ("Sigmoid", None, {})], "Classification", True),
-        ([FLATTEN, ("Tanh", None, {})], "Regression", True),
+        ([FLATTEN, ("MatMul", np.eye(5, dtype=np.float32), {}), ("Tanh", None, {})], "Regression", True),
         ([FLATTEN, SOFTMAX, ("Mul", np.float32(100), {})], "Regression", True),
         ([FLATTEN, ("ArgMax", None, {"axis": 1})], "Embedding", False),
     ],
