@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 import zoo
 
 PICTURE = np.full((8, 8, 3), 9, np.uint8)
+DENSE = np.random.default_rng(1).normal(size=(5, 5)).astype(np.float32)
 FLATTEN = ("Flatten", None, {})
 SOFTMAX = ("Softmax", None, {"axis": 1})
 
@@ -38,7 +39,7 @@ def write(path, ending):
         ([FLATTEN, ("LogSoftmax", None, {})], "Classification", False),
         ([FLATTEN, SOFTMAX, ("Log", None, {})], "Classification", False),
         ([FLATTEN, ("Sigmoid", None, {})], "Classification", True),
-        ([FLATTEN, ("MatMul", np.eye(5, dtype=np.float32), {}), ("Tanh", None, {})], "Regression", True),
+        ([FLATTEN, ("MatMul", DENSE, {}), ("Tanh", None, {})], "Regression", True),
         ([FLATTEN, SOFTMAX, ("Mul", np.float32(100), {})], "Regression", True),
         ([FLATTEN, ("ArgMax", None, {"axis": 1})], "Embedding", False),
     ],
