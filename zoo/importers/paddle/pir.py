@@ -170,6 +170,8 @@ def _attribute(typed: Json) -> Any:
     kind, data = str(typed["#"]).rpartition(".")[2], typed.get("D")
     if kind == "a_array":
         return [_attribute(item) for item in typed["D"]]
+    if data == "Undefined(ALL_DTYPE)":  # as later versions spell a type that is left open
+        return "Undefined"
     return typed["D"][1] if kind == "a_scalar" else data  # a scalar has its type first
 
 
