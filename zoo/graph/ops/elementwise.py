@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 from attrs import field, frozen
 
 from zoo.base.schema import within
+from zoo.base.versions import added_field
 from zoo.graph.ops.base import Op, ShapeError, cannot_join, only_input
 from zoo.graph.values import (
     ValueType,
@@ -47,10 +48,19 @@ class Rescale(Op):
 
 @frozen
 class Dropout(Op):
-    """Scales up in training, and does nothing in inference. `whole` drops all of an example: stochastic depth."""
+    """Scales up in training, and does nothing in inference.
+
+    `whole` drops all of an example: stochastic depth. `by_channel` drops all of a map's channel.
+    """
 
     rate: float = field(validator=within(0, 0.999))
     whole: bool = False
+    by_channel: bool = added_field(version=2, default=False)
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        if self.by_channel and (self.whole or inputs[0].kind != "map"):
+            raise ShapeError("drops channels, which needs a map and excludes `whole`")
+        return super().output(*inputs)
 
 
 @frozen

@@ -52,6 +52,8 @@ class Rescale(OpLayer):
 
 @lower.register
 def _dropout(op: ops.Dropout, site: Site) -> nn.Layer:
+    if op.by_channel:
+        return nn.Dropout2D(op.rate, site.data_format)
     return nn.Dropout(op.rate, axis=0 if op.whole else None, mode="upscale_in_train")
 
 

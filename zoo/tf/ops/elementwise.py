@@ -39,6 +39,8 @@ def _rescale(op: ops.Rescale, site: Site, x: Tensor) -> Tensor:
 def _dropout(op: ops.Dropout, site: Site, x: Tensor) -> Tensor:
     one_draw_an_example = (None, *(1 for _ in site.x.shape))
     noise_shape = one_draw_an_example if op.whole else None
+    if op.by_channel:
+        noise_shape = (None, None, 1, 1) if site.data_format == "NCHW" else (None, 1, 1, None)
     return layers.Dropout(op.rate, noise_shape, site.seed, **site.named())(x)
 
 
