@@ -34,7 +34,7 @@ def claim_name(wanted: str, taken: set[str]) -> str:
 
 def label_of_tensor(name: str) -> str:
     """The layer that a tensor's name tells, such as layer1.0.conv1. Empty where the exporter made the name up."""
-    return "" if _MADE_UP.search(name) else _dotted(_ROLE.sub("", name))
+    return "" if _MADE_UP.search(name) else dotted(_ROLE.sub("", name))
 
 
 def label_of_scope(name: str) -> str:
@@ -42,10 +42,10 @@ def label_of_scope(name: str) -> str:
     scopes = [scope for scope in name.split("/")[:-1] if scope]
     followers = [*scopes[1:], ""]
     unrepeated = [scope for scope, after in zip(scopes, followers, strict=False) if not after.startswith(f"{scope}.")]
-    return _dotted(".".join(unrepeated))
+    return dotted(".".join(unrepeated))
 
 
-def _dotted(path: str) -> str:
+def dotted(path: str) -> str:
     parts = [safe_name(part) for part in re.split(r"[./]", path) if part]
     while len(".".join(parts)) > _LONGEST:
         parts.pop(0)
