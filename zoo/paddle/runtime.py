@@ -169,11 +169,17 @@ class _Program(nn.Layer):
 paddle.jit.not_to_static(Artifact.wrap_model)
 
 
+@contextmanager
+def tracing_alone() -> Iterator[None]:
+    _forks.check()
+    with _tracing:
+        yield
+
+
 def write_program(folder: Path, artifact: Artifact) -> None:
     """model.json and model.pdiparams, as `paddle.jit.load` and `paddle.inference` read them."""
     signature = [paddle.static.InputSpec([None, *artifact.input_shape], "float32", INPUT)]
-    _forks.check()
-    with _tracing:
+    with tracing_alone():
         model = _Program(artifact)
         with inference_mode(model):
             paddle.jit.save(paddle.jit.to_static(model, signature, full_graph=True), str(folder / "model"))
