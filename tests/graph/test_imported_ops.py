@@ -13,11 +13,19 @@ from tests.support import assert_same_weights, outputs
 from zoo.backends import lookup as backends
 from zoo.base.arrays import difference, relayout
 from zoo.graph import ops, ranks, sampling
+from zoo.graph.heads import resize_heads
 from zoo.graph.optimize import for_inference
 from zoo.graph.spec import BuiltSpec
 from zoo.graph.values import ONES, map_type
 from zoo.loading.reference import Loaded
+from zoo.training.trained_tensors import select_tensors
 
+BUILDS = [
+    ("tf", "NHWC"),
+    pytest.param("tf", "NCHW", marks=pytest.mark.exhaustive),
+    ("paddle", "NCHW"),
+    ("paddle", "NHWC"),
+]
 ENGINES = [{"backend": "tf"}, {"backend": "paddle"}, {"engine": "openvino"}]
 
 
@@ -43,13 +51,14 @@ def jumps(op):
     return getattr(op, "function", None) in ("floor", "round", "greater", "argmax")
 
 
-def test_each_op_equals_numpy(model, backend, layout):
+@pytest.mark.parametrize(("framework", "data_format"), BUILDS)
+def test_each_op_equals_numpy(model, framework, data_format):
     spec, weights = model
-    built = build(backend, spec, weights, layout)
+    built = build(framework, spec, weights, data_format)
     for batch in batches_for(spec.graph):
         assert not wrong_ops(spec.graph, weights, batch, outputs(built, batch))
     assert zoo.describe(built) == spec
-    assert_same_weights(backends.load(backend).get_weights(built, spec.graph), weights)
+    assert_same_weights(backends.load(framework).get_weights(built, spec.graph), weights)
 
 
 @pytest.mark.parametrize("how", ENGINES, ids=str)
@@ -120,9 +129,8 @@ def test_onnx_runtime_computes_what_numpy_does(model, tmp_path):
             assert all(stated == length for stated, length in lengths if isinstance(stated, int))
 
 
-@pytest.mark.parametrize(
-    "target", ["paddle", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("m.tflite", "savedmodel"))]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("target", ["paddle", "m.tflite", "savedmodel"])
 def test_each_op_exports(model, target, tmp_path):
     kind = None if "." in target else target
     assert zoo.export(Loaded(*model), tmp_path / target, kind).difference < 1e-4
@@ -157,9 +165,9 @@ def weighted_sum(spec, layout):
     return SimpleNamespace(total=total, target_shapes={}), by_numpy
 
 
-def gradients(backend, spec, weights, layout, batch, frozen=()):
+def gradients(backend, spec, weights, layout, batch, frozen=(), precision="float64", graph_mode=False):
     loss, _ = weighted_sum(spec, layout)
-    trainer = backends.load(backend).Trainer(BuiltSpec(spec, layout), weights, loss, frozen, "float64", False)
+    trainer = backends.load(backend).Trainer(BuiltSpec(spec, layout), weights, loss, frozen, precision, graph_mode)
     try:
         _, native = trainer.gradients(relayout(batch, "NCHW", layout), {}, 0)
         return {name: trainer.to_canonical(name, np.array(tensor)) for name, tensor in native.items()}
@@ -180,12 +188,13 @@ def for_gradients(make):
 
 
 @pytest.mark.parametrize("make", imported_ops.MODELS)
-def test_gradients_equal_finite_differences(make, backend, layout):
+@pytest.mark.parametrize(("framework", "data_format"), BUILDS)
+def test_gradients_equal_finite_differences(make, framework, data_format):
     spec, weights = for_gradients(make)
     batch, step = batch_of(2), 1e-7
-    found = gradients(backend, spec, weights, layout, batch)
+    found = gradients(framework, spec, weights, data_format, batch)
     assert found.keys() == {name for name, param in spec.graph.params.items() if param.trainable}
-    _, loss = weighted_sum(spec, layout)
+    _, loss = weighted_sum(spec, data_format)
     rng = np.random.default_rng(1)
     for names in (["first.weight"], [name for name in found if name != "first.weight"]):
         direction = {name: rng.normal(size=weights[name].shape) for name in names}
@@ -200,7 +209,37 @@ def test_gradients_equal_finite_differences(make, backend, layout):
 def test_freezing_one_user_of_shared_weights_freezes_them(backend):
     spec, weights = for_gradients(imported_ops.with_shared_weights)
     sharer = next(node.name for node in spec.graph.nodes if node.shares == "conv")
-    assert "conv.weight" not in gradients(backend, spec, weights, "NHWC", batch_of(1), [sharer])
+    tensors = select_tensors(SimpleNamespace(freeze=(sharer,), optimizer=SimpleNamespace(weight_decay=0.1)), spec.graph)
+    found = gradients(backend, spec, weights, "NHWC", batch_of(1), tensors.frozen_layers)
+    assert "conv.weight" not in found
+    assert found.keys() == tensors.decay.keys()
+
+
+def test_a_new_head_is_new_for_all_that_share_it():
+    add = Draft()
+    add(pointwise(), name="head")
+    add(pointwise(), add(ops.MaxPool(kernel=(2, 2)), hidden=True), shares="head")
+    graph = evolve(add.finish()[0].graph, heads=("head",))
+    assert [value.channels for value in resize_heads(graph, {"head": 3}).output_types] == [3, 3]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("make", imported_ops.MODELS)
+def test_a_traced_training_step_has_the_gradients_of_an_eager_one(make, backend):
+    spec, weights = for_gradients(make)
+    expected = gradients(backend, spec, weights, "NHWC", batch_of(2))
+    actual = gradients(backend, spec, weights, "NHWC", batch_of(2), precision="float32", graph_mode=True)
+    assert difference(actual["first.weight"], expected["first.weight"]) < 1e-3
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("make", imported_ops.MODELS)
+def test_each_op_trains_in_bfloat16(make):
+    if "bfloat16" not in backends.load("tf").precisions("train"):
+        pytest.skip("this CPU has no bfloat16")
+    spec, weights = make()
+    found = gradients("tf", spec, weights, "NHWC", batch_of(2), precision="bfloat16", graph_mode=True)
+    assert all(np.isfinite(gradient).all() and gradient.any() for gradient in found.values())
 
 
 def test_a_layer_that_reaches_the_loss_only_through_an_argmax_gets_a_zero_gradient(backend):

@@ -47,7 +47,7 @@ def _behaviour(node: Node) -> Traits:
 
 def _geometry(graph: Graph, name: str) -> Traits:
     op = graph[name].op
-    if isinstance(op, ops.BatchNorm | ops.LayerNorm):
+    if isinstance(op, ops.BatchNorm | ops.LayerNorm | ops.GroupNorm):
         return {"epsilon": op.epsilon}
     if not isinstance(op, ops.Conv):
         return {}

@@ -13,12 +13,13 @@ from zoo.graph.values import HE_NORMAL, UNIFORM, Shape, map_type
 
 def resize_heads(graph: Graph, widths: Mapping[str, int]) -> Graph:
     """The graph with these widths for its heads. Raises ShapeError where a later layer cannot follow."""
+    by_owner = {graph[name].owner: width for name, width in widths.items()}
     types = {INPUT: map_type(*graph.input_shape)}
     nodes = []
     for node in graph.nodes:
         source = node.inputs[0]
-        if node.name in widths:
-            node = evolve(node, op=_with_width(node.op, widths[node.name]))
+        if node.owner in by_owner:
+            node = evolve(node, op=_with_width(node.op, by_owner[node.owner]))
         elif types[source] != graph.types[source]:
             node = evolve(node, op=_follow(node, graph.shapes[source], types[source].shape))
         types[node.name] = node.output(types)

@@ -27,8 +27,7 @@ class Trainer:
         network = model.build(built, weights, dtype=precision)
         network.train()
         self.variables = model.variables(network, self._graph)
-        frozen_owners = {self._graph[name].owner for name in frozen}
-        for name in (name for name in self._graph.layers if self._graph[name].owner in frozen_owners):
+        for name in frozen:
             layer = model.sublayer(network, name)
             layer.training = False
             layer._use_global_stats = True  # holds a batch norm's statistics under to_static too

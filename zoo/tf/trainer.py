@@ -24,9 +24,8 @@ class Trainer:
         policy = "mixed_bfloat16" if precision == "bfloat16" else precision
         self._graph = built.spec.graph
         self._model = model.build(built, weights, dtype=policy, purpose="training")
-        frozen_owners = {self._graph[name].owner for name in frozen}
         for layer in self._model.layers:
-            if layer.name in self._graph.layers and self._graph[layer.name].owner in frozen_owners:
+            if layer.name in frozen:
                 layer.trainable = False  # which also holds a batch norm's statistics
         by_name = model.variables(self._model, self._graph)
         self.variables = {name: variable.value for name, variable in by_name.items()}

@@ -18,7 +18,9 @@ class TrainedTensors:
 def select_tensors(recipe: Recipe, graph: Graph) -> TrainedTensors:
     """Raises ZooError for a pattern that matches nothing, and where nothing would learn."""
     check_patterns(list(recipe.freeze), list(graph.layers), "freeze")
-    frozen_layers = {name for name in graph.layers if any(matches(name, pattern) for pattern in recipe.freeze)}
+    named = [name for name in graph.layers if any(matches(name, pattern) for pattern in recipe.freeze)]
+    frozen_owners = {graph[name].owner for name in named}
+    frozen_layers = {name for name in graph.layers if graph[name].owner in frozen_owners}
     if len(frozen_layers) == len(graph.layers):
         raise ZooError("freeze covers every layer, so nothing would learn. Leave the head out of it.")
     variables = [
