@@ -10,7 +10,7 @@ from zoo.graph.graph import INPUT, Graph
 _LONGEST = 120
 _WORDS = {"PReLU": "prelu", "LRN": "lrn", "MatMul": "matmul", "L2Normalize": "l2_normalize"}
 # How exporters end the name of a layer's tensor.
-_ROLES = "weights?|kernel|gamma|beta|bias|scale|offset|slope|alpha|[wWbB]"
+_ROLES = "weights?|kernel|gamma|beta|bias|scale|offset|slope|alpha|_?mean|_?variance|[wWbB]"
 _ROLE = re.compile(rf"([._/]({_ROLES})(_\d+|_deepcopy)*)+(/\w+)?(:\d+)?$")
 _COUNTED = "val|const|constant|parameter|initializer|tmp|arg|onnx|auto|weights?|bias|w|b|"
 _MADE_UP = re.compile(rf"^({_COUNTED})[\W\d_]*$|::|^(p2o|helper)\.|const_fold|__\d+", re.IGNORECASE)
