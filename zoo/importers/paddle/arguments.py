@@ -38,7 +38,7 @@ def number(call: Call, place: int, attribute: str, default: Any = REQUIRED) -> A
 def number_type(call: Call, default: np.dtype[Any] | None = None) -> np.dtype[Any]:
     """That of its attribute dtype. All real numbers are float32."""
     name = call.get("dtype", REQUIRED if default is None else "Undefined")
-    if default is not None and str(name).lower() == "undefined":
+    if default is not None and name == "Undefined":
         return default
     if name not in NUMBER_TYPES.values():
         raise Unsupported(f"computes with numbers of type {name!s:.40}")

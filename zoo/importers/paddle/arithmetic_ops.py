@@ -35,11 +35,7 @@ def _of_two(function: Callable[[Operand, Operand], Operand]) -> Converter:
 
 
 def _unary(function: Callable[..., Operand], *arguments: object) -> Converter:
-    def convert(call: Call) -> Operand:
-        call.ignore("is_test")
-        return function(call.x, *arguments)
-
-    return convert
+    return lambda call: function(call.x, *arguments)
 
 
 def _in_own_type(call: Call, y: Operand) -> Operand:
@@ -94,7 +90,6 @@ def _round(call: Call) -> Operand:
 
 
 def _relu6(call: Call) -> Operand:
-    call.ignore("is_test")
     limit = call.get("threshold", 6.0)
     return calc.activate(call.x, "relu6") if limit == 6 else calc.clip(call.x, 0, limit)
 
@@ -107,7 +102,6 @@ def _hard_swish(call: Call) -> Operand:
 
 
 def _swish(call: Call) -> Operand:
-    call.ignore("is_test")
     x, beta = call.x, call.get("beta", 1.0)
     return calc.activate(x, "silu") if beta == 1 else calc.multiply(x, calc.activate(calc.rescale(x, beta), "sigmoid"))
 
@@ -206,13 +200,12 @@ def _p_norm(call: Call) -> Operand:
 
 
 def _l2_normalize(call: Call) -> Operand:
-    call.ignore("is_test")
     squares = _sum(calc.multiply(call.x, call.x), [call.get("axis")])
     return calc.divide(call.x, calc.compute(calc.rescale(squares, offset=call.get("epsilon")), "sqrt"))
 
 
 def _softmax(call: Call, log: bool = False) -> Operand:
-    call.ignore("is_test", "data_format")  # for oneDNN
+    call.ignore("data_format")  # for oneDNN
     return reductions.softmax(call.x, call.get("axis", -1), log)
 
 

@@ -1,7 +1,7 @@
 """What the readers of Paddle's two dialects have in common."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from zoo.base import limits
 from zoo.importers.paddle.tensors import Declared
@@ -9,8 +9,8 @@ from zoo.importers.tracing.program import Step
 
 # Ops of no computing, between tensors and a list of them.
 PACK, UNPACK = "builtin.combine", "builtin.split"
-# What they compute depends on whether their numbers are whole, which the readers add as the attribute "whole".
-ROUNDING_OPS = ("divide", "scale", "mean", "pow", "elementwise_pow")
+_ROUND_WHOLE_NUMBERS = ("divide", "scale", "mean", "pow", "elementwise_pow")
+_DIFFER_IN_TRAINING = ("batch_norm", "sync_batch_norm", "dropout")
 
 
 class Dialect(Protocol):
@@ -26,8 +26,10 @@ class Dialect(Protocol):
         """The file with only these ops. It still declares all that is stored, so the same weights fit it."""
 
 
-def is_whole(dtype: str) -> bool:
-    return "int" in dtype
+def settle_attributes(kind: str, attributes: dict[str, Any], output_type: Callable[[], str]) -> dict[str, Any]:
+    """With "whole" where the type of its numbers matters, and without "is_test" where that only spares memory."""
+    settled = {key: value for key, value in attributes.items() if key != "is_test" or kind in _DIFFER_IN_TRAINING}
+    return settled | {"whole": "int" in output_type()} if kind in _ROUND_WHOLE_NUMBERS else settled
 
 
 def check_count(ops: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo.files import protobuf
 from zoo.importers.paddle import schema
-from zoo.importers.paddle.dialect import PACK, ROUNDING_OPS, UNPACK, check_count, is_whole
+from zoo.importers.paddle.dialect import PACK, UNPACK, check_count, settle_attributes
 from zoo.importers.paddle.fluid_ops import ANNOTATIONS, NEUTRAL, TRANSLATIONS, Translation
 from zoo.importers.paddle.tensors import Declared
 from zoo.importers.tracing.naming import claim_name
@@ -52,8 +52,8 @@ class FluidDialect:
         for op in block.ops:
             if op.type == "feed":
                 [name] = _written(op)["Out"]
-                self.inputs[name] = _declare(self._variables[name])
                 self._names[name] = self._origins[name] = name
+                self.inputs[name] = self._declaration(name)
             elif op.type == "fetch":
                 columns.append((int(_attributes(op)["col"]), self._name_of(_read(op)["X"][0])))
             else:
@@ -61,8 +61,11 @@ class FluidDialect:
         self.outputs = [name for _, name in sorted(columns)]
 
     def _name_of(self, variable: str) -> str:
-        """One that nothing has assigned yet gets a name that nothing gives."""
-        return self._names.get(variable, f"{variable}@0")
+        """One that nothing has assigned yet keeps its name, so that a cycle shows as one."""
+        return self._names.get(variable, variable)
+
+    def _declaration(self, name: str) -> Declared:
+        return _declare(self._variables[self._origins[name]])
 
     def _assign(self, variable: str) -> str:
         self._writes_left[variable] -= 1
@@ -74,7 +77,7 @@ class FluidDialect:
         return name
 
     def _read_op(self, op: Any) -> None:
-        translation = TRANSLATIONS.get(op.type) or Translation(op.type)
+        translation = TRANSLATIONS.get(op.type) or Translation(str(op.type))
         read = {slot: list(map(self._name_of, names)) for slot, names in _read(op).items()}
         written = {slot: list(map(self._assign, names)) for slot, names in _written(op).items()}
         attributes = {translation.renamed.get(key, key): value for key, value in _attributes(op).items()}
@@ -82,8 +85,7 @@ class FluidDialect:
         inputs = [self._take_input(choices, unread) for choices in translation.inputs.split()]
         outputs = [self._take_output(slot, unwritten) for slot in translation.outputs.split()]
         attributes |= {f"the input {slot}": True for slot in unread}  # so that the op is refused
-        if translation.type in ROUNDING_OPS:
-            attributes["whole"] = is_whole(_declare(self._variables[_written(op)["Out"][0]]).dtype)
+        attributes = settle_attributes(translation.type, attributes, lambda: self._declaration(outputs[0]).dtype)
         inputs += _joined(unread.values())
         outputs += _joined(unwritten.values())
         step = Step("", translation.type, tuple(inputs), tuple(outputs), attributes)
@@ -149,8 +151,12 @@ def _declare_stored(variables: Iterable[Any]) -> dict[str, Declared]:
     return {variable.name: _declare(variable, variable.is_parameter if has_marks else None) for variable in kept}
 
 
+def _arguments(slot: Any) -> list[str]:
+    return list(map(str, slot.arguments))  # protobuf gives bytes for a name that is not UTF-8
+
+
 def _read(op: Any) -> Slots:
-    slots = {slot.parameter: list(slot.arguments) for slot in op.inputs if slot.arguments}
+    slots = {slot.parameter: _arguments(slot) for slot in op.inputs if slot.arguments}
     for attribute in op.attrs:
         if attribute.type in (_VARIABLE, _VARIABLES):
             slots[attribute.name] = list(attribute.vars_name) or [attribute.var_name]
@@ -158,7 +164,7 @@ def _read(op: Any) -> Slots:
 
 
 def _written(op: Any) -> Slots:
-    return {slot.parameter: list(slot.arguments) for slot in op.outputs if slot.parameter not in _RUNNING_STATISTICS}
+    return {slot.parameter: _arguments(slot) for slot in op.outputs if slot.parameter not in _RUNNING_STATISTICS}
 
 
 def _joined(lists: Iterable[list[str]]) -> list[str]:
@@ -191,6 +197,8 @@ def _plain(value: Any) -> Any:
 
 def _rewire(op: Any, read: Slots, written: Slots) -> None:
     """Give it our names, and Paddle's plain kernel."""
+    if op.type == "sync_batch_norm":  # which has no kernel for a CPU, and is a batch norm in inference
+        op.type = "batch_norm"
     for slots, names in ((op.inputs, read), (op.outputs, written)):
         for slot in slots:
             slot.arguments[:] = names.get(slot.parameter, list(slot.arguments))

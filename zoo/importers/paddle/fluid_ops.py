@@ -31,15 +31,17 @@ _ARITHMETIC = {
 }  # fmt: skip
 _OF_TWO = (
     "equal", "not_equal", "greater_than", "greater_equal", "less_than", "less_equal", "logical_and", "logical_or",
-    "logical_xor", "bmm", "mul",
+    "bmm", "mul",
 )  # fmt: skip
 
 # Any other op reads X and gives Out, under its own name.
 TRANSLATIONS = {
     **{f"elementwise_{old}": Translation(new, "X Y") for old, new in _ARITHMETIC.items()},
     **{kind: Translation(kind, "X Y") for kind in _OF_TWO},
-    **{f"reduce_{kind}": Translation(kind, "X dim*", renamed=_REDUCTION) for kind in ("mean", "sum", "max", "min")},
-    "reduce_prod": Translation("prod", "X dim*", renamed=_REDUCTION),
+    **{
+        f"reduce_{kind}": Translation(kind, "X dim*", renamed=_REDUCTION)
+        for kind in ("mean", "sum", "max", "min", "amax", "amin", "prod")
+    },
     **{f"arg_{kind}": Translation(f"arg{kind}", "X axis") for kind in ("max", "min")},
     **{kind: Translation(kind, "Input Filter", "Output") for kind in ("conv2d", "depthwise_conv2d")},
     **{
@@ -57,8 +59,10 @@ TRANSLATIONS = {
         for old, new in (("", "_v1"), ("_v2", ""))
     },
     "affine_channel": Translation("affine_channel", "X Scale Bias"),
-    "pool2d": Translation("pool2d", renamed={"ksize": "kernel_size"}),
-    "max_pool2d_with_index": Translation("max_pool2d_with_index", renamed={"ksize": "kernel_size"}),
+    **{
+        kind: Translation(kind, renamed={"ksize": "kernel_size"})
+        for kind in ("pool2d", "pool3d", "max_pool2d_with_index")
+    },
     "dropout": Translation(
         "dropout", "X Seed dropout_prob", renamed={"dropout_prob": "p", "dropout_implementation": "mode"}
     ),

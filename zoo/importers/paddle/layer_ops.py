@@ -16,6 +16,10 @@ from zoo.importers.tracing.tensor import Operand, from_start
 Widths = list[tuple[int, int]]
 
 _IN_TRAINING = "Export the model after model.eval()"
+_PLAIN_VOLUME_POOL = {
+    "pooling_type": "avg", "strides": [1, 1, 1], "paddings": [0, 0, 0], "padding_algorithm": "EXPLICIT",
+    "data_format": "NCDHW", "ceil_mode": False, "global_pooling": False, "adaptive": False,
+}  # fmt: skip
 
 
 def _is_same(call: Call) -> bool:
@@ -47,7 +51,6 @@ def _dilations(call: Call) -> list[int]:
 
 
 def _conv(call: Call) -> Operand:
-    call.ignore("is_test")
     x, kernel = channels_first(call), call.input(1)
     widths = _widths(call, x.shape[2:], kernel.shape[2:])
     padding: windows.Padding = "same" if _is_same(call) else widths
@@ -56,7 +59,6 @@ def _conv(call: Call) -> Operand:
 
 
 def _conv_transpose(call: Call) -> Operand:
-    call.ignore("is_test")
     x, kernel = channels_first(call), call.input(1)
     strides, dilations, crop = call.get("strides"), _dilations(call), _widths(call, x.shape[2:], kernel.shape[2:])
     extras = list(call.get("output_padding", []) or [0] * len(strides))
@@ -70,7 +72,6 @@ def _conv_transpose(call: Call) -> Operand:
 
 
 def _pool(call: Call) -> Operand:
-    call.ignore("is_test")
     function: Literal["mean", "max"] = "max" if call.choose("pooling_type", "max", "avg") == "max" else "mean"
     x, kernel = channels_first(call), integers(call, 1, "kernel_size")
     is_global, is_adaptive = call.choose("global_pooling", False, True), call.choose("adaptive", False, True)
@@ -103,6 +104,19 @@ def _pool_windows(call: Call, x: Operand, function: str, kernel: list[int]) -> O
     return windows.avg_pool(shapes.pad(x, [(0, 0), (0, 0), *counted]), kernel, strides, uncounted)
 
 
+def _pool_depth(call: Call) -> Operand:
+    """A pool of volumes along their depth alone, as `local_response_norm` has one over the channels."""
+    call.ignore("exclusive")  # of padding
+    for attribute, plain in _PLAIN_VOLUME_POOL.items():
+        call.choose(attribute, plain)
+    x, (depth, *others) = call.x, integers(call, 1, "kernel_size")
+    if others != [1, 1]:
+        raise Unsupported("pools over volumes")
+    rows = shapes.reshape(x, (*x.shape[:3], -1))
+    pooled = windows.avg_pool(rows, [depth, 1], [1, 1], [(0, 0), (0, 0)])
+    return shapes.reshape(pooled, (*pooled.shape[:3], *x.shape[3:]))
+
+
 def _batch_norm(call: Call) -> Operand:
     is_test, is_frozen = call.choose("is_test", False, True), call.choose("use_global_stats", False, True)
     measures_always = call.choose("trainable_statistics", False, True)
@@ -117,7 +131,6 @@ def _batch_norm(call: Call) -> Operand:
 
 
 def _layer_norm(call: Call) -> Operand:
-    call.ignore("is_test")
     x = call.x
     first = from_start(call.get("begin_norm_axis"), x.ndim)
     weight, bias = (None if z is None else shapes.reshape(z, x.shape[first:]) for z in map(call.optional, (1, 2)))
@@ -152,7 +165,6 @@ def _prelu(call: Call) -> Operand:
 
 
 def _local_response_norm(call: Call) -> Operand:
-    call.ignore("is_test")
     size, bias, alpha, beta = map(call.get, ("n", "k", "alpha", "beta"))
     return in_own_layout(call, norms.local_response_norm(channels_first(call), size, bias, alpha, beta))
 
@@ -215,6 +227,7 @@ CONVERTERS: dict[str, Converter] = {
     "conv2d_transpose": _conv_transpose,
     "depthwise_conv2d_transpose": _conv_transpose,
     "pool2d": _pool,
+    "pool3d": _pool_depth,
     "max_pool2d_with_index": _pool,
     "batch_norm": _batch_norm,
     "sync_batch_norm": _batch_norm,
@@ -226,7 +239,6 @@ CONVERTERS: dict[str, Converter] = {
     "lrn": _local_response_norm,
     "dropout": _dropout,
     "mul": _mul,
-    "matmul_with_flatten": _mul,
     "fc": _fully_connected,
     "linear_v2": _linear,
     "unfold": _unfold,

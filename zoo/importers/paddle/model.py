@@ -15,6 +15,7 @@ from zoo.importers.paddle.pir import PirDialect, is_pir
 from zoo.importers.paddle.tensors import read_stream
 from zoo.importers.tracing.constants import stored
 from zoo.importers.tracing.foreign import ProgramModel
+from zoo.importers.tracing.naming import label_of_scope
 from zoo.importers.tracing.program import Interpreter, Program
 from zoo.weights.foreign import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, CannotRun
 
@@ -23,6 +24,7 @@ CONVERTERS = (
 )
 
 _START_BYTES = 512
+_COUNTED = re.compile(r"\w+_\d+\.(?P<role>[wb]_\d+)")
 _COPY_MARK = re.compile(r"(_deepcopy_\d+)+$")  # of the tensors of a layer that was copied before its export
 
 
@@ -38,8 +40,9 @@ def make_model(
 
     Raises ValueError if the bytes are not the program's tensors.
     """
+    names = {**_name_by_scope(dialect), **tensor_names}
     constants = {
-        key: stored(array, tensor_names.get(key) or _COPY_MARK.sub("", key), dialect.stored[key].is_parameter)
+        key: stored(array, names.get(key) or _COPY_MARK.sub("", key), dialect.stored[key].is_parameter)
         for key, array in read_stream(params, in_stream_order(dialect.stored)).items()
     }
     inputs = {key: declared.free_shape for key, declared in dialect.inputs.items()}
@@ -54,6 +57,17 @@ def make_model(
         tolerance=FLOAT16_TOLERANCE if has_halves else FLOAT32_TOLERANCE,
         find_ending=nms.find_ending,
     )
+
+
+def _name_by_scope(dialect: Dialect) -> dict[str, str]:
+    """Where Paddle only counted a tensor, as in conv2d_7.w_0, the scope of the first op to read it says more."""
+    names: dict[str, str] = {}
+    for step in dialect.steps:
+        scope = label_of_scope(step.name)
+        for key in step.inputs:
+            if scope and key in dialect.stored and (counted := _COUNTED.fullmatch(_COPY_MARK.sub("", key))):
+                names.setdefault(key, f"{scope}.{counted['role']}")
+    return names
 
 
 def _run(

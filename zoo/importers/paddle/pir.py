@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from zoo.importers.paddle.dialect import ROUNDING_OPS, check_count, is_whole
+from zoo.importers.paddle.dialect import check_count, settle_attributes
 from zoo.importers.paddle.tensors import Declared
 from zoo.importers.tracing.naming import claim_name
 from zoo.importers.tracing.program import Step
@@ -19,6 +19,8 @@ Json = dict[str, Any]
 
 _DIALECTS = {"0": "builtin.", "1": "", "pd_op": "", "2": "cf."}
 _NO_VALUE = 0
+_BUFFER = re.compile(r"generated_tensor_|eager_tmp_|_generated_var_")  # which PIR marks as a parameter too
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])")
 _NOT_FINITE = {"NaN": float("nan"), "INF": float("inf"), "-INF": float("-inf")}
 _NUMBER_TYPES = {
     "bool": "bool", "i8": "int8", "ui8": "uint8", "i16": "int16", "i32": "int32", "i64": "int64", "f16": "float16",
@@ -65,7 +67,7 @@ class PirDialect:
     def _read_source(self, op: Json, place: int) -> None:
         if _type(op) == "p":  # a parameter, in short
             value, (_, is_parameter, _, name) = op["O"], op["A"]
-            is_stored, is_parameter = True, bool(is_parameter)
+            is_stored, is_parameter = True, bool(is_parameter) and not _BUFFER.match(name)
         else:
             [value], attributes = op["O"], _attributes(op)
             is_stored = "parameter_name" in attributes or any(_attributes(op, "OA").get("persistable", ()))
@@ -93,14 +95,14 @@ class PirDialect:
             self._define(value, outputs[-1])
         if (overwritten := _overwritten(op)) is not None:
             self._names[overwritten] = outputs[0]
-        for number in filter(self._names.__contains__, map(_overwritten, _inner_ops(op))):
-            outputs.append(claim_name(name, self._taken))
-            self._names[number] = outputs[-1]  # type: ignore[index]
+        for number in map(_overwritten, _inner_ops(op)):
+            if number is not None and number in self._names:  # what a branch overwrites is one more of its outputs
+                outputs.append(claim_name(name, self._taken))
+                self._names[number] = outputs[-1]
         stated = _attributes(op)
         attributes = {key: value for key, value in stated.items() if key not in _ANNOTATIONS}
-        if kind in ROUNDING_OPS:
-            attributes["whole"] = is_whole(_number_type(op["O"][0]))
-        step = Step(f"{stated.get('struct_name', '')}{name}", kind, inputs, tuple(outputs), attributes)
+        attributes = settle_attributes(kind, attributes, lambda: _number_type(op["O"][0]))
+        step = Step(_scope(str(stated.get("struct_name", ""))) + name, kind, inputs, tuple(outputs), attributes)
         self.steps.append(step)
         self._places[step] = place
 
@@ -125,6 +127,9 @@ class PirDialect:
         unused = max(value["%"] for value in self._values.values()) + 1
         fetches = [_fetch(self._values[name], column, unused + column) for column, name in enumerate(outputs)]
         block["ops"] = [*(block["ops"][place] for place in sorted(places)), *fetches]
+        for op in block["ops"]:
+            if _type(op) == "sync_batch_norm_":  # which has no kernel for a CPU, and is a batch norm in inference
+                op["#"] = "1.batch_norm"
         return json.dumps(document).encode()
 
 
@@ -138,6 +143,11 @@ def _top_block(document: Json) -> Json:
 def _type(op: Json) -> str:
     dialect, dot, name = str(op["#"]).partition(".")
     return _DIALECTS.get(dialect, dialect + dot) + name
+
+
+def _scope(classes: str) -> str:
+    """/Sequential_4/SEModule/Conv2D/ gives sequential_4/se_module/conv2d/."""
+    return _WORD_START.sub("_", classes.lstrip("/").replace("ReLU", "Relu")).lower()
 
 
 def _overwritten(op: Json) -> int | None:

@@ -20,6 +20,9 @@ class _Axis:
     scale: float | None  # where it decides the step between two outputs
 
     def coordinates(self, alignment: resizing.Alignment) -> tuple[float, float]:
+        """For a single output, Paddle's step is 0."""
+        if self.new == 1:
+            return -0.5 if alignment == "half_pixel" else 0.0, 0.0
         return resizing.coordinates(alignment, self.old, self.new, self.scale)
 
     def nearest(self, aligns_corners: bool) -> Array:
@@ -30,7 +33,15 @@ class _Axis:
         return np.asarray(np.floor(places.astype(np.float64) + (0.5 if aligns_corners else 0)))
 
 
-def _read_axes(call: Call, old: tuple[int, ...], is_v1: bool) -> list[_Axis]:
+def _scaled_length(length: int, scale: float) -> int:
+    """Paddle once stored the scale in float32, and multiplied in that. Now it does both in float64."""
+    is_float32 = float(np.float32(scale)) == scale
+    if is_float32 and int(np.float32(length) * np.float32(scale)) != int(length * scale):
+        raise Unsupported(f"scales {length} pixels by {scale:g}, which Paddle's versions round in two ways")
+    return int(length * scale)
+
+
+def _read_axes(call: Call, old: tuple[int, ...]) -> list[_Axis]:
     """A list of size tensors counts first, then one size tensor, then the scale, and last the stated size."""
     call.ignore("out_d")  # of volumes
     stated = [call.get("out_h", 0), call.get("out_w", 0)]
@@ -39,20 +50,24 @@ def _read_axes(call: Call, old: tuple[int, ...], is_v1: bool) -> list[_Axis]:
     if min(scales, default=0) <= 0 or call.slot(2):
         scales = [None, None]
     elif len(scales) == len(old):
-        stated = [int(np.float32(length) * np.float32(scale)) for length, scale in zip(old, scales, strict=True)]
+        stated = list(map(_scaled_length, old, scales))
     new = [int(length) for length in numbers(call, 2, "size", None) or numbers(call, 1, "size", stated)]
     if not len(old) == len(new) == len(scales) == 2 or min(new) < 1:
         raise Unsupported(f"resizes {old} to {tuple(new)[:6]}, and we resize only a map's rows and columns")
-    return [_Axis(*axis) for axis in zip(old, new, [None, None] if is_v1 else scales, strict=True)]
+    if scales[0] and new != stated:
+        raise Unsupported("has both a scale and another size, on which Paddle's versions disagree")
+    return [_Axis(*axis) for axis in zip(old, new, scales, strict=True)]
 
 
 def _interpolate(method: str, is_v1: bool, call: Call) -> Operand:
     call.choose("interp_method", method)
     x = channels_first(call)
-    axes = _read_axes(call, x.shape[2:], is_v1)
+    axes = _read_axes(call, x.shape[2:])
     aligns_corners, mode = call.choose("align_corners", True, False), call.choose("align_mode", 1, 0)
     if all(axis.old == axis.new for axis in axes):
         return call.x
+    if is_v1 and not aligns_corners and any(axis.scale and axis.old * axis.scale != axis.new for axis in axes):
+        raise Unsupported("has a scale that gives no whole size, on which Paddle's versions disagree")
     if method == "nearest":
         return in_own_layout(call, resizing.nearest(x, *(axis.nearest(aligns_corners) for axis in axes)))
     alignment: resizing.Alignment = "asymmetric" if mode == 1 and method == "bilinear" else "half_pixel"

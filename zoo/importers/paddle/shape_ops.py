@@ -123,9 +123,11 @@ def _set_value(first_bound: int, call: Call) -> Operand:
     for axis, *bound in zip(axes, *bounds, strict=True):
         regions.append(_slices(regions[-1], [axis], *([number] for number in bound)))
     decreased = [from_start(axis, x.ndim) for axis in call.get("decrease_axes", [])]
+    own_shape = call.get("shape", []) or -1
+    if not regions[-1].size:
+        return x
     shape = [length for axis, length in enumerate(regions[-1].shape) if axis not in decreased]
-    new = shapes.broadcast_to(listed.reshape(call.get("shape") or -1) if value is None else value, shape)
-    call.ignore("shape")
+    new = shapes.broadcast_to(listed.reshape(own_shape) if value is None else value, shape)
     new = shapes.reshape(new, regions[-1].shape)
     for old, axis, start, end, step in reversed(list(zip(regions[:-1], axes, *bounds, strict=True))):
         picks = np.arange(old.shape[axis])
@@ -233,6 +235,11 @@ def _filled(call: Call, shape: Sequence[int], place: int, default_type: np.dtype
     return np.full(shape, np.array(value).astype(number_type(call, default_type)))
 
 
+def _zeros_like(call: Call) -> Array:
+    check_size(call.x.shape)
+    return np.zeros(call.x.shape, type_of(call.x))
+
+
 def _full_like_batch(call: Call) -> Array:
     shape = list(call.get("shape"))
     shape[call.get("output_dim_idx")] = call.x.shape[call.get("input_dim_idx")]
@@ -274,7 +281,6 @@ def _shape(call: Call) -> Array:
 CONVERTERS: dict[str, Converter] = {
     PACK: lambda call: call.operands,
     UNPACK: lambda call: tuple(call.operands),
-    "builtin.slice": lambda call: call.operands[call.get("index")],
     **dict.fromkeys(("assign", "assign_out", "share_data"), _same),
     **dict.fromkeys(("shape", "shape64"), _shape),
     "numel": lambda call: np.array(call.x.size, np.int64),
@@ -316,7 +322,7 @@ CONVERTERS: dict[str, Converter] = {
     "full_with_tensor": lambda call: _filled(call, integers(call, 1, "shape"), 0),
     "full_like": lambda call: _filled(call, call.x.shape, 1, type_of(call.x)),
     "full_batch_size_like": _full_like_batch,
-    "fill_zeros_like": lambda call: np.zeros(call.x.shape, type_of(call.x)),
+    "fill_zeros_like": _zeros_like,
     "full_int_array": lambda call: np.array(call.get("value"), number_type(call)),
     "assign_value": _assign_value,
     "arange": _range,
