@@ -71,6 +71,13 @@ def test_a_folded_model_learns_and_keeps_its_layers(folded, colours, backend, tm
     assert list(zoo.describe(run.best).graph.layers) == [*CONVS, "head"]
 
 
+def test_a_conv_head_for_as_many_other_classes_starts_near_chance(colours, tmp_path):
+    source = formats.read_file(write_folded(tmp_path / "source.safetensors", classes=3))
+    safetensors.write(tmp_path / "named.safetensors", evolve(source.spec, labels=("x", "y", "z")), source.tensors)
+    run = zoo.train(tmp_path / "named.safetensors", data=colours, out=tmp_path, backend="paddle", max_steps=1, **QUICK)
+    assert run.losses[0] == pytest.approx(np.log(3), abs=0.2)
+
+
 def test_a_run_with_restored_norms_resumes_exactly_and_reads_its_source_once(folded, colours, tmp_path, monkeypatch):
     fields = QUICK | {"data": colours, "backend": "paddle", "freeze": ["conv0"], "average": 0.9}
     whole = zoo.train(folded, out=tmp_path / "whole", max_steps=4, **fields)

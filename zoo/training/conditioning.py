@@ -18,6 +18,7 @@ from zoo.base.errors import ZooError, abridge
 from zoo.graph import normalizing, ops
 from zoo.graph.adapt import with_outputs
 from zoo.graph.graph import INPUT, Graph
+from zoo.graph.heads import resize_heads
 from zoo.graph.initializers import initial_weights
 from zoo.graph.normalizing import Moments
 from zoo.graph.rewrite import Pattern, Replacement, Rule, rewrite
@@ -45,14 +46,17 @@ def condition(plan: Plan, backend: str, group: WorkerGroup, is_foreign: bool) ->
     convs = folded if recipe.restore_norms else []
     has_new_head = is_foreign and graph.output_types[0].is_one_place and _has_new_head(state)
     if has_new_head:
-        graph = _without_relu_after_head(graph)
+        # A conv head that was only drawn anew, for as many other classes, still has the scale of a trunk's conv.
+        widths = {head: graph.types[head].channels for head in graph.heads}
+        graph = resize_heads(_without_relu_after_head(graph), widths)
+        weights = weights | initial_weights(graph, recipe.seed, graph.head_params)
     lacks_norms = has_new_head and normalizing.folded_convs(graph)
     head_inputs = _head_inputs(graph) if lacks_norms else {}
     own_layers = set(graph.types)
     if convs or head_inputs:
         moments = _measure(plan, [*convs, *head_inputs.values()], backend, group)
         for head, source in head_inputs.items():
-            size = float(np.sqrt(np.mean(moments[source].mean ** 2)))
+            size = _size_of_features(moments[source], graph.types[source].is_one_place)
             if size > _LARGEST_FEATURES:
                 graph = normalizing.scale_input(graph, head, _USUAL_FEATURES / size)
         graph, weights = normalizing.insert_norms(graph, weights, {name: moments[name] for name in convs})
@@ -100,6 +104,12 @@ def _head_inputs(graph: Graph) -> dict[str, str]:
     return {head: name for head, name in inputs.items() if name != INPUT and graph.types[name].kind != "tokens"}
 
 
+def _size_of_features(moments: Moments, is_one_place: bool) -> float:
+    """A head on a map is pooled, which takes most of the variance away."""
+    squares = moments.mean**2 + moments.variance if is_one_place else moments.mean**2
+    return float(np.sqrt(squares.mean()))
+
+
 def _measure(plan: Plan, layers: Sequence[str], backend: str, group: WorkerGroup) -> dict[str, Moments]:
     layers = list(dict.fromkeys(layers))
     spec = plan.state.spec
@@ -111,7 +121,7 @@ def _measure(plan: Plan, layers: Sequence[str], backend: str, group: WorkerGroup
             parts[name].append(Moments(rows.mean(0, np.float64), rows.var(0, np.float64)))
     if not parts[layers[0]]:
         raise ZooError(f"the images of {plan.train.origin} can no longer be read. Restore them, and start again.")
-    moments = {name: _same_on_workers(_pool(parts[name]), backend, group) for name in layers}
+    moments = dict(zip(layers, _same_on_workers([_pool(parts[name]) for name in layers], backend, group), strict=True))
     if broken := [name for name in layers if not np.isfinite(moments[name].variance).all()]:
         raise ZooError(f"layer {broken[0]} of {spec.name} is not finite on the training data. Check the preprocessing.")
     return moments
@@ -133,10 +143,10 @@ def _pool(parts: Sequence[Moments]) -> Moments:
     return Moments(means.mean(0), variances.mean(0) + means.var(0))
 
 
-def _same_on_workers(moments: Moments, backend: str, group: WorkerGroup) -> Moments:
+def _same_on_workers(moments: list[Moments], backend: str, group: WorkerGroup) -> list[Moments]:
     """Unlike machines round differently, and workers must start from the very same weights."""
     if group.size == 1:
         return moments
     xp = backends.load(backend).tensor_ops
-    own = [xp.tensor(array.astype(np.float32)) for array in (moments.mean, moments.variance)]
-    return Moments(*map(xp.numpy, group.mean(own)))
+    own = [xp.tensor(np.array([layer.mean, layer.variance], np.float32)) for layer in moments]
+    return [Moments(*xp.numpy(rows)) for rows in group.mean(own)]
