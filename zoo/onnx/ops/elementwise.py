@@ -13,8 +13,6 @@ _ACTIVATIONS = {
     "relu": "Relu", "elu": "Elu", "selu": "Selu", "softplus": "Softplus", "softsign": "Softsign",
     "sigmoid": "Sigmoid", "tanh": "Tanh", "hard_swish": "HardSwish",
 }  # fmt: skip
-
-
 _PAIR_FUNCTIONS = {"subtract": "Sub", "divide": "Div", "maximum": "Max", "minimum": "Min"}
 
 

@@ -14,11 +14,8 @@ from zoo.tf.sharing import Holders
 
 Tensor = Any
 
-
 # For `layers.Permute`, which leaves out the batch.
 TO_NHWC = (2, 3, 1)
-
-
 TO_NCHW = (3, 1, 2)
 
 
