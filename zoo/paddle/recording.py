@@ -1,6 +1,8 @@
 """Calling a user's layer on one picture: eagerly for its numbers, or in static mode for its ops."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -145,7 +147,7 @@ def _record(layer: nn.Layer, shape: Sequence[int], training: bool, rewrites_sour
             errors.append(error)
 
     signature = [paddle.static.InputSpec(list(shape), _number_type(layer), INPUT)]
-    with tracing_alone(), untouched(layer):
+    with tracing_alone(), untouched(layer), _short_call_stacks():
         if training:
             layer.train()
         _watch(layer, mark)
@@ -167,6 +169,20 @@ def _record(layer: nn.Layer, shape: Sequence[int], training: bool, rewrites_sour
         if kind == "sublayer":
             sublayers.setdefault(name, key)
     return Recording(Program(steps, {INPUT: tuple(shape)}, tuple(outputs.values()), constants), outputs, sublayers)
+
+
+@contextmanager
+def _short_call_stacks() -> Iterator[None]:
+    """Paddle stores Python's call stack with every op, which otherwise takes most of a trace's time."""
+    before = vars(sys).get("tracebacklimit")
+    sys.tracebacklimit = 1
+    try:
+        yield
+    finally:
+        if before is None:
+            del sys.tracebacklimit
+        else:
+            sys.tracebacklimit = before
 
 
 def _serialize(program: paddle.static.Program) -> bytes:
