@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.importers.onnx.oversized import CASES as ONNX_CASES
 from tests.oversized import CASES
 
 CAPPED = """
@@ -22,7 +23,7 @@ main()
 
 if __name__ == "__main__":
     print("| Refused | Command | Seconds | Peak MB |\n|---|---|---|---|")
-    for title, (write, words, command) in CASES.items():
+    for title, (write, words, command) in (CASES | ONNX_CASES).items():
         with tempfile.TemporaryDirectory() as folder:
             file, start = write(Path(folder)), time.perf_counter()
             arguments = [each.format(file) for each in command]

@@ -119,6 +119,7 @@ case("Div", whole(offset=200.0), whole(offset=50.0))
 for fmod, divisor in product((0, 1), (4, -3)):
     case("Mod", whole(), np.array(divisor), fmod=fmod)
 case("Mod", X(), 0.7, fmod=1)
+case("Mod", X(), -0.7, since=28)
 for exponent in (2.0, 1.0, 0.0, 3.0):
     case("Pow", X(), exponent)
 case("Pow", above_zero(), -0.75)
@@ -142,13 +143,13 @@ case("Cast", X(), to=TensorProto.STRING, refusal="element type")
 case("CastLike", X(), np.array(1))
 case("CastLike", X(), whole())
 case("CastLike", whole(), X(), saturate=1, round_mode="up")
-INT8 = (normal(4, 5, 6) * 30).astype(np.int8)
-case("DequantizeLinear", INT8, 0.1)
-case("DequantizeLinear", INT8.view(np.uint8), 0.1, np.uint8(128))
-case("DequantizeLinear", INT8, positive(5), INT8[0, :, 0], since=13)
-case("DequantizeLinear", INT8, positive(4), axis=-3, block_size=0, output_dtype=FLOAT)
-case("DequantizeLinear", INT8, positive(4), axis=0)
-case("DequantizeLinear", INT8, positive(4, 5, 2), axis=2, block_size=3, refusal="block_size")
+INT8 = (normal(4, 5, 6) * 30).astype(np.int8)  # ONNX Runtime lacks the op at opset 28
+case("DequantizeLinear", INT8, 0.1, until=27)
+case("DequantizeLinear", INT8.view(np.uint8), 0.1, np.uint8(128), until=27)
+case("DequantizeLinear", INT8, positive(5), INT8[0, :, 0], since=13, until=27)
+case("DequantizeLinear", INT8, positive(4), axis=-3, block_size=0, output_dtype=FLOAT, until=27)
+case("DequantizeLinear", INT8, positive(4), axis=0, until=27)
+case("DequantizeLinear", INT8, positive(4, 5, 2), axis=2, block_size=3, refusal="block_size", until=27)
 
 # Along axes
 
@@ -270,13 +271,14 @@ case("Pad", X(), pads=[0] * 8)
 case("Pad", X(), pads=[0, 0, -1, 2, 0, 0, 1, -2])
 case("Pad", X(), pads=[0, 0, -1, 2, 0, 0, 1, -2], mode="edge")
 case("Pad", X(), pads=[0, 0, -1, 2, 0, 0, 1, -2], mode="reflect")
+case("Pad", X(), pads=[0, 0, -7, 0, 0, 0, 4, 0], refusal="crops more")
 case("Pad", X(7), pads=[0, 1, 0, 2], value=1.5)
 case("Pad", X(), pads=[1, 0, 2, 1], constant_value=-2.0, axes=[-1, 1])
 case("Pad", X(), pads=[1, 0, 0, 0, 0, 0, 0, 0], batch="mixed")
 for keywords in ({}, {"mode": "DCR"}, {"mode": "CRD"}):
     case("DepthToSpace", X(8, 2, 5), blocksize=2, **keywords)
+    case("SpaceToDepth", X(2, 4, 6), blocksize=2, **keywords)
 case("DepthToSpace", X(9, 1, 1), blocksize=3)
-case("SpaceToDepth", X(2, 4, 6), blocksize=2)
 
 
 def second(net, sequence):
@@ -295,6 +297,7 @@ case("ConcatFromSequence", PAIR, axis=-1, new_axis=1)
 case("ConstantOfShape", [2, 3])
 case("ConstantOfShape", [2, 3], value=as_constant([7]))
 case("Range", 1, 9, 3)
+case("Range", 0.0, 2.0, 0.5, stash_type=1)
 case("Range", 1.0, -0.3, -0.25)
 for keywords in each(exclusive=(0, 1), reverse=(0, 1)):
     case("CumSum", normal(3, 4), -1, **keywords)
@@ -398,6 +401,7 @@ case("Attention", X(), X(4, 3, 6), X(4, 3, 2))
 case("Attention", X(5, 6), X(3, 6), X(3, 4), q_num_heads=2, kv_num_heads=2, scale=0.3, softmax_precision=1)
 case("Attention", X(), X(), X(), normal(5, 5), is_causal=0, softcap=0.0, qk_matmul_output_mode=0)
 case("Attention", X(), X(), X(), np.tri(5, dtype=bool))
+case("Attention", X(), X(), X(), np.tri(5, k=-1, dtype=bool), refusal="every key")
 case("Attention", X(), X(), X(), is_causal=1, refusal="is_causal")
 STEPS = Operand((5, 3), lambda net, x: net.Transpose(x, perm=[1, 0, 2]))
 for op, gates, states in (("LSTM", 4, 3), ("GRU", 3, 2)):

@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 from tests.graph import reference
 from zoo.importers.onnx.files import FORMAT
 
-NEWEST_OPSET = 26  # that ONNX Runtime takes
+NEWEST_OPSET = 28  # that ONNX Runtime takes
 _OTHER_DOMAINS = ("com.microsoft", "ai.onnx.ml", "local")
 
 

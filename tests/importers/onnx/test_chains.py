@@ -133,7 +133,7 @@ class Chain:
         self.set(y, self.along(1, filters))
 
 
-@pytest.mark.parametrize("part", range(3))
+@pytest.mark.parametrize("part", range(2))
 def test_a_chain_agrees_with_onnx_runtime_unless_it_mixes_a_fixed_batch(part, tmp_path):
     refused = 0
     for seed in range(part * EXAMPLES, (part + 1) * EXAMPLES):

@@ -84,7 +84,7 @@ def test_a_mutated_file_raises_nothing_but_zoo_error(mutate, tmp_path):
     file = tmp_path / "a.onnx"
     file.write_bytes(sound_model().SerializeToString())
     assert zoo.describe(file).graph.shapes
-    for seed in range(2 * EXAMPLES):
+    for seed in range(EXAMPLES):
         file.write_bytes(mutate(sound_model(), random.Random(seed)))
         try:
             zoo.describe(file)

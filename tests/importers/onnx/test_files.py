@@ -242,6 +242,11 @@ def second_input(net):
     net.Mul("x", "mask")
 
 
+def loop(net):
+    names = [[helper.make_empty_tensor_value_info(name) for name in each] for each in ("ica", "cb")]
+    net.Loop(3, True, "x", body=helper.make_graph([helper.make_node("Add", ["a", "x"], ["b"])], "body", *names))
+
+
 def old_opset(net):
     net.opset = 6
     net.Relu("x")
@@ -254,6 +259,7 @@ REFUSED = {
     "training mode": lambda net: net.Dropout("x", 0.5, True),
     "QuantizeLinear": lambda net: net.DequantizeLinear(net.QuantizeLinear("x", 0.1), 0.1),
     "the inputs x, mask": second_input,
+    "cannot convert: Loop": loop,
     "opset 6": old_opset,
     "depends on the picture": lambda net: net.Reshape("x", net.Cast("x", to=TensorProto.INT64)),
     "element type 17": lambda net: net.Add("x", np.zeros(1, ml_dtypes.float8_e4m3fn)),

@@ -173,7 +173,10 @@ def _attention(call: Call) -> Operand:
     if (mask := call.constant(3, None)) is not None:
         if mask.shape[-1] != scores.shape[-1]:
             raise Unsupported("has a mask that is shorter than its keys")
-        scores = calc.add(scores, np.where(mask, 0, -np.inf).astype(np.float32) if mask.dtype == bool else mask)
+        bias = np.where(mask, 0, -np.inf).astype(np.float32) if mask.dtype == bool else mask
+        if np.isneginf(bias).all(-1).any():
+            raise Unsupported("masks every key of a query")
+        scores = calc.add(scores, bias)
     mixed = reductions.matmul(reductions.softmax(scores, -1), value)  # (N, heads, queries, width)
     if call.x.ndim == 4:
         return mixed

@@ -84,7 +84,8 @@ class Reader:
             else:
                 steps.append(step)
         outputs = tuple(scope.name(value.name) for value in graph.output)
-        given = {"", *constants, *(name for step in steps for name in step.outputs)}
+        own_inputs = (scope.name(value.name) for value in graph.input)  # as the body of a loop has them
+        given = {"", *constants, *own_inputs, *(name for step in steps for name in step.outputs)}
         read = [*(name for step in steps for name in step.inputs), *outputs]
         return Program(steps, {name: () for name in read if name not in given}, outputs, constants, self._opset)
 

@@ -193,6 +193,8 @@ def pad(x: Operand, widths: Sequence[Sequence[int]], mode: PadMode = "constant",
     if len(widths) != x.ndim:
         raise Unsupported(f"has padding for {len(widths)} axes, and an input of shape {x.shape}")
     for axis, (before, after) in enumerate(widths):
+        if min(before, 0) + min(after, 0) < -x.shape[axis]:
+            raise Unsupported(f"crops more than axis {axis} of shape {x.shape} has")
         x = slice_along(x, axis, max(-before, 0), min(after, 0) or None)
     added = [(max(int(before), 0), max(int(after), 0)) for before, after in widths]
     padded_axes = [axis for axis, pair in enumerate(added) if any(pair)]
