@@ -121,7 +121,9 @@ def from_map(value: Value, layout: DataFormat, batch_axis: int | None) -> Tensor
 
 
 def as_map(x: Tensor, layout: DataFormat = "NCHW") -> Value:
-    if x.ndim != 4 or x.example_shape[0] != 1 or x.batch_axis:
+    if x.batch_axis:
+        raise Unsupported(_MIXES_EXAMPLES)
+    if x.ndim != 4 or x.example_shape[0] != 1:
         raise Unsupported(f"reads shape {x.shape}, which is not one map for each picture")
     draft = current()
     one_map = x.example_shape[1:]
