@@ -12,6 +12,7 @@ import zoo
 from zoo.data.preprocessing import preprocess
 from zoo.graph.task_records import Classification, Embedding, MultiLabel
 from zoo.importers.paddle.toolkits import describe
+from zoo.loading.formats import read_file
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 PHOTO = np.ascontiguousarray(coffee()[:397, :])  # 397 x 600: a shorter side of 64 makes the longer 96.7
@@ -270,3 +271,12 @@ def test_a_program_gets_its_yaml_and_a_wrong_label_count_gives_a_note(data, tmp_
         file.write("\n    - 90_degree\n")
     assert zoo.describe(zoo.load(folder, backend="paddle")).labels == ()
     assert "2 classes but 3 labels" in caplog.text
+
+
+def test_a_size_or_task_that_contradicts_the_program_gives_a_note(data, tmp_path):
+    for suffix in ("pdmodel", "pdiparams"):
+        shutil.copyfile(data / f"models/paddle/ppyolo_tiny_trash/model.{suffix}", tmp_path / f"model.{suffix}")
+    (tmp_path / "inference.yml").write_text(clas("{ResizeImage: {size: 64}}"))
+    lifted = read_file(tmp_path / "model.pdmodel").foreign.lift()
+    assert lifted.spec.input_size == (320, 320)
+    assert "not the 64x64" in " ".join(lifted.notes) and "described as a classifier" in " ".join(lifted.notes)

@@ -12,7 +12,7 @@ from zoo.graph.adapt import with_record
 from zoo.graph.evidence import StoredLoss, infer_task, infer_task_from_graph
 from zoo.graph.graph import Graph
 from zoo.graph.spec import UNSCALED, ModelSpec, Preprocessing
-from zoo.graph.task_records import FeatureMaps, TaskRecord
+from zoo.graph.task_records import FeatureMaps, PictureScores, TaskRecord
 from zoo.importers.tracing.original import TracedOriginal
 from zoo.importers.tracing.picture import Picture, infer_picture
 from zoo.importers.tracing.program import Converter, Interpreter, Item, Program, Refusal, Step
@@ -133,6 +133,7 @@ class ProgramModel:
                 "give input_size (--input-size)."
             ) from None
         described = self.description if not how.outputs else evolve(self.description, labels=(), task=None)
+        described = _fitted(described, traced.graph, picture)
         task = ending.task or described.task or infer_task_from_graph(traced.graph)
         spec, notes = _describe(make_spec(traced.graph, self.name, task), described)
         if described.preprocessing is None or spec.preprocessing == UNSCALED != described.preprocessing:
@@ -181,6 +182,18 @@ def make_spec(graph: Graph, name: str, task: TaskRecord | None = None, loss: Sto
     if not task.HAS_HEAD:
         graph = evolve(graph, heads=())
     return with_record(ModelSpec(graph, FeatureMaps(), UNSCALED, name=name), task)
+
+
+def _fitted(description: Description, graph: Graph, picture: Picture) -> Description:
+    """The program counts before a size or a task that contradicts it, with a note."""
+    notes = list(description.notes)
+    if (stated := description.input_size) and (fixed := picture.size(stated)) != stated:
+        notes.append(f"it takes only {fixed[0]}x{fixed[1]}, and not the {stated[0]}x{stated[1]} that came with it.")
+    task = description.task
+    if isinstance(task, PictureScores) and [output.is_one_place for output in graph.output_types] != [True]:
+        notes.append(f"it is described as {task.TAKEN_AS}, but does not end in one row of scores.")
+        task = None
+    return evolve(description, task=task, notes=tuple(notes))
 
 
 def _describe(spec: ModelSpec, description: Description) -> tuple[ModelSpec, list[str]]:
