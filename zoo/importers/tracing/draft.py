@@ -31,6 +31,7 @@ class Draft:
         self.input = Value("map", input_shape, INPUT)
         self.batch = batch
         self.nodes: dict[str, Node] = {}
+        self.shapes = {INPUT: input_shape}
         self.weights: Weights = {}
         self.labels: dict[str, str] = {}  # by id: what the source calls the layer, or ""
         self._unlearnt = {INPUT}
@@ -54,6 +55,10 @@ class Draft:
         self._steps += 1
         self._nodes_before_step = len(self.nodes)
 
+    def forget_made(self) -> None:
+        """Nodes that are asked for again are made again, so that each layer of the source keeps its own."""
+        self._made.clear()
+
     def add(self, op: ops.Op, *inputs: Value, **tensors: Array) -> Value:
         """Add a node with its tensors, by role. One without any is made once, however often it is asked for."""
         key = (op, tuple(value.name for value in inputs))
@@ -69,6 +74,7 @@ class Draft:
         node = Node(f"n{self._steps}_{len(self.nodes) - self._nodes_before_step}", op, key[1])
         self._store(node, inputs[0], tensors)
         self.nodes[node.name] = node
+        self.shapes[node.name] = output.shape
         self.labels[node.name] = self._label
         value = Value(output.kind, output.shape, node.name)
         if not tensors and self._unlearnt.issuperset(node.inputs):

@@ -1,7 +1,7 @@
 """From a function that traces a source to a finished Graph: raised, named and marked, with its weights."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from attrs import evolve, frozen
@@ -12,7 +12,7 @@ from zoo.base.errors import ZooError
 from zoo.graph import marks, ops
 from zoo.graph.builder import Value
 from zoo.graph.graph import INPUT, Graph, Node
-from zoo.graph.rewrite import rewrite_tracking
+from zoo.graph.rewrite import Rule, rewrite_tracking
 from zoo.importers.tracing import raising
 from zoo.importers.tracing.constants import is_parameter, source_name
 from zoo.importers.tracing.draft import Draft
@@ -58,11 +58,18 @@ class _Pass:
     output_names: tuple[str, ...]
 
 
-def trace_graph(trace: Trace, picture: Picture, size: tuple[int, int]) -> Traced:
+def trace_graph(
+    trace: Trace,
+    picture: Picture,
+    size: tuple[int, int],
+    rules: Sequence[Rule] = raising.RULES,
+    reads_size: bool = True,
+) -> Traced:
+    """A source that has layers already needs no `rules`. Unless it `reads_size`, it is traced only once."""
     limits.check_numbers((picture.batch or 1) * picture.channels * math.prod(size), "its batch of inputs")
-    first = _trace_once(trace, picture, Draft((picture.channels, *size), picture.batch or 1))
+    first = _trace_once(trace, picture, Draft((picture.channels, *size), picture.batch or 1), rules)
     graph = first.graph
-    sized = _find_sized(first, trace, picture)
+    sized = _find_sized(first, trace, picture, rules) if reads_size else set()
     names = name_nodes(graph, first.draft.labels)
     owners = _find_owners(graph, first.weights)
     nodes = tuple(
@@ -93,7 +100,7 @@ def trace_graph(trace: Trace, picture: Picture, size: tuple[int, int]) -> Traced
     return Traced(named, weights, rows, _find_sources(first, names))
 
 
-def _trace_once(trace: Trace, picture: Picture, draft: Draft) -> _Pass:
+def _trace_once(trace: Trace, picture: Picture, draft: Draft, rules: Sequence[Rule]) -> _Pass:
     with draft.tracing():
         tensors = trace(picture.arrange(from_map(draft.input, "NCHW", 0 if draft.batch > 1 else None)))
         draft.begin("")
@@ -101,7 +108,7 @@ def _trace_once(trace: Trace, picture: Picture, draft: Draft) -> _Pass:
     ends = tuple(x.value.name for x in outputs.values())
     channels, height, width = draft.input.shape
     graph = Graph((channels, height, width), _needed(draft, ends), ends)
-    graph, weights, moved = rewrite_tracking(graph, draft.weights, raising.RULES)
+    graph, weights, moved = rewrite_tracking(graph, draft.weights, rules)
     taken = {INPUT}
     output_names = tuple(claim_name(safe_name(name), taken) for name in outputs) if len(outputs) > 1 else ()
     return _Pass(draft, graph, moved, weights, {**tensors.inner, **outputs}, output_names)
@@ -134,7 +141,7 @@ def _guess_layout(x: Tensor, picture: Picture, image: Value) -> DataFormat | Non
     return layout if (height, width) == (1, 1) or abs(math.log(likeness)) < math.log(_LIKE_ASPECT) else None
 
 
-def _find_sized(first: _Pass, trace: Trace, picture: Picture) -> set[str]:
+def _find_sized(first: _Pass, trace: Trace, picture: Picture, rules: Sequence[Rule]) -> set[str]:
     """The nodes that would be others if the source were traced at another size, with all that follow them.
 
     Many sound models cannot take an odd size. So a failure counts only at the even one.
@@ -144,7 +151,7 @@ def _find_sized(first: _Pass, trace: Trace, picture: Picture) -> set[str]:
     for growth in (_EVEN_GROWTH, _ODD_GROWTH):
         draft = Draft((channels, height + growth[0], width + growth[1]), first.draft.batch)
         try:
-            other = _trace_once(trace, picture, draft)
+            other = _trace_once(trace, picture, draft, rules)
             ours, theirs = first.graph.nodes, {node.name: node for node in other.graph.nodes}
             differing |= set(first.graph.outputs) - set(other.graph.outputs)  # a last resize or crop did nothing here
             differing |= _find_changed_tables(first, other)
@@ -174,7 +181,7 @@ def _find_owners(graph: Graph, weights: Weights) -> dict[str, str]:
     owners = {}
     for layer, params in graph.layers.items():
         arrays = [weights[name] for name in graph.tensors(layer).values()]
-        if not source_name(arrays[0]) or not (graph.has_kernel(layer) or any(map(is_parameter, arrays))):
+        if not any(map(source_name, arrays)) or not (graph.has_kernel(layer) or any(map(is_parameter, arrays))):
             continue
         key = (isinstance(graph[layer].op, ops.Bare), tuple(params.items()), tuple(map(source_name, arrays)))
         owner = earliest.setdefault((key, arrays[0].flat[:8].tobytes()), layer)  # they may be parts of one tensor
