@@ -13,8 +13,8 @@ from tests import support
 from tests.oracle import noise
 from tests.support import assert_parity, outputs
 from zoo.backends import lookup as backends
-from zoo.graph import ops
 from zoo.importers.keras import layers as keras_layers
+from zoo.importers.tracing.arithmetic import activate
 from zoo.tf.model import runs_channels_first
 
 
@@ -92,17 +92,19 @@ def test_a_sequential_model_in_either_layout(first, extension, tmp_path):
     check(original, zoo.load(tmp_path / "m.safetensors", "paddle"), (6, 7), first)
 
 
-@pytest.mark.parametrize(
-    "name",
-    support.with_exhaustive(
-        ["ResNet50", "MobileNetV2", "DenseNet121", "VGG16", "EfficientNetB0", "MobileNetV3Small"], ["MobileNetV2"]
-    ),
-)
+FAMILIES = [
+    "ConvNeXtTiny", "DenseNet121", "EfficientNetB0", "EfficientNetV2B0", "InceptionResNetV2", "InceptionV3",
+    "MobileNet", "MobileNetV2", "MobileNetV3Small", "NASNetMobile", "ResNet50", "ResNet50V2", "VGG16", "Xception",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("name", support.with_exhaustive(FAMILIES, ["MobileNetV2"]))
 def test_keras_applications_reach_parity_in_paddle(name, tmp_path):
-    original = enliven(getattr(keras.applications, name)(weights=None, classifier_activation=None))
+    options = {"input_shape": (75, 75, 3), "classes": 10, "classifier_activation": None}
+    original = enliven(getattr(keras.applications, name)(weights=None, **options))
     original.save(tmp_path / "m.keras")
-    rescales = any(isinstance(layer, layers.Rescaling) for layer in original.layers)
-    check(original, zoo.load(tmp_path / "m.keras", "paddle"), (224, 224), gain=5000 if rescales else 1)
+    rescales = any(isinstance(layer, layers.Rescaling | keras.Sequential) for layer in original.layers)
+    check(original, zoo.load(tmp_path / "m.keras", "paddle"), (75, 75), gain=5000 if rescales else 1)
 
 
 def test_keras_resnet50_chooses_its_own_stride_placement(tmp_path):
@@ -148,17 +150,19 @@ def test_a_real_keras_2_model_trains_in_paddle(data, tmp_path):
 def test_a_result_that_differs_fails_and_spares_the_target(cli, tmp_path, monkeypatch):
     small(layers.LeakyReLU(0.3)).save(tmp_path / "m.keras")
     (tmp_path / "out.safetensors").write_text("older")
-    monkeypatch.setitem(keras_layers.LAYERS, "LeakyReLU", lambda call: call.emit(ops.Activation("relu"), call.x))
+    monkeypatch.setitem(
+        keras_layers.LAYERS, "LeakyReLU", lambda call: call.ignore("negative_slope") or activate(call.operand(), "relu")
+    )
     code, _, err = cli("convert", tmp_path / "m.keras", tmp_path / "out.safetensors")
     assert (code, (tmp_path / "out.safetensors").read_text()) == (1, "older")
     assert "differs from" in err
 
 
 def test_a_lambda_is_named_and_never_run(tmp_path, capfd):
-    odd = layers.Lambda(lambda x: print("was run") or x, name="mine"), layers.Cropping2D(1, name="crop")
+    odd = layers.Lambda(lambda x: print("was run") or x, name="mine"), layers.AutoContrast(name="other")
     small(*odd).save(tmp_path / "m.h5")
     capfd.readouterr()
-    with pytest.raises(zoo.ZooError, match=r"mine \(Lambda\), crop \(Cropping2D\)"):
+    with pytest.raises(zoo.ZooError, match=r"mine \(Lambda\), other \(AutoContrast\).* write a stock layer"):
         zoo.convert(tmp_path / "m.h5", tmp_path / "out.safetensors")
     assert "was run" not in capfd.readouterr().out
 
@@ -175,12 +179,6 @@ def test_objects_inside_a_config_never_reach_keras(tmp_path):
         new.writestr("config.json", json.dumps(config))
         new.writestr("model.weights.h5", old.read("model.weights.h5"))
     assert zoo.convert(tmp_path / "odd.keras", tmp_path / "out.safetensors").difference < 1e-5
-
-
-def test_a_shared_layer_is_refused(tmp_path):
-    image, conv = keras.Input((4, 4, 3)), layers.Conv2D(3, 1, name="twice")
-    with pytest.raises(zoo.ZooError, match=r"layer twice .* shares its weights"):
-        zoo.load(keras.Model(image, conv(conv(image))), "paddle")
 
 
 def test_preprocessing_and_labels_come_from_flags(cli, tmp_path, monkeypatch):
@@ -218,8 +216,8 @@ def test_functions_layers_and_arithmetic_as_activations(tmp_path):
     ("step", "message"),
     [
         (lambda x: layers.BatchNormalization()(x, training=True), "training=True"),
-        (lambda x: layers.Add()([x, x, keras.ops.ones((1, 4, 4, 2))]), "constants"),
-        (lambda x: x + np.ones((4, 4, 2), np.float32), "neither one number nor one for each channel"),
+        (lambda x: layers.Softmax()(x, mask=keras.ops.ones((1, 4, 4, 2), "bool")), "do not understand: mask"),
+        (lambda x: x - keras.ops.mean(x, 0), "across the examples"),
     ],
 )
 def test_an_argument_is_never_dropped(step, message):

@@ -297,17 +297,3 @@ def test_a_model_from_teachable_machine(tmp_path):
     zoo.convert(case / "model.h5", file := tmp_path / "m.safetensors", labels=case / "labels.txt")
     evaluation = zoo.evaluate(file, case / "data", backend="paddle")
     assert (zoo.describe(file).labels, evaluation.count, evaluation.top1) == (("green", "red"), 4, 1)
-
-
-@pytest.mark.parametrize(
-    ("file", "message"),
-    [
-        ("keras_resizing/model.keras", r"resizing \(Resizing\).* an input of that size"),
-        ("keras_grey_2d_input/flatten.keras", r"no axis for channels.* keras.Input\(\(8, 8, 1\)\)"),
-        ("keras_grey_2d_input/reshape.keras", r"no axis for channels"),
-        ("keras2_tfoplambda/model.h5", r"tf.math.truediv \(TFOpLambda\).* --scale"),
-    ],
-)
-def test_what_needs_new_layers_is_refused_with_a_remedy(file, message, tmp_path):
-    with pytest.raises(zoo.ZooError, match=message):
-        zoo.convert(CASES / file, tmp_path / "m.safetensors")

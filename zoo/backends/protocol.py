@@ -16,7 +16,7 @@ from zoo.weights.checkpoint import Checkpoint
 
 Model = Any  # a keras.Model or a paddle.nn.Layer
 Runner = Callable[[Array], list[Array]]  # from a batch to its outputs
-KerasOutput = tuple[Array, Array | None]  # its values, and what a last softmax or sigmoid read if Keras shows that
+KerasRun = Callable[[Array], Mapping[str, Any]]  # from a batch to tensors, named as `zoo.importers.keras.shown` says
 Use = Literal["build", "train", "predict"]
 Offer = Mapping[str, str]  # precisions, each with what a user must know of it, if anything
 
@@ -134,5 +134,5 @@ class TensorFlowFiles(Protocol):
 
     def write_keras(self, path: Path, spec: ModelSpec, weights: Weights) -> None: ...
 
-    def run_keras(self, original: Path | Model, config: dict[str, Any], batch: Array) -> list[KerasOutput]:
-        """The outputs of a Keras model that the importer has accepted."""
+    def open_keras(self, original: Path | Model, config: dict[str, Any]) -> KerasRun:
+        """Keras's own reading of a model that the importer has accepted."""

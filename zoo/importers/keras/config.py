@@ -9,6 +9,7 @@ from zoo.importers.keras import carrier
 LayerJson = dict[str, Any]  # a layer or a model: its class_name, its config and, in a Functional model, its calls
 
 MODELS = ("Functional", "Model", "Sequential")
+CONTAINERS = (*MODELS, "Pipeline")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
 _OBJECT_SUFFIXES = ("_initializer", "_regularizer", "_constraint", "dtype")
 
@@ -37,7 +38,10 @@ def is_stock(layer: LayerJson) -> bool:
 
 
 def is_operation(layer: LayerJson) -> bool:
-    """Such as `x + y`, which Keras 3 lists among the layers."""
+    """Such as `x + y`, which Keras 3 lists among the layers. In an .h5 file it has no module, and no `trainable`."""
+    if "module" not in layer and layer["class_name"] not in CONTAINERS:
+        is_of_keras_3 = any(isinstance(call, dict) and "args" in call for call in layer.get("inbound_nodes", ()))
+        return is_of_keras_3 and "trainable" not in layer["config"]
     return str(layer.get("module")).startswith("keras.src.ops")
 
 
@@ -53,7 +57,7 @@ def references(value: Any) -> Iterator[Reference]:
     value = plain(value)
     if isinstance(value, dict) and value.get("class_name") == "__keras_tensor__":
         value = value["config"]["keras_history"]
-    if isinstance(value, list) and len(value) >= 3 and isinstance(value[0], str) and isinstance(value[1], int):
+    if _is_tensor(value):
         yield Reference(*value[:3])
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
@@ -84,26 +88,61 @@ def output_places(model: LayerJson, count: int) -> list[int]:
     return [counted.index(reference) for reference in references(outputs)]
 
 
-def constants(call: Any) -> list[Any]:
-    """A call's arguments, with None in place of each tensor of the model."""
-    if not isinstance(call, dict):  # Keras 2 lists only tensors
-        return [None] * len(call)
-    keyword_arguments = [value for key, value in call["kwargs"].items() if key not in ("training", "mask")]
-    arguments: list[Any] = []
-    for argument in [*call["args"], *keyword_arguments]:
-        arguments += plain(argument) if _lists_tensors(argument) else [argument]
-    return [None if any(references(argument)) else plain(argument) for argument in arguments]
+def arguments(call: Any) -> tuple[list[Any], dict[str, Any]]:
+    """A call's positional and keyword arguments, with a Reference for each tensor of the model."""
+    if isinstance(call, dict) and "args" in call:
+        return _decode(call["args"]), _decode(call["kwargs"])
+    # Keras 2 gives only the first argument, and lists the keyword arguments after each tensor in that.
+    tensors = [call] if _is_tensor(call) else list(call.values() if isinstance(call, dict) else call)
+    keywords: Any = next((tensor[3] for tensor in tensors if _is_tensor(tensor) and len(tensor) > 3), {})
+    first = _decode(call)
+    return [first[0] if isinstance(first, list) and len(first) == 1 else first], _decode(keywords)
 
 
-def _lists_tensors(value: Any) -> bool:
-    return isinstance(plain(value), list) and any(references(value))
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, list) and len(value) >= 3 and isinstance(value[0], str) and isinstance(value[1], int)
 
 
-def forces_training(call: Any) -> bool:
-    if isinstance(call, dict):
-        return bool(call["kwargs"].get("training"))
-    # Keras 2 lists the keyword arguments after the three parts of every reference.
-    return any(tensor[3].get("training") for tensor in call if len(tensor) > 3)
+def _decode(value: Any) -> Any:
+    value = plain(value)
+    if _is_tensor(value):
+        return plain(value[2]) if value[0] == "_CONSTANT_VALUE" else Reference(*value[:3])
+    if isinstance(value, list):
+        return list(map(_decode, value))
+    if not isinstance(value, dict):
+        return value
+    if value.get("class_name") == "__keras_tensor__":
+        return Reference(*value["config"]["keras_history"])
+    if value.get("class_name") == "__ellipsis__":
+        return ...
+    bounds = value["config"] if value.get("class_name") == "__slice__" else value
+    if bounds.keys() == {"start", "stop", "step"}:
+        return slice(bounds["start"], bounds["stop"], bounds["step"])
+    return {key: _decode(value[key]) for key in sorted(value)}
+
+
+def leaves(value: Any) -> list[Any]:
+    """All that lies in nested lists and dicts."""
+    if isinstance(value, list | dict):
+        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item)]
+    return [value]
+
+
+def walk(model: LayerJson) -> Iterator[LayerJson]:
+    """The model and its layers, with those of nested models."""
+    yield model
+    if model["class_name"] in CONTAINERS:
+        for layer in layers(model):
+            yield from walk(layer)
+
+
+def is_legacy(model: LayerJson) -> bool:
+    """Whether Keras 2 wrote it."""
+    return not any("batch_shape" in options(layer) for layer in walk(model))
+
+
+def options(layer: LayerJson) -> dict[str, Any]:
+    return {key: plain(value) for key, value in layer["config"].items()} if isinstance(layer["config"], dict) else {}
 
 
 def activation(value: Any) -> Any:
@@ -131,7 +170,7 @@ def inert(model: LayerJson) -> LayerJson:
     copy: LayerJson = {key: model[key] for key in ("module", "class_name", "registered_name", "name") if key in model}
     copy |= {key: _only_tensors(model[key]) for key in ("inbound_nodes", "build_config") if key in model}
     if isinstance(model["config"], list):
-        return copy | {"config": [inert(layer) for layer in model["config"]]}
+        return copy | {"config": {"name": "sequential", "layers": [inert(layer) for layer in model["config"]]}}
     return copy | {"config": _inert_options(model)}
 
 
@@ -142,11 +181,20 @@ def _inert_options(model: LayerJson) -> dict[str, Any]:
         config["activation"] = fused if isinstance(fused, str) else inert(fused)
     for key in {"input_layers", "output_layers"} & model["config"].keys():
         config[key] = [list(reference) for reference in references(in_keras_order(model["config"][key]))]
-    if model["class_name"] == "DepthwiseConv2D":
+    if model["class_name"] in (
+        "DepthwiseConv1D",
+        "DepthwiseConv2D",
+        "SeparableConv1D",
+        "SeparableConv2D",
+        "Conv1DTranspose",
+        "Conv2DTranspose",
+    ):
         config.pop("groups", None)  # Keras 2 wrote it, and Keras 3 refuses it
+    if is_operation(model) and isinstance(model["config"].get("dtype"), str):
+        config["dtype"] = model["config"]["dtype"]
     if "layers" in model["config"]:
         config["layers"] = [inert(layer) for layer in layers(model)]
-    if not is_operation(model) and model["class_name"] not in (*MODELS, "Pipeline"):
+    if not is_operation(model) and model["class_name"] not in CONTAINERS:
         config["dtype"] = "float32"
     return config
 
@@ -170,6 +218,8 @@ def _only_tensors(value: Any) -> Any:
             "keras_history": list(next(references(value))),
         }
         return {"class_name": "__keras_tensor__", "config": tensor}
+    if value.get("class_name") in ("__slice__", "__ellipsis__"):
+        return {"class_name": value["class_name"], "config": _only_tensors(value["config"])}
     if "class_name" in value:
         return None
     return {key: _only_tensors(item) for key, item in value.items()}
