@@ -118,10 +118,13 @@ def open_program(path):
     return formats.read_file(path).foreign
 
 
-def compute(model, output, batch=BATCH):
-    """One tensor of the program by the NumPy definitions of our ops, in the source's layout."""
-    lifted = model.lift(Lifting(outputs=(output,)))
+def compute_outputs(lifted, batch):
+    """By the NumPy definitions of our ops, with maps in the source's layout."""
     graph = lifted.spec.graph
-    [ours] = reference.run(graph, lifted.weights, batch)
-    _, tensor = lifted.original.sources[graph.outputs[0]]
-    return ours.transpose(0, 2, 3, 1) if tensor.layout == "NHWC" else ours
+    layouts = [lifted.original.sources[name][1].layout for name in graph.outputs]
+    outputs = zip(reference.run(graph, lifted.weights, batch), layouts, strict=True)
+    return [y.transpose(0, 2, 3, 1) if layout == "NHWC" else y for y, layout in outputs]
+
+
+def compute(model, output):
+    return compute_outputs(model.lift(Lifting(outputs=(output,))), BATCH)[0]

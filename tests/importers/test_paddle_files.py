@@ -18,7 +18,16 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.graph import imported_ops, reference, test_ops
-from tests.importers.paddle_programs import BATCH, SHAPE, Fluid, compute, noise, open_program, tensor_bytes
+from tests.importers.paddle_programs import (
+    BATCH,
+    SHAPE,
+    Fluid,
+    compute,
+    compute_outputs,
+    noise,
+    open_program,
+    tensor_bytes,
+)
 from tests.test_fuzz import EXAMPLES, MODEL
 from zoo.backends import lookup as backends
 from zoo.base.arrays import difference
@@ -228,8 +237,13 @@ def test_each_of_our_ops_comes_back_from_an_export(make, tmp_path):
     for name in ("model.json", "model.pdiparams"):
         shutil.copy(tmp_path / "export" / name, bare)
     model, batch = open_program(bare), support.noise(spec)
-    for output, expected in zip(model.program.outputs, reference.run(spec.graph, weights, batch), strict=True):
-        assert difference(compute(model, output, batch).ravel(), expected.ravel()) < 1e-4, output
+    by_name = zip(model.program.outputs, reference.run(spec.graph, weights, batch), strict=True)
+    # The input itself, in either layout, cannot be an output.
+    expected = {name: y for name, y in by_name if not np.array_equal(np.sort(y, None), np.sort(batch, None))}
+    lifted = model.lift(Lifting(spec.input_size, tuple(expected)))
+    actual = compute_outputs(lifted, batch)
+    for (name, right), ours in zip(expected.items(), actual, strict=True):
+        assert difference(ours.ravel(), right.ravel()) < 1e-4, name
 
 
 # The size of each, where its program leaves that free.

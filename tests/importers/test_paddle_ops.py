@@ -1,6 +1,7 @@
 """Each op of a Paddle program against Paddle: as it writes them today in both dialects, and as Fluid did."""
 
 import itertools
+import json
 import shutil
 from functools import partial
 
@@ -395,10 +396,22 @@ def test_what_paddle_has_dropped_equals_its_formula(tmp_path):
     assert find_mistakes(model, cases, [right for _, right in cases.values()]) == {}
 
 
+def test_one_tensor_is_taken_from_a_list(tmp_path):
+    """As in a program that Paddle translated from the older dialect."""
+    path = save(tmp_path / "model", [lambda x: paddle.split(x + weight(10), 2, 1)[1]]) / "model.json"
+    document = json.loads(path.read_text())
+    [op] = [op for op in document["program"]["regions"][0]["blocks"][0]["ops"] if op["#"] == "0.split"]
+    op.update({"#": "0.slice", "A": [{"N": "index", "AT": {"#": "0.a_i32", "D": 1}}], "O": op["O"][1:], "OA": []})
+    path.write_text(json.dumps(document))
+    model = open_program(path)
+    for expected in ([BATCH[:, 2:] + noise(10)], run_original(model)):
+        assert find_mistakes(model, ["slice"], expected) == {}
+
+
 def test_every_converter_has_a_case(program, paddle2_program, fluid_program):
     met = {step.type for model in (program, paddle2_program, fluid_program) for step in model.program.steps}
-    lost = {"pad2d", "tile_as", "fill_zeros_like", "bicubic_interp_v1"}
-    assert CONVERTERS.keys() - met - box_ops.CONVERTERS.keys() == lost
+    tested_apart = {"pad2d", "tile_as", "fill_zeros_like", "bicubic_interp_v1", "builtin.slice"}
+    assert CONVERTERS.keys() - met - box_ops.CONVERTERS.keys() == tested_apart
 
 
 REFUSED = {

@@ -281,6 +281,7 @@ def _shape(call: Call) -> Array:
 CONVERTERS: dict[str, Converter] = {
     PACK: lambda call: call.operands,
     UNPACK: lambda call: tuple(call.operands),
+    "builtin.slice": lambda call: call.operands[call.get("index")],
     **dict.fromkeys(("assign", "assign_out", "share_data"), _same),
     **dict.fromkeys(("shape", "shape64"), _shape),
     "numel": lambda call: np.array(call.x.size, np.int64),
