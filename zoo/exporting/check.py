@@ -38,7 +38,7 @@ def compare_export(exported: Runner, artifact: Artifact, loaded: Loaded, referee
         return max(gaps), True
     noises = find_gaps(model(agreement.nudged(batch)))  # of float32, so that it excuses no loss of precision
     large = [(gap, noise) for gap, noise in zip(gaps, noises, strict=True) if gap > tolerance]
-    return max(gaps), all(agreement.is_rounding(gap, noise) for gap, noise in large)
+    return max(gaps), all(agreement.excuse_as_rounding("an output", gap, noise) for gap, noise in large)
 
 
 def _test_batch(spec: ModelSpec) -> Array:

@@ -1,5 +1,6 @@
 """Comparing two runs of one graph, where some of its ops turn a rounding error into a large difference."""
 
+import logging
 import math
 
 import numpy as np
@@ -8,10 +9,12 @@ from zoo.base.arrays import PARITY, Array, difference
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph
 
+log = logging.getLogger(__name__)
+
 _FLIPS_A_TOLERANCE = 10  # the share of a step's numbers that may flip, as a multiple of the tolerance
 _MOST_FLIPS = 0.05
 _NUDGE = 1 / 30  # as a share of the tolerance
-_NOISE_MARGIN = 10
+_NOISE_MARGIN = 10  # over the noise, for a gap that is within as many times the tolerance
 
 
 def is_step(op: ops.Op) -> bool:
@@ -65,9 +68,13 @@ def nudged(batch: Array, tolerance: float = PARITY) -> Array:
     return np.asarray(batch * (1 + shares), np.float32)
 
 
-def is_rounding(gap: float, noise: float) -> bool:
-    """Whether a layer's own noise explains a gap, as where large terms cancel and leave a value near 0."""
-    return gap <= _NOISE_MARGIN * noise < math.inf
+def excuse_as_rounding(subject: str, gap: float, noise: float, tolerance: float = PARITY) -> bool:
+    """Whether a value's own noise explains a gap over the tolerance, as where large terms cancel. It warns."""
+    allowed = max(noise, _NOISE_MARGIN * min(noise, tolerance))
+    if not gap <= allowed < math.inf:
+        return False
+    log.warning("rounding alone moves %s by %.1e, so a gap of %.1e passes.", subject, noise, gap)
+    return True
 
 
 def layer_difference(actual: Array, expected: Array, is_stepped: bool, tolerance: float = PARITY) -> float:

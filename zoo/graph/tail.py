@@ -1,35 +1,21 @@
 """The tail of a Graph in NumPy: the plain arithmetic between a network's last maps and one of its values."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Mapping
 
 import numpy as np
 from attrs import frozen
 
 from zoo.base import limits
 from zoo.base.arrays import Array, Weights
-from zoo.base.tensor_ops import NUMPY
-from zoo.graph import ops
+from zoo.graph import ops, pointwise
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.graph.values import ValueType
 
 _MOST_NUMBERS = 2**28  # in all of a tail's values, which it keeps in float32
 _MOVES = (ops.ToTensor, ops.ToMap, ops.Reshape, ops.Flatten, ops.Transpose, ops.Slice, ops.Take, ops.Concat)
 _ARITHMETIC = (ops.Elementwise, ops.Rescale, ops.Clip, ops.Power, ops.Softmax, ops.Reduce, ops.MatMul, ops.Table)
-_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda x: np.maximum(x, 0),
-    "relu6": lambda x: np.clip(x, 0, 6),
-    "sigmoid": NUMPY.sigmoid,
-    "hard_sigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
-    "softmax": lambda x: _softmax(x, 0),
-    "softplus": lambda x: np.logaddexp(x, 0),
-    "tanh": np.tanh,
-    "exp": np.exp,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-}
+_FUNCTIONS = ("relu", "relu6", "sigmoid", "hard_sigmoid", "softmax", "softplus", "tanh", "exp", "log", "sqrt", "abs")
 
 
 @frozen(eq=False)
@@ -94,6 +80,8 @@ def _adds_bias(graph: Graph, node: Node) -> bool:
 
 
 def _compute(op: ops.Op, inputs: list[Array], params: Weights, x_type: ValueType) -> Array:
+    if pointwise.is_pointwise(op):
+        return pointwise.compute(op, *inputs)
     x = inputs[0]
     match op:
         case ops.ToTensor():
@@ -110,22 +98,12 @@ def _compute(op: ops.Op, inputs: list[Array], params: Weights, x_type: ValueType
             return np.concatenate(inputs, op.axis)
         case ops.Reshape() | ops.Flatten():
             return x
-        case ops.Add():
-            return reduce(np.add, inputs)
-        case ops.Multiply():
-            return reduce(np.multiply, inputs)
-        case ops.Binary():
-            return np.asarray(getattr(np, op.function)(*inputs))
         case ops.MatMul():
             return np.asarray(x @ inputs[1])
         case ops.Rescale():
             return np.moveaxis(np.moveaxis(x, x_type.channel_axis, -1) * op.scale + op.offset, -1, x_type.channel_axis)
-        case ops.Clip():
-            return np.clip(x, -np.inf if op.low is None else op.low, np.inf if op.high is None else op.high)
-        case ops.Power():
-            return x**op.exponent
-        case ops.Activation() | ops.Math():
-            return _FUNCTIONS[op.function](x)
+        case ops.Activation(function="softmax"):
+            return _softmax(x, 0)
         case ops.Softmax():
             return np.log(_softmax(x, op.axis)) if op.log else _softmax(x, op.axis)
         case ops.Reduce():

@@ -100,13 +100,15 @@ def verify(model: ModelArgument, /, *, seed: int = 0, **options: Any) -> Verific
     def find_noise() -> dict[str, float]:
         return find_gaps(run(*first, agreement.nudged(batch)))
 
+    def is_rounding(name: str, gap: float) -> bool:
+        return agreement.excuse_as_rounding(f"the layer {name}", gap, find_noise()[name])
+
     first, *others = [(name, layout) for name in names for layout in _LAYOUTS]
     expected = run(*first)
     comparisons = []
     for backend, layout in others:
         gaps = find_gaps(run(backend, layout))
-        large = (name for name, gap in gaps.items() if gap > PARITY)
-        different = (name for name in large if not agreement.is_rounding(gaps[name], find_noise()[name]))
+        different = (name for name, gap in gaps.items() if gap > PARITY and not is_rounding(name, gap))
         comparisons.append(Comparison(backend, layout, max(gaps.values()), next(different, None)))
     ok = all(comparison.first_different_layer is None for comparison in comparisons)
     return Verification(spec.name, ok, " ".join(first), tuple(comparisons))

@@ -177,10 +177,7 @@ class _Trial:
 
     def _is_rounding(self, name: str, gap: float, examples: slice) -> bool:
         noise = self._difference(name, self._nudged, self._expected, examples)
-        if not agreement.is_rounding(gap, noise):
-            return False
-        log.warning("rounding alone moves %s of %s by %.1e, so a gap of %.1e passes.", name, self.origin, noise, gap)
-        return True
+        return agreement.excuse_as_rounding(f"{name} of {self.origin}", gap, noise, self.lifted.original.tolerance)
 
     def _failure(self, referee: str, name: str, gap: float, actual: Values, examples: slice) -> CheckFailed:
         limit = self.lifted.original.tolerance

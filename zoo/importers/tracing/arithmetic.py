@@ -6,8 +6,7 @@ import numpy as np
 from attrs import evolve
 
 from zoo.base.arrays import Array
-from zoo.graph import ops
-from zoo.importers.tracing import pointwise
+from zoo.graph import ops, pointwise
 from zoo.importers.tracing.constants import Stored, Unsupported, check_size, is_learnt, is_parameter
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.shapes import broadcast_to, with_rank

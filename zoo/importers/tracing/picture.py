@@ -47,7 +47,7 @@ def with_axes(axes: Axes, shape: Sequence[int | None]) -> Picture:
 
 
 def infer_picture(shape: Sequence[int | None], origin: str) -> Picture:
-    """From the shape alone. The channels are the axis that has a usual number of them, or else the shorter end."""
+    """From the shape alone. The channels are the axis that has a usual number of them, or else the odd one out."""
     if len(shape) not in (3, 4):
         raise ZooError(
             f"{origin} takes an input of shape {tuple(shape)}, which is no picture. Only models of one image convert."
@@ -58,8 +58,9 @@ def infer_picture(shape: Sequence[int | None], origin: str) -> Picture:
             return with_axes("CHW" if first == 3 else "HWC", shape)
         return with_axes("NHW", shape)
 
-    def unlikeliness(length: int | None) -> tuple[int, float]:
+    def unlikeliness(length: int | None) -> tuple[int, bool, float]:
         rank = _USUAL_CHANNELS.index(length) if length in _USUAL_CHANNELS else len(_USUAL_CHANNELS)
-        return rank, length or float("inf")
+        is_side_of_square = length == shape[-2]
+        return rank, is_side_of_square, length or float("inf")
 
     return with_axes("NHWC" if unlikeliness(last) < unlikeliness(first) else "NCHW", shape)

@@ -6,10 +6,9 @@ import numpy as np
 from attrs import evolve
 
 from zoo.base.arrays import Array
-from zoo.graph import ops
+from zoo.graph import ops, pointwise
 from zoo.graph.graph import INPUT, Node
 from zoo.graph.rewrite import Match, Pattern, Replacement, Rule
-from zoo.importers.tracing import pointwise
 
 _LONGEST_SPELLING = 8  # of an activation, in nodes
 _LARGEST_EPSILON = 1e-3  # of a LayerNorm
