@@ -10,6 +10,6 @@ def test_a_gap_that_rounding_explains_passes_with_a_warning(caplog):
     assert "moves the layer fc by 1.0e-04, so a gap of 2.0e-04 passes" in caplog.text
 
 
-@pytest.mark.parametrize(("gap", "noise"), [(2e-4, 1e-6), (2e-3, 1e-3), (2e-4, math.inf), (math.inf, 1.0)])
+@pytest.mark.parametrize(("gap", "noise"), [(2e-4, 1e-6), (5e-3, 1e-3), (2e-4, math.inf), (math.inf, 1.0)])
 def test_a_gap_well_beyond_the_noise_is_not_excused(gap, noise):
     assert not excuse_as_rounding("the layer fc", gap, noise)

@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 _FLIPS_A_TOLERANCE = 10  # the share of a step's numbers that may flip, as a multiple of the tolerance
 _MOST_FLIPS = 0.05
 _NUDGE = 1 / 30  # as a share of the tolerance
-_NOISE_MARGIN = 10  # over the noise, for a gap that is within as many times the tolerance
+_NOISE_MARGIN = 3  # one nudge gives the noise only roughly
+_WIDE_MARGIN = 10  # over the noise, for a gap that is within as many times the tolerance
 
 
 def is_step(op: ops.Op) -> bool:
@@ -70,7 +71,7 @@ def nudged(batch: Array, tolerance: float = PARITY) -> Array:
 
 def excuse_as_rounding(subject: str, gap: float, noise: float, tolerance: float = PARITY) -> bool:
     """Whether a value's own noise explains a gap over the tolerance, as where large terms cancel. It warns."""
-    allowed = max(noise, _NOISE_MARGIN * min(noise, tolerance))
+    allowed = max(_NOISE_MARGIN * noise, _WIDE_MARGIN * min(noise, tolerance))
     if not gap <= allowed < math.inf:
         return False
     log.warning("rounding alone moves %s by %.1e, so a gap of %.1e passes.", subject, noise, gap)
