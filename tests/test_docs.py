@@ -19,6 +19,7 @@ from PIL import Image
 import zoo
 from scripts import models_page
 from tests import support
+from tests.importers import test_onnx_detectors
 from tests.oracle import noise, torch_save
 from tests.support import ROOT
 from tests.test_fuzz import CFG, VOC
@@ -105,6 +106,19 @@ def for_weights(folder):
     layers = [keras.Input((8, 8, 3)), keras.layers.Conv2D(2, 3), keras.layers.Flatten(), keras.layers.Dense(2)]
     keras.Sequential(layers).save(folder / "mine.h5")
     (folder / "names.txt").write_text("cat\ndog\n")
+
+
+def for_importing(folder):
+    import keras
+
+    model = support.tiny("paddle", num_classes=3)
+    zoo.export(model, folder / "model.onnx")
+    zoo.export(model, folder / "paddle_folder", "paddle")
+    net = test_onnx_detectors.Net()
+    net.save(folder / "detector.onnx", *test_onnx_detectors.plain(net))
+    layers = [keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(3, "softmax")]
+    keras.Sequential(layers).save(folder / "mine.keras")
+    (folder / "names.txt").write_text("blue\ngreen\nred\n")
 
 
 def run_command(words, cli, folder):

@@ -116,3 +116,24 @@ def test_a_run_of_version_2_goes_on_without_the_picture_that_it_lost(colours, tm
     run = zoo.train(out=folder, resume=True, backend="paddle", data=colours, max_steps=9)
     assert run.losses == pytest.approx(np.load(STORED / "2/expected.npz")["losses"], rel=1e-3)
     assert run.skipped_images == (str(colours / "green/3.png"),)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["at_any_size.safetensors", "at_one_size.safetensors", "at_one_size.keras", "with_shared_weights.safetensors"],
+)
+def test_the_ops_of_imported_models_compute_what_they_did(name):
+    arrays = np.load(STORED / "2/imported/expected.npz")
+    expected = [arrays[key] for key in arrays.files if key.startswith(Path(name).stem)]
+    actual = outputs(zoo.load(STORED / "2/imported" / name, "paddle"), arrays["batch"])
+    for index, pair in enumerate(zip(actual, expected, strict=True)):
+        assert difference(*pair) < 1e-4, index
+
+
+def test_an_imported_detector_keeps_its_boxes_its_nms_its_size_and_its_defaults():
+    path, arrays = STORED / "2/imported/detector.safetensors", np.load(STORED / "2/imported/expected.npz")
+    actual = outputs(zoo.load(path, "paddle"), arrays["picture"].astype(np.float32))
+    assert_parity(actual, [arrays["boxes"], arrays["scores"]])
+    spec = zoo.describe(path)
+    assert (spec.task.suppression.most_iou, spec.labels, spec.defaults) == (0.3, ("a", "b", "c"), ("preprocessing",))
+    assert any(node.sized for node in spec.graph.nodes)
