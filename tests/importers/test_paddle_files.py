@@ -18,6 +18,7 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.graph import imported_ops, reference, test_ops
+from tests.importers.gradients import first_layer_gradient
 from tests.importers.paddle_programs import (
     BATCH,
     SHAPE,
@@ -266,6 +267,8 @@ def test_a_real_program_agrees_with_paddle(name, backend, layout, data):
     assert len(batch) == 3
     for part in (batch[:1], batch):
         support.assert_parity(support.outputs(model, part), lifted.original.run(part, graph.outputs))
+    gradient = first_layer_gradient(model, batch[:2])
+    assert np.isfinite(gradient).all() and gradient.any()
 
 
 def fluid_op(f, kind):

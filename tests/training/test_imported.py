@@ -145,3 +145,13 @@ def test_a_model_without_a_loss_is_refused_before_any_work(folded, tmp_path):
     with pytest.raises(zoo.ZooError, match="no loss"):
         zoo.train(folded, outputs=["conv3"], data=tmp_path / "absent", out=tmp_path / "run", backend="paddle")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_file_of_our_own_model_without_norms_trains_as_its_name_does(colours, tmp_path):
+    spec = zoo.describe("vgg11", input_size=32, features_only=True)
+    g = zoo.Builder(32)
+    graph = g.finish(g.dense("fc", g.global_pool(g.include(spec.graph, g.input)[-1]), 3))
+    for name, restores in (("vgg11", None), ("theirs", True)):
+        safetensors.write(tmp_path / "m.safetensors", zoo.ModelSpec(graph, name=name), lively_weights(graph))
+        recipe = complete_recipe({"model": str(tmp_path / "m.safetensors"), "data": str(colours)})
+        assert recipe.restore_norms is restores

@@ -39,7 +39,7 @@ _USUAL_FEATURES = 0.5
 
 
 def condition(plan: Plan, backend: str, group: WorkerGroup, is_foreign: bool) -> Plan:
-    """The plan of a new run, with the model that it trains. `is_foreign` is false for one of our named models."""
+    """The plan of a new run, with the model that it trains. `is_foreign` is false for one of our own models."""
     state = plan.state
     recipe, graph, weights = state.progress.recipe, state.spec.graph, state.weights
     folded = [name for name in normalizing.folded_convs(graph) if name not in plan.tensors.frozen_layers]

@@ -53,7 +53,7 @@ def complete_recipe(user_fields: dict[str, Any], origin: Origin | None = None) -
     preset_fields = task.presets()[preset]
     fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
     recipe = from_flat(fields | {"model": origin.name, "task": task.NAME, "preset": preset})
-    if origin.is_named or not needs_norms(spec.graph):
+    if not (needs_norms(spec.graph) and origin.is_foreign(spec)):
         return recipe
     return _for_folded_model(recipe, user_fields)
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from attrs import define
 
+from zoo import registry
 from zoo.base import schema
+from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import Live, Loaded, Named, Ref, parse_model
 from zoo.loading.request import make_request, starting_request
@@ -34,6 +36,14 @@ class Origin:
     def is_named(self) -> bool:
         return isinstance(self.model, Named)
 
+    def is_foreign(self, spec: ModelSpec) -> bool:
+        """A file of one of our models trains as its name does, unless an export has folded its batch norms."""
+        if self.is_named:
+            return False
+        if not registry.own_name(spec.name):
+            return True
+        return _has_batch_norm(registry.find(spec.name).describe()) and not _has_batch_norm(spec)
+
     @cached_property
     def _contents(self) -> Contents:
         return read(make_request(self.model, "own"))
@@ -53,3 +63,7 @@ class Origin:
         loaded = assemble(request, self._contents)
         del self._contents  # or the run would hold the source's tensors to its end
         return loaded
+
+
+def _has_batch_norm(spec: ModelSpec) -> bool:
+    return any(isinstance(node.op, ops.BatchNorm) for node in spec.graph.nodes)

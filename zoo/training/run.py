@@ -109,7 +109,7 @@ def train(
             plan = preparation.resume(_load_state(folder), user_fields, workers * group.size)
         else:
             plan = preparation.start(new_recipe, workers * group.size, origin)
-            plan = condition(plan, backend, group, is_foreign=not origin.is_named)
+            plan = condition(plan, backend, group, origin.is_foreign(plan.state.spec))
         loop = Loop(plan, backend, group, folder)
         if owns_folder:
             folder.begin(plan.state)
