@@ -26,10 +26,16 @@ def compare_export(exported: Runner, artifact: Artifact, loaded: Loaded, referee
     model = partial(artifact.wrap_model, NUMPY, referee_runner(referee, loaded.spec, loaded.weights, "NHWC"), "NHWC")
     expected = model(batch)
     is_stepped = [name in stepped for name in graph.outputs]
+    are_probabilities = [agreement.logits_of(graph, name) is not None for name in graph.outputs]
     if artifact.postprocess:
         is_stepped = [any(is_stepped)] * len(expected)
+        are_probabilities = [all(are_probabilities)] * len(expected)
 
     def find_gaps(actual: list[Array]) -> list[float]:
+        actual = [
+            agreement.forgive_underflow(ours, theirs) if forgives else ours
+            for ours, theirs, forgives in zip(actual, expected, are_probabilities, strict=True)
+        ]
         return list(map(partial(agreement.layer_difference, tolerance=tolerance), actual, expected, is_stepped))
 
     of_two, of_one = (exported(np.ascontiguousarray(part)) for part in (batch[:2], batch[2:]))

@@ -16,6 +16,7 @@ _MOST_FLIPS = 0.05
 _NUDGE = 1 / 30  # as a share of the tolerance
 _NOISE_MARGIN = 3  # one nudge gives the noise only roughly
 _WIDE_MARGIN = 10  # over the noise, for a gap that is within as many times the tolerance
+_PROBABILITY_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 
 
 def is_step(op: ops.Op) -> bool:
@@ -61,6 +62,17 @@ def logits_of(graph: Graph, name: str) -> str | None:
             return node.inputs[0]
         name = node.inputs[0]
     return None
+
+
+def forgive_underflow(actual: Array, expected: Array) -> Array:
+    """`actual` probabilities, with the expected number wherever the two differ only as numbers near 1 round.
+
+    ONNX Runtime's sigmoid is no more exact near 0 than near 1. So a segmenter that finds nothing gives zeros there, and
+    1e-12 elsewhere.
+    """
+    if actual.shape != expected.shape:
+        return actual
+    return np.where(np.abs(actual - expected) <= _PROBABILITY_ROUNDING, expected, actual)
 
 
 def nudged(batch: Array, tolerance: float = PARITY) -> Array:

@@ -11,7 +11,7 @@ from attrs import frozen
 from zoo.backends import lookup as backends
 from zoo.backends.eager import without_tf32
 from zoo.backends.referee import referee_runner
-from zoo.base.arrays import Array, in_float32, relayout
+from zoo.base.arrays import Array, difference, in_float32, relayout
 from zoo.base.errors import CheckFailed
 from zoo.data.preprocessing import normalize
 from zoo.data.synthetic import photo_like
@@ -169,10 +169,10 @@ class _Trial:
         graph = self.lifted.spec.graph
         if graph.types[name].is_one_place and ours.size == theirs.size:  # a 1x1 map may stand for a vector
             ours = ours.reshape(theirs.shape)
-        gap = agreement.layer_difference(ours, theirs, name in self._stepped, self.lifted.original.tolerance)
         logits = agreement.logits_of(graph, name)
         if logits not in expected or name in self._stepped:
-            return gap
+            return agreement.layer_difference(ours, theirs, name in self._stepped, self.lifted.original.tolerance)
+        gap = difference(agreement.forgive_underflow(ours, theirs), theirs)
         return gap / max(1, 2 * float(np.abs(expected[logits][examples]).max()))
 
     def _is_rounding(self, name: str, gap: float, examples: slice) -> bool:
