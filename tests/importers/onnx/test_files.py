@@ -13,6 +13,8 @@ from tests import support
 from tests.graph import reference
 from tests.importers.onnx.models import Net, assert_agrees, assert_close, lift, normal
 from zoo.graph import ops
+from zoo.importers.onnx.files import FORMAT
+from zoo.weights.foreign import Lifting
 
 KERNEL = normal(4, 3, 3, 3)
 NONE = np.zeros(0, np.float32)
@@ -280,3 +282,43 @@ def test_a_model_without_weights_opens(tmp_path):
     net = Net()
     net.Relu("x")
     assert zoo.describe(net.save(tmp_path)).graph.input_shape == (3, 6, 8)
+
+
+def line_reader(rows):
+    """It declares a free size, but squeezes the rows away."""
+    net = Net(("n", 3, "height", "width"))
+    net.Squeeze(net.MaxPool(net.Conv("x", KERNEL[..., :1, :1]), kernel_shape=[rows, 8], strides=[rows, 8]), [2])
+    return net
+
+
+@pytest.mark.parametrize(("rows", "size"), [(224, (224, 224)), (256, (256, 256)), (32, (32, 320)), (48, (48, 320))])
+def test_a_free_size_is_the_first_usual_one_that_the_model_takes(rows, size, tmp_path):
+    lifted = assert_agrees(line_reader(rows).save(tmp_path))
+    assert lifted.spec.input_size == size
+    assert "input_size" in lifted.defaults
+    assert any(f"is taken at {size[0]}x{size[1]}" in note for note in lifted.notes) == (rows != 224)
+
+
+def test_a_model_that_takes_no_usual_size_asks_for_one(tmp_path):
+    path = line_reader(8).save(tmp_path)
+    with pytest.raises(zoo.ZooError, match=r"we tried 224x224, 256x256, 32x320, 48x320\. .*--input-size"):
+        lift(path)
+    assert FORMAT.read(path).foreign.lift(Lifting(input_size=(8, 16))).spec.input_size == (8, 16)
+
+
+@pytest.mark.parametrize(("text", "size"), [("[32, 64]", (32, 64)), ("[0, 64]", (224, 224)), ("big", (224, 224))])
+def test_a_free_size_is_the_one_that_ultralytics_wrote(text, size, tmp_path):
+    net = Net(("n", 3, "height", "width"))
+    net.Conv("x", KERNEL)
+    model = net.model()
+    helper.set_model_props(model, {"imgsz": text})
+    onnx.save(model, tmp_path / "net.onnx")
+    assert lift(tmp_path / "net.onnx").spec.input_size == size
+
+
+def test_a_segmenter_that_finds_nothing_converts_and_exports(tmp_path):
+    """ONNX Runtime's sigmoid of -30 is not the true 1e-13."""
+    net = Net()
+    net.Sigmoid(net.Conv("x", KERNEL / 1e4, np.full(4, -30, np.float32)))
+    assert zoo.convert(net.save(tmp_path), tmp_path / "m.safetensors").difference < 1e-4
+    assert zoo.export(tmp_path / "m.safetensors", tmp_path / "m.onnx").difference < 1e-4

@@ -1,5 +1,6 @@
 """What the metadata of an ONNX file says of its labels and its pictures."""
 
+import re
 from collections.abc import Mapping
 
 import yaml
@@ -18,7 +19,13 @@ _RANGES = {
 
 
 def describe(metadata: Mapping[str, str]) -> Description:
-    return Description(preprocessing=_read_preprocessing(metadata), labels=_read_labels(metadata))
+    return Description(_read_size(metadata), _read_preprocessing(metadata), _read_labels(metadata))
+
+
+def _read_size(metadata: Mapping[str, str]) -> tuple[int, int] | None:
+    """Ultralytics writes the height and the width of the export, also where it leaves them free."""
+    sides = re.fullmatch(r"\[([1-9]\d{0,3}), ?([1-9]\d{0,3})\]", metadata.get("imgsz", ""))
+    return (int(sides[1]), int(sides[2])) if sides else None
 
 
 def _read_preprocessing(metadata: Mapping[str, str]) -> Preprocessing | None:

@@ -15,9 +15,9 @@ from zoo.graph.spec import UNSCALED, ModelSpec, Preprocessing
 from zoo.graph.task_records import FeatureMaps, PictureScores, TaskRecord
 from zoo.importers.tracing.original import TracedOriginal
 from zoo.importers.tracing.picture import Picture, infer_picture
-from zoo.importers.tracing.program import Converter, Interpreter, Item, Program, Refusal, Step
+from zoo.importers.tracing.program import Converter, Interpreter, Item, Program, Refusal, Step, TooCostly
 from zoo.importers.tracing.tensor import Operand, Tensor
-from zoo.importers.tracing.trace import Tensors, trace_graph
+from zoo.importers.tracing.trace import Tensors, Traced, trace_graph
 from zoo.weights.foreign import AS_IT_IS, FLOAT32_TOLERANCE, Default, Lifted, Lifting
 
 # From the inputs by name, and the names of tensors, to those tensors in the source's own runtime. Raises CannotRun.
@@ -119,19 +119,12 @@ class ProgramModel:
 
     def _lift(self, how: Lifting, picture: Picture) -> Lifted:
         wanted_size = how.input_size or self.description.input_size
-        size = picture.size(wanted_size)
         defaults: tuple[Default, ...] = ("input_size",) if picture.is_size_free and not wanted_size else ()
-        try:
-            ending = self._choose_ending(how, size)
-            trace = partial(self._trace, self.program.steps_for(ending.needs), ending, picture)
-            traced = trace_graph(trace, picture, size)
-        except Refusal as error:
-            if not defaults:
-                raise
-            raise Refusal(
-                f"{error} It leaves the input's size free, and we tried {size[0]}x{size[1]}. If it needs another, "
-                "give input_size (--input-size)."
-            ) from None
+        if defaults:
+            ending, traced = self._trace_at_usual_size(how, picture)
+        else:
+            ending, traced = self._trace_at(how, picture, picture.size(wanted_size))
+        size = traced.graph.input_shape[1:]
         described = self.description if not how.outputs else evolve(self.description, labels=(), task=None)
         described = _fitted(described, traced.graph, picture)
         task = ending.task or described.task or infer_task_from_graph(traced.graph)
@@ -142,6 +135,34 @@ class ProgramModel:
             picture = evolve(picture, batch=picture.batch or 1)  # which is what `finish` was written for
         original = TracedOriginal(picture, traced.sources, partial(self._run_source, ending, size), self.tolerance)
         return Lifted(spec, traced.weights, traced.rows, original, defaults, (*ending.notes, *described.notes, *notes))
+
+    def _trace_at(self, how: Lifting, picture: Picture, size: tuple[int, int]) -> tuple[Ending, Traced]:
+        ending = self._choose_ending(how, size)
+        trace = partial(self._trace, self.program.steps_for(ending.needs), ending, picture)
+        return ending, trace_graph(trace, picture, size)
+
+    def _trace_at_usual_size(self, how: Lifting, picture: Picture) -> tuple[Ending, Traced]:
+        """Many sources declare a free size, and yet take only some."""
+        refusals: dict[str, Refusal] = {}
+        for height, width in picture.usual_sizes:
+            try:
+                ending, traced = self._trace_at(how, picture, (height, width))
+            except Refusal as error:
+                refusals[f"{height}x{width}"] = error
+                if isinstance(error, TooCostly):
+                    break
+                continue
+            if not refusals:
+                return ending, traced
+            note = (
+                f"{self.name} leaves its input's size free, but cannot take {', '.join(refusals)}. So it is taken at "
+                f"{height}x{width}. If it was trained at another size, give input_size (--input-size)."
+            )
+            return evolve(ending, notes=(*ending.notes, note)), traced
+        raise Refusal(
+            f"{next(iter(refusals.values()))} It leaves the input's size free, and we tried {', '.join(refusals)}. If "
+            "it needs another, give input_size (--input-size)."
+        )
 
     def _choose_ending(self, how: Lifting, size: tuple[int, int]) -> Ending:
         if how.outputs:

@@ -12,6 +12,9 @@ from zoo.importers.tracing.tensor import Operand
 Axes = Literal["NCHW", "NHWC", "NHW", "CHW", "HWC"]
 
 DEFAULT_SIZE = 224  # for a model whose height and width are free
+# For one that cannot take the default: a size that halves eight times, and then lines of text. The lower line comes
+# first, since a net for it may take the higher one too and drop its last rows.
+_OTHER_SIZES = ((256, 256), (32, 320), (48, 320))
 _USUAL_CHANNELS = (3, 1, 4, 2)  # likeliest first
 
 
@@ -28,6 +31,11 @@ class Picture:
     @property
     def is_size_free(self) -> bool:
         return self.height is None or self.width is None
+
+    @property
+    def usual_sizes(self) -> list[tuple[int, int]]:
+        """Those to try where none is stated, in their order."""
+        return list(dict.fromkeys(map(self.size, (None, *_OTHER_SIZES))))
 
     def size(self, wanted: tuple[int, int] | None) -> tuple[int, int]:
         """What the source fixes counts before what is wanted."""

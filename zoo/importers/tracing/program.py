@@ -225,6 +225,8 @@ class Interpreter:
             raise Refusal(f"{step} {error}.") from None
         except Refusal:
             raise
+        except limits.TooLarge as error:
+            raise TooCostly(f"{step} cannot be converted: {error}") from None
         except ZooError as error:
             raise Refusal(f"{step} cannot be converted: {error}") from None
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
@@ -263,6 +265,10 @@ class Interpreter:
 
 class Refusal(ZooError):
     """One step cannot be converted, at least at this input size."""
+
+
+class TooCostly(Refusal):
+    """A step passes a limit, so a try at another size would spend as much again."""
 
 
 def _label(call: Call) -> str:
