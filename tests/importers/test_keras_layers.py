@@ -141,6 +141,7 @@ def operations(x):
     yield from (ops.concatenate([x, positive], 2), ops.split(x, 2, -1)[1], ops.split(x, [1, 4], 2)[1])
     yield from (ops.pad(x, [(0, 0), (1, 2), (2, 0), (0, 0)], mode) for mode in ("constant", "reflect", "symmetric"))
     yield from (ops.image.resize(x, (5, 5)), ops.matmul(x, pictures((2,))[:, :2].repeat([2, 1, 1], 0)))
+    yield from (ops.rsqrt(positive), ops.erf(x), ops.std(x, (1, 2)), ops.cast(ops.argmax(x, -1), "float32"))
 
 
 def sharing(x):

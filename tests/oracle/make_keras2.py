@@ -31,6 +31,10 @@ def branches(image):
     yield from (tf.pad(x, [[0, 0], [1, 1], [2, 0], [0, 0]], mode="REFLECT"), tf.clip_by_value(x, 0.3, 0.6))
     yield from (tf.nn.gelu(x), tf.reshape(x, (-1, 192)), layers.MultiHeadAttention(2, 3)(tokens, tokens))
     yield from (layers.SeparableConv2D(2, 3)(x), layers.Conv2DTranspose(2, 3, 2, "same")(x))
+    yield from (tf.math.l2_normalize(x, -1), tf.math.l2_normalize(x, axis=[1, 2], epsilon=100.0), tf.math.erf(x))
+    yield from (tf.math.rsqrt(x + 1.0), tf.math.reduce_std(x, [1, 2]), tf.math.reduce_variance(x, -1, keepdims=True))
+    yield from (*tf.nn.moments(x, [1, 2], keepdims=True), tf.identity(x), tf.nn.space_to_depth(x, 2))
+    yield tf.cast(tf.argmax(image, -1), tf.float32)
 
 
 if __name__ == "__main__":

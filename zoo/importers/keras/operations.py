@@ -13,7 +13,7 @@ from zoo.importers.keras.config import LayerJson
 from zoo.importers.keras.norms import variance
 from zoo.importers.tracing import arithmetic, shapes
 from zoo.importers.tracing.constants import Unsupported
-from zoo.importers.tracing.reductions import Reduction, matmul, reduce
+from zoo.importers.tracing.reductions import Reduction, l2_normalize, matmul, reduce
 from zoo.importers.tracing.tensor import Operand
 
 
@@ -55,6 +55,28 @@ def _reduce(function: Reduction, call: Call) -> Operand:
 def _variance(call: Call) -> Operand:
     x = call.operand("x")
     return variance(x, _own_axes(call, x), call.get("keepdims", False))
+
+
+def _deviation(call: Call) -> Operand:
+    return arithmetic.compute(_variance(call), "sqrt")
+
+
+def _argmax(call: Call) -> Operand:
+    x = call.operand("x")
+    call.choose("output_type", "int64", "int32")
+    [axis] = _own_axes(call, x)
+    return reduce(x, "argmax", [axis], call.get("keepdims", False))
+
+
+def _l2_normalize(call: Call) -> Operand:
+    """TensorFlow's epsilon is a floor for the sum of squares."""
+    x = call.operand("x")
+    call.choose("dim", None)
+    return l2_normalize(x, _own_axes(call, x), least_norm=call.get("epsilon", 1e-12) ** 0.5)
+
+
+def _squared_difference(call: Call) -> Operand:
+    return arithmetic.power(arithmetic.subtract(call.operand("x"), call.operand("y")), 2.0)
 
 
 def _softmax(call: Call) -> Operand:
@@ -178,6 +200,12 @@ def _depth_to_space(call: Call) -> Operand:
     return shapes.moveaxis(shapes.depth_to_space(x, call.get("block_size"), channels_outermost=False), 1, -1)
 
 
+def _space_to_depth(call: Call) -> Operand:
+    call.choose("data_format", "NHWC")
+    x = shapes.moveaxis(call.operand("input"), -1, 1)
+    return shapes.moveaxis(shapes.space_to_depth(x, call.get("block_size"), channels_outermost=False), 1, -1)
+
+
 def _leaky_relu(key: str, call: Call) -> Operand:
     return arithmetic.leaky_relu(call.operand("x"), call.get(key, 0.2))
 
@@ -199,6 +227,8 @@ OPERATIONS: dict[str, Converter] = {
     "Exp": partial(_single, partial(arithmetic.compute, function="exp")),
     "Log": partial(_single, partial(arithmetic.compute, function="log")),
     "Sqrt": partial(_single, partial(arithmetic.compute, function="sqrt")),
+    "Rsqrt": partial(_single, partial(arithmetic.power, exponent=-0.5)),
+    "Erf": partial(_single, partial(arithmetic.compute, function="erf")),
     **{kind: partial(_activation, kind.lower()) for kind in _ACTIVATIONS},
     "HardSigmoid": partial(_activation, "hard_sigmoid"),
     "HardSilu": partial(_activation, "hard_swish"),
@@ -210,6 +240,8 @@ OPERATIONS: dict[str, Converter] = {
     "Max": partial(_reduce, "max"),
     "Min": partial(_reduce, "min"),
     "Var": _variance,
+    "Std": _deviation,
+    "Argmax": _argmax,
     "Concatenate": _concatenate,
     "Stack": _stack,
     "Split": partial(_split, "indices_or_sections"),
@@ -228,10 +260,11 @@ OPERATIONS: dict[str, Converter] = {
 _TF_AS_KERAS = {
     "truediv": "Divide", "pow": "Power", "abs": "Absolute", "reduce_mean": "Mean", "reduce_sum": "Sum",
     "reduce_max": "Max", "reduce_min": "Min", "concat": "Concatenate", "expand_dims": "ExpandDims",
+    "reduce_variance": "Var", "reduce_std": "Std",
 }  # fmt: skip
 _TF_NAMESAKES = (
     "Add", "Subtract", "Multiply", "Divide", "Maximum", "Minimum", "Negative", "Square", "Exp", "Log", "Sqrt",
-    "Softmax", "Stack", "Squeeze", "Cast", *_ACTIVATIONS,
+    "Rsqrt", "Erf", "Argmax", "Softmax", "Stack", "Squeeze", "Cast", *_ACTIVATIONS,
 )  # fmt: skip
 _TF_FUNCTIONS: dict[str, Converter] = {
     **{kind.lower(): OPERATIONS[kind] for kind in _TF_NAMESAKES},
@@ -247,6 +280,10 @@ _TF_FUNCTIONS: dict[str, Converter] = {
     "bias_add": _bias_add,
     "resize": _tf_resize,
     "depth_to_space": _depth_to_space,
+    "space_to_depth": _space_to_depth,
+    "l2_normalize": _l2_normalize,
+    "squared_difference": _squared_difference,
+    **dict.fromkeys(("identity", "stop_gradient"), Call.operand),  # which are the same in inference
 }
 
 
