@@ -239,6 +239,44 @@ def test_the_user_can_name_the_task_of_decoded_outputs(outputs, tmp_path):
     assert_same_boxes(result.predictions, original_rows(net.save(tmp_path / "nms.onnx", *plain(net))), (WIDTH, HEIGHT))
 
 
+def test_the_labels_in_the_metadata_wait_for_the_task(tmp_path):
+    net = Net()
+    model = onnx.load(path := net.save(tmp_path / "m.onnx", *as_columns(net)))
+    helper.set_model_props(model, {"names": "{0: 'cat', 1: 'dog', 2: 'owl'}"})
+    onnx.save(model, path)
+    assert zoo.describe(zoo.load(path, "paddle", task="detection")).labels == ("cat", "dog", "owl")
+
+
+def best_ten(net):
+    """Boxes, classes and scores, as YOLOv10 picks them."""
+    scores, places = net.TopK(net.Reshape(net.scores, np.array([-1])), np.array([10]), count=2)
+    return net.Gather(net.first(net.corners), net.Div(places, CLASSES)), net.Mod(places, CLASSES), scores
+
+
+def best_ten_of_one_class_each(net):
+    table = net.first(net.scores)
+    scores, places = net.TopK(net.ReduceMax(table, axes=[1], keepdims=0), np.array([10]), count=2)
+    classes = net.ArgMax(table, axis=1, keepdims=0)
+    return net.Gather(net.first(net.corners), places), net.Gather(classes, places), scores
+
+
+@pytest.mark.parametrize("pick", [best_ten, best_ten_of_one_class_each])
+def test_a_detector_that_only_picks_its_best_boxes_suppresses_none(pick, tmp_path):
+    net = Net()
+    path = net.save(tmp_path / "m.onnx", *pick(net))
+    predictor = zoo.Predictor(path, backend="paddle")
+    (result,) = predictor.predict(PICTURE, top_k=10)
+    assert_same_boxes(result.predictions, original_rows(path), (WIDTH, HEIGHT))
+    assert zoo.describe(path).task == DecodedDetection(CLASSES, Suppression(1.0, best_class_only=pick is not best_ten))
+
+
+def test_a_pick_whose_scores_change_afterwards_is_refused(tmp_path):
+    net = Net()
+    boxes, classes, scores = best_ten(net)
+    with pytest.raises(zoo.ZooError, match="cannot convert: TopK"):
+        zoo.load(net.save(tmp_path / "m.onnx", boxes, classes, net.Sqrt(scores)), "paddle")
+
+
 def test_a_softmax_has_a_background(tmp_path, caplog):
     net = Net()
     model = zoo.load(net.save(tmp_path / "m.onnx", net.Softmax(net.logits), net.corners), "paddle", task="detection")

@@ -98,7 +98,11 @@ def _as_stated(request: Request, contents: Contents, loaded: Loaded) -> Loaded:
         weights = {name: array for name, array in loaded.weights.items() if name in spec.graph.params}
         loaded = evolve(loaded, weights=weights, rows=_final_rows(loaded.weights, loaded.rows, weights))
     source = contents.weights.spec if contents.weights else None
-    return evolve(loaded, spec=statement.apply(spec, loaded.weights, source.num_classes if source else 0))
+    spec = statement.apply(spec, loaded.weights, source.num_classes if source else 0)
+    waiting_labels = loaded.lifted.labels if loaded.lifted and statement.task and not spec.labels else ()
+    if waiting_labels and len(waiting_labels) == spec.num_classes and not request.options.get("num_classes"):
+        spec = evolve(spec, labels=waiting_labels)
+    return evolve(loaded, spec=spec)
 
 
 def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec | None) -> Loaded:

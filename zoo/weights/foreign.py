@@ -62,6 +62,7 @@ class Lifted:
     original: Original = field(repr=False)
     defaults: tuple[Default, ...] = ()  # what `spec` has by default, since neither the source nor the user says it
     notes: tuple[str, ...] = ()  # sentences for the user, on what was cut off or could not be taken
+    labels: tuple[str, ...] = ()  # those of the source, also where `spec` has no classes until its task is named
 
 
 class ForeignModel(Protocol):

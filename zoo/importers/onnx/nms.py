@@ -5,6 +5,8 @@ depends on the picture is "selected", and is cut off. The numbers that flow into
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import permutations
 
 import numpy as np
 from attrs import evolve
@@ -26,6 +28,7 @@ _MOVES = _WRAPPERS | {
     "Reshape", "Flatten", "Transpose", "Slice", "Split", "Gather", "GatherND", "GatherElements", "Compress", "TopK",
     "ReduceMax",
 }  # fmt: skip
+_PICKS = _MOVES - {"Slice", "Split"}  # which may drop a class
 _SHAPES = {"Shape", "Size"}
 _FILTERS = {"Greater", "GreaterOrEqual"}
 _PASS_NOTHING = _SHAPES | _FILTERS | {_NMS, "NonZero", "ArgMax", "Less", "LessOrEqual", "Equal"}
@@ -46,6 +49,7 @@ class _Flow:
                 self.of_picture.update(filter(None, step.outputs))
             if (depends and step.type in _CHOICES) or not self.selected.isdisjoint(step.inputs):
                 self.selected.update(filter(None, step.outputs))
+        self.selecting = [step for step in self.steps if not self.selected.isdisjoint(step.outputs)]
 
     def trace_back(self, names: Iterable[str]) -> tuple[list[str], list[Step]]:
         """The last tensors before the selected part whose numbers reach these; and the steps that they pass."""
@@ -82,11 +86,57 @@ class _Flow:
 
 
 def find_ending(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
-    """None for a model without NMS, and for one with layers after it, such as a Faster R-CNN."""
+    """None for a model that chooses no boxes, and for one with layers after that, such as a Faster R-CNN."""
     if not _has_nms(model.program):
-        return None
+        return _end_before_top_k(model, size)
     ending = _find_ending(evolve(model, program=_inline_branches(model.program)), size)
     return ending if ending and all(map(model.has_value, ending.needs)) else None
+
+
+def _end_before_top_k(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
+    """For a detector that needs no NMS, such as YOLOv10, and only picks its best boxes."""
+    if not any(step.type == "TopK" for step in model.program.steps):
+        return None
+    flow = _read_flow(model)
+    candidates, path = flow.trace_back(model.program.outputs)
+    computing = [name for step in path if step.type not in _PICKS | {"Concat"} for name in step.outputs]
+    changes_candidates = bool(flow.trace_back(computing)[0])  # as against their indices
+    is_plain_pick = all(step.type not in _LAYERS | {"NonZero", "Compress"} for step in flow.selecting)
+    if len(candidates) != 2 or changes_candidates or not is_plain_pick:
+        return None
+    note = (
+        f"{model.name} is cut before its TopK, at its decoded boxes and their scores. As in the original, no box "
+        "suppresses another."
+    )
+    with surveying(model, size, candidates) as survey:
+        for boxes, scores in permutations(candidates):
+            with suppress(Unsure):
+                return evolve(end_at_cut(survey, _find_pick(flow, survey, boxes, scores, path)), notes=(note,))
+    return None
+
+
+def _find_pick(flow: _Flow, survey: Survey, boxes: str, picked_scores: str, path: list[Step]) -> Cut:
+    if len(survey.shape(boxes)) != 2:
+        raise Unsure("we find no one tensor of all its boxes before it")
+    scores, moves = _find_scores(flow, survey, [picked_scores], survey.shape(boxes)[0])
+    if any(step.type not in _PICKS for step in moves):
+        raise Unsure("it takes only some of its classes")
+    return Cut(boxes, scores, Suppression(most_iou=1.0, best_class_only=_takes_best_class(flow, moves + path)))
+
+
+def _takes_best_class(flow: _Flow, score_steps: list[Step]) -> bool:
+    best_only = any(step.type == "ReduceMax" for step in score_steps)
+    if not best_only and any(step.type == "ArgMax" for step in flow.steps):
+        raise Unsure("its classes come from another tensor than its scores")
+    return best_only
+
+
+def _read_flow(model: ProgramModel) -> _Flow:
+    flow = _Flow(model.program, model.picture_name)
+    for step in flow.steps:
+        if step.type in _INPUT_COUNTS and len(step.inputs) < _INPUT_COUNTS[step.type]:
+            raise ZooError(f"{step} lacks an input. Export it again.")
+    return flow
 
 
 def _branches(step: Step) -> list[Program]:
@@ -116,18 +166,14 @@ def _inline_branches(program: Program) -> Program:
 
 
 def _find_ending(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
-    flow = _Flow(model.program, model.picture_name)
-    for step in flow.steps:
-        if step.type in _INPUT_COUNTS and len(step.inputs) < _INPUT_COUNTS[step.type]:
-            raise ZooError(f"{step} lacks an input. Export it again.")
+    flow = _read_flow(model)
     suppressions = [step for step in flow.steps if step.type == _NMS]
     if any(step.type in _LAYERS for step in steps_after(flow.steps, suppressions)):
         return None
     candidates, _ = flow.trace_back(name for step in suppressions for name in step.inputs[:2])
     if not candidates:
         return None
-    selecting = [step for step in flow.steps if not flow.selected.isdisjoint(step.outputs)]
-    with_settings = [step for step in selecting if step.type in (_NMS, "Mul", "Sub")]
+    with_settings = [step for step in flow.selecting if step.type in (_NMS, "Mul", "Sub")]
     with_settings += [step for step in flow.steps if step.type in _FILTERS]
     settings = [name for step in with_settings for name in step.inputs]
     constants = [name for name in settings if name and name not in flow.selected and name not in flow.of_picture]
@@ -153,9 +199,7 @@ def _find_cut(flow: _Flow, survey: Survey, suppressions: list[Step]) -> Cut:
         raise Unsure("it computes its scores only after choosing some")
 
     scores, moves = _find_scores(flow, survey, parts, survey.shape(boxes[0])[0])
-    best_only = any(step.type == "ReduceMax" for step in moves + score_path)
-    if not best_only and any(step.type == "ArgMax" for step in flow.steps):
-        raise Unsure("its classes come from another tensor than its scores")
+    best_only = _takes_best_class(flow, moves + score_path)
     background = _find_filtered_class(flow, survey, later)
     if not best_only and moves:
         background = _find_unused_class(survey, scores, parts, moves, survey.shape(boxes[0])[0])

@@ -134,7 +134,8 @@ class ProgramModel:
         if ending.finish:
             picture = evolve(picture, batch=picture.batch or 1)  # which is what `finish` was written for
         original = TracedOriginal(picture, traced.sources, partial(self._run_source, ending, size), self.tolerance)
-        return Lifted(spec, traced.weights, traced.rows, original, defaults, (*ending.notes, *described.notes, *notes))
+        all_notes = (*ending.notes, *described.notes, *notes)
+        return Lifted(spec, traced.weights, traced.rows, original, defaults, all_notes, described.labels)
 
     def _trace_at(self, how: Lifting, picture: Picture, size: tuple[int, int]) -> tuple[Ending, Traced]:
         ending = self._choose_ending(how, size)
