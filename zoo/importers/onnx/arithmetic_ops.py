@@ -37,7 +37,7 @@ def _divide(x: Operand, y: Operand) -> Operand:
         check_size(np.broadcast_shapes(x.shape, y.shape))
         return np.asarray((x - np.fmod(x, y)) // y)
     # Half a unit further from zero, or a product with the reciprocal could fall just short.
-    return calc.truncate(calc.divide(calc.add(x, calc.rescale(_sign(x), 0.5)), y))
+    return calc.truncate(calc.divide(calc.add(x, calc.rescale(calc.sign(x), 0.5)), y))
 
 
 def _modulo(call: Call) -> Operand:
@@ -50,16 +50,6 @@ def _modulo(call: Call) -> Operand:
     if follows_x:
         return rest
     return calc.add(rest, calc.multiply(calc.greater(0.0, calc.multiply(rest, y)), y))
-
-
-def _negate(x: Operand) -> Operand:
-    return calc.rescale(x, -1.0) if isinstance(x, Tensor) else np.asanyarray(-x)
-
-
-def _sign(x: Operand) -> Operand:
-    if not isinstance(x, Tensor):
-        return np.asarray(np.sign(x))
-    return calc.subtract(calc.greater(x, 0.0), calc.greater(0.0, x))
 
 
 def _clip(call: Call) -> Operand:
@@ -244,9 +234,9 @@ CONVERTERS: dict[str, Converter] = {
     "Gelu": _gelu,
     "Swish": lambda call: swish(call.x, call.get("alpha", 1.0)),
     "Clip": _clip,
-    "Neg": _unary(_negate),
-    "Sign": _unary(_sign),
-    "Ceil": lambda call: _negate(calc.compute(_negate(call.x), "floor")),
+    "Neg": _unary(calc.negate),
+    "Sign": _unary(calc.sign),
+    "Ceil": lambda call: calc.negate(calc.compute(calc.negate(call.x), "floor")),
     "Reciprocal": _unary(calc.power, -1.0),
     "Add": _of_two(calc.add),
     "Sub": _of_two(calc.subtract),
@@ -273,7 +263,7 @@ CONVERTERS: dict[str, Converter] = {
     "CastLike": _cast_like,
     "DequantizeLinear": _dequantize,
     "ArgMax": lambda call: _arg_max(call.x, call),
-    "ArgMin": lambda call: _arg_max(_negate(call.x), call),
+    "ArgMin": lambda call: _arg_max(calc.negate(call.x), call),
     "Softmax": _softmax,
     "LogSoftmax": partial(_softmax, log=True),
     "LpNormalization": _normalize,

@@ -70,16 +70,6 @@ def _clip(call: Call) -> Operand:
     return calc.clip(call.x, number(call, 1, "min"), number(call, 2, "max"))
 
 
-def _negate(x: Operand) -> Operand:
-    return calc.rescale(x, -1.0) if isinstance(x, Tensor) else np.asanyarray(-x)
-
-
-def _sign(x: Operand) -> Operand:
-    if not isinstance(x, Tensor):
-        return np.asarray(np.sign(x))
-    return calc.subtract(calc.greater(x, 0.0), calc.greater(0.0, x))
-
-
 def _truth(x: Operand) -> Operand:
     return calc.cast(x, np.dtype(bool))
 
@@ -249,7 +239,7 @@ CONVERTERS: dict[str, Converter] = {
     "hardswish": _hard_swish,
     "swish": _swish,
     "softplus": _softplus,
-    "logsigmoid": lambda call: _negate(calc.activate(_negate(call.x), "softplus")),
+    "logsigmoid": lambda call: calc.negate(calc.activate(calc.negate(call.x), "softplus")),
     "mish": _mish,
     "selu": _selu,
     "celu": _celu,
@@ -258,9 +248,9 @@ CONVERTERS: dict[str, Converter] = {
     "thresholded_relu": _thresholded_relu,
     "scale": _scale,
     "clip": _clip,
-    "sign": _unary(_sign),
+    "sign": _unary(calc.sign),
     "round": _round,
-    "ceil": lambda call: _negate(calc.compute(_negate(call.x), "floor")),
+    "ceil": lambda call: calc.negate(calc.compute(calc.negate(call.x), "floor")),
     "pow": lambda call: _in_own_type(call, calc.power(call.x, number(call, 1, "y"))),
     "cast": lambda call: calc.cast(call.x, number_type(call)),
     "add": _of_two(calc.add),
@@ -287,7 +277,7 @@ CONVERTERS: dict[str, Converter] = {
     "mean": _mean,
     "mean_all": lambda call: reductions.reduce(call.x, "mean", range(call.x.ndim), keepdims=False),
     "argmax": lambda call: _arg_max(call.x, call),
-    "argmin": lambda call: _arg_max(_negate(call.x), call),
+    "argmin": lambda call: _arg_max(calc.negate(call.x), call),
     "cumsum": _cumulative_sum,
     "p_norm": _p_norm,
     "norm": _l2_normalize,

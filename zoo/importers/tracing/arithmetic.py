@@ -39,6 +39,16 @@ def rescale(x: Operand, scale: float = 1.0, offset: float = 0.0) -> Operand:
     return apply(ops.Rescale((float(scale),), (float(offset),)), x)
 
 
+def negate(x: Operand) -> Operand:
+    return rescale(x, -1.0) if isinstance(x, Tensor) else np.asanyarray(-x)
+
+
+def sign(x: Operand) -> Operand:
+    if not isinstance(x, Tensor):
+        return np.asarray(np.sign(x))
+    return subtract(greater(x, 0.0), greater(0.0, x))
+
+
 def clip(x: Operand, low: float | None, high: float | None) -> Operand:
     low = None if low is None or low < -_OPEN_BOUND else float(low)
     high = None if high is None or high > _OPEN_BOUND else float(high)
