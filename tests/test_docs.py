@@ -209,4 +209,4 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             linked = page.parent / (target or page.name)
             assert linked.exists(), (page.name, target)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text(encoding="utf-8").lower()
+            assert not anchor or f"#-{anchor}\n" in linked.read_text(encoding="utf-8").lower().replace(" ", "-")

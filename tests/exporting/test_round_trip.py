@@ -178,7 +178,7 @@ def test_what_was_only_a_default_stays_one(exported_classifier, tmp_path):
 def test_an_export_of_the_first_release_comes_back(name):
     stored = support.ROOT / "tests/stored/1"
     original = zoo.describe(stored / "model.safetensors")
-    exported = support.ROOT / "tests/released/exports" / name
+    exported = support.ROOT / "tests/exporting/first_release" / name
     assert meaning(zoo.describe(exported)) == meaning(original)
     batch = support.noise(original)
     support.assert_parity(run(exported, batch), run(stored / "model.safetensors", batch))

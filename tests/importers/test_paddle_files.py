@@ -143,7 +143,7 @@ def test_a_pir_program_keeps_its_layers(small_pir):
     kinds = {node.name: type(node.op).__name__ for node in graph.nodes}
     assert list(kinds)[:3] == ["sequential.conv2d", "sequential.batch_norm2d", "sequential.relu"]
     assert {"BatchNorm", "Dropout"} <= set(kinds.values())
-    assert graph.heads == ("linear",)
+    assert [head.rstrip("_0123456789") for head in graph.heads] == ["linear"]  # Paddle counts over the process
     assert [node.shares for node in graph.nodes if node.shares] == ["conv2d"]
     assert [node.op.learnt for node in graph.nodes if kinds[node.name] == "Table"] == [False]
 

@@ -163,3 +163,11 @@ def test_a_blocks_name_stays_a_scope(tmp_path):
     body = '["/block/conv/Conv"] a = Conv(x, w) ["/block/Add"] b = Add(a, x) ["/act/Relu"] y = Relu(b)'
     graph = lift(tmp_path, body, w=weights(4, 4, 1, 1))
     assert [node.name for node in graph.nodes] == ["block.conv", "block.add", "act"]
+
+
+def test_a_model_that_mixes_the_examples_of_a_free_batch_is_not_converted(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 13]>
+        g (float[N, 3, 8, 8] x) => (y) { m = ReduceMean<axes = [0]>(x) s = Relu(x) y = Sub(s, m) }"""
+    (tmp_path / "model.onnx").write_bytes(parser.parse_model(text).SerializeToString())
+    with pytest.raises(zoo.ZooError, match="depends on the others in its batch"):
+        zoo.convert(tmp_path / "model.onnx", tmp_path / "model.safetensors")

@@ -19,7 +19,7 @@ SCALES = {
     "pplcnet_orientation": 1 / 255, "prisma_unet": 1 / 255, "sinet_portrait": 1 / 255, "squeezenet_fp16": 1,
     "ultraface_slim320_raw": 1 / 255, "yolox_nano": 1,
 }  # fmt: skip
-NAMES = with_exhaustive(SCALES, quick=["mnist_cntk", "sinet_portrait", "ultraface_slim320_raw"])
+NAMES = with_exhaustive(SCALES, quick=["mnist_cntk", "ocr_cls"])
 
 
 def photos(data, spec, scale):

@@ -101,7 +101,7 @@ def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults
     for line in spec.summary().splitlines():
         say(line)
     say()
-    say(f"task: {tasks.name_of(spec)}, {spec.num_classes} classes")
+    say(f"task: {tasks.name_of(spec)}, {spec.num_classes} classes" if spec.num_classes else "task: none; raw outputs")
     preprocessing = schema.unstructure(spec.preprocessing)
     say("preprocessing: " + ", ".join(f"{name} {value}" for name, value in preprocessing.items()))
     for note in defaults.values():

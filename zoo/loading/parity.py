@@ -30,6 +30,7 @@ _BATCHES = (slice(0, 1), slice(1, 4))  # the examples run as a batch of one and 
 _SCALES = (slice(0, 2), slice(2, 4))  # two are prepared as the spec says, and two at another scale
 _CENTRED = Preprocessing(scale=1 / 127.5, mean=(1.0,), std=(1.0,))
 _LARGEST_SCALED_INPUT = 10
+_ROUNDING_BY_BATCH = 10  # times the tolerance: a runtime may round otherwise at another batch size
 _MOST_VALUES = 50_000_000  # of the layers that are compared at a time, in the search for the first that differs
 
 
@@ -188,7 +189,11 @@ class _Trial:
             how = f"{name} has the shape {shape}, and {wanted} in the original"
         else:
             how = f"{name} is off by {gap:.1e} of its largest value, over the limit of {limit:.0e}"
-        if self.ours.spec is self.lifted.spec:
+        if self._mixes_examples(name):
+            advice = (
+                "The original's answer for a picture depends on the others in its batch. Export it for a batch of 1."
+            )
+        elif self.ours.spec is self.lifted.spec:
             first = self._find_first_difference(referee, examples) or name
             advice = (
                 f"The first layer that differs is {first} ({type(self.ours.spec.graph[first].op).__name__}). "
@@ -197,6 +202,12 @@ class _Trial:
         else:
             advice = "Check the cfg fields of the model that you named."
         return CheckFailed(f"on {referee}, the result differs from {self.origin}: {how}. Nothing was written. {advice}")
+
+    def _mixes_examples(self, name: str) -> bool:
+        batch = _BATCHES[-1]
+        alone = [self.lifted.original.run(example[None], [name])[0] for example in self._examples[batch]]
+        gap = agreement.layer_difference(np.concatenate(alone), self._expected[name][batch], name in self._stepped)
+        return bool(_ROUNDING_BY_BATCH * self.lifted.original.tolerance < gap < math.inf)
 
     def _find_first_difference(self, referee: str, examples: slice) -> str | None:
         graph, original = self.lifted.spec.graph, self.lifted.original
