@@ -5,6 +5,7 @@ import pytest
 
 import zoo
 from tests.graph import imported_ops, reference
+from tests.importers.gradients import first_layer_gradient
 from tests.support import outputs
 from zoo.backends import lookup as backends
 from zoo.base import schema
@@ -12,7 +13,7 @@ from zoo.base.arrays import difference
 from zoo.graph import ops
 from zoo.graph.initializers import lively_weights
 from zoo.graph.optimize import for_inference
-from zoo.graph.spec import BuiltSpec
+from zoo.graph.spec import UNSCALED, BuiltSpec
 from zoo.graph.task_records import FeatureMaps
 from zoo.graph.values import ONES
 from zoo.loading.reference import Loaded
@@ -212,3 +213,12 @@ def test_passes_for_inference_keep_the_outputs():
 def test_a_mistake_in_a_family_is_named(mistake, message):
     with pytest.raises(zoo.ZooError, match=message):
         mistake(zoo.Builder(8))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_an_activation_has_a_finite_gradient_far_from_zero(function, backend):
+    g = zoo.Builder(2, 1)
+    spec = zoo.ModelSpec(g.finish(g.activation(g.conv("conv", g.input, 2, 1), function)), FeatureMaps(), UNSCALED)
+    weights = {"conv.weight": np.float32([1, -1]).reshape(2, 1, 1, 1)}
+    model = backends.load(backend).build(BuiltSpec(spec, "NHWC"), weights)
+    assert np.isfinite(first_layer_gradient(model, np.float32([[[[1, 100], [1e3, 1e5]]]]))).all()

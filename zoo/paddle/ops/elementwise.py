@@ -11,8 +11,9 @@ from zoo.graph import ops
 from zoo.paddle.layers import OpLayer
 from zoo.paddle.ops.site import Site, lower, lowers
 
+# Silu is Swish's function too, but its gradient is NaN below -88, and oneDNN does not fuse it.
 _ACTIVATIONS = {
-    "relu": nn.ReLU, "relu6": nn.ReLU6, "elu": nn.ELU, "selu": nn.SELU, "gelu": nn.GELU, "silu": nn.Silu,
+    "relu": nn.ReLU, "relu6": nn.ReLU6, "elu": nn.ELU, "selu": nn.SELU, "gelu": nn.GELU, "silu": nn.Swish,
     "mish": nn.Mish, "softplus": nn.Softplus, "softsign": nn.Softsign, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh,
     "hard_sigmoid": nn.Hardsigmoid, "hard_swish": nn.Hardswish,
 }  # fmt: skip
@@ -22,8 +23,6 @@ _ACTIVATIONS = {
 def _activation(op: ops.Activation, site: Site) -> nn.Layer:
     if op.function == "leaky_relu":
         return LeakyMaximum(op, site.data_format, site.x) if site.for_program else nn.LeakyReLU(op.slope)
-    if op.function == "silu" and site.for_program:
-        return nn.Swish()  # the same, under the name that oneDNN fuses
     if op.function == "softmax":
         return nn.Softmax(channel_axis(site.data_format))
     return _ACTIVATIONS[op.function]()
