@@ -22,8 +22,9 @@ from zoo.base.process import cpu_count
 
 PEER = "ONNX Runtime"
 OURS = {"OpenVINO": {"engine": "openvino"}, "TensorFlow": {"backend": "tf"}, "Paddle": {"backend": "paddle"}}
-ROUNDS = 7
+ROUNDS = 5
 SECONDS_A_TURN = 0.15
+PAUSE = 0.35  # before a turn: the threads of the last contender spin for about 0.2 s after its work
 
 
 def original(path: Path) -> Callable[[], object]:
@@ -79,7 +80,7 @@ def compare(folder: Path, paths: list[Path]) -> None:
         for _ in range(ROUNDS):
             for index in range(len(paths)):
                 for contender, worker in workers.items():
-                    time.sleep(0.05)  # for the last one's threads to stop spinning
+                    time.sleep(PAUSE)
                     print(index, file=worker.stdin)
                     times[contender][index].append(float(worker.stdout.readline()))
     medians = {contender: np.median(by_model, axis=1) for contender, by_model in times.items()}
