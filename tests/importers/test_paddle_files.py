@@ -141,10 +141,15 @@ def test_a_pir_program_keeps_its_layers(small_pir):
     support.assert_parity(run(folder / "inference.json"), expected)
     graph = zoo.describe(zoo.load(folder, "paddle")).graph
     kinds = {node.name: type(node.op).__name__ for node in graph.nodes}
-    assert list(kinds)[:3] == ["sequential.conv2d", "sequential.batch_norm2d", "sequential.relu"]
+
+    def uncounted(names):
+        """Paddle counts the layers of one class over the whole process."""
+        return [re.sub(r"_\d+\b", "", name) for name in names]
+
+    assert uncounted(kinds)[:3] == ["sequential.conv2d", "sequential.batch_norm2d", "sequential.relu"]
     assert {"BatchNorm", "Dropout"} <= set(kinds.values())
-    assert [head.rstrip("_0123456789") for head in graph.heads] == ["linear"]  # Paddle counts over the process
-    assert [node.shares for node in graph.nodes if node.shares] == ["conv2d"]
+    assert uncounted(graph.heads) == ["linear"]
+    assert uncounted(node.shares for node in graph.nodes if node.shares) == ["conv2d"]
     assert [node.op.learnt for node in graph.nodes if kinds[node.name] == "Table"] == [False]
 
 
