@@ -17,7 +17,7 @@ from zoo.importers.tracing.draft import Draft
 from zoo.importers.tracing.foreign import Ending, ProgramModel
 from zoo.importers.tracing.program import Item, Step
 from zoo.importers.tracing.shapes import reshape, take, transpose
-from zoo.importers.tracing.tensor import Operand, Tensor, as_plain, from_map
+from zoo.importers.tracing.tensor import Operand, Tensor, as_plain
 
 
 class Unsure(Exception):
@@ -59,7 +59,7 @@ def surveying(model: ProgramModel, size: tuple[int, int], names: Sequence[str]) 
     picture = model.picture
     draft = Draft((picture.channels, *size), picture.batch or 1)
     with draft.tracing():
-        image = picture.arrange(from_map(draft.input, "NCHW", 0 if draft.batch > 1 else None))
+        image = picture.as_input(draft)
         yield Survey(model, draft, model.evaluate(model.program.steps_for(names), image, size))
 
 

@@ -110,11 +110,9 @@ class ProgramModel:
                 inputs[name] = row if len(shape) == 1 else np.tile(row, (batch, 1))
         return inputs
 
-    def evaluate(
-        self, steps: Sequence[Step], image: Operand, size: tuple[int, int], given: Mapping[str, Item] = {}
-    ) -> dict[str, Item]:
+    def evaluate(self, steps: Sequence[Step], image: Operand, size: tuple[int, int]) -> dict[str, Item]:
         """Trace these steps into the current draft, and give every value by its name."""
-        inputs = {self.picture_name: image, **self.side_inputs(size, self.picture.batch or 1), **given}
+        inputs = {self.picture_name: image, **self.side_inputs(size, self.picture.batch or 1)}
         return Interpreter(self.program, self.converters).run(steps, inputs)
 
     def _lift(self, how: Lifting, picture: Picture) -> Lifted:

@@ -6,8 +6,9 @@ from typing import Literal
 from attrs import frozen
 
 from zoo.base.errors import ZooError
+from zoo.importers.tracing.draft import Draft
 from zoo.importers.tracing.shapes import squeeze, transpose
-from zoo.importers.tracing.tensor import Operand
+from zoo.importers.tracing.tensor import Operand, from_map
 
 Axes = Literal["NCHW", "NHWC", "NHW", "CHW", "HWC"]
 
@@ -41,6 +42,10 @@ class Picture:
         """What the source fixes counts before what is wanted."""
         height, width = wanted or (DEFAULT_SIZE, DEFAULT_SIZE)
         return self.height or height, self.width or width
+
+    def as_input(self, draft: Draft) -> Operand:
+        """The draft's input as the source takes it."""
+        return self.arrange(from_map(draft.input, "NCHW", 0 if draft.batch > 1 else None))
 
     def arrange(self, batch: Operand) -> Operand:
         """A batch in NCHW as the source takes it."""

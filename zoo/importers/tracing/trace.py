@@ -102,7 +102,7 @@ def trace_graph(
 
 def _trace_once(trace: Trace, picture: Picture, draft: Draft, rules: Sequence[Rule]) -> _Pass:
     with draft.tracing():
-        tensors = trace(picture.arrange(from_map(draft.input, "NCHW", 0 if draft.batch > 1 else None)))
+        tensors = trace(picture.as_input(draft))
         draft.begin("")
         outputs = {name: _as_output(as_tensor(x), picture, draft.input) for name, x in tensors.outputs.items()}
     ends = tuple(x.value.name for x in outputs.values())
