@@ -12,6 +12,7 @@ TF_GPU = [*TF, f'tensorflow[and-cuda]{TF_VERSIONS}; sys_platform == "linux"']
 PADDLE = ["paddlepaddle>=3.3,<3.4", "setuptools"]  # Paddle imports setuptools and does not declare it
 EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
 OPENVINO = ["onnx>=1.19", "openvino>=2026.0", "openvino-telemetry>=2026.5", "nncf>=3.0"]
+TENSORBOARD = ["tensorboardX>=2.6.4"]
 DEMO = ["scikit-image"]
 DEV = [
     "pytest",
@@ -23,6 +24,10 @@ DEV = [
     "types-tqdm",
     "import-linter>=2.6",
     "opencv-python-headless<5",
+    "albumentations>=2",
+    "datasets",
+    "scikit-learn",
+    "tensorboard",
 ]
 
 setup(
@@ -35,7 +40,7 @@ setup(
     packages=[*find_packages(include=["zoo", "zoo.*"]), "twinzoo_weights", "twinzoo_weights.labels"],
     package_dir={"twinzoo_weights": "weights"},
     package_data={
-        "": ["*.yaml"],
+        "": ["*.yaml", "*.jinja"],
         "zoo": ["py.typed", "__init__.pyi"],
         "twinzoo_weights": ["*.safetensors"],
         "twinzoo_weights.labels": ["*.txt"],
@@ -49,6 +54,7 @@ setup(
         "google-crc32c>=1.6",
         "h5py>=3.11",
         "huggingface_hub>=0.34",
+        "jinja2>=3.1",
         "lazy_loader>=0.4",
         "matplotlib>=3.8.4",
         "ml_dtypes>=0.5.1",
@@ -68,8 +74,9 @@ setup(
         "paddle": PADDLE,
         "export": EXPORT,
         "openvino": OPENVINO,
-        "all": TF + PADDLE + EXPORT + OPENVINO,
-        "dev": TF + PADDLE + EXPORT + OPENVINO + DEMO + DEV,
+        "tensorboard": TENSORBOARD,
+        "all": TF + PADDLE + EXPORT + OPENVINO + TENSORBOARD,
+        "dev": TF + PADDLE + EXPORT + OPENVINO + TENSORBOARD + DEMO + DEV,
     },
     entry_points={"console_scripts": ["zoo = zoo.cli.main:main"]},
 )

@@ -11,7 +11,7 @@ import zoo
 from zoo import registry
 from zoo.cli.main import cli
 from zoo.conversion.convert import Conversion
-from zoo.evaluation.evaluate import Evaluation
+from zoo.evaluation.result import Evaluation
 from zoo.exporting.export import Export
 from zoo.graph.builder import Value
 from zoo.inference.predictor import Result

@@ -10,7 +10,7 @@ import zoo
 from tests import support
 from zoo.cli.output import printable
 from zoo.cli.score_tables import print_scores
-from zoo.evaluation.evaluate import Evaluation
+from zoo.evaluation.result import Evaluation
 
 
 def test_list_and_show(cli):

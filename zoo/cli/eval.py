@@ -12,7 +12,9 @@ from zoo.cli.output import print_json
 from zoo.cli.score_tables import print_scores
 from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.evaluation import score_sheet
-from zoo.evaluation.evaluate import Evaluation, Evaluator, Settings
+from zoo.evaluation.evaluate import Evaluator, Settings
+from zoo.evaluation.recorders import ConfusionPicture
+from zoo.evaluation.result import Evaluation
 from zoo.files.paths import as_path
 from zoo.loading.reference import parse_model
 from zoo.loading.sources import check_exists
@@ -76,9 +78,9 @@ def command(
     results: list[Evaluation] = []
     began = time.monotonic()
     for number, model in enumerate(models, 1):
-        picture = _name_picture(confusion, number, len(models)) if confusion else None
+        recorders = [ConfusionPicture(_name_picture(confusion, number, len(models)))] if confusion else []
         model_results = []
-        for result in evaluator.evaluations(model, picture):
+        for result in evaluator.evaluations(model, recorders):
             model_results.append(result)
             results.append(result)
             if out:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from zoo.cli.output import print_table, say
 from zoo.evaluation import score_sheet
-from zoo.evaluation.evaluate import Evaluation
+from zoo.evaluation.result import Evaluation
 from zoo.tasks.results import format_score
 
 _MOST_ITEMS = 20

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from statistics import fmean, median
@@ -14,12 +13,14 @@ from zoo.backends import lookup as backends
 from zoo.backends.precision import CALIBRATED, check_precision_name
 from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
+from zoo.data.dataset import Dataset
 from zoo.data.images import Picture
 from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.data.prefetch import spread
 from zoo.data.split_names import WHOLE
 from zoo.data.splits import Splits
-from zoo.files import plots
+from zoo.evaluation.recorders import ConfusionPicture, Pass, Recorder
+from zoo.evaluation.result import Evaluation
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
 from zoo.inference import calibration
@@ -39,65 +40,6 @@ from zoo.tasks.task import Task
 log = logging.getLogger(__name__)
 
 _EXACT = "float32"
-
-
-@frozen(kw_only=True)
-class Evaluation:
-    """A model's scores on one split. Scores but `mae` are fractions, and None where they do not belong to the task.
-
-    Attributes:
-        top1: A classifier's accuracy.
-        top5: The same for its best five classes; None for five classes or fewer.
-        map: A detector's COCO mean average precision.
-        map50: The same at an overlap of 0.5.
-        mean_accuracy: 1 less a regressor's mean absolute error.
-        mae: A regressor's mean absolute error, in the targets' units.
-        per_class: The accuracy, or the average precision, of each class.
-        per_class_50: Each class's average precision at an overlap of 0.5.
-        per_output: `mean_accuracy` for each of a regressor's outputs.
-        confusion: A classifier's count of each pair of true and predicted class.
-        model: The model, as it was given.
-        data: The data set.
-        split: Its split.
-        count: The pictures that were scored.
-        skipped_images: The pictures that could not be read, which `count` and the scores leave out.
-        metric: The name of the chief score.
-        precision: The precision that the model ran in.
-        engine: The engine that ran it.
-        agreement: The share of pictures that get float32's answer. Only where another precision was asked for.
-        size_mb: Likewise, the size of the weights, counted from their number.
-        images_per_second: Likewise, the speed of the model alone.
-    """
-
-    top1: float | None = None
-    top5: float | None = None
-    map: float | None = None
-    map50: float | None = None
-    mean_accuracy: float | None = None
-    mae: float | None = None
-    per_class: dict[str, float] | None = field(default=None, repr=False)
-    per_class_50: dict[str, float] | None = field(default=None, repr=False)
-    per_output: dict[str, float] | None = field(default=None, repr=False)
-    confusion: Counter[tuple[str, str]] | None = field(default=None, repr=False)
-    model: str
-    data: str
-    split: str
-    count: int
-    skipped_images: tuple[str, ...] = ()
-    metric: str
-    precision: str
-    engine: str
-    agreement: float | None = None
-    size_mb: float | None = None
-    images_per_second: float | None = None
-    # All of the task's scores by name, whether or not they have an attribute above.
-    overall: dict[str, float] = field(repr=False)
-    itemized: dict[str, dict[str, float]] = field(repr=False)
-
-    @property
-    def costs(self) -> dict[str, float]:
-        costs = {"agreement": self.agreement, "size_mb": self.size_mb, "images_per_second": self.images_per_second}
-        return {name: value for name, value in costs.items() if value is not None}
 
 
 @frozen(kw_only=True)
@@ -184,7 +126,8 @@ def evaluate(
         "reading": {"reader": reader, "boxes": boxes, "max_bad_records": max_bad_records},
     }
     evaluator = Evaluator([data], structure(arguments, Settings, "evaluate"))
-    with closing(evaluator.evaluations(model, confusion)) as evaluations:
+    recorders = [] if confusion is None else [ConfusionPicture(as_path(confusion, "confusion"))]
+    with closing(evaluator.evaluations(model, recorders)) as evaluations:
         return next(evaluations)
 
 
@@ -205,21 +148,25 @@ class Evaluator:
             check_precision_name(precision)
         calibration.check_calibration_is_used(settings.calibrate, settings.precisions)
 
-    def evaluations(self, model: ModelArgument, confusion: PathLike | None) -> Generator[Evaluation, None, None]:
+    def evaluations(
+        self, model: ModelArgument, recorders: Sequence[Recorder] = ()
+    ) -> Generator[Evaluation, None, None]:
         """One for each split and precision."""
         settings = self._settings
-        if confusion is not None:
-            plots.check_name(confusion)
         reference = parse_model(model)
         loaded = load_to_run(reference, options=settings.options)
         title = loaded.spec.name if isinstance(reference, Live) else str(model)
         task = tasks.of(loaded.spec)
-        task.check_options(asdict(settings.keep) | {"confusion": confusion})
+        task.check_options(asdict(settings.keep))
         warn_of_default_preprocessing(loaded.spec)
         splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score]
-        if confusion and len(splits) * len(settings.precisions) > 1:
-            raise ZooError("a confusion matrix is of one split and precision. Name one, or leave it out.")
+        if recorders and len(splits) * len(settings.precisions) > 1:
+            raise ZooError(f"{recorders[0].title} is of one split and precision. Name one, or leave it out.")
         backend = settings.backend or backend_of(reference)
+        as_read = {(data, split): self._open(task, data).splits[split] for data, split in splits}
+        aligned = {key: task.align(dataset) for key, dataset in as_read.items()}
+        for recorder in recorders:
+            recorder.begin(Pass(loaded, task, backend, aligned[splits[0]], as_read[splits[0]], settings.keep))
         models: dict[str, CompiledModel] = {}
         try:
             # All are made first, so that a precision that cannot be had is refused before any long wait.
@@ -228,25 +175,30 @@ class Evaluator:
             if any(compiled.engine == NATIVE for compiled in models.values()):
                 backends.announce_device(backend)
             for data, split in splits:
-                for evaluation in self._score_split(task, models, title, data, split):
-                    if confusion and evaluation.confusion:
-                        plots.confusion(confusion, evaluation.confusion)
-                    yield evaluation
+                yield from self._score_split(task, models, aligned[data, split], recorders, title, data, split)
         finally:
             models.clear()
             gc.collect()  # a traced graph holds a copy of the weights, in a cycle
 
     def _score_split(
-        self, task: Task, models: dict[str, CompiledModel], title: str, data: str, split: str
+        self,
+        task: Task,
+        models: dict[str, CompiledModel],
+        dataset: Dataset,
+        recorders: Sequence[Recorder],
+        title: str,
+        data: str,
+        split: str,
     ) -> Iterator[Evaluation]:
         """float32 comes first, since the other precisions are compared with it."""
         settings = self._settings
-        dataset = task.align(self._open(task, data).splits[split])
         traces = {precision: Trace() for precision in models} if len(models) > 1 else {}
         skipped = SkippedPictures(dataset, settings.reading.max_bad_records)
         for precision, model in models.items():
-            scores = score(model, dataset, settings.batch_size, settings.keep, skipped, traces.get(precision))
-            if precision not in settings.precisions:
+            is_asked_for = precision in settings.precisions
+            watchers = [recorder.add for recorder in recorders if is_asked_for]
+            scores = score(model, dataset, settings.batch_size, settings.keep, skipped, traces.get(precision), watchers)
+            if not is_asked_for:
                 continue
             by_name: dict[str, Any] = scores.overall | scores.itemized
             evaluation = Evaluation(
@@ -270,6 +222,8 @@ class Evaluator:
                     size_mb=_weight_bytes(task.spec, model.precision) / 1e6,
                     images_per_second=median(traces[precision].speeds),
                 )
+            for recorder in recorders:
+                recorder.finish(scores, evaluation)
             yield evaluation
 
     def _open(self, task: Task, data: str) -> _OpenData:

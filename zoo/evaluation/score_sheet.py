@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zoo.base.errors import ZooError
-from zoo.evaluation.evaluate import Evaluation
+from zoo.evaluation.result import Evaluation
 from zoo.files import plots
 from zoo.files.paths import atomic
 

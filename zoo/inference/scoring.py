@@ -1,7 +1,7 @@
 """One pass of a model over a labelled data set."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from attrs import Factory, define, evolve, frozen
@@ -28,6 +28,16 @@ class Trace:
 
 
 @frozen(eq=False)
+class Scored:
+    """One example, with the model's outputs for it."""
+
+    number: int  # in the data set
+    outputs: list[Array]  # without the batch axis
+    frame: Frame
+    target: Array
+
+
+@frozen(eq=False)
 class _Input:
     number: int  # in the data set
     image: Array  # (height, width, channels)
@@ -42,8 +52,12 @@ def score(
     keep: Selection,
     skipped: SkippedPictures,
     trace: Trace | None = None,
+    watchers: Sequence[Callable[[Scored], None]] = (),
 ) -> Scores:
-    """The data set is aligned with the model. `skipped` and a trace are filled in on the way."""
+    """The data set is aligned with the model. `skipped` and a trace are filled in on the way.
+
+    Each watcher is called with each example.
+    """
     task = tasks.of(model.spec)
     task.check_scorable(dataset)
     scorer = task.scorer(dataset, keep)
@@ -67,6 +81,9 @@ def score(
             images = np.stack([item.image for item in batch])
             outputs = run_traced(batch, images, trace) if trace else model.run_for_task(images)
             scorer.add(outputs, [item.frame for item in batch], [item.target for item in batch])
+            for watch in watchers:
+                for item, *own_outputs in zip(batch, *outputs, strict=True):
+                    watch(Scored(item.number, own_outputs, item.frame, item.target))
             shown.update(len(batch))
     if skipped.numbers:
         task.check_scorable(dataset.subset(np.array(skipped.others())))

@@ -152,6 +152,9 @@ class ClassificationTask(Task):
             return np.concatenate([1 - scores, scores], axis=1)
         return scores
 
+    def score_names(self) -> tuple[str, ...]:
+        return ("top1", "top5") if self.spec.num_classes > 5 else ("top1",)
+
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
         # Logits keep their order where probabilities would round to a tie.
         is_binary = isinstance(self.spec.task, BinaryClassification)

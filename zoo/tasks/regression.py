@@ -122,6 +122,9 @@ class RegressionTask(Task):
         pairs = zip(first, second, strict=True)
         return all(math.isclose(a.score, b.score, rel_tol=0.01, abs_tol=0.01) for a, b in pairs)
 
+    def score_names(self) -> tuple[str, ...]:
+        return ("mean_accuracy", "mae")
+
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
         return _AbsoluteErrors(dataset.classes)
 

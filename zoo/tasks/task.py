@@ -128,6 +128,10 @@ class Task(ABC):
         """Those of a mixup, in which the own picture has this share."""
         return {name: own[name] * share + other[name] * (1 - share) for name in own}
 
+    def fit_settings(self, settings: Any, train: Dataset) -> Any:
+        """The recipe's SETTINGS as `loss` takes them: with what depends on the aligned training data worked out."""
+        return settings
+
     @abstractmethod
     def loss(self, settings: Any, data_format: DataFormat) -> Loss:
         """`settings` are of the class SETTINGS. The loss gets its maps in `data_format`."""
@@ -144,6 +148,10 @@ class Task(ABC):
 
     def check_scorable(self, dataset: Dataset) -> None:  # noqa: B027  most data sets are
         """Raise ZooError if an aligned data set can give no score."""
+
+    def score_names(self) -> tuple[str, ...]:
+        """Those of the overall scores that its scorer gives."""
+        return (self.METRIC,)
 
     @abstractmethod
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer: ...

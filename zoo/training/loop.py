@@ -95,7 +95,7 @@ class Loop:
         trainer = self._backend.Trainer(
             BuiltSpec(task.training_spec(), layout),
             self._state.weights,
-            task.loss(recipe.task_settings, layout),
+            task.loss(self._plan.task_settings, layout),
             self._plan.tensors.frozen_layers,
             self._precision,
             recipe.mode == "graph",

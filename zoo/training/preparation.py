@@ -48,6 +48,7 @@ class Plan:
     sizes: list[tuple[int, int]]  # of the input, among which each step draws
     train: Dataset
     val: Dataset | None
+    task_settings: Any  # fitted to the training data
 
 
 def start(recipe: Recipe, workers: int, origin: Origin | None = None) -> Plan:
@@ -61,7 +62,8 @@ def start(recipe: Recipe, workers: int, origin: Origin | None = None) -> Plan:
     train, val = _datasets(recipe, task, splits, skipped)
     recipe = _fit_to_data(recipe, train, val, workers)
     progress = Progress(recipe, _fingerprint(train, val), recipe.examples_a_step(workers), skipped)
-    return Plan(State(spec, progress, weights), task, tensors, sizes, train, val)
+    task_settings = task.fit_settings(recipe.task_settings, train)
+    return Plan(State(spec, progress, weights), task, tensors, sizes, train, val, task_settings)
 
 
 def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
@@ -86,7 +88,9 @@ def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
     if len(train) // examples * recipe.epochs < progress.step:
         raise ZooError(f"this run is past epoch {recipe.epochs} already. epochs is the total, so give a larger one.")
     progress.recipe = recipe
-    return Plan(state, task, select_tensors(recipe, spec.graph), recipe.augmentation.input_sizes(spec), train, val)
+    tensors = select_tensors(recipe, spec.graph)
+    sizes = recipe.augmentation.input_sizes(spec)
+    return Plan(state, task, tensors, sizes, train, val, task.fit_settings(recipe.task_settings, train))
 
 
 def _reopen_datasets(recipe: Recipe, task: Task, progress: Progress) -> tuple[Dataset, Dataset | None]:

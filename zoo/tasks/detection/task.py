@@ -170,6 +170,9 @@ class DetectionTask(Task):
         if not any((rows[:, boxes.KIND] == boxes.PLAIN).any() for rows in dataset.targets()):
             raise ZooError(f"the images to score in {dataset.origin} have no boxes. Give a split that has some.")
 
+    def score_names(self) -> tuple[str, ...]:
+        return ("map", "map50")
+
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
         keep = evolve(keep, top_k=keep.top_k or _pick_most_boxes(dataset))
         return _MeanAveragePrecision(self, dataset.classes, keep)

@@ -1,0 +1,64 @@
+"""What `zoo.evaluate` returns."""
+
+from collections import Counter
+
+from attrs import field, frozen
+
+
+@frozen(kw_only=True)
+class Evaluation:
+    """A model's scores on one split. Scores but `mae` are fractions, and None where they do not belong to the task.
+
+    Attributes:
+        top1: A classifier's accuracy.
+        top5: The same for its best five classes; None for five classes or fewer.
+        map: A detector's COCO mean average precision.
+        map50: The same at an overlap of 0.5.
+        mean_accuracy: 1 less a regressor's mean absolute error.
+        mae: A regressor's mean absolute error, in the targets' units.
+        per_class: The accuracy, or the average precision, of each class.
+        per_class_50: Each class's average precision at an overlap of 0.5.
+        per_output: `mean_accuracy` for each of a regressor's outputs.
+        confusion: A classifier's count of each pair of true and predicted class.
+        model: The model, as it was given.
+        data: The data set.
+        split: Its split.
+        count: The pictures that were scored.
+        skipped_images: The pictures that could not be read, which `count` and the scores leave out.
+        metric: The name of the chief score.
+        precision: The precision that the model ran in.
+        engine: The engine that ran it.
+        agreement: The share of pictures that get float32's answer. Only where another precision was asked for.
+        size_mb: Likewise, the size of the weights, counted from their number.
+        images_per_second: Likewise, the speed of the model alone.
+    """
+
+    top1: float | None = None
+    top5: float | None = None
+    map: float | None = None
+    map50: float | None = None
+    mean_accuracy: float | None = None
+    mae: float | None = None
+    per_class: dict[str, float] | None = field(default=None, repr=False)
+    per_class_50: dict[str, float] | None = field(default=None, repr=False)
+    per_output: dict[str, float] | None = field(default=None, repr=False)
+    confusion: Counter[tuple[str, str]] | None = field(default=None, repr=False)
+    model: str
+    data: str
+    split: str
+    count: int
+    skipped_images: tuple[str, ...] = ()
+    metric: str
+    precision: str
+    engine: str
+    agreement: float | None = None
+    size_mb: float | None = None
+    images_per_second: float | None = None
+    # All of the task's scores by name, whether or not they have an attribute above.
+    overall: dict[str, float] = field(repr=False)
+    itemized: dict[str, dict[str, float]] = field(repr=False)
+
+    @property
+    def costs(self) -> dict[str, float]:
+        costs = {"agreement": self.agreement, "size_mb": self.size_mb, "images_per_second": self.images_per_second}
+        return {name: value for name, value in costs.items() if value is not None}
