@@ -46,7 +46,7 @@ def test_an_unreadable_image_is_named_and_the_others_answered(cli, data, tmp_pat
     cut, dog = json.loads(out)
     assert code == 2
     assert "a.jpg: image file is truncated" in err
-    assert (cut["predictions"], sorted(dog)) == ([], ["image", "predictions"])
+    assert (cut["predictions"], sorted(dog)) == ([], ["image", "predictions", "size"])
     assert sorted(dog["predictions"][0]) == ["index", "label", "score"]
 
 

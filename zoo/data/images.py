@@ -1,10 +1,12 @@
 """Pictures as people have them, read as upright 8-bit RGB."""
 
+import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -12,11 +14,12 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
+from zoo.data.encoded import BinaryFile, Buffer, Encoded, is_encoded, take_bytes
 from zoo.data.image_names import FORMATS
 from zoo.data.listing import Folder
 from zoo.files.paths import PathLike, as_path
 
-Picture = PathLike | Image.Image | Array
+Picture = PathLike | Image.Image | Array | Buffer | BinaryFile | Encoded
 
 UPRIGHT = 1  # the EXIF orientation
 
@@ -35,12 +38,31 @@ def _readable_formats() -> list[str]:
 
 
 def iterate_pictures(images: Picture | Iterable[Picture]) -> Iterator[Picture]:
-    """One picture, several, or a batch in one array; with each folder replaced by the pictures under it."""
-    if isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
-        return expand_folders([images])
-    if isinstance(images, np.ndarray) and images.ndim < 4:
-        return expand_folders([np.asarray(images)])
-    return expand_folders(images)
+    """One picture, several, or a batch in one array; with each folder replaced by the pictures under it.
+
+    What is yielded may be read later, and on another thread, whatever becomes of its source meanwhile.
+    """
+    return expand_folders(take_bytes(picture) if is_encoded(picture) else picture for picture in _as_several(images))
+
+
+def _as_several(images: Picture | Iterable[Picture]) -> Iterable[Any]:
+    if isinstance(images, str | os.PathLike | Image.Image) or is_encoded(images) or not isinstance(images, Iterable):
+        return [images]
+    if isinstance(images, np.ndarray):
+        return [np.asarray(images)] if images.ndim < 4 else images
+    return images if isinstance(images, Sequence) else map(_copy_pixels, images)
+
+
+def _copy_pixels(picture: Picture) -> Picture:
+    """Once it has yielded a picture, a generator may close it, seek to its next frame, or fill the same array again."""
+    if isinstance(picture, np.ndarray):
+        return picture.copy()
+    if isinstance(picture, Image.Image):
+        try:
+            return read_image(picture)
+        except UnreadableImage:
+            return picture  # it fails again in its turn
+    return picture
 
 
 def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:
@@ -58,10 +80,14 @@ def expand_folders(pictures: Iterable[Picture]) -> Iterator[Picture]:
 
 
 def read_image(picture: Picture) -> Image.Image:
-    """A file or a Pillow image as upright RGB: 16 bits scaled to 8, transparency over white, the first frame."""
-    if not isinstance(picture, str | os.PathLike | Image.Image):
-        raise ZooError(f"an image is a path, a Pillow image or a uint8 array, not {type(picture).__name__}.")
-    with _open_image(picture) as image:
+    """A file, its bytes or a Pillow image as upright RGB: 16 bits as 8, transparency over white, the first frame."""
+    source = take_bytes(picture) if is_encoded(picture) else picture
+    if not isinstance(source, str | os.PathLike | Image.Image | Encoded):
+        raise ZooError(
+            "an image is a path, a file's bytes, a binary file, a Pillow image or a uint8 array, "
+            f"not {type(picture).__name__}."
+        )
+    with _open_image(source) as image:
         return _to_rgb(ImageOps.exif_transpose(image))
 
 
@@ -78,26 +104,33 @@ def stored_size(path: PathLike) -> tuple[int, int, int]:
 
 
 @contextmanager
-def _open_image(picture: PathLike | Image.Image) -> Iterator[Image.Image]:
+def _open_image(picture: PathLike | Image.Image | Encoded) -> Iterator[Image.Image]:
+    name = "a Pillow image" if isinstance(picture, Image.Image) else picture
+    remedy = "Check the file, or save it again as JPEG or PNG."
+    if isinstance(picture, Encoded):
+        if picture.fault:
+            raise UnreadableImage(f"cannot read {picture.name}: {picture.fault}")
+        name, remedy = picture.name, picture.remedy or remedy
     try:
         if isinstance(picture, Image.Image):
             yield picture
             return
         # Given a path, Pillow maps some uncompressed TIFFs into memory, and then garbles the rotated ones.
-        with as_path(picture).open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
+        file = io.BytesIO(picture.content) if isinstance(picture, Encoded) else as_path(picture).open("rb")
+        with file, Image.open(file, formats=_readable_formats()) as image:
             if image.width * image.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             yield image
         return
     except Image.DecompressionBombError:
-        message = f"{picture} has more than the limit of {limits.IMAGE_PIXELS:,} pixels. Scale it down, or cut it up."
+        subject = f"the picture in {name}" if isinstance(picture, Encoded) else name
+        message = f"{subject} has more than the limit of {limits.IMAGE_PIXELS:,} pixels. Scale it down, or cut it up."
         raise UnreadableImage(message) from None
     except UnidentifiedImageError:
         cause = "it is not a picture in a format that we read"
     except Exception as error:  # Pillow's decoders raise many kinds
         cause = reason(error)
-    name = "a Pillow image" if isinstance(picture, Image.Image) else picture
-    raise UnreadableImage(f"cannot read {name}: {cause}. Check the file, or save it again as JPEG or PNG.")
+    raise UnreadableImage(f"cannot read {name}: {cause}. {remedy}")
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -31,14 +31,17 @@ class Result:
     """The answer for one picture.
 
     Attributes:
-        image: The picture's path, if it came from a file.
+        image: The picture's path, if it was given by one.
         predictions: Each has an `index`, a `label`, a `score`, and for a detector a `box`.
         error: Why the picture could not be read, where unreadable ones are skipped.
+        size: The (width, height) of the upright picture, in pixels. None for an unreadable one, and for a clip whose
+            frames differ in size.
     """
 
     image: str | None
     predictions: tuple[Prediction, ...]
     error: str | None = None
+    size: tuple[int, int] | None = None
 
 
 @frozen(eq=False)
@@ -175,8 +178,9 @@ class Predictor:
         """Answer for each picture: with classes or boxes, best first, or with a regressor's outputs in order.
 
         Args:
-            images: Paths, Pillow images or uint8 arrays (height, width, channels), or just one. A folder stands for
-                the pictures under it.
+            images: Paths, the bytes of picture files, open binary files, Pillow images or uint8 RGB arrays (height,
+                width, channels), or just one. A folder stands for the pictures under it. A file is read from where it
+                stands, and left open.
             top_k: The most answers for a picture. The default is 5 classes, or 100 boxes, with a warning if a
                 picture has more.
             score_threshold: The least score of a box. The default is 0.25.
@@ -256,7 +260,8 @@ class Predictor:
             by_picture = zip(*outputs, strict=True)
             for item in batch:
                 if isinstance(item, _Input):
-                    yield Result(item.path, task.answer(list(next(by_picture)), item.frame, keep))
+                    predictions = task.answer(list(next(by_picture)), item.frame, keep)
+                    yield Result(item.path, predictions, size=item.frame.picture_size)
                 else:
                     yield item
 
@@ -290,10 +295,14 @@ class Predictor:
 def mean_of(frames: Iterable[Result], name: str | None) -> Result:
     """The mean of a clip's results. Unreadable frames are left out."""
     means: tuple[Prediction, ...] = ()
+    sizes = set()
     for number, frame in enumerate((frame for frame in frames if not frame.error), 1):
         pairs = zip(means or frame.predictions, frame.predictions, strict=True)
         means = tuple(evolve(mean, score=mean.score + (new.score - mean.score) / number) for mean, new in pairs)
-    return Result(name, means, None if means else f"{name or 'the clip'} has no readable frame. Give some.")
+        sizes.add(frame.size)
+    if not means:
+        return Result(name, (), f"{name or 'the clip'} has no readable frame. Give some.")
+    return Result(name, means, size=sizes.pop() if len(sizes) == 1 else None)
 
 
 def _path_of(picture: object) -> str | None:
