@@ -16,7 +16,7 @@ MARK = "<!-- `make docs` writes all that follows. -->\n"
 def format_release(tag: str, release: catalog.Release) -> str:
     facts = [release.license]
     if release.top1:
-        facts.append(f"{release.top1}%")
+        facts.append(f"{release.top1}% on {release.data_set.name}")
     facts.append(release.checked)
     return f"`{tag}` ({', '.join(facts)})"
 

@@ -3,8 +3,11 @@
 Run it with twinzoo's Python, and name one that has timm: python scripts/timm_catalog.py TIMM_PYTHON
 A model whose timm weights stand in another file of the catalog is left to that file, where they can be pinned and
 marked as run.
+
+timm's package does not hold its table of accuracies. timm_results.csv has the rows that we use, from RESULTS_SOURCE.
 """
 
+import csv
 import json
 import subprocess
 import sys
@@ -21,6 +24,11 @@ from zoo.graph.spec import Preprocessing
 from zoo.importers import timm_config
 
 TARGET = Path(__file__).parents[1] / "weights/timm.yaml"
+RESULTS = Path(__file__).with_name("timm_results.csv")
+RESULTS_SOURCE = (
+    "https://github.com/huggingface/pytorch-image-models"
+    "/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv"
+)
 OPEN_LICENCES = ("apache-2.0", "bsd-3-clause", "mit")
 # timm's default is its first tag. These later or longer-trained ones are more accurate, at an input of 256 or less.
 BETTER = {
@@ -47,6 +55,15 @@ def as_plain_data(preprocessing: Preprocessing) -> dict[str, Any]:
     return json.loads(json.dumps(schema.unstructure(preprocessing)))
 
 
+def find_top1(source: str, size: int, preprocessing: Preprocessing) -> float | None:
+    """timm lists many weights at a larger size too. Only the row with our size and preprocessing counts."""
+    ours = (source, size, preprocessing.crop_fraction, preprocessing.interpolation)
+    for row in csv.DictReader(RESULTS.read_text(encoding="utf-8").splitlines()):
+        if (f"hf:timm/{row['model']}", int(row["img_size"]), float(row["crop_pct"]), row["interpolation"]) == ours:
+            return float(row["top1"])
+    return None
+
+
 def make_release(name: str, record: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, timm_config.NAME).write_text(json.dumps(record))
@@ -62,6 +79,10 @@ def make_release(name: str, record: dict[str, Any]) -> dict[str, Any]:
         "checked": "mapping",
     }
     size = config.input_size[1:]
+    if top1 := find_top1(release["source"], size[0], config.preprocessing()):
+        release |= {"top1": top1, "top1_source": RESULTS_SOURCE}
+    else:
+        print(f"{RESULTS.name} has no row for {record['hf_hub_id']} at {size[0]}.", file=sys.stderr)
     if size != registry.find(name).describe().input_size:
         release["cfg"] = {"input_size": list(size)}
     return release
@@ -93,7 +114,8 @@ def main(timm_python: str) -> None:
     table = {}
     for spelling, records in records_by_spelling.items():
         name = registry.find(spelling).name
-        if name not in listed_elsewhere:
+        has_weights = any(record.get("hf_hub_id") for record in records)
+        if has_weights and name not in listed_elsewhere:
             record = pick_record(name, records)
             table[name] = {record["tag"]: make_release(name, record)}
     heading = f"# Written by scripts/timm_catalog.py from timm {version}. Do not edit it.\n"

@@ -6,4 +6,5 @@ alexnet_owt:
     labels: imagenet
     preprocessing: {crop_fraction: 0.875}
     top1: 56.522
+    top1_source: the weights' metadata in torchvision 0.29.1
     checked: mapping

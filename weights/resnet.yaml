@@ -4,10 +4,12 @@ resnet18:
       license: apache-2.0
       labels: imagenet
       preprocessing: {crop_fraction: 0.95, interpolation: bicubic}
+      top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
     source: hf:timm/resnet18.a1_in1k
     revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf
     sha256: 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
-    top1: 71.504
+    top1: 71.504  # timm measures again from time to time, and the revision that the others cite has 71.488
+    top1_source: timm's results/results-imagenet.csv
     checked: file
 resnet50:
   a1_in1k:
@@ -18,8 +20,8 @@ resnet50:
     top1: 80.382
     checked: file
 resnet34:
-  a1_in1k: {<<: *a1, source: "hf:timm/resnet34.a1_in1k", checked: mapping}
+  a1_in1k: {<<: *a1, source: "hf:timm/resnet34.a1_in1k", top1: 76.414, checked: mapping}
 resnet101:
-  a1h_in1k: {<<: *a1, source: "hf:timm/resnet101.a1h_in1k", checked: mapping}
+  a1h_in1k: {<<: *a1, source: "hf:timm/resnet101.a1h_in1k", top1: 81.950, checked: mapping}
 resnet152:
-  a1h_in1k: {<<: *a1, source: "hf:timm/resnet152.a1h_in1k", checked: mapping}
+  a1h_in1k: {<<: *a1, source: "hf:timm/resnet152.a1h_in1k", top1: 82.818, checked: mapping}

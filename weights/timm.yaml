@@ -10,6 +10,8 @@ convnext_base:
       mean: [0.48145466, 0.4578275, 0.40821073]
       std: [0.26862954, 0.26130258, 0.27577711]
     checked: mapping
+    top1: 86.386
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
     cfg:
       input_size: [256, 256]
 convnext_small:
@@ -19,6 +21,8 @@ convnext_small:
     labels: imagenet
     preprocessing: {crop_fraction: 0.95, interpolation: bicubic}
     checked: mapping
+    top1: 85.164
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 convnext_tiny:
   in12k_ft_in1k:
     source: hf:timm/convnext_tiny.in12k_ft_in1k
@@ -26,6 +30,8 @@ convnext_tiny:
     labels: imagenet
     preprocessing: {crop_fraction: 0.95, interpolation: bicubic}
     checked: mapping
+    top1: 84.192
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 densenet121:
   ra_in1k:
     source: hf:timm/densenet121.ra_in1k
@@ -33,6 +39,8 @@ densenet121:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 75.576
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 densenet169:
   tv_in1k:
     source: hf:timm/densenet169.tv_in1k
@@ -40,6 +48,8 @@ densenet169:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 75.922
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 densenet201:
   tv_in1k:
     source: hf:timm/densenet201.tv_in1k
@@ -47,6 +57,8 @@ densenet201:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 77.284
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 efficientnet_b0:
   ra4_e3600_r224_in1k:
     source: hf:timm/efficientnet_b0.ra4_e3600_r224_in1k
@@ -58,6 +70,8 @@ efficientnet_b0:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
     checked: mapping
+    top1: 78.572
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 efficientnet_b1:
   ra4_e3600_r240_in1k:
     source: hf:timm/efficientnet_b1.ra4_e3600_r240_in1k
@@ -69,6 +83,8 @@ efficientnet_b1:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
     checked: mapping
+    top1: 80.404
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 efficientnet_b2:
   ra_in1k:
     source: hf:timm/efficientnet_b2.ra_in1k
@@ -76,6 +92,8 @@ efficientnet_b2:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 79.34
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 efficientnet_b3:
   ra2_in1k:
     source: hf:timm/efficientnet_b3.ra2_in1k
@@ -83,6 +101,8 @@ efficientnet_b3:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 81.474
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 efficientnet_b4:
   ra2_in1k:
     source: hf:timm/efficientnet_b4.ra2_in1k
@@ -90,6 +110,8 @@ efficientnet_b4:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 82.654
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 mobilenet_v2:
   ra_in1k:
     source: hf:timm/mobilenetv2_100.ra_in1k
@@ -97,6 +119,8 @@ mobilenet_v2:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 72.936
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 mobilenet_v3_large:
   miil_in21k_ft_in1k:
     source: hf:timm/mobilenetv3_large_100.miil_in21k_ft_in1k
@@ -106,6 +130,8 @@ mobilenet_v3_large:
       mean: [0.0, 0.0, 0.0]
       std: [1.0, 1.0, 1.0]
     checked: mapping
+    top1: 77.91
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 mobilenet_v3_small:
   lamb_in1k:
     source: hf:timm/mobilenetv3_small_100.lamb_in1k
@@ -113,6 +139,8 @@ mobilenet_v3_small:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 67.638
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 resnet18d:
   ra4_e3600_r224_in1k:
     source: hf:timm/resnet18d.ra4_e3600_r224_in1k
@@ -131,6 +159,8 @@ resnet34d:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 77.104
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 resnet50d:
   ra4_e3600_r224_in1k:
     source: hf:timm/resnet50d.ra4_e3600_r224_in1k
@@ -142,6 +172,8 @@ resnet50d:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
     checked: mapping
+    top1: 80.956
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 resnet101d:
   ra2_in1k:
     source: hf:timm/resnet101d.ra2_in1k
@@ -149,6 +181,8 @@ resnet101d:
     labels: imagenet
     preprocessing: {crop_fraction: 0.95, interpolation: bicubic}
     checked: mapping
+    top1: 82.252
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
     cfg:
       input_size: [256, 256]
 resnext50_32x4d:
@@ -158,6 +192,8 @@ resnext50_32x4d:
     labels: imagenet
     preprocessing: {crop_fraction: 0.95, interpolation: bicubic}
     checked: mapping
+    top1: 81.14
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 resnext101_32x8d:
   tv2_in1k:
     source: hf:timm/resnext101_32x8d.tv2_in1k
@@ -165,6 +201,8 @@ resnext101_32x8d:
     labels: imagenet
     preprocessing: {}
     checked: mapping
+    top1: 81.99
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
     cfg:
       input_size: [176, 176]
 seresnet50:
@@ -174,6 +212,8 @@ seresnet50:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 80.26
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 seresnext50_32x4d:
   racm_in1k:
     source: hf:timm/seresnext50_32x4d.racm_in1k
@@ -181,6 +221,8 @@ seresnext50_32x4d:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 81.268
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 vit_base_patch16_224:
   augreg2_in21k_ft_in1k:
     source: hf:timm/vit_base_patch16_224.augreg2_in21k_ft_in1k
@@ -192,6 +234,8 @@ vit_base_patch16_224:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
     checked: mapping
+    top1: 85.11
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 vit_small_patch16_224:
   augreg_in21k_ft_in1k:
     source: hf:timm/vit_small_patch16_224.augreg_in21k_ft_in1k
@@ -203,6 +247,8 @@ vit_small_patch16_224:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
     checked: mapping
+    top1: 81.414
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 vit_tiny_patch16_224:
   augreg_in21k_ft_in1k:
     source: hf:timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k
@@ -214,6 +260,8 @@ vit_tiny_patch16_224:
       mean: [0.5, 0.5, 0.5]
       std: [0.5, 0.5, 0.5]
     checked: mapping
+    top1: 75.452
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 wide_resnet50_2:
   racm_in1k:
     source: hf:timm/wide_resnet50_2.racm_in1k
@@ -221,6 +269,8 @@ wide_resnet50_2:
     labels: imagenet
     preprocessing: {interpolation: bicubic}
     checked: mapping
+    top1: 81.488
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 wide_resnet101_2:
   tv2_in1k:
     source: hf:timm/wide_resnet101_2.tv2_in1k
@@ -228,5 +278,7 @@ wide_resnet101_2:
     labels: imagenet
     preprocessing: {}
     checked: mapping
+    top1: 80.488
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
     cfg:
       input_size: [176, 176]

@@ -1,6 +1,11 @@
 vgg11:
   tv_in1k:
-    <<: &tv {license: bsd-3-clause, labels: imagenet, preprocessing: {crop_fraction: 0.875}, checked: mapping}
+    <<: &tv
+      license: bsd-3-clause
+      labels: imagenet
+      preprocessing: {crop_fraction: 0.875}
+      top1_source: the weights' metadata in torchvision 0.29.1
+      checked: mapping
     source: hf:timm/vgg11.tv_in1k
     top1: 69.02
 vgg13:

@@ -17,6 +17,22 @@ _MOVED_FROM = {"https://data.pjreddie.com/files": "https://pjreddie.com/media/fi
 
 
 @frozen
+class DataSet:
+    """What a release was trained on last, and where its top-1 was measured."""
+
+    name: str
+    terms: str | None = None  # those that may bind its weights, whatever their own licence
+
+
+# By the name of their labels file. Figures on different data sets do not compare, and are listed in this order.
+DATA_SETS = {
+    "imagenet": DataSet("ImageNet-1k", "non-commercial research only"),
+    "cifar10": DataSet("CIFAR-10"),
+    "coco": DataSet("COCO"),
+}
+
+
+@frozen
 class Release:
     """One set of weights. `checked` says whether we have run this file, or only its mapping on random weights."""
 
@@ -27,8 +43,13 @@ class Release:
     checked: Literal["file", "mapping"]
     revision: str | None = None
     sha256: str | None = None  # or as much of its beginning as the publisher gives
-    top1: float | None = None  # as published, in percent
+    top1: float | None = None  # as published, in percent, at this release's input size
+    top1_source: str | None = None  # the table that gives it
     cfg: dict[str, Any] = field(factory=dict)  # the fields that the weights fix
+
+    @property
+    def data_set(self) -> DataSet:
+        return DATA_SETS[self.labels]
 
     @property
     def former_source(self) -> str | None:
