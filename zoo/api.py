@@ -10,9 +10,9 @@ from zoo.backends.referee import pick_referee
 from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
-from zoo.files.paths import PathLike, as_path, atomic
+from zoo.files.paths import PathLike, as_path, atomic, names_folder
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.loading import formats
+from zoo.loading import formats, sharing
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.parity import check_import
 from zoo.loading.reference import ModelArgument, Named, WeightsArgument, backend_of, parse_model, parse_weights
@@ -165,7 +165,8 @@ def save(
 
     Args:
         model: One from `build`, or anything that `load` opens. An imported one is checked against its original.
-        path: The file. If the write fails, an older file there stays whole.
+        path: The file. If the write fails, an older file there stays whole. A folder that exists, or a name that
+            ends in a slash, becomes a repository for the hub: model.safetensors, and a model card in README.md.
         dtype: That of the stored weights. "float16" and "bfloat16" halve the file. The default is the model's own.
         input_size: As for `load`.
         task: As for `load`.
@@ -181,13 +182,20 @@ def save(
     """
     reference = parse_model(model)
     suffix = as_path(path).suffix.lower()
-    if suffix in formats.extensions() and suffix not in safetensors.FORMAT.extensions:
+    is_folder = names_folder(path)
+    if is_folder:
+        sharing.check_folder(as_path(path))
+    elif suffix in formats.extensions() and suffix not in safetensors.FORMAT.extensions:
         raise ZooError(f"save writes safetensors, not what the name {path} suggests. For that, use zoo.convert.")
     options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
     loaded = load_as_it_is(reference, options=options)
     check_import(loaded, str(reference), [pick_referee(None, backend_of(reference))])
-    with atomic(path) as partial:
-        safetensors.write(partial, loaded.spec, stored_as(loaded.weights, dtype))
+    weights = stored_as(loaded.weights, dtype)
+    if is_folder:
+        sharing.write_folder(as_path(path), loaded.spec, weights, reference)
+    else:
+        with atomic(path) as partial:
+            safetensors.write(partial, loaded.spec, weights)
 
 
 def get_weights(model: Model) -> Weights:

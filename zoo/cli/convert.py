@@ -41,7 +41,8 @@ def command(
 ) -> None:
     """Convert weights, or a whole ONNX, Paddle or Keras model, which is checked against the original.
 
-    TARGET ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz.
+    TARGET ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz. A folder that exists, or a name
+    that ends in /, becomes a repository for the hub, with a model card.
     """
     overrides = _read_overrides(map_file) if map_file else {}
     conversion = options.call(

@@ -12,23 +12,25 @@ from zoo.backends.referee import every_referee
 from zoo.base import schema
 from zoo.base.errors import ZooError
 from zoo.conversion.bare import bare_layers
-from zoo.files.paths import PathLike, as_path, atomic
+from zoo.files.paths import PathLike, as_path, atomic, names_folder
 from zoo.graph import compare
 from zoo.graph.adapt import with_record
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Classification, Regression
-from zoo.loading import diagnose, formats
+from zoo.loading import diagnose, formats, sharing
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.parity import Parity, check_import, check_transfer
 from zoo.loading.reference import (
     Live,
     Loaded,
     Named,
+    Source,
     WeightsArgument,
     parse_model,
     parse_model_or_weights,
     published_weights,
 )
+from zoo.loading.repository import MODEL_FILE
 from zoo.loading.request import Options, Request, given, make_request
 from zoo.loading.resolve import assemble
 from zoo.loading.sources import Contents, read
@@ -103,7 +105,8 @@ def convert(
 
     Args:
         source: A file, a name, `name.tag`, `hf:owner/repo`, a dict of arrays or a native model.
-        target: The file to write. It ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz.
+        target: The file to write. It ends in .safetensors, .keras, .pdparams, .tar, .tar.gz, .weights or .npz. Or a
+            folder, as for `save`.
         model: The name or file of the model that the weights are for. A source that holds its model needs none.
         param_name_map: From a tensor's name, or its last part, to a role or a tensor of the model; None leaves it out.
         layer_name_map: From a layer of the source to one of the model; None leaves it out.
@@ -131,7 +134,10 @@ def convert(
         'Paddle'
     """
     path = as_path(target, "the target")
-    target_format, writer = formats.find_writer(path)
+    is_folder = names_folder(target)
+    if is_folder:
+        sharing.check_folder(path)
+    target_format, writer = formats.find_writer(path / MODEL_FILE if is_folder else path)
     holds_model = isinstance(writer, ModelWriter) and writer.holds_model
     if (labels is not None or preprocessing) and not holds_model:
         raise ZooError(f"{path} cannot hold labels or preprocessing. Leave them out, or write .safetensors or .keras.")
@@ -159,7 +165,7 @@ def convert(
         assert isinstance(writer, LayerWriter)
         diagnose.warn_if_not_finite(checkpoint.tensors, checkpoint.origin)
         layers, rows = bare_layers(checkpoint, overrides, target_format, writer)
-        output = _Output(lambda file: writer.write(file, layers), rows)
+        output = _Output(_atomically(lambda file: writer.write(file, layers)), rows)
     else:
         # A model that the user names may have taken the weights of a whole foreign one.
         donor = None if loaded.lifted else try_lift(checkpoint.foreign, Lifting(loaded.spec.input_size))
@@ -175,11 +181,11 @@ def convert(
             warn_of_default_preprocessing(spec)
         else:
             _warn_of_lost_fields(path, spec)
-        output = _output_of_model(writer, Loaded(spec, stored_as(loaded.weights, dtype), loaded.rows))
+        stored = Loaded(spec, stored_as(loaded.weights, dtype), loaded.rows)
+        output = _output_of_folder(stored, request) if is_folder else _output_of_model(writer, stored)
 
     if not dry_run:
-        with atomic(path) as partial:
-            output.write(partial)
+        output.write(path)
     return Conversion(
         source=checkpoint.origin,
         source_format=checkpoint.format,
@@ -240,9 +246,22 @@ def _with_task_of(spec: ModelSpec, donor: Lifted | None) -> ModelSpec:
     return with_record(spec, theirs.task)
 
 
+def _atomically(write: Callable[[Path], None]) -> Callable[[Path], None]:
+    def write_whole(path: Path) -> None:
+        with atomic(path) as partial:
+            write(partial)
+
+    return write_whole
+
+
+def _output_of_folder(loaded: Loaded, request: Request) -> _Output:
+    source = request.weights if isinstance(request.weights, Source) else request.model
+    return _Output(lambda folder: sharing.write_folder(folder, loaded.spec, loaded.weights, source), loaded.rows)
+
+
 def _output_of_model(writer: ModelWriter | LayerWriter, loaded: Loaded) -> _Output:
     if isinstance(writer, ModelWriter):
-        return _Output(lambda file: writer.write(file, loaded.spec, loaded.weights), loaded.rows)
+        return _Output(_atomically(lambda file: writer.write(file, loaded.spec, loaded.weights)), loaded.rows)
     canonical = layers_of_model(loaded.spec.graph, loaded.weights)
     layers = writer.rename_in_order(canonical)
     names: dict[str | None, str] = {
@@ -251,7 +270,7 @@ def _output_of_model(writer: ModelWriter | LayerWriter, loaded: Loaded) -> _Outp
         for role in old.tensors
     }
     rows = [evolve(row, target=names.get(row.target)) for row in loaded.rows]
-    return _Output(lambda file: writer.write(file, layers), rows)
+    return _Output(_atomically(lambda file: writer.write(file, layers)), rows)
 
 
 def _warn_of_lost_fields(path: Path, spec: ModelSpec) -> None:

@@ -21,6 +21,11 @@ def as_path(path: object, argument: str = "path") -> Path:
     return Path(os.path.expanduser(path))
 
 
+def names_folder(path: PathLike) -> bool:
+    """Whether it is a folder, or is written as one. Ask before making it a Path, which drops the last separator."""
+    return os.path.isdir(as_path(path)) or os.fspath(path).endswith(("/", os.sep))
+
+
 def existing_file(path: PathLike) -> Path:
     """The path, once it is known to be a file that can be read."""
     file = as_path(path)

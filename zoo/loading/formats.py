@@ -75,4 +75,6 @@ def find_writer(path: Path) -> tuple[str, ModelWriter | LayerWriter]:
         if path.name.lower().endswith(writer.extensions):
             return name, writer
     known = " ".join(extension for _, writer in writers for extension in writer.extensions)
-    raise ZooError(f"cannot tell which format to write from the name {path}. End it in one of: {known}.")
+    raise ZooError(
+        f"cannot tell which format to write from the name {path}. End it in one of: {known}; or in / for a folder."
+    )

@@ -1,4 +1,7 @@
-"""A repository of the hub, or a folder laid out like one, with the model that timm or transformers describes in it."""
+"""A repository of the hub, or a folder laid out like one, with the model that timm or transformers describes in it.
+
+A model file of ours describes itself, so a config beside it has no say.
+"""
 
 import logging
 import os
@@ -17,9 +20,10 @@ from zoo.importers.transformers import config as transformers_config
 from zoo.importers.transformers import processor
 from zoo.importers.transformers.architectures import Architecture, Inexact
 from zoo.loading import formats, repository
-from zoo.loading.repository import INDEX_SUFFIX, WEIGHT_FILES, Repository
+from zoo.loading.repository import INDEX_SUFFIX, MODEL_FILE, WEIGHT_FILES, Repository
 from zoo.weights import download
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
+from zoo.weights.formats import safetensors
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +36,8 @@ _UNSEEN_FIELDS = ("epsilon", "head_epsilon", "same_padding", "stride_on")
 
 def read_path(path: Path, is_model_given: bool) -> Checkpoint:
     """A repository's folder, the index of its shards, or any one file."""
+    if safetensors.is_model_file(path / MODEL_FILE):
+        return repository.in_folder(path).read_weights()
     if any(os.path.isfile(path / name) for name in WEIGHT_FILES):
         return _read_repository(repository.in_folder(path), is_model_given)
     if path.name.endswith(INDEX_SUFFIX):
@@ -62,7 +68,8 @@ def _read_repository(repo: Repository, is_model_given: bool) -> Checkpoint:
         return repo.read_weights()
     except ZooError as error:
         checkpoint = repo.read_weights()
-        log.warning("the weights are taken without their %s: %s", _CONFIG, error)
+        if not checkpoint.spec:
+            log.warning("the weights are taken without their %s: %s", _CONFIG, error)
         return checkpoint
     if config := timm_config.read(config_file, repo.origin):
         return _read_timm(repo, config, is_model_given)
@@ -79,6 +86,8 @@ def _read_timm(repo: Repository, config: timm_config.Config, is_model_given: boo
         _warn_of_obstacle(repo.origin, obstacle)
         return evolve(repo.read_weights(), preprocessing=config.preprocessing())
     checkpoint = repo.read_weights()
+    if checkpoint.spec:
+        return checkpoint
     entry = registry.find(config.architecture)
     implied = entry.own_fields(checkpoint.implied_fields)
     with prefixed(f"the {_CONFIG} of {repo.origin}"):
@@ -101,6 +110,8 @@ def _find_obstacle(config: timm_config.Config) -> str | None:
 def _read_transformers(repo: Repository, data: dict[str, Any], is_model_given: bool) -> Checkpoint:
     """The tensors of a model that we lack can still be listed and converted, so its obstacle waits for a use."""
     checkpoint = evolve(repo.read_weights(), layout=CANONICAL)
+    if checkpoint.spec:
+        return checkpoint
     try:
         return _with_transformers_model(checkpoint, repo, data)
     except Inexact as obstacle:

@@ -13,7 +13,7 @@ from zoo.backends import lookup as backends
 from zoo.backends.protocol import Model
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, suggest
-from zoo.files.paths import PathLike, as_path
+from zoo.files.paths import PathLike, as_path, names_folder
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.importers.paddle.folders import is_toolkit_yaml
 from zoo.loading import formats
@@ -219,7 +219,7 @@ def _looks_like_place(text: str) -> bool:
     path = as_path(text)
     if text.startswith(HUB_PREFIX) or os.path.exists(path) or os.path.exists(f"{path}.index"):
         return True
-    return len(path.parts) > 1 or path.suffix.lower() in formats.extensions()
+    return len(path.parts) > 1 or names_folder(text) or path.suffix.lower() in formats.extensions()
 
 
 def _unknown_tag(text: str, model: str) -> ZooError:

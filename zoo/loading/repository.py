@@ -20,8 +20,9 @@ from zoo.weights import download
 from zoo.weights.checkpoint import Checkpoint
 
 INDEX_SUFFIX = ".index.json"  # of the file that lists the shards of a checkpoint
+MODEL_FILE = "model.safetensors"
 WEIGHT_FILES = (
-    "model.safetensors",
+    MODEL_FILE,
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",

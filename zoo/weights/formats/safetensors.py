@@ -4,6 +4,7 @@ A run's checkpoint adds its record to that entry, and its optimizer's tensors un
 """
 
 import json
+import os
 import zlib
 from pathlib import Path
 
@@ -22,6 +23,17 @@ from zoo.weights.formats.file_format import FileFormat, ModelWriter
 
 KEY = "twinzoo"
 AVERAGE = "average"
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether it is a file of ours, as its header alone tells."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with safe_open(path, "numpy") as file:
+            return KEY in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
 
 
 def read(path: Path) -> Checkpoint:
