@@ -9,7 +9,7 @@ from zoo.data.augmentation import Augmentation
 from zoo.data.boxes import CLASS
 from zoo.data.images import read_image
 from zoo.data.preprocessing import Frame
-from zoo.tasks.detection.average_precision import average_precision
+from zoo.tasks.detection.average_precision import precision_curves
 from zoo.tasks.detection.task import DetectionTask
 
 open_splits = DetectionTask.open_splits
@@ -190,10 +190,10 @@ def test_a_sliver_and_a_crowd_are_only_ignored_and_mixup_weighs_boxes():
 def test_difficult_and_crowd_boxes_neither_count_nor_harm():
     true = np.array([[0, 0, 0.2, 0.2, 0, 0], [0.3, 0.3, 0.4, 0.4, 0, 1], [0.5, 0.5, 1, 1, 0, 2], [0, 0, 1, 1, 1, 1]])
     detected = np.array([[0.3, 0.3, 0.4, 0.4, 0, 0.9], [0.6, 0.6, 0.7, 0.7, 0, 0.8], [0, 0, 0.2, 0.145, 0, 0.7]])
-    assert {key: row.tolist() for key, row in average_precision([true], [detected]).items()} == {
+    assert {key: row.mean(1).tolist() for key, row in precision_curves([true], [detected]).items()} == {
         0: pytest.approx([1] * 5 + [0] * 5)
     }
-    assert average_precision([true], [detected[:0]])[0].tolist() == [0] * 10
+    assert precision_curves([true], [detected[:0]])[0].mean(1).tolist() == [0] * 10
 
 
 def test_a_yolo_label_file_without_an_image_is_named(tmp_path):

@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 
 import zoo
 from zoo.data import boxes
-from zoo.tasks.detection.average_precision import average_precision
+from zoo.tasks.detection.average_precision import precision_curves
 from zoo.tasks.detection.nms import suppress
 
 
@@ -39,7 +39,7 @@ def cocos_precision(true, predicted):
     evaluation.evaluate()
     evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0]
-    return {label: precision[..., label].mean(1) for label in range(4) if precision[0, 0, label] >= 0}
+    return {label: precision[..., label] for label in range(4) if precision[0, 0, label] >= 0}
 
 
 def scene(rng, num_true, num_predicted, side):
@@ -56,18 +56,18 @@ def scene(rng, num_true, num_predicted, side):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_average_precision_equals_pycocotools_with_its_limit_raised(seed):
+def test_the_precision_curves_equal_pycocotools_with_its_limit_raised(seed):
     rng = np.random.default_rng(seed)
     counts = [(450, 700, 90), (0, 5, 20), (6, 0, 20), (30, 60, 6), (1, 3, 20)]
     true, predicted = zip(*(scene(rng, *each) for each in counts), strict=True)
-    actual, expected = average_precision(true, predicted), cocos_precision(true, predicted)
+    actual, expected = precision_curves(true, predicted), cocos_precision(true, predicted)
     assert list(actual) == list(expected) == [0, 1, 2]
     np.testing.assert_allclose(list(actual.values()), list(expected.values()), atol=1e-12)
 
 
 def test_no_predictions_score_nothing():
     true, predicted = scene(np.random.default_rng(0), 20, 0, 50)
-    assert not np.any(list(average_precision([true], [predicted]).values()))
+    assert not np.any(list(precision_curves([true], [predicted]).values()))
 
 
 def test_thousands_of_boxes_are_suppressed_and_scored_without_a_table_of_all_pairs():
@@ -79,11 +79,11 @@ def test_thousands_of_boxes_are_suppressed_and_scored_without_a_table_of_all_pai
     tracemalloc.start()
     try:
         kept, labels = suppress(corners, scores, 0.1, 0.45, 5000)
-        by_class = average_precision([true], [np.column_stack([corners[kept], labels, scores[kept]])])
+        by_class = precision_curves([true], [np.column_stack([corners[kept], labels, scores[kept]])])
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert by_class[0].tolist() == [1] * 10
+    assert by_class[0].tolist() == [[1] * 101] * 10
     assert peak < 2500 * 2500 * 8 / 3
 
 

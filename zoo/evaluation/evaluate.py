@@ -20,6 +20,7 @@ from zoo.data.prefetch import spread
 from zoo.data.split_names import WHOLE
 from zoo.data.splits import Splits
 from zoo.evaluation.recorders import ConfusionPicture, Pass, Recorder
+from zoo.evaluation.report.report import Report
 from zoo.evaluation.result import Evaluation
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
@@ -79,6 +80,7 @@ def evaluate(
     boxes: str | None = None,
     max_bad_records: int = MAX_BAD_RECORDS,
     confusion: PathLike | None = None,
+    report: PathLike | None = None,
 ) -> Evaluation:
     """Score a model on labelled data.
 
@@ -102,6 +104,7 @@ def evaluate(
         boxes: As for `inspect_data`.
         max_bad_records: The unreadable pictures, and the damaged TFRecords, that may be skipped in a split.
         confusion: A picture file to draw a classifier's confusion matrix into.
+        report: A folder to write `index.html` into: one page with the scores and the worst mistakes.
 
     Returns:
         The Evaluation.
@@ -126,7 +129,11 @@ def evaluate(
         "reading": {"reader": reader, "boxes": boxes, "max_bad_records": max_bad_records},
     }
     evaluator = Evaluator([data], structure(arguments, Settings, "evaluate"))
-    recorders = [] if confusion is None else [ConfusionPicture(as_path(confusion, "confusion"))]
+    recorders: list[Recorder] = []
+    if confusion is not None:
+        recorders.append(ConfusionPicture(as_path(confusion, "confusion")))
+    if report is not None:
+        recorders.append(Report(as_path(report, "report")))
     with closing(evaluator.evaluations(model, recorders)) as evaluations:
         return next(evaluations)
 
@@ -159,7 +166,8 @@ class Evaluator:
         task = tasks.of(loaded.spec)
         task.check_options(asdict(settings.keep))
         warn_of_default_preprocessing(loaded.spec)
-        splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score]
+        most = 1 if recorders and not settings.splits else None  # of the splits that a task scores by default
+        splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score[:most]]
         if recorders and len(splits) * len(settings.precisions) > 1:
             raise ZooError(f"{recorders[0].title} is of one split and precision. Name one, or leave it out.")
         backend = settings.backend or backend_of(reference)

@@ -42,6 +42,7 @@ class Scores:
     overall: dict[str, float]
     itemized: dict[str, dict[str, float]] = field(factory=dict)
     confusion: Counter[tuple[str, str]] | None = None  # by (true, predicted)
+    curves: dict[str, tuple[float, ...]] = field(factory=dict)  # by class, the precision at even steps of recall
 
 
 def format_score(name: str, value: float) -> str:

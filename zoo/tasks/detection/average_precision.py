@@ -7,6 +7,7 @@ in Python: minutes and gigabytes for crowded pictures. Here only a block of over
 from collections.abc import Iterator
 
 import numpy as np
+from attrs import frozen
 
 from zoo.base.arrays import Array
 from zoo.data import boxes
@@ -18,20 +19,43 @@ _PAIRS_A_BLOCK = 2**18
 _WRONG, _RIGHT, _IGNORED = range(3)  # what a prediction is
 
 
-def average_precision(true: list[Array], predicted: list[Array]) -> dict[int, Array]:
-    """For each class that has a plain true box, AP at the overlaps 0.5, 0.55, ..., 0.95.
+@frozen(eq=False)
+class Matches:
+    """A picture's boxes, as AP judges them at an overlap of 0.5."""
+
+    found: Array  # the predictions that took a plain true box
+    false: Array  # those that took none
+    missed: Array  # the plain true boxes that were not taken
+    ignored: Array  # the crowd and difficult ones
+
+
+def match_boxes(true: Array, predicted: Array) -> Matches:
+    """Both are (boxes, 6), as for `precision_curves`."""
+    predicted = predicted[_best_first(predicted)]
+    verdicts, is_free = _judge_picture(true, predicted)
+    is_plain = true[:, boxes.KIND] == boxes.PLAIN
+    return Matches(
+        found=predicted[verdicts[:, 0] == _RIGHT],
+        false=predicted[verdicts[:, 0] == _WRONG],
+        missed=true[is_plain & is_free[0]],
+        ignored=true[~is_plain],
+    )
+
+
+def precision_curves(true: list[Array], predicted: list[Array]) -> dict[int, Array]:
+    """For each class that has a plain true box, (overlaps, recalls). A row's mean is AP at 0.5, 0.55, ..., 0.95.
 
     Both hold an array (boxes, 6) for each picture: the corners, the class, and the kind or the score. Fractions of the
     picture serve as corners, because scaling an axis leaves overlaps as they are.
     """
     predicted = [rows[_best_first(rows)] for rows in predicted]
-    verdicts = np.concatenate([_judge_picture(*pair) for pair in zip(true, predicted, strict=True)])
+    verdicts = np.concatenate([_judge_picture(*pair)[0] for pair in zip(true, predicted, strict=True)])
     all_true, all_predicted = np.concatenate(true), np.concatenate(predicted)
     order = _best_first(all_predicted)
     verdicts, predicted_labels = verdicts[order], all_predicted[order, boxes.CLASS]
     labels, counts = np.unique(all_true[all_true[:, boxes.KIND] == boxes.PLAIN, boxes.CLASS], return_counts=True)
     return {
-        int(label): np.array([_mean_precision(column, count) for column in verdicts[predicted_labels == label].T])
+        int(label): np.array([_precisions(column, count) for column in verdicts[predicted_labels == label].T])
         for label, count in zip(labels, counts, strict=True)
     }
 
@@ -40,10 +64,11 @@ def _best_first(predicted: Array) -> Array:
     return np.argsort(-predicted[:, _SCORE], kind="stable")
 
 
-def _judge_picture(true: Array, predicted: Array) -> Array:
-    """(predictions, overlaps): each prediction in turn takes the nearest true box that is free, a plain one if it can.
+def _judge_picture(true: Array, predicted: Array) -> tuple[Array, Array]:
+    """Each prediction in turn takes the nearest true box that is free, a plain one if it can.
 
-    One that takes a crowd box or VOC's `difficult` one is ignored, and a crowd box stays free.
+    One that takes a crowd box or VOC's `difficult` one is ignored, and a crowd box stays free. Returns the verdicts,
+    (predictions, overlaps), and whether each true box is still free, (overlaps, true).
     """
     verdicts = np.full((len(predicted), len(_OVERLAPS)), _WRONG, np.int8)
     is_plain, is_crowd = (true[:, boxes.KIND] == kind for kind in (boxes.PLAIN, boxes.CROWD))
@@ -56,7 +81,7 @@ def _judge_picture(true: Array, predicted: Array) -> Array:
         taken = near[can_take[matched].argmax(1)]
         verdicts[index, matched] = np.where(is_plain[taken], _RIGHT, _IGNORED)
         is_free[matched, taken] = is_crowd[taken]
-    return verdicts
+    return verdicts, is_free
 
 
 def _near_predictions(true: Array, predicted: Array) -> Iterator[tuple[int, Array]]:
@@ -82,10 +107,10 @@ def _as_coco_boxes(rows: Array) -> Array:
     return np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
 
 
-def _mean_precision(verdicts: Array, num_true: int) -> float:
-    """The mean, over 101 recalls, of the best precision at that recall or a higher one. Verdicts come best first."""
+def _precisions(verdicts: Array, num_true: int) -> Array:
+    """For each of 101 recalls, the best precision at that recall or a higher one. Verdicts come best first."""
     num_right = np.cumsum(verdicts[verdicts != _IGNORED] == _RIGHT)
     precision = num_right / np.arange(1, len(num_right) + 1)
     precision = np.append(precision, 0)  # at the recalls that are never reached
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(envelope[np.searchsorted(num_right / num_true, _RECALLS)].mean())
+    return np.asarray(envelope[np.searchsorted(num_right / num_true, _RECALLS)])

@@ -74,7 +74,8 @@ def draw_boxes(image: Image.Image, captions: Sequence[Caption]) -> None:
     for caption in captions:
         text = f" {caption.text} "
         _, _, width, height = pen.textbbox((0, 0), text, font)
-        caption_box = _place_caption(caption.box, width, height + line_width, image.size, marks)
+        taken = [mark.caption_box for mark in marks]
+        caption_box = place_caption(caption.box, width, height + line_width, image.size, taken)
         marks.append(_Mark(caption.box, _colour(caption.class_index), text, caption_box))
     for mark in reversed(marks):
         pen.rectangle(mark.box, outline=mark.colour, width=line_width)
@@ -87,14 +88,16 @@ def _colour(index: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * _GOLDEN % 1, 0.7, 1))
 
 
-def _place_caption(box: Corners, width: float, height: float, room: tuple[int, int], marks: list[_Mark]) -> Corners:
+def place_caption(
+    box: Corners, width: float, height: float, room: tuple[int, int], taken: Sequence[Corners]
+) -> Corners:
     """Along the box's top or bottom, inside the picture, where it meets the fewest other captions."""
     box_left, box_top, _, box_bottom = box
     left = max(0, min(box_left, room[0] - width))
     tops = [max(0, min(top, room[1] - height)) for top in (box_top - height, box_top, box_bottom, box_bottom - height)]
     places = [(left, top, left + width, top + height) for top in tops]
-    return min(places, key=lambda place: len([mark for mark in marks if _meet(place, mark.caption_box)]))
+    return min(places, key=lambda place: len([other for other in taken if meet(place, other)]))
 
 
-def _meet(a: Corners, b: Corners) -> bool:
+def meet(a: Corners, b: Corners) -> bool:
     return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

@@ -22,7 +22,7 @@ from zoo.graph.task_records import DecodedDetection, Detection, TaskRecord
 from zoo.tasks import classes
 from zoo.tasks.detection import drawing, nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
-from zoo.tasks.detection.average_precision import average_precision
+from zoo.tasks.detection.average_precision import precision_curves
 from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
 from zoo.tasks.detection.claiming import as_detector
 from zoo.tasks.detection.decoded_coder import DecodedCoder
@@ -58,6 +58,7 @@ class DetectionTask(Task):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self.coder = _CODERS[type(spec.task)](spec)
+        self.usual_score = max(_SCORE_TO_SHOW, self.coder.suppression.least_score)  # the least of an answer
         self._said_that_it_cut = False
 
     def check_model(self) -> None:
@@ -119,8 +120,7 @@ class DetectionTask(Task):
 
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
         most = keep.top_k or _MOST_BOXES
-        usual_score = max(_SCORE_TO_SHOW, self.coder.suppression.least_score)
-        rows = self.detect(outputs, frame, evolve(keep, top_k=most + 1), usual_score)  # one more, to notice a cut
+        rows = self.detect(outputs, frame, evolve(keep, top_k=most + 1), self.usual_score)  # one more, to notice a cut
         if len(rows) > most and keep.top_k is None and not self._said_that_it_cut:
             self._said_that_it_cut = True
             log.warning(
@@ -174,7 +174,7 @@ class DetectionTask(Task):
         return ("map", "map50")
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
-        keep = evolve(keep, top_k=keep.top_k or _pick_most_boxes(dataset))
+        keep = evolve(keep, top_k=keep.top_k or pick_most_boxes(dataset))
         return _MeanAveragePrecision(self, dataset.classes, keep)
 
     def draw(self, image: Image.Image, predictions: Sequence[Prediction]) -> Image.Image:
@@ -186,7 +186,7 @@ class DetectionTask(Task):
         return Postprocess(shapes, lambda xp, outputs: list(self.coder.decode(xp, outputs)))
 
 
-def _pick_most_boxes(dataset: Dataset) -> int:
+def pick_most_boxes(dataset: Dataset) -> int:
     """The boxes to keep of each picture, for scoring."""
     most_true = max(map(len, dataset.targets()))
     if most_true <= _MOST_BOXES:
@@ -228,12 +228,12 @@ class _MeanAveragePrecision:
             self._predicted.append(self._task.detect(own_outputs, frame, self._keep, _SCORE_TO_RANK))
 
     def result(self) -> Scores:
-        by_index = average_precision(self._true, self._predicted)
-        by_class = {self._names[index]: by_overlap for index, by_overlap in by_index.items()}
+        curves = {self._names[index]: each for index, each in precision_curves(self._true, self._predicted).items()}
+        by_class = {name: by_overlap.mean(1) for name, by_overlap in curves.items()}
         table = np.array(list(by_class.values()))  # (classes, overlaps), from an overlap of 0.5 up
         overall = {"map": float(table.mean()), "map50": float(table[:, 0].mean())}
         itemized = {
             "per_class": {name: float(by_overlap.mean()) for name, by_overlap in by_class.items()},
             "per_class_50": {name: float(by_overlap[0]) for name, by_overlap in by_class.items()},
         }
-        return Scores(overall, itemized)
+        return Scores(overall, itemized, curves={name: tuple(each[0].tolist()) for name, each in curves.items()})
