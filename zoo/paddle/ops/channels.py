@@ -28,11 +28,19 @@ def _batch_norm(op: ops.BatchNorm, site: Site) -> nn.Layer:
 
 @lower.register
 def _layer_norm(op: ops.LayerNorm, site: Site) -> nn.Layer:
-    layer_class = ChannelsFirstLayerNorm if site.channels_first else nn.LayerNorm
+    layer_class = ChannelsFirstLayerNorm if site.channels_first else LayerNorm
     return layer_class(site.x.channels, op.epsilon)
 
 
-class ChannelsFirstLayerNorm(nn.LayerNorm):
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        # Paddle's CPU kernel gives the input a wrong gradient if it has a weight that takes none.
+        if self.weight.stop_gradient and not x.stop_gradient:
+            return nn.functional.layer_norm(x, self._normalized_shape, epsilon=self._epsilon) * self.weight + self.bias
+        return super().forward(x)
+
+
+class ChannelsFirstLayerNorm(LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.transpose(TO_NHWC)).transpose(TO_NCHW)
 
