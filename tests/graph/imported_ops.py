@@ -47,6 +47,7 @@ def at_any_size():
         ops.ConvTranspose(filters=6, kernel=(4, 3), stride=(2, 3), crop=(1, 0, 2, 1)),
         ops.ConvTranspose(filters=1, kernel=(3, 3), crop=(1, 1, 1, 1), bias=True),
         *(ops.GroupNorm(groups, 1e-2) for groups in (1, 2, 6)),
+        ops.Affine(),
         ops.PReLU(),
         ops.PReLU(shared=True),
         ops.Shuffle(2),

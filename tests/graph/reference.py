@@ -162,6 +162,8 @@ def compute(op, inputs, params, kind="map"):
             groups = x.reshape(len(x), op.groups, -1)
             scaled = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + op.epsilon)
             return scaled.reshape(x.shape) * column(params["weight"]) + column(params["bias"])
+        case ops.Affine():
+            return x * params["weight"] + params["bias"]
         case ops.PReLU():
             return np.where(x > 0, x, x * column(params["weight"]))
         case ops.Shuffle():

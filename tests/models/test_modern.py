@@ -14,7 +14,7 @@ from zoo.training import state as states
 from zoo.training.trained_tensors import select_tensors
 from zoo.weights.fitting import adapt_positions
 
-VIT, CONVNEXT = "vit_tiny_patch16_224", "convnext_tiny"
+VIT, CONVNEXT, HGNET = "vit_tiny_patch16_224", "convnext_tiny", "hgnetv2_b0"
 GOOGLE = "vit_base_patch16_224.google_in21k_ft_in1k"
 
 
@@ -38,7 +38,7 @@ def test_a_saved_vit_opens_at_another_size_from_its_own_grid(tmp_path, caplog):
     assert "pos_embed is resampled from 2x8 to 8x2" in caplog.text
 
 
-@pytest.mark.parametrize("name", [VIT, CONVNEXT])
+@pytest.mark.parametrize("name", [VIT, CONVNEXT, HGNET])
 def test_every_format_keeps_the_weights_or_refuses(name, tmp_path):
     import keras
     import paddle
@@ -63,7 +63,7 @@ def test_every_format_keeps_the_weights_or_refuses(name, tmp_path):
             zoo.convert(model, tmp_path / target)
 
 
-@pytest.mark.parametrize("name", [VIT, CONVNEXT, "mobilenet_v3_small"])
+@pytest.mark.parametrize("name", [VIT, CONVNEXT, HGNET, "mobilenet_v3_small"])
 def test_both_backends_take_the_same_steps(name, colours, tmp_path):
     options = {key: value for key, value in SMALL[name].items() if key != "drop_path"} | {"input_size": 48}
     zoo.save(lively(name, "paddle", **options), tmp_path / "m.safetensors")
@@ -80,13 +80,13 @@ def test_both_backends_take_the_same_steps(name, colours, tmp_path):
     start, first, second = (
         zoo.get_weights(zoo.load(path, "paddle")) for path in (tmp_path / "m.safetensors", runs[0].last, runs[1].last)
     )
-    for key in [key for key in start if key.endswith(("cls_token", "pos_embed", "gamma"))]:
+    for key in [key for key in start if key.endswith(("cls_token", "pos_embed", "gamma", "last_conv.2.scale"))]:
         step = first[key] - start[key]
         assert np.abs(second[key] - first[key]).max() < 0.02 * np.abs(step).max(), key
     assert ("fine_tune_gently" in (tmp_path / "tf/recipe.yaml").read_text()) == (name in (VIT, CONVNEXT))
 
 
-@pytest.mark.parametrize("name", [VIT, CONVNEXT])
+@pytest.mark.parametrize("name", [VIT, CONVNEXT, HGNET])
 def test_weight_decay_takes_only_kernels(name, backend):
     model = lively(name, backend, **SMALL[name])
     kernels = [array for array in zoo.get_weights(model).values() if array.ndim in (2, 4)]
@@ -109,7 +109,9 @@ def test_stochastic_depth_rises_as_in_timm(name, count, first, last):
     assert (len(rates), rates[0], rates[-1]) == pytest.approx((count, first, last))
 
 
-@pytest.mark.parametrize("name", ["resnet50d", "mobilenetv3_small_100", "efficientnet_b0", "densenet121", CONVNEXT])
+@pytest.mark.parametrize(
+    "name", ["resnet50d", "mobilenetv3_small_100", "efficientnet_b0", "densenet121", "lcnet_100", CONVNEXT, HGNET]
+)
 def test_each_is_a_yolo_backbone(name):
     graph = zoo.describe("yolov3", backbone=name, input_size=96).graph
     assert [graph.shapes[output] for output in graph.outputs] == [(255, side, side) for side in (3, 6, 12)]

@@ -26,6 +26,12 @@ SMALL = {
     "alexnet": {"hidden": 64, "input_size": 99},
     "convnext_tiny": {"stages": [1, 2, 1], "width": 8, "input_size": (48, 67), "drop_path": 0.1},
     "densenet121": {"stages": [2, 2], "growth": 4, "input_size": 40},
+    "hgnetv2_b0": {
+        "stages": [{"width": 16, "inner_width": 4}, {"width": 24, "inner_width": 8, "blocks": 2, "light": True}],
+        "layers": 2,
+        "head_width": 32,
+        "input_size": (48, 67),
+    },
     "mobilenet_v3_small": {"width_scale": 0.5, "depth_scale": 0.1, "input_size": 64},
     "vit_tiny_patch16_224": {"depth": 2, "width": 24, "input_size": (48, 80), "drop_path": 0.1},
     "dan_plus": {"width": 8, "input_size": 64},
@@ -42,7 +48,7 @@ WITH_ORACLE = [name for name in registry.spellings() if name in support.oracle()
 IN_TIMM = [name for name in WITH_ORACLE if f"{name} outline" in support.oracle()]
 QUICK = """
     alexnet_owt vgg11_bn resnet18 darknet53 resnet18d seresnext50_32x4d mobilenetv2_100 mobilenetv3_small_100
-    efficientnet_b0 densenet121 convnext_tiny vit_tiny_patch16_224
+    efficientnet_b0 densenet121 convnext_tiny vit_tiny_patch16_224 lcnet_035 hgnetv2_b0
 """
 
 

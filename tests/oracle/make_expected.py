@@ -27,9 +27,13 @@ TIMM = """
     resnext101_32x8d wide_resnet50_2 wide_resnet101_2 seresnet50 seresnext50_32x4d mobilenetv2_100 mobilenetv3_small_100
     mobilenetv3_large_100 efficientnet_b0 efficientnet_b1 efficientnet_b2 efficientnet_b3 efficientnet_b4 densenet121
     densenet169 densenet201 convnext_tiny convnext_small convnext_base vit_tiny_patch16_224 vit_small_patch16_224
-    vit_base_patch16_224
+    vit_base_patch16_224 lcnet_035 lcnet_050 lcnet_075 lcnet_100 lcnet_150 hgnetv2_b0 hgnetv2_b1 hgnetv2_b2 hgnetv2_b3
+    hgnetv2_b4 hgnetv2_b5 hgnetv2_b6
 """
-FEATURES = "resnet18d mobilenetv3_small_100 efficientnet_b0 densenet121 convnext_tiny vit_tiny_patch16_224"
+FEATURES = """
+    resnet18d mobilenetv3_small_100 efficientnet_b0 densenet121 convnext_tiny vit_tiny_patch16_224 lcnet_035 hgnetv2_b0
+"""
+EMBEDDINGS = "resnet18 lcnet_035 hgnetv2_b0"
 VIT = "google/vit-base-patch16-224"
 HERE = Path(__file__).parent
 KEPT = 200  # logits an image
@@ -103,7 +107,8 @@ def main():
         expected[f"positions {grid[0]} {grid[1]}"] = timm.layers.resample_abs_pos_embed(tokens, grid)
     expected["timm vgg11"] = run(timm.create_model("vgg11"), 224)[:, :KEPT]
     save_samples()
-    expected["resnet18 embedding"] = run(timm.create_model("resnet18", num_classes=0), 64)
+    for name in EMBEDDINGS.split():
+        expected[f"{name} embedding"] = run(timm.create_model(name, num_classes=0), 64)
     for index, output in enumerate(run(timm.create_model("resnet18", features_only=True), 64)):
         expected[f"resnet18 feature {index}"] = output[:, :2]
     for channels in (1, 2, 5):

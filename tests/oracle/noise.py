@@ -63,7 +63,7 @@ def _tensor(name, shape):
     if len(shape) > 1:
         bound = math.sqrt(6 / math.prod(shape[1:]))
         return uniform(name, shape, -bound, bound)
-    if name.endswith("running_var"):
+    if name.endswith(("running_var", ".scale")):
         return uniform(name, shape, 0.5, 1.5)
     if name.endswith("weight"):
         ends_branch = name.endswith(("bn2.weight", "bn3.weight", "conv2.bn.weight"))

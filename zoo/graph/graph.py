@@ -61,7 +61,7 @@ class Node:
         """The canonical name of one of its parameters."""
         if isinstance(self.op, ops.Bare) and role == "weight":
             return self.owner
-        return f"{self.owner}.{role}"
+        return f"{self.owner}.{self.op.TENSOR_NAMES.get(role, role)}"
 
 
 @frozen

@@ -14,7 +14,7 @@ from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
     users = Counter(node.owner for node in graph.nodes)
     shared = {owner for owner, count in users.items() if count > 1}
-    changing_weights = (_sparing(rule, shared) for rule in (DENSE_AS_CONV, FOLD_SCALE))
+    changing_weights = (_sparing(rule, shared) for rule in (DENSE_AS_CONV, FOLD_SCALE, FIX_AFFINE))
     return rewrite(graph, weights, (DROP_DROPOUT, MERGE_PADDING, *changing_weights))
 
 
@@ -92,3 +92,13 @@ FOLD_SCALE = Rule(
     _alone_reads_layer,
     _scaled_layer,
 )
+
+
+def _affine_of_constants(match: Match) -> Replacement:
+    affine, tensors = match["affine"], match.tensors("affine")
+    rescale = ops.Rescale((float(tensors["weight"][0]),), (float(tensors["bias"][0]),))
+    return Replacement(affine.name, (evolve(affine, op=rescale),))
+
+
+# The two numbers of an Affine become constants, which every engine applies in one pass.
+FIX_AFFINE = Rule(Pattern("affine", ops.Affine), lambda match: True, _affine_of_constants)

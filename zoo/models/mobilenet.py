@@ -1,5 +1,5 @@
-"""MobileNetV2 and V3 (Sandler et al., 2018; Howard et al., 2019), and EfficientNet (Tan and Le, 2019), which scales
-V2's blocks. The names are timm's."""
+"""MobileNetV2 and V3 (Sandler et al., 2018; Howard et al., 2019); EfficientNet (Tan and Le, 2019), which scales V2's
+blocks; and PP-LCNet (Cui et al., 2021), which puts V3's head on V1's blocks. The names are timm's."""
 
 import math
 from typing import Literal
@@ -36,7 +36,9 @@ class Block:
 
 @frozen
 class Cfg:
-    form: Literal["v2", "v3"]  # V3 has a hard gate, sized by the expanded width, and pools before its last conv
+    # V3 has a hard gate, sized by the expanded width, and pools before its last conv. LCNet does so too, and its
+    # blocks end in an activation and have no shortcut.
+    form: Literal["v2", "v3", "lcnet"]
     activation: Function
     stages: tuple[tuple[Block, ...], ...] = field(validator=not_empty)
     stem_width: int = field(default=32, validator=within(1))
@@ -107,6 +109,8 @@ def depthwise_branch(g: Builder, cfg: Cfg, block: Block, x: Value, width: int, a
         names = ("conv_reduce", "conv_expand")
         if cfg.form == "v3":
             y = squeeze_excite(g, y, round_width(y.channels / 4), "relu", "hard_sigmoid", names)
+        elif cfg.form == "lcnet":
+            y = squeeze_excite(g, y, y.channels // 4, "relu", "hard_sigmoid", names)
         else:
             y = squeeze_excite(g, y, round(x.channels / 4), activation, "sigmoid", names)
 
@@ -123,6 +127,8 @@ def inverted_residual(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: f
         y = fused_branch(g, block, x, width, activation)
     else:
         y = depthwise_branch(g, cfg, block, x, width, activation)
+    if cfg.form == "lcnet":
+        return g.activation(y, activation)
     if not block.shortcut or block.stride != 1 or x.channels != width:
         return y
     y = g.drop_path(y, drop_path)
@@ -156,7 +162,7 @@ def describe(cfg: Cfg) -> ModelSpec:
             x = inverted_residual(g, cfg, block, x, cfg.drop_path * index / len(blocks))
         features.append(x)
 
-    x = v3_head(g, cfg, x) if cfg.form == "v3" else v2_head(g, cfg, x)
+    x = v2_head(g, cfg, x) if cfg.form == "v2" else v3_head(g, cfg, x)
     x = g.dropout(x, cfg.dropout)
     logits = g.dense("classifier", x, 1000)
     return ModelSpec(g.finish(logits, features=features))

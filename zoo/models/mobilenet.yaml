@@ -51,6 +51,24 @@ efficientnet_b2: {<<: *b0, width_scale: 1.1, depth_scale: 1.2, input_size: 256}
 efficientnet_b3: {<<: *b0, width_scale: 1.2, depth_scale: 1.4, input_size: 288}
 efficientnet_b4: {<<: *b0, width_scale: 1.4, depth_scale: 1.8, input_size: 320}
 
+lcnet_100:
+  aliases: [PPLCNet_x1_0]
+  <<: &lcnet
+    form: lcnet
+    activation: hard_swish
+    stem_width: 16
+    stages:
+      - [{width: 32, expand: 1}]
+      - [{width: 64, repeats: 2, stride: 2, expand: 1}]
+      - [{width: 128, repeats: 2, stride: 2, expand: 1}]
+      - [{width: 256, stride: 2, expand: 1}, {width: 256, kernel: 5, expand: 1}]
+      - [{width: 256, repeats: 4, kernel: 5, expand: 1}]
+      - [{width: 512, repeats: 2, kernel: 5, stride: 2, expand: 1, squeeze: true}]
+lcnet_035: {<<: *lcnet, width_scale: 0.35, aliases: [PPLCNet_x0_35]}
+lcnet_050: {<<: *lcnet, width_scale: 0.5,  aliases: [PPLCNet_x0_5]}
+lcnet_075: {<<: *lcnet, width_scale: 0.75, aliases: [PPLCNet_x0_75]}
+lcnet_150: {<<: *lcnet, width_scale: 1.5,  aliases: [PPLCNet_x1_5]}
+
 # timm's variants. Those named tf_* were trained in TensorFlow, with its padding and its epsilon.
 mobilenetv2_050:       {like: mobilenet_v2, width_scale: 0.5}
 mobilenetv2_140:       {like: mobilenet_v2, width_scale: 1.4}

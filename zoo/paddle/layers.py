@@ -17,7 +17,7 @@ class OpLayer(nn.Layer):
     """An op as a layer. `input_type` is that of its first input."""
 
     def __init__(self, op: ops.Op, data_format: DataFormat, input_type: ValueType) -> None:
-        super().__init__(BARE if isinstance(op, ops.Bare | ops.PReLU) else None)
+        super().__init__(BARE if isinstance(op, ops.Bare | ops.Affine | ops.PReLU) else None)
         self.op = op
         self.data_format = data_format
         self.input_type = input_type

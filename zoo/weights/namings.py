@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Weights
-from zoo.graph.spec import Preprocessing
+from zoo.graph.spec import Preprocessing, crop_fraction_for
 from zoo.weights import renames
 
 
@@ -77,6 +77,11 @@ NAMINGS = (
            preprocessing=Preprocessing(), like="darknet53"),
     Naming("PaddleClas's ResNet", r"blocks\.0\.short\.bn\._mean", renames.PADDLECLAS_RESNET, {"project_first": True}),
     Naming("PaddleClas's ResNet", r"blocks\.0\.conv0\.bn\._mean", renames.PADDLECLAS_RESNET),
+    Naming("PaddleClas's PP-LCNet", r"blocks2\.0\.dw_conv\.conv\.weight", renames.PADDLECLAS_LCNET, gains={"fc": 0.8},
+           preprocessing=Preprocessing(antialias=False, crop_rounding="paddle")),
+    Naming("PaddleClas's PP-HGNetV2", r"stages\.0\.blocks\.0\.aggregation_squeeze_conv\.conv\.weight",
+           renames.PADDLECLAS_HGNET,
+           preprocessing=Preprocessing("crop", crop_fraction_for(224, 236), "bicubic", crop_rounding="paddle")),
     Naming("PaddleClas's VGG", r"conv_block_1\.conv1\.weight", gains={"fc2": 0.5, "fc3": 0.5}),
     Naming("PaddleClas's DarkNet", r"_basic_block_01\..*", cfg={"slope": 0.0}, preprocessing=Preprocessing(),
            like="darknet53"),

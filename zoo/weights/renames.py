@@ -158,7 +158,7 @@ PADDLE_DENSENET = _table(
 
 # The layers of a MobileNet come in pairs: a conv and its batch norm, or the two convs of a squeeze. A `part` is the
 # first or the second of a pair, under any of these names. Pairs and blocks are counted from 0.
-_FIRST_PARTS = (0, "fc1", "convolution", "conv", "reduce")
+_FIRST_PARTS = (0, "fc1", "convolution", "conv", "conv1", "reduce")
 _IN_STEM = ("conv_stem", "bn1")
 _IN_HEAD = ("conv_head", "bn2")
 
@@ -249,4 +249,26 @@ TRANSFORMERS_EFFICIENTNET = _table(
     (r"embeddings\.(convolution|batchnorm)", lambda _, part: _pick(_IN_STEM, part)),
     (r"encoder\.blocks\.(\d+)\.(\w+)\.(?:[a-z]+_)?([a-z]+)", _in_unit),
     (r"encoder\.top_(conv|bn)", lambda _, part: _pick(_IN_HEAD, part)),
+)
+
+_LCNET_BLOCKS_BEFORE = {2: 0, 3: 1, 4: 3, 5: 5, 6: 11}  # by PaddleClas's stage; timm's are others
+_LCNET_PAIRS = {"dw_conv": 0, "se": 1, "pw_conv": -1}
+
+
+def _in_lcnet_block(graph: Graph, stage: int, index: int, unit: str, part: str) -> str:
+    return _in_pair(graph, _LCNET_BLOCKS_BEFORE[stage] + index, _LCNET_PAIRS[unit], part)
+
+
+PADDLECLAS_LCNET = _table(
+    (r"conv1\.(conv|bn)", lambda _, part: _pick(_IN_STEM, part)),
+    (r"blocks([2-6])\.(\d+)\.(dw_conv|se|pw_conv)\.(\w+)", _in_lcnet_block),
+    ("last_conv", "conv_head"),
+    ("fc", "classifier"),
+)
+PADDLECLAS_HGNET = _table(
+    (r"(.+)\.aggregation_squeeze_conv\.(\w+)", lambda _, block, part: f"{block}.aggregation.0.{part}"),
+    (r"(.+)\.aggregation_excitation_conv\.(\w+)", lambda _, block, part: f"{block}.aggregation.1.{part}"),
+    ("last_conv", "head.last_conv.0"),
+    ("lab", "head.last_conv.2"),
+    ("fc", "head.fc"),
 )

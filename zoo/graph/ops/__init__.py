@@ -6,7 +6,18 @@ Class and field names are stored in model files. A new op sets `SINCE_VERSION`, 
 
 from zoo.base.schema import tag_subclasses
 from zoo.graph.ops.base import Bare, Op, Pair, ShapeError
-from zoo.graph.ops.channels import LRN, BatchNorm, Dense, GroupNorm, L2Normalize, LayerNorm, PReLU, Scale, Shuffle
+from zoo.graph.ops.channels import (
+    LRN,
+    Affine,
+    BatchNorm,
+    Dense,
+    GroupNorm,
+    L2Normalize,
+    LayerNorm,
+    PReLU,
+    Scale,
+    Shuffle,
+)
 from zoo.graph.ops.elementwise import (
     Activation,
     Add,
@@ -45,6 +56,7 @@ __all__ = [
     "NO_PADDING",
     "Activation",
     "Add",
+    "Affine",
     "Attention",
     "AvgPool",
     "Bare",

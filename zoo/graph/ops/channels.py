@@ -107,6 +107,20 @@ class Scale(Bare):
 
 
 @frozen
+class Affine(Op):
+    """x * scale + bias, with one learnt number of each for a whole map."""
+
+    SINCE_VERSION: ClassVar[int] = 2
+    TENSOR_NAMES: ClassVar[dict[str, str]] = {"weight": "scale"}
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        return only_input(inputs, "map")
+
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return {"weight": Param("vector", (1,), ONES), "bias": Param("vector", (1,), ZEROS)}
+
+
+@frozen
 class GroupNorm(Op):
     """Normalizes each group of a map's channels over all its places, with the biased variance."""
 

@@ -72,6 +72,12 @@ def _scale(op: ops.Scale, site: Site, x: Value) -> Value:
 
 
 @lower.register
+def _affine(op: ops.Affine, site: Site, x: Value) -> Value:
+    scale, bias = site.tensors  # (1,)
+    return x * scale + bias
+
+
+@lower.register
 def _prelu(op: ops.PReLU, site: Site, x: Value) -> Value:
     (slope,) = site.tensors
     return site.nodes.add("PRelu", x, slope[:, None, None] if site.x.kind == "map" else slope)

@@ -79,6 +79,12 @@ class Scale(OpLayer):
         return x * self.weight.reshape(self.channel_shape)
 
 
+@lowers(ops.Affine)
+class Affine(OpLayer):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.weight + self.bias
+
+
 @lowers(ops.PReLU)
 class PReLU(OpLayer):
     """Under oneDNN, Paddle's own is wrong in bfloat16."""

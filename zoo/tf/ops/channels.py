@@ -1,11 +1,12 @@
 """The ops that work on the channels, as Keras layers."""
 
+import keras
 from keras import layers
 
 from zoo.base.arrays import in_layout
 from zoo.graph import ops
 from zoo.tf.layers import LRN, FusedBatchNorm
-from zoo.tf.ops.site import Site, Tensor, apply_on_channels, lower
+from zoo.tf.ops.site import Site, Tensor, apply_on_channels, lower, name_op
 
 
 @lower.register
@@ -50,6 +51,15 @@ def _scale(op: ops.Scale, site: Site, x: Tensor) -> Tensor:
     axes = "b" + "".join(in_layout(site.data_format, "c", "h", "w"))
     shape = in_layout(site.data_format, site.x.channels, None, None)
     return site.call(layers.EinsumDense(f"{axes},c->{axes}", shape, kernel_initializer="ones", **site.named()), x)
+
+
+@lower.register
+def _affine(op: ops.Affine, site: Site, x: Tensor) -> Tensor:
+    """No stock layer learns one number for all channels, so the map gets a last axis of length 1."""
+    shape = (*x.shape[1:], 1)
+    layer = layers.EinsumDense("abcde,e->abcde", shape, bias_axes="e", kernel_initializer="ones", **site.named())
+    x = name_op(site, "expand", keras.ops.expand_dims(x, -1))
+    return name_op(site, "squeeze", keras.ops.squeeze(site.call(layer, x), -1))
 
 
 @lower.register

@@ -224,8 +224,8 @@ def roles(kind: str, arrays: list[Array]) -> list[str]:
         return ["gamma", "beta", "moving_mean", "moving_variance"]
     if ranks == [1, 1] and kind.startswith("layer_norm"):
         return ["gamma", "beta"]
-    if len(ranks) == 1 and kind.startswith("einsum"):
-        return ["kernel"]
+    if (len(ranks) == 1 or ranks == [1, 1]) and kind.startswith("einsum"):
+        return ["kernel", "bias"][: len(ranks)]
     if ranks in ([4, 4], [4, 4, 1]):
         return ["depthwise_kernel", "pointwise_kernel", "bias"][: len(ranks)]
     if ranks in ([4], [4, 1], [2], [2, 1]) and "transpose" not in kind:

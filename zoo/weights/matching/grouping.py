@@ -37,6 +37,7 @@ class Layer:
     kind: Kind
     tensors: dict[str, Array] = field(repr=False)
     sources: Sources = field(factory=dict)
+    tensor_names: dict[str, str] = field(factory=dict)  # its op's TENSOR_NAMES
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,7 +45,7 @@ class Layer:
 
     def tensor(self, role: str) -> str:
         """The canonical name."""
-        return self.name if self.kind == "bare" else f"{self.name}.{role}"
+        return self.name if self.kind == "bare" else f"{self.name}.{self.tensor_names.get(role, role)}"
 
 
 @frozen(eq=False)
@@ -72,7 +73,8 @@ def layers_of_model(graph: Graph, weights: Weights) -> list[Layer]:
     layers = []
     for name in graph.layers:
         tensors = {role: weights[tensor] for role, tensor in graph.tensors(name).items()}
-        layers.append(Layer(name, kind_of(graph[name].op), tensors))
+        op = graph[name].op
+        layers.append(Layer(name, kind_of(op), tensors, tensor_names=op.TENSOR_NAMES))
     return layers
 
 
