@@ -42,6 +42,13 @@ def taped_heat(model, layer, logits, image, direction, extra_tokens=0):
     return heat / heat.max()
 
 
+def randomize(model):
+    rng = np.random.default_rng(2)
+    for variable in model.weights:
+        values = rng.standard_normal(variable.shape) / 2
+        variable.assign(np.abs(values) + 0.5 if "variance" in variable.name else values)
+
+
 def picture_noise(height, width):
     return np.random.default_rng(0).standard_normal((height, width, 3), np.float32)
 
@@ -56,10 +63,7 @@ def test_an_imported_flatten_head_is_explained_by_its_logits(backend, ending, di
     x = layers.Dropout(0.5)(layers.BatchNormalization()(layers.Dense(8)(layers.Flatten()(x))))
     logits = layers.Dense(len(direction), name="logits")(layers.ReLU()(x))
     model = keras.Model(image, layers.Activation(ending)(logits))
-    rng = np.random.default_rng(2)
-    for variable in model.weights:
-        values = rng.standard_normal(variable.shape)
-        variable.assign(np.abs(values) + 0.5 if "variance" in variable.name else values)
+    randomize(model)
     expected = taped_heat(model, "map", "logits", picture_noise(12, 16), direction)
     actual = our_heat(model, backend, picture_noise(12, 16), direction)
     np.testing.assert_allclose(actual, expected.reshape(6, 8), atol=1e-4)
@@ -73,6 +77,20 @@ def test_a_transformer_is_explained_on_the_patches_before_its_last_attention(bac
     np.testing.assert_allclose(
         our_heat(model, backend, picture_noise(12, 16), direction), expected.reshape(3, 4), atol=1e-4
     )
+
+
+def test_an_imported_transformer_is_explained_on_the_tokens_that_its_attention_reads(backend):
+    import keras
+    from keras import layers
+
+    image = keras.Input((12, 16, 3))
+    tokens = layers.LayerNormalization(name="tokens")(layers.Reshape((12, 8))(layers.Conv2D(8, 4, 4)(image)))
+    x = layers.LayerNormalization()(layers.MultiHeadAttention(2, 4)(tokens, tokens))
+    model = keras.Model(image, layers.Dense(2, name="logits")(layers.GlobalAveragePooling1D()(x)))
+    randomize(model)
+    expected = taped_heat(model, "tokens", "logits", picture_noise(12, 16), [1.0, 0.0])
+    actual = our_heat(model, backend, picture_noise(12, 16), [1.0, 0.0])
+    np.testing.assert_allclose(actual, expected.reshape(3, 4), atol=1e-4)
 
 
 def test_a_model_without_a_map_is_refused():

@@ -16,6 +16,7 @@ import zoo
 from tests.support import ROOT
 from zoo.backends import lookup as backends
 from zoo.base.errors import ZooError
+from zoo.evaluation.report import report
 from zoo.evaluation.report.confusion import confusion_section
 from zoo.evaluation.report.page import render
 from zoo.evaluation.report.worst import Worst
@@ -92,8 +93,8 @@ def test_a_classifiers_page_has_its_scores_confusion_and_mistakes_with_names_as_
     assert page.select_one(".matrix .wrong")["title"] == f"{red} → {green}: 1 of 4"
     assert table_rows(page.select_one(".pairs"))[1:] == [[red, green, "1", "25.0%"], [red, blue, "1", "25.0%"]]
     assert cards(page) == [
-        (f"{red}/<b>'sure.png", {"Truth": f"{red} (0.0%)", "Answer": f"{blue} (100.0%)", "Grad-CAM": blue}),
-        (f"{red}/unsure.png", {"Truth": f"{red} (31.1%)", "Answer": f"{green} (68.2%)", "Grad-CAM": green}),
+        (f"data/{red}/<b>'sure.png", {"Truth": f"{red} (0.0%)", "Answer": f"{blue} (100.0%)", "Grad-CAM": blue}),
+        (f"data/{red}/unsure.png", {"Truth": f"{red} (31.1%)", "Answer": f"{green} (68.2%)", "Grad-CAM": green}),
     ]
     assert not page.select("script, link, [onerror]")
     sources = [image["src"].removeprefix("data:image/jpeg;base64,") for image in page.find_all("img")]
@@ -137,7 +138,7 @@ def test_one_sigmoid_is_explained_for_either_answer(tmp_path):
     paint(tmp_path / "data/red/b.png", "blue")
     zoo.evaluate(model, tmp_path / "data", report=tmp_path / "report")
     explained = {name: facts["Grad-CAM"] for name, facts in cards(read(tmp_path / "report"))}
-    assert explained == {"blue/a.png": "red", "red/b.png": "blue"}
+    assert explained == {"data/blue/a.png": "red", "data/red/b.png": "blue"}
 
 
 def test_a_regressors_page_has_the_largest_errors_of_its_first_split(tmp_path):
@@ -154,6 +155,14 @@ def test_a_regressors_page_has_the_largest_errors_of_its_first_split(tmp_path):
     ]
     titles, worst, *_ = table_rows(section(page, "Scores by output").table)
     assert (worst[0], worst[titles.index("Mean absolute error")]) == ("b", "1.25")
+
+
+def test_a_task_without_sections_of_its_own_gets_its_scores(pure, tmp_path, monkeypatch):
+    monkeypatch.delitem(report._FINDINGS, "classification")
+    zoo.evaluate(colour_model(HOSTILE), pure, report=tmp_path / "report")
+    page = read(tmp_path / "report")
+    assert [title.text for title in page.find_all("h2")] == ["Scores by class"]
+    assert [row[:2] for row in table_rows(page.table)[1:]] == [[name, "100.00%"] for name in HOSTILE]
 
 
 def test_crowd_and_difficult_boxes_are_neither_missed_nor_make_a_box_false():
@@ -194,7 +203,7 @@ def test_a_detectors_page_has_its_curves_and_its_missed_and_false_boxes(tmp_path
     assert not page.find("script")
     assert table_rows(section(page, "Scores by class").table)[1][-3:] == ["2", "1", "1"]
     assert page.find("polyline")["points"] == "0,0 50,0 51,100 100,100"  # a precision of 1, up to a recall of 0.5
-    assert cards(page) == [("wrong.png", {"1 missed": "</text><script>", "1 false": "</text><script>"})]
+    assert cards(page) == [("data/wrong.png", {"1 missed": "</text><script>", "1 false": "</text><script>"})]
     missed = page.select_one(".boxes .missed rect")
     assert [float(missed[name]) for name in ("x", "y", "width", "height")] == [0, 0, 64, 32]  # at 640 by 320
     assert page.select_one(".boxes .missed-tag").text == "? </text><script>"

@@ -11,6 +11,8 @@ from zoo.evaluation.report.worst import Worst
 from zoo.inference.scoring import Scored
 from zoo.tasks.results import Scores, Selection
 
+_NOTE = "“Missed” are the pictures of a class that got another answer, and “false” those of others that got this one."
+
 
 class ClassificationFindings:
     def __init__(self, scoring: Pass) -> None:
@@ -35,7 +37,7 @@ class ClassificationFindings:
                 counts["False"][self._names[answer]] += count
         mistakes = list(map(self._describe, self._worst.items()))
         return [
-            score_table(scores, PRECISION_AND_RECALL | {"per_class": "Accuracy"}, counts),
+            score_table(scores, PRECISION_AND_RECALL | {"per_class": "Accuracy"}, counts, _NOTE),
             confusion_section(self._pairs, self._names),
             gallery("Worst mistakes", self._scoring, mistakes, self._worst.count, "the model's confidence"),
         ]

@@ -23,9 +23,9 @@ from zoo.tasks.results import Scores, Selection
 
 _MOST_PICTURES = 18
 _SIDE = 640  # of a picture, in pixels
-_TAG_HEIGHT = 20
+_TAG_HEIGHT = 15
 _TAG_LETTERS = 18
-_LETTER_WIDTH = 8.6  # on average, in a tag
+_LETTER_WIDTH = 6.9  # on average, in a tag
 
 
 @frozen
@@ -81,15 +81,18 @@ class DetectionFindings:
         at_half = scores.itemized["per_class_50"]
         worst_first = sorted(at_half, key=at_half.__getitem__)
         curves = [_Curve(name, at_half[name], _points(scores.curves[name])) for name in worst_first]
+        worst = dict(self._worst.items())
+        files = pictures.name_pictures(self._scoring.dataset, worst)
         mistakes = {
-            "cards": [self._make_card(number, matches) for number, matches in self._worst.items()],
+            "cards": list(map(self._make_card, files, worst, worst.values())),
             "num_wrong": self._worst.count,
             "least_score": self._keep.score_threshold,
             "totals": {title: counts.total() for title, counts in self._counts.items()},
             "unlabelled": [pair for pair in self._counts["False"].most_common() if pair[0] not in at_half],
         }
+        note = f"Missed and false boxes are counted at IoU 0.5, from a score of {self._keep.score_threshold:g}."
         return [
-            score_table(scores, {"per_class_50": "AP at IoU 0.5", "per_class": "AP"}, self._counts),
+            score_table(scores, {"per_class_50": "AP at IoU 0.5", "per_class": "AP"}, self._counts, note),
             Section("Precision and recall", "curves.jinja", {"curves": curves}),
             Section("Missed and false boxes", "detection.jinja", mistakes),
         ]
@@ -97,9 +100,8 @@ class DetectionFindings:
     def _labels(self, rows: Array) -> list[str]:
         return [self._names[int(index)] for index in rows[:, boxes.CLASS]]
 
-    def _make_card(self, number: int, matches: Matches) -> _Card:
-        dataset = self._scoring.dataset
-        image = pictures.thumbnail(dataset[number].picture, self._task.spec.in_channels, _SIDE)
+    def _make_card(self, file: str, number: int, matches: Matches) -> _Card:
+        image = pictures.thumbnail(self._scoring.dataset[number].picture, self._task.spec.in_channels, _SIDE)
         by_kind = {"false": matches.false, "missed": matches.missed, "found": matches.found, "ignored": matches.ignored}
         shown: list[_Box] = []
         tags: list[Corners] = []
@@ -114,13 +116,13 @@ class DetectionFindings:
                     tags.append(tag)
                 shown.append(_Box(kind, corners, name + suffix, tag, tag_text))
         counts = {kind: Counter(self._labels(rows)) for kind, rows in by_kind.items()}
-        return _Card(pictures.name_picture(dataset, number), pictures.embed(image), shown, counts)
+        return _Card(file, pictures.embed(image), shown, counts)
 
 
 def _place_tag(box: Corners, text: str, room: tuple[int, int], taken: Sequence[Corners]) -> Corners | None:
     """None where it would cover another."""
     letters = sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
-    place = place_caption(box, (letters + 2.5) * _LETTER_WIDTH, _TAG_HEIGHT, room, taken)
+    place = place_caption(box, (letters + 2) * _LETTER_WIDTH, _TAG_HEIGHT, room, taken)
     return None if any(meet(place, other) for other in taken) else place
 
 

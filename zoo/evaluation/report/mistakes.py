@@ -55,12 +55,12 @@ def gallery(title: str, scoring: Pass, mistakes: Sequence[Mistake], num_wrong: i
         except Exception as error:  # a framework raises many kinds for a gradient that it lacks; the scores are kept
             excuse = reason(error)
             log.warning("the report has no Grad-CAM: %s.", excuse)
+    names = pictures.name_pictures(scoring.dataset, (mistake.example.number for mistake in mistakes))
     cards = []
-    for index, mistake in enumerate(mistakes):
+    for index, (name, mistake) in enumerate(zip(names, mistakes, strict=True)):
         example = mistake.example
         image = pictures.thumbnail(scoring.dataset[example.number].picture, scoring.model.spec.in_channels, _SIDE)
         heat = pictures.embed(pictures.with_heat(image, heats[index], layer.covered, example.frame)) if layer else None
-        name = pictures.name_picture(scoring.dataset, example.number)
         cards.append(_Card(name, mistake, pictures.embed(image), heat, bool(layer and not heats[index].any())))
     values = {"cards": cards, "num_wrong": num_wrong, "order": order, "layer": layer, "excuse": excuse}
     return Section(title, "mistakes.jinja", values)

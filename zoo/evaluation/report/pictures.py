@@ -2,7 +2,8 @@
 
 import base64
 import io
-from pathlib import Path
+import os
+from collections.abc import Iterable
 
 import numpy as np
 from attrs import frozen
@@ -26,12 +27,15 @@ class Embedded:
     height: int
 
 
-def name_picture(dataset: Dataset, number: int) -> str:
-    """Its path, from the data set's folder if it lies under that."""
-    name = name_example(dataset, number)
-    origin = Path(dataset.origin)
-    folders = [folder for folder in (origin, origin.parent) if folder in Path(name).parents]
-    return str(Path(name).relative_to(folders[0])) if folders else name
+def name_pictures(dataset: Dataset, numbers: Iterable[int]) -> list[str]:
+    """Their paths, from the last folder that holds all of the data set."""
+    names = [name_example(dataset, number) for number in numbers]
+    folders = {os.path.dirname(os.path.abspath(path)) if path else "" for path in dataset.paths()}
+    try:
+        root = os.path.commonpath(list(folders))
+    except ValueError:  # some pictures are no files, or they lie on several drives
+        return names
+    return [os.path.relpath(name, os.path.dirname(root)) for name in names] if root else names
 
 
 def thumbnail(picture: Picture, channels: int, side: int) -> Image.Image:

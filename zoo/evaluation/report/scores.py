@@ -20,7 +20,11 @@ class _Row:
 
 
 def score_table(
-    scores: Scores, columns: Mapping[str, str], counts: Mapping[str, Mapping[str, int]], item: str = "class"
+    scores: Scores,
+    columns: Mapping[str, str],
+    counts: Mapping[str, Mapping[str, int]],
+    note: str = "",
+    item: str = "class",
 ) -> Section:
     """`columns` give titles to itemized scores, of which the first sorts the rows. `counts` are by title and item."""
     tables = {name: scores.itemized[name] for name in columns if name in scores.itemized}
@@ -31,7 +35,7 @@ def score_table(
         cells += [f"{table.get(name, 0):,}" for table in counts.values()]
         rows.append(_Row(name, cells, min(max(first[name], 0), 1)))
     titles = [*map(columns.__getitem__, tables), *counts]
-    return Section(f"Scores by {item}", "scores.jinja", {"item": item, "titles": titles, "rows": rows})
+    return Section(f"Scores by {item}", "scores.jinja", {"item": item, "titles": titles, "rows": rows, "note": note})
 
 
 class ScoresAlone:
