@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 import zoo
 from zoo.data.augmentation import Augmentation
 from zoo.data.boxes import CLASS
+from zoo.data.dataset import Example
 from zoo.data.images import read_image
 from zoo.data.preprocessing import Frame
 from zoo.tasks.detection.average_precision import precision_curves
@@ -174,9 +175,10 @@ def test_boxes_follow_the_pixels(resize, crop):
     picture = np.zeros((50, 100, 3), np.uint8)
     picture[10:40, 10:50] = 255
     for draws in np.random.default_rng(0).random((12, 9)):
-        image, frame = Augmentation(crop, 0.6, 9).apply(picture, spec, (128, 160), draws)
-        targets = DetectionTask(spec).encode_target(np.float32([[*CAT, 0, 0]]), frame, (128, 160))
-        np.testing.assert_allclose(targets["boxes"][0], Image.fromarray(image[..., 0] > 0.6).getbbox(), atol=1.5)
+        result = Augmentation(crop, 0.6, 9).apply(Example(picture, np.float32([[*CAT, 0, 0]])), spec, (128, 160), draws)
+        targets = DetectionTask(spec).encode_target(result.target, result.frame, (128, 160))
+        shown = Image.fromarray(result.image[..., 0] > 0.6).getbbox()
+        np.testing.assert_allclose(targets["boxes"][0], shown, atol=1.5)
 
 
 def test_a_sliver_and_a_crowd_are_only_ignored_and_mixup_weighs_boxes():

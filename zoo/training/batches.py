@@ -4,14 +4,17 @@ Stored runs pin the order of the random draws. A new draw goes after all the oth
 An example that cannot be read gives its place to a stand-in, so that every other example keeps its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from zoo.base.arrays import Array, DataFormat, relayout
-from zoo.data.augmentation import COLOUR_DRAWS, DRAWS
+from zoo.data.augmentation.builtin import COLOUR_DRAWS, DRAWS
+from zoo.data.augmentation.targets import geometry_of
+from zoo.data.augmentation.transform import UserTransform
 from zoo.data.dataset import Dataset
 from zoo.data.images import UnreadableImage
 from zoo.inference.skipping import Faults
@@ -48,6 +51,7 @@ class _Draws:
     dropout_seeds: Array
     mixup_shares: Array | None
     size: tuple[int, int]
+    seeds: Array  # for what takes a varying count of draws, such as a transform
 
 
 @frozen(eq=False)
@@ -61,6 +65,14 @@ class Batches:
     data_format: DataFormat
     workers: int = 1
     rank: int = 0
+    transform: Callable[..., Any] | None = None  # the user's, in place of all our augmentation but mixing and scales
+    _user_transform: UserTransform | None = field(init=False)
+
+    @_user_transform.default
+    def _check_transform(self) -> UserTransform | None:
+        if self.transform is None:
+            return None
+        return UserTransform(self.transform, geometry_of(self.task.DATA, self.task.spec.num_classes))
 
     @property
     def examples_a_step(self) -> int:
@@ -88,8 +100,11 @@ class Batches:
 
         def augment(number: int, index: int) -> tuple[Array, Targets]:
             example = self.dataset[number]
-            image, frame = recipe.augmentation.apply(example.picture, task.spec, draws.size, draws.augmentation[index])
-            return image, task.encode_target(example.target, frame, draws.size)
+            if self._user_transform:
+                result = self._user_transform.apply(example, task.spec, draws.size, int(draws.seeds[index]))
+            else:
+                result = recipe.augmentation.apply(example, task.spec, draws.size, draws.augmentation[index])
+            return result.image, task.encode_target(result.target, result.frame, draws.size)
 
         @lru_cache(maxsize=2)  # mixup pairs neighbours, and each needs both
         def augmented(index: int) -> tuple[Array, Targets]:
@@ -141,8 +156,9 @@ class Batches:
             shares = rng.beta(augmentation.mixup, augmentation.mixup, count).astype(np.float32)
         colour = rng.random_sample((count, COLOUR_DRAWS))
         size = self.sizes[rng.randint(len(self.sizes))]
+        seeds = rng.randint(0, 2**31 - 1, count)
         examples = order[step_in_epoch * count : (step_in_epoch + 1) * count]
-        return _Draws(examples, np.hstack([geometry, colour]), dropout_seeds, shares, size)
+        return _Draws(examples, np.hstack([geometry, colour]), dropout_seeds, shares, size, seeds)
 
 
 @lru_cache(maxsize=2)

@@ -11,7 +11,7 @@ from PIL.ImageEnhance import Brightness, Color, Contrast
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
-from zoo.data.images import Picture
+from zoo.data.dataset import Example
 from zoo.data.preprocessing import (
     Frame,
     Region,
@@ -30,6 +30,13 @@ from zoo.graph.spec import ModelSpec, Preprocessing
 # The uniform numbers that one picture needs. Stored runs pin their order.
 DRAWS = 5  # two for the crop's place, then its area, its aspect, and the flip
 COLOUR_DRAWS = 4  # after those: brightness, contrast, saturation and hue
+
+
+@frozen(eq=False)
+class Augmented:
+    image: Array  # the model's input, float32, with channels last
+    target: Array
+    frame: Frame  # where the picture that the target describes lies in the input
 
 
 @frozen
@@ -71,11 +78,11 @@ class Augmentation:
             sizes.append(with_size(spec, (height, width)).input_size)
         return sizes
 
-    def apply(self, picture: Picture, spec: ModelSpec, size: Pair, draws: Array) -> tuple[Array, Frame]:
-        """One input of this size, float32, with channels last; and where the picture lies in it."""
+    def apply(self, example: Example, spec: ModelSpec, size: Pair, draws: Array) -> Augmented:
+        """The example as an input of this size."""
         *crop_draws, flip_draw = draws[:DRAWS]
         preprocessing = spec.preprocessing
-        planes = load(picture, spec.in_channels)
+        planes = load(example.picture, spec.in_channels)
         picture_size = planes[0].size
 
         if self.crop == "resized":
@@ -92,7 +99,7 @@ class Augmentation:
             values, frame = self._shift(values, frame, crop_draws)
         if self.flip and flip_draw < 0.5:
             values, frame = _mirror(values, frame)
-        return values, frame
+        return Augmented(values, example.target, frame)
 
     def _draw_region(
         self, picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing, draws: list[float]

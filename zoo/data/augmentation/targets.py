@@ -1,0 +1,93 @@
+"""How each kind of target follows its picture's geometry. A new kind that has a place in the picture goes here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from zoo.base.arrays import Array
+from zoo.base.errors import ZooError, abridge
+from zoo.data import boxes
+from zoo.data.evidence import DataKind
+
+_KINDS_OF_BOX = len((boxes.PLAIN, boxes.DIFFICULT, boxes.CROWD))
+
+
+class Geometry:
+    """That of a target which holds for the picture as a whole, such as a class. Sizes are (width, height)."""
+
+    KEYS: tuple[str, ...] = ()  # under which a transform gets the target, and gives it back
+
+    def to_keys(self, target: Array, picture_size: tuple[int, int]) -> dict[str, Array]:
+        """The target as a transform takes it, in arrays of its own."""
+        return {}
+
+    def from_keys(self, result: Mapping[str, Any], target: Array, picture_size: tuple[int, int]) -> Array:
+        """What a transform made of `target`, for the picture that it returned."""
+        return target
+
+
+@frozen
+class BoxGeometry(Geometry):
+    """A transform drops labels along with their boxes, so the label carries the kind: class + kind * num_classes."""
+
+    KEYS = ("bboxes", "labels")
+
+    num_classes: int
+
+    def to_keys(self, target: Array, picture_size: tuple[int, int]) -> dict[str, Array]:
+        corners = target[:, : boxes.CLASS] * np.tile(picture_size, 2)
+        labels = target[:, boxes.CLASS] + target[:, boxes.KIND] * self.num_classes
+        return {"bboxes": corners.astype(np.float32), "labels": labels.astype(np.int64)}
+
+    def from_keys(self, result: Mapping[str, Any], target: Array, picture_size: tuple[int, int]) -> Array:
+        corners = _read_corners(result["bboxes"])  # [boxes, 4]
+        labels = self._read_labels(result["labels"])  # [boxes]
+        if len(corners) != len(labels):
+            raise ZooError(
+                f"transform returned {len(corners)} bboxes and {len(labels)} labels. Drop each label with its box; in "
+                'albumentations, label_fields=["labels"] does that.'
+            )
+        kinds, classes = np.divmod(labels, self.num_classes)
+        # What overhangs stays, because the task asks how much of a box is left to see.
+        rows = np.column_stack([corners / np.tile(picture_size, 2), classes, kinds])
+        return rows.astype(np.float32)
+
+    def _read_labels(self, given: object) -> Array:
+        labels = _read_numbers(given, "labels").reshape(-1)
+        is_known = (labels >= 0) & (labels < _KINDS_OF_BOX * self.num_classes) & (labels == np.round(labels))
+        if not is_known.all():
+            raise ZooError(
+                f"transform returned the labels {abridge(labels[~is_known])}, and the model has {self.num_classes} "
+                "classes. Return the labels that it was given, for the boxes that it keeps."
+            )
+        return labels
+
+
+def geometry_of(kind: DataKind, num_classes: int) -> Geometry:
+    return BoxGeometry(num_classes) if kind.has_boxes else Geometry()
+
+
+def _read_corners(given: object) -> Array:
+    corners = _read_numbers(given, "bboxes")
+    if not corners.size:
+        return np.zeros((0, 4))
+    remedy = "Return a row of x1, y1, x2, y2 for each box, in the pixels of the picture that it returns."
+    if corners.ndim != 2 or corners.shape[1] != 4:
+        raise ZooError(f"transform returned bboxes of shape {corners.shape}. {remedy}")
+    is_sound = np.isfinite(corners).all(axis=1) & (corners[:, :2] <= corners[:, 2:]).all(axis=1)
+    if not is_sound.all():
+        first = corners[~is_sound][0].round(2).tolist()
+        raise ZooError(f"transform returned the box {first}, whose corners are out of order or not finite. {remedy}")
+    # A crop may leave a sliver in the first pixel too, but that starts at 0.
+    if corners.min() >= 0 and corners.max() <= 1 and corners[:, :2].any():
+        raise ZooError(f"transform returned bboxes between 0 and 1, as fractions of the picture. {remedy}")
+    return corners
+
+
+def _read_numbers(given: object, key: str) -> Array:
+    try:
+        return np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        raise ZooError(f"transform returned {key} {given!r:.80}. Return an array or a list of numbers.") from None
