@@ -9,6 +9,7 @@ from zoo.base.errors import ZooError
 from zoo.evaluation.result import Evaluation
 from zoo.files import plots
 from zoo.files.paths import atomic
+from zoo.files.tables import escape_formula
 
 TABLE = "scores.csv"
 PLOT = "scores.png"
@@ -46,8 +47,8 @@ def _write_table(path: Path, results: Sequence[Evaluation]) -> None:
 
 def _make_row(result: Evaluation) -> dict[str, object]:
     row: dict[str, object] = {
-        "model": _escape_formula(result.model),
-        "data": _escape_formula(result.data),
+        "model": escape_formula(result.model),
+        "data": escape_formula(result.data),
         "split": result.split,
         "count": result.count,
         "precision": result.precision,
@@ -70,8 +71,3 @@ def _write_plot(path: Path, results: Sequence[Evaluation]) -> None:
             points = lines.setdefault(title or result.split, [])
             points.append((result.model, result.overall[metric]))
     plots.comparison(path, metric, lines)
-
-
-def _escape_formula(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

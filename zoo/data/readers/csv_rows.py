@@ -17,6 +17,7 @@ from zoo.base.errors import ZooError, reason
 from zoo.data.prefetch import spread
 from zoo.data.readers.image_paths import ImageIndex, is_image_path
 from zoo.data.split_names import WHOLE, split_named
+from zoo.files.tables import unescape_formula
 from zoo.files.text import read_text
 
 LABEL_TITLES = ("label", "labels", "class", "class name", "category", "target", "label name", "class id")
@@ -218,7 +219,7 @@ def _find_ids(lines: list[Line], index: ImageIndex, path: Path) -> tuple[int, in
 def _parse_lines(text: str, separator: str) -> list[Line]:
     """Those that are not blank."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    lines = [Line(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    lines = [Line(reader.line_num, [unescape_formula(cell.strip()) for cell in cells]) for cells in reader]
     return [line for line in lines if any(line.cells)]
 
 
