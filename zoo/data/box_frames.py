@@ -27,7 +27,35 @@ _TURNS = {
 _OTHER_FRAME = {"upright": "stored", "stored": "upright"}
 _FRAME_WORDS = {"upright": "the upright picture", "stored": "the picture as it is stored, before the turn"}
 
-Placed = tuple[Array, list[str]]  # corners [boxes, 4] as fractions of the upright picture, and what was wrong
+
+class BoxFrame(NamedTuple):
+    """What the numbers of one picture's boxes refer to, in their file."""
+
+    size: Size | None  # as stated; (1, 1) for fractions
+    orientation: int  # the turn from there to the upright picture
+
+    def from_fractions(self, corners: Array, upright_size: Size) -> Array:
+        """Corners [boxes, 4] as fractions of the upright picture, to the file's numbers."""
+        swaps, mirrors_x, mirrors_y = _TURNS[self.orientation]
+        size = upright_size[::-1] if swaps else upright_size
+        if self.size and self.size not in (size, size[::-1]):
+            size = self.size
+        x1, y1, x2, y2 = corners.T
+        if mirrors_x:
+            x1, x2 = 1 - x2, 1 - x1
+        if mirrors_y:
+            y1, y2 = 1 - y2, 1 - y1
+        unturned = np.column_stack([y1, x1, y2, x2] if swaps else [x1, y1, x2, y2])
+        return np.asarray(unturned * np.tile(size, 2))
+
+
+UPRIGHT_PIXELS = BoxFrame(None, UPRIGHT)
+
+
+class Placed(NamedTuple):
+    corners: Array  # [boxes, 4], as fractions of the upright picture
+    faults: list[str]
+    frame: BoxFrame
 
 
 class _Header(NamedTuple):
@@ -44,7 +72,7 @@ def place_boxes(origin: str, annotations: list[Annotation], options: ReadOptions
     corners = [np.array([box.corners for box in picture.boxes]).reshape(-1, 4) for picture in annotations]  # [boxes, 4]
     labelled = [index for index, annotation in enumerate(annotations) if annotation.boxes]
     if not labelled:
-        return [(picture_corners, []) for picture_corners in corners]
+        return [Placed(picture_corners, [], UPRIGHT_PIXELS) for picture_corners in corners]
     with np.errstate(all="ignore"):
         unit = options.box_answer("unit") or _decide_unit(origin, annotations[labelled[0]], np.concatenate(corners))
         in_fractions = unit == "fractions"
@@ -64,9 +92,11 @@ def place_boxes(origin: str, annotations: list[Annotation], options: ReadOptions
             fractions, faults = corners[index], list[str]()
             if not in_fractions:
                 fractions, faults = _divide(corners[index], annotation, headers.get(index), frame)
+            orientation = UPRIGHT
             if frame == "stored":
-                fractions = _turn_upright(fractions, headers[index].orientation)
-            placed.append((fractions, faults))
+                orientation = headers[index].orientation
+                fractions = _turn_upright(fractions, orientation)
+            placed.append(Placed(fractions, faults, BoxFrame((1, 1) if in_fractions else annotation.size, orientation)))
         _note_tiny_boxes(origin, placed, headers)
     return placed
 
@@ -132,7 +162,7 @@ def _overhangs(corners: Array, size: Size) -> bool:
     return bool((corners[:, 2:] > np.multiply(size, 1 + SLACK) + 1).any())
 
 
-def _divide(corners: Array, annotation: Annotation, header: _Header | None, frame: str) -> Placed:
+def _divide(corners: Array, annotation: Annotation, header: _Header | None, frame: str) -> tuple[Array, list[str]]:
     """From pixels to fractions of the picture in this frame."""
     if not annotation.boxes:
         return corners, []
@@ -158,7 +188,7 @@ def _turn_upright(corners: Array, orientation: int) -> Array:
 
 def _note_tiny_boxes(origin: str, placed: list[Placed], headers: dict[int, _Header]) -> None:
     def is_under_a_pixel(index: int) -> bool:
-        corners, _ = placed[index]
+        corners = placed[index].corners
         sides = corners[:, 2:] - corners[:, :2]  # [boxes, 2]
         return bool((sides * headers[index].size("upright") <= 1).all())
 

@@ -11,12 +11,12 @@ from zoo.base.errors import abridge
 from zoo.base.notes import note
 from zoo.base.progress import progress
 from zoo.data.annotations import CROWD, DIFFICULT, PLAIN, Annotation
-from zoo.data.box_frames import SLACK, place_boxes
+from zoo.data.box_frames import SLACK, Placed, place_boxes
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.labels import sorted_classes, tidy_name
 from zoo.data.options import ReadOptions
 
-__all__ = ["CLASS", "CROWD", "DIFFICULT", "KIND", "PLAIN", "dataset"]
+__all__ = ["CLASS", "CROWD", "DIFFICULT", "KIND", "PLAIN", "dataset", "of_placed"]
 
 # A target is an array of rows: x1, y1, x2, y2, the class, and the kind.
 CLASS, KIND = 4, 5
@@ -28,11 +28,17 @@ def dataset(
     origin: str, annotations: list[Annotation], options: ReadOptions, classes: Iterable[str] | None = None
 ) -> Dataset:
     """Unsound boxes are clipped or dropped, and their files named. The classes are those given, or else those met."""
+    return of_placed(origin, annotations, place_boxes(origin, annotations, options), classes)
+
+
+def of_placed(
+    origin: str, annotations: list[Annotation], placed: list[Placed], classes: Iterable[str] | None
+) -> Dataset:
     labels = []  # of each picture's boxes
     targets = np.empty(len(annotations), object)  # of arrays [boxes, 6]
     faults: list[tuple[str, str]] = []  # a source, and what was wrong in it
-    placed = zip(annotations, place_boxes(origin, annotations, options), strict=True)
-    for index, (annotation, (corners, placing_faults)) in enumerate(progress(placed, "checking boxes", len(targets))):
+    pairs = zip(annotations, placed, strict=True)
+    for index, (annotation, (corners, placing_faults, _)) in enumerate(progress(pairs, "checking boxes", len(targets))):
         clipped, keep, box_faults = _mend(corners)
         kept = list(compress(annotation.boxes, keep))
         labels.append([tidy_name(box.label) for box in kept])

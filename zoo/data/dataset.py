@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Array
 from zoo.base.progress import progress
+from zoo.data.coco_terms import CocoTerms
 from zoo.data.images import Picture, UnreadableImage, read_image
 from zoo.data.prefetch import prefetched
 
@@ -79,13 +80,15 @@ class _ConvertedExamples:
 class Dataset:
     """One split. Its example number i is `examples[indices[i]]`.
 
-    `origin` names it in messages. `classes` name what the targets count, or a regression's columns.
+    `origin` names it in messages. `classes` name what the targets count, or a regression's columns. `coco` is there
+    if it was read from a COCO file.
     """
 
     origin: str
     examples: Examples = field(repr=False)
     classes: tuple[str, ...] = field(repr=False)
     indices: Array = field(repr=False)
+    coco: CocoTerms | None = field(default=None, kw_only=True, repr=False)
 
     @indices.default
     def _every_index(self) -> Array:
@@ -103,13 +106,23 @@ class Dataset:
     def paths(self) -> Iterator[str | None]:
         return map(self.examples.path, self.indices.tolist())
 
+    def path(self, index: int) -> str | None:
+        return self.examples.path(int(self.indices[index]))
+
+    def in_order_of_ids(self) -> "Dataset":
+        """As pycocotools takes the pictures, which decides how boxes of equal score rank."""
+        if self.coco is None:
+            return self
+        ids = np.array([image.id for image in self.coco.images])
+        return self.subset(np.argsort(ids[self.indices], kind="stable"))
+
     def subset(self, keep: Array) -> "Dataset":
         """`keep` is a mask over the examples, or their numbers."""
         return evolve(self, indices=self.indices[keep])
 
     def with_targets(self, convert: Callable[[Array], Array], classes: tuple[str, ...]) -> "Dataset":
         """The same pictures, each with `convert` of its target."""
-        return evolve(self, examples=_ConvertedExamples(self.examples, convert), classes=classes)
+        return evolve(self, examples=_ConvertedExamples(self.examples, convert), classes=classes, coco=None)
 
     def fingerprint(self) -> int:
         """Changes with the examples and their order, but not with the place of their folder. Runs store it."""

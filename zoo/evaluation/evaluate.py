@@ -171,7 +171,7 @@ class Evaluator:
         if recorders and len(splits) * len(settings.precisions) > 1:
             raise ZooError(f"{recorders[0].title} is of one split and precision. Name one, or leave it out.")
         backend = settings.backend or backend_of(reference)
-        as_read = {(data, split): self._open(task, data).splits[split] for data, split in splits}
+        as_read = {(data, split): self._open(task, data).splits[split].in_order_of_ids() for data, split in splits}
         aligned = {key: task.align(dataset) for key, dataset in as_read.items()}
         for recorder in recorders:
             recorder.begin(Pass(loaded, task, backend, aligned[splits[0]], as_read[splits[0]], settings.keep))

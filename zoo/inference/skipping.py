@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset
 
@@ -18,8 +16,7 @@ class TooManyUnreadable(ZooError):
 
 
 def name_example(dataset: Dataset, number: int) -> str:
-    (path,) = dataset.subset(np.array([number])).paths()
-    return path or f"example {number} of {dataset.origin}"
+    return dataset.path(number) or f"example {number} of {dataset.origin}"
 
 
 def name_examples(dataset: Dataset, numbers: Iterable[int]) -> tuple[str, ...]:

@@ -7,13 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from attrs import evolve
+
 from zoo.base import limits
 from zoo.base.errors import ZooError, abridge
 from zoo.base.notes import note
 from zoo.data import boxes
 from zoo.data.annotations import CROWD, PLAIN, Annotation, Box, stated_size
+from zoo.data.box_frames import Placed, place_boxes
+from zoo.data.coco_terms import CocoImage, CocoTerms, Id
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
+from zoo.data.labels import tidy_name
 from zoo.data.listing import Folder
 from zoo.data.options import ReadOptions
 from zoo.data.readers.image_paths import find_near
@@ -22,6 +28,7 @@ from zoo.files import untrusted
 from zoo.files.text import PEEK_BYTES, peek, read_text
 
 _NOT_BOXES = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+_ROUNDING = 1e-4  # as a share of the picture
 
 ById = dict[str, dict[str, Any]]  # the file's images, or its categories
 
@@ -93,7 +100,41 @@ def _read_split(file: Path, options: ReadOptions) -> Dataset:
             annotations.append(Annotation(f"{file}, {os.path.basename(path)}", path, boxes_by_image[image_id], size))
         non_classes = _unused_supercategories(categories, annotations)
     classes = [name for name in names.values() if name not in non_classes]
-    return boxes.dataset(str(file), annotations, options, classes)
+    placed = place_boxes(str(file), annotations, options)
+    dataset = boxes.of_placed(str(file), annotations, placed, classes)
+    used = {_normalize_id(record["category_id"]) for record in content["annotations"]}
+    ids = _category_ids(categories, names, used)
+    terms = CocoTerms(
+        [
+            CocoImage(each["id"], each["file_name"], own.frame)
+            for each, own in zip(images.values(), placed, strict=True)
+        ],
+        [ids[name] for name in dataset.classes],
+        _find_differences(content["annotations"], placed, [names[key] for key in used]),
+    )
+    return evolve(dataset, coco=terms)
+
+
+def _category_ids(categories: ById, names: dict[str, str], used: Container[str]) -> dict[str, Id]:
+    """By the class's name. Of two categories with one name, as Roboflow writes them, the one with boxes counts."""
+    return {tidy_name(names[key]): categories[key]["id"] for key in sorted(names, key=lambda key: key in used)}
+
+
+def _find_differences(records: list[dict[str, Any]], placed: list[Placed], used_names: list[str]) -> list[str]:
+    differences = []
+    ids = [_normalize_id(record["id"]) for record in records if "id" in record]
+    if "0" in ids:
+        differences.append("it takes a match with the annotation whose id is 0 for no match. Number them from 1")
+    if len(set(ids)) < len(ids):
+        differences.append("it keeps one of the annotations that share an id. Give each its own")
+    if len(set(used_names)) < len(used_names):
+        differences.append("it scores categories of one name apart, and we as one. Give each its own name")
+    corners = np.concatenate([picture.corners for picture in placed])  # [boxes, 4]
+    is_inside = ((corners >= -_ROUNDING) & (corners <= 1 + _ROUNDING)).all(1)
+    has_area = (corners[:, 2:] > corners[:, :2]).all(1)
+    if mended := np.count_nonzero(~(is_inside & has_area)):
+        differences.append(f"{mended} true boxes are empty or pass the picture's edge, and we drop or clip them")
+    return differences
 
 
 def _normalize_id(value: object) -> str:

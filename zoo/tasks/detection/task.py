@@ -38,7 +38,7 @@ _CODERS: dict[type[TaskRecord], Callable[[ModelSpec], BoxCoder]] = {
 }
 
 _SCORE_TO_SHOW = 0.25
-_SCORE_TO_RANK = 0.001
+SCORE_TO_RANK = 0.001
 _MOST_BOXES = 100  # COCO's
 _KEPT_A_TRUE_BOX = 2  # in more crowded data, so that false boxes do not push the true ones out
 _CLIP_ROUNDING = 1e-3
@@ -225,7 +225,7 @@ class _MeanAveragePrecision:
     def add(self, outputs: list[Array], frames: list[Frame], targets: list[Array]) -> None:
         self._true.extend(targets)
         for frame, *own_outputs in zip(frames, *outputs, strict=True):
-            self._predicted.append(self._task.detect(own_outputs, frame, self._keep, _SCORE_TO_RANK))
+            self._predicted.append(self._task.detect(own_outputs, frame, self._keep, SCORE_TO_RANK))
 
     def result(self) -> Scores:
         curves = {self._names[index]: each for index, each in precision_curves(self._true, self._predicted).items()}
