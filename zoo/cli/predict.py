@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import Any
 
 import click
@@ -13,9 +14,11 @@ from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
 from zoo.data.images import read_image
+from zoo.files.paths import as_path
 from zoo.inference.album import Album
 from zoo.inference.engines import NATIVE, pick_engine
 from zoo.inference.predictor import Predictor, Result, mean_of
+from zoo.inference.writers.formats import Destination
 from zoo.tasks import lookup as tasks
 
 log = logging.getLogger(__name__)
@@ -26,9 +29,16 @@ log = logging.getLogger(__name__)
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE|DIR...")
 @options.backend
 @click.option("--top-k", type=click.IntRange(1), help="The most answers for an image.  [default: 5 classes, 100 boxes]")
-@click.option("--score-threshold", type=click.FloatRange(0, 1), help="The least score of a box.  [default: 0.25]")
+@click.option(
+    "--score-threshold",
+    type=click.FloatRange(0, 1),
+    help="The least score of a box, or of one of several labels.  [default: 0.25 for a box, 0.5 for a label]",
+)
 @options.nms_threshold
 @click.option("--draw", metavar="DIR", help="Write each picture there with its boxes.")
+@click.option(
+    "--out", metavar="PATH", help="Write the answers: .csv, .json for COCO results, or a folder for YOLO text."
+)
 @click.option("--average", is_flag=True, help="Average a regressor over each folder, and over the files, as one clip.")
 @options.precision
 @options.engine
@@ -41,6 +51,7 @@ def command(
     images: tuple[str, ...],
     backend: str | None,
     draw: str | None,
+    out: str | None,
     average: bool,
     stated: dict[str, Any],
     precision: str,
@@ -50,8 +61,14 @@ def command(
     as_json: bool,
     **selection: Any,
 ) -> None:
-    """Give each image's classes, boxes or scores. An unreadable one is named and skipped, and the exit code is 2."""
+    """Give each image's classes, labels, boxes or scores.
+
+    An unreadable image is named and skipped, and the exit code is 2.
+    """
     album = Album(draw, images) if draw else None
+    destination = None if out is None else Destination(out, images)
+    if destination and draw:
+        destination.check_apart_from(as_path(draw))
     predictor = Predictor(
         model,
         backend=backend,
@@ -81,12 +98,12 @@ def command(
         results: Iterable[Result] = (mean_of(answer(clip), abridge(clip, 1)) for clip in _group_clips(images))
     else:
         results = answer(images)
-    if as_json:
-        print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results)
+    if destination:
+        with closing(destination.write(predictor.spec, results)) as written:
+            _print_results(written, as_json)
+        log.info("the answers are in %s.", out)
     else:
-        for result in results:
-            if not result.error:
-                _print_result(result)
+        _print_results(results, as_json)
     if draw:
         log.info("the drawings are in %s.", draw)
     if unreadable:
@@ -102,8 +119,19 @@ def _group_clips(paths: tuple[str, ...]) -> list[list[str]]:
     return clips
 
 
+def _print_results(results: Iterable[Result], as_json: bool) -> None:
+    if as_json:
+        print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results)
+        return
+    for result in results:
+        if not result.error:
+            _print_result(result)
+
+
 def _print_result(result: Result) -> None:
     say(result.image)
+    if not result.predictions:
+        say("  nothing reaches the score threshold")
     for prediction in result.predictions:
         line = f"  {prediction.score:6.3f}  {prediction.label}"
         if prediction.box is not None:

@@ -18,7 +18,7 @@ class Album:
         self._folder = as_path(folder, "--draw")
         self._used_names: set[str] = set()
         for original in originals:
-            if _is_among(self._folder, as_path(original)):
+            if is_among(self._folder, as_path(original)):
                 raise ZooError(f"{folder} is among the pictures of {original}. Draw into a folder of its own.")
 
     def add(self, original: PathLike, drawing: Image.Image) -> Path:
@@ -32,7 +32,7 @@ class Album:
         return self._folder / name
 
 
-def _is_among(folder: Path, original: Path) -> bool:
+def is_among(folder: Path, original: Path) -> bool:
     """Whether the folder lies in a folder of originals, or holds an original file or the link to one."""
     folder, real, parent = (Path(os.path.realpath(path)) for path in (folder, original, original.parent))
     return folder.is_relative_to(real) if real.is_dir() else folder in (real.parent, parent)

@@ -175,7 +175,7 @@ class Predictor:
         average: bool = False,
         skip_unreadable: bool = False,
     ) -> list[Result]:
-        """Answer for each picture: with classes or boxes, best first, or with a regressor's outputs in order.
+        """Answer for each picture: with classes, labels or boxes, best first, or with a regressor's outputs in order.
 
         Args:
             images: Paths, the bytes of picture files, open binary files, Pillow images or uint8 RGB arrays (height,
@@ -183,7 +183,8 @@ class Predictor:
                 stands, and left open.
             top_k: The most answers for a picture. The default is 5 classes, or 100 boxes, with a warning if a
                 picture has more.
-            score_threshold: The least score of a box. The default is 0.25.
+            score_threshold: The least score of a box, by default 0.25; or of a multi-label model's label, by default
+                0.5. A picture may have none.
             nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
             average: For a regressor, whether the pictures are one clip, so that the one result is their mean.
             skip_unreadable: Whether an unreadable picture gets a result with an `error`, in place of raising it.

@@ -1,0 +1,84 @@
+"""A table of each picture's truth and answer. The truth has the titles that the readers of data look for."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from zoo.data.evidence import Label
+from zoo.evaluation.recorders import Pass
+from zoo.evaluation.result import Evaluation
+from zoo.files.tables import Cell, ImageTable, Row, join_list, write_table
+from zoo.inference.scoring import Scored
+from zoo.inference.writers.tables import CORNERS
+from zoo.tasks.results import Prediction, Scores
+
+
+@contextmanager
+def recording(path: Path) -> Iterator["AnswerTable"]:
+    with write_table(path) as table:
+        yield AnswerTable(table)
+
+
+class AnswerTable:
+    title = "a table of answers"
+
+    def __init__(self, table: ImageTable) -> None:
+        self._table = table
+
+    def begin(self, scoring: Pass) -> None:
+        self._pass = scoring
+        self._make_rows = _ROWS.get(scoring.task.NAME, _class_rows)
+
+    def add(self, example: Scored) -> None:
+        task, dataset = self._pass.task, self._pass.dataset
+        answer = task.answer(example.outputs, example.frame, self._pass.keep)
+        truth = task.DATA.labels(example.target, dataset.classes)
+        rows = self._make_rows(example, truth, answer, dataset.classes)
+        self._table.add(dataset.path(example.number) or example.number, rows)
+
+    def finish(self, scores: Scores, evaluation: Evaluation) -> None:
+        """The rows were written as they came."""
+
+
+def _class_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
+    true, best = truth[0], answer[0]
+    is_correct = true.class_index == best.index
+    return [
+        [("label", true.text), ("predicted", names[best.index]), ("score", best.score), ("correct", int(is_correct))]
+    ]
+
+
+def _list_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
+    is_correct = {label.class_index for label in truth} == {each.index for each in answer}
+    row: Row = [
+        ("labels", join_list(label.text for label in truth)),
+        ("predicted", join_list(names[each.index] for each in answer)),
+        ("scores", join_list(each.score for each in answer)),
+        ("correct", int(is_correct)),
+    ]
+    return [row]
+
+
+def _number_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
+    row: Row = []
+    for name, true, predicted in zip(names, example.target.tolist(), answer, strict=True):
+        row += [(name, true), (f"predicted_{name}", predicted.score)]
+    return [row]
+
+
+def _box_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
+    """A row for each true box, then one for each predicted box. A picture with neither has an empty row."""
+    size = example.frame.picture_size
+    true_titles = ("label", *CORNERS)
+    predicted_titles = ("predicted", "score", *(f"predicted_{corner}" for corner in CORNERS))
+    no_truth, no_answer = (None,) * len(true_titles), (None,) * len(predicted_titles)
+    rows: list[tuple[Cell, ...]] = []
+    for label in truth:
+        corners = (round(fraction * side, 2) for fraction, side in zip(label.box or (), size * 2, strict=True))
+        rows.append((label.text, *corners, *no_answer))
+    rows += [(*no_truth, names[each.index], each.score, *(each.box or ())) for each in answer]
+    titles = (*true_titles, *predicted_titles, "width", "height")
+    return [list(zip(titles, (*cells, *size), strict=True)) for cells in rows or [no_truth + no_answer]]
+
+
+_ROWS = {"detection": _box_rows, "multi_label": _list_rows, "regression": _number_rows}
