@@ -112,6 +112,96 @@ efficientnet_b4:
     checked: mapping
     top1: 82.654
     top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b0:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b0.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 77.342
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b1:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b1.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 78.896
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b2:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b2.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 81.566
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b3:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b3.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 82.91
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b4:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b4.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 83.694
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b5:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b5.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 84.81
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+hgnetv2_b6:
+  ssld_stage2_ft_in1k:
+    source: hf:timm/hgnetv2_b6.ssld_stage2_ft_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {crop_fraction: 0.965, interpolation: bicubic}
+    checked: mapping
+    top1: 86.206
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+lcnet_050:
+  ra2_in1k:
+    source: hf:timm/lcnet_050.ra2_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {interpolation: bicubic}
+    checked: mapping
+    top1: 63.13
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+lcnet_075:
+  ra2_in1k:
+    source: hf:timm/lcnet_075.ra2_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {interpolation: bicubic}
+    checked: mapping
+    top1: 68.784
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
+lcnet_100:
+  ra2_in1k:
+    source: hf:timm/lcnet_100.ra2_in1k
+    license: apache-2.0
+    labels: imagenet
+    preprocessing: {interpolation: bicubic}
+    checked: mapping
+    top1: 72.128
+    top1_source: https://github.com/huggingface/pytorch-image-models/blob/7479d451a6dfd8af27f941b8e82a7402461fae80/results/results-imagenet.csv
 mobilenet_v2:
   ra_in1k:
     source: hf:timm/mobilenetv2_100.ra_in1k
