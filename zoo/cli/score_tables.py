@@ -1,13 +1,16 @@
 """The tables that `zoo eval` prints. A task names its scores, so the columns come from the results."""
 
 from collections.abc import Mapping
+from statistics import fmean
 
+from zoo.base.errors import abridge
 from zoo.cli.output import print_table, say
 from zoo.evaluation import score_sheet
 from zoo.evaluation.result import Evaluation
 from zoo.tasks.results import format_score
 
 _MOST_ITEMS = 20
+_CLASS_COLUMNS = {"per_class_precision": "precision", "per_class_recall": "recall", "per_class_f1": "f1"}
 
 
 def print_scores(results: list[Evaluation], several_datasets: bool) -> None:
@@ -18,8 +21,11 @@ def print_scores(results: list[Evaluation], several_datasets: bool) -> None:
     titles = score_sheet.make_titles(results, by_model=several_models or not compares_precisions)
     breakdowns = dict.fromkeys(name for result in results for name in result.itemized)
     for breakdown in breakdowns:
-        say()
-        _print_breakdown(breakdown, results, titles)
+        if breakdown not in _CLASS_COLUMNS:
+            say()
+            _print_breakdown(breakdown, results, titles)
+    for result, title in zip(results, titles, strict=True):
+        _print_absent_classes(result, title)
 
 
 def _print_overall(results: list[Evaluation], several_datasets: bool) -> None:
@@ -39,7 +45,10 @@ def _print_overall(results: list[Evaluation], several_datasets: bool) -> None:
 
 
 def _print_breakdown(breakdown: str, results: list[Evaluation], titles: list[str]) -> None:
-    """A row for each item, such as a class, and a column for each result. The first that has it picks the rows."""
+    """A row for each item, such as a class, and a column for each result. The first that has it picks the rows.
+
+    A lone result has room for each class's precision, recall and F1 too.
+    """
     first = next(result for result in results if breakdown in result.itemized)
     first_scores = first.itemized[breakdown]
     items = list(first_scores)
@@ -47,8 +56,24 @@ def _print_breakdown(breakdown: str, results: list[Evaluation], titles: list[str
         items = sorted(items, key=lambda item: first_scores[item])[:_MOST_ITEMS]
         say(f"the {_MOST_ITEMS} weakest; --json gives all")
     columns = [result.itemized.get(breakdown, {}) for result in results]
+    if len(results) == 1 and breakdown == "per_class":
+        beside = [name for name in _CLASS_COLUMNS if name in first.itemized]
+        columns += [first.itemized[name] for name in beside]
+        titles = [*titles, *(_CLASS_COLUMNS[name] for name in beside)]
     rows = [[item, *(_format_item(breakdown, column, item) for column in columns)] for item in items]
     print_table([_make_heading(breakdown, first), *titles], rows, right=titles)
+
+
+def _print_absent_classes(result: Evaluation, title: str) -> None:
+    """A model of 1,000 classes that is scored on five has macro scores near 0, however good it is."""
+    f1, with_pictures = result.per_class_f1 or {}, result.per_class or {}
+    absent = [name for name in f1 if name not in with_pictures]
+    if absent and with_pictures:
+        own_f1 = format_score("macro_f1", fmean(f1[name] for name in with_pictures))
+        say(
+            f"{title}: the macro scores count 0 for {len(absent)} of {len(f1)} classes, which have no picture here: "
+            f"{abridge(absent, 3)}. Without those, macro_f1 is {own_f1}."
+        )
 
 
 def _make_heading(breakdown: str, result: Evaluation) -> str:

@@ -29,6 +29,10 @@ def _class_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
     return [Label(classes[index], index)]
 
 
+def _set_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
+    return [Label(classes[index], index) for index in target.nonzero()[0].tolist()]
+
+
 def _number_labels(target: Array, columns: tuple[str, ...]) -> list[Label]:
     return [Label(f"{column} {value:g}") for column, value in zip(columns, target.tolist(), strict=True)]
 
@@ -54,6 +58,12 @@ CLASSES = DataKind(
     wanted="labelled images. Give a folder with a folder for each class, a CSV or lists of paths and labels, CIFAR, or "
     "Oxford Flowers-102",
     labels=_class_labels,
+)
+# A target is a float32 vector over the classes: 1 for each that the picture has, and 0 for the others.
+LABEL_SETS = DataKind(
+    readers=(),
+    wanted="images with labels. Give a CSV of images and their labels, or a folder with a folder for each class",
+    labels=_set_labels,
 )
 NUMBERS = DataKind(
     readers=(Reader("tfrecord", tfrecord.find), Reader("csv", csv_targets.find)),

@@ -12,12 +12,20 @@ class Evaluation:
     Attributes:
         top1: A classifier's accuracy.
         top5: The same for its best five classes; None for five classes or fewer.
-        map: A detector's COCO mean average precision.
-        map50: The same at an overlap of 0.5.
+        map: A detector's COCO mean average precision, or a multi-label classifier's mean over its labels.
+        map50: A detector's at an overlap of 0.5.
+        macro_precision: The mean of `per_class_precision`.
+        macro_recall: The mean of `per_class_recall`.
+        macro_f1: The mean of `per_class_f1`.
+        micro_f1: A multi-label classifier's F1 over all its labels together.
         mean_accuracy: 1 less a regressor's mean absolute error.
         mae: A regressor's mean absolute error, in the targets' units.
         per_class: The accuracy, or the average precision, of each class.
         per_class_50: Each class's average precision at an overlap of 0.5.
+        per_class_precision: For each class, the share of its predictions that are right; 0 if it has none. A
+            classifier's classes are those that are true or predicted, and a multi-label classifier's are all.
+        per_class_recall: The share of its pictures that are found; 0 if it has none.
+        per_class_f1: The harmonic mean of those two.
         per_output: `mean_accuracy` for each of a regressor's outputs.
         confusion: A classifier's count of each pair of true and predicted class.
         model: The model, as it was given.
@@ -37,10 +45,17 @@ class Evaluation:
     top5: float | None = None
     map: float | None = None
     map50: float | None = None
+    macro_precision: float | None = None
+    macro_recall: float | None = None
+    macro_f1: float | None = None
+    micro_f1: float | None = None
     mean_accuracy: float | None = None
     mae: float | None = None
     per_class: dict[str, float] | None = field(default=None, repr=False)
     per_class_50: dict[str, float] | None = field(default=None, repr=False)
+    per_class_precision: dict[str, float] | None = field(default=None, repr=False)
+    per_class_recall: dict[str, float] | None = field(default=None, repr=False)
+    per_class_f1: dict[str, float] | None = field(default=None, repr=False)
     per_output: dict[str, float] | None = field(default=None, repr=False)
     confusion: Counter[tuple[str, str]] | None = field(default=None, repr=False)
     model: str

@@ -24,6 +24,7 @@ from zoo.graph.normalizing import has_layer_norm
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
+from zoo.tasks.class_scores import MACRO_SCORES, score_classes
 from zoo.tasks.losses import cross_entropy
 from zoo.tasks.results import Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets, Task, check_one_place
@@ -153,7 +154,8 @@ class ClassificationTask(Task):
         return scores
 
     def score_names(self) -> tuple[str, ...]:
-        return ("top1", "top5") if self.spec.num_classes > 5 else ("top1",)
+        accuracies = ("top1", "top5") if self.spec.num_classes > 5 else ("top1",)
+        return (*accuracies, *MACRO_SCORES)
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
         # Logits keep their order where probabilities would round to a tie.
@@ -192,12 +194,17 @@ class _Accuracy:
     def result(self) -> Scores:
         names, pairs = self._names, self._pairs
         examples: Counter[int] = Counter()
+        answers: Counter[int] = Counter()
         confusion: Counter[tuple[str, str]] = Counter()
         for (true, predicted), count in sorted(pairs.items()):
             examples[true] += count
+            answers[predicted] += count
             confusion[names[true], names[predicted]] += count
         overall = {"top1": sum(pairs[index, index] for index in examples) / pairs.total()}
         if len(names) > 5:
             overall["top5"] = self._in_top5 / pairs.total()
         per_class = {names[index]: pairs[index, index] / count for index, count in examples.items()}
-        return Scores(overall, {"per_class": per_class}, confusion)
+        seen = sorted(examples | answers)
+        counts = np.array([(pairs[index, index], examples[index], answers[index]) for index in seen])  # (classes, 3)
+        by_class = score_classes([names[index] for index in seen], *counts.T)
+        return Scores(overall | by_class.overall, {"per_class": per_class} | by_class.itemized, confusion)
