@@ -1,5 +1,7 @@
 """Pictures as a web server has them: bytes and open files."""
 
+import codecs
+import gzip
 import io
 import os
 import tempfile
@@ -55,13 +57,23 @@ def pipe(content):
 
 
 class Trickle:
-    """It has nothing but `read`, which gives less than is asked for."""
+    """It has nothing but `read`, which gives less than is asked for. Like Flask's request.stream, it refuses 0."""
 
     def __init__(self, content):
         self._file = io.BytesIO(content)
 
     def read(self, size):
+        assert size
         return self._file.read(min(size, 7))
+
+
+def unzipping(content):
+    return gzip.GzipFile(fileobj=Forward(gzip.compress(content)))
+
+
+class Forward(io.BytesIO):
+    def seek(self, *arguments):
+        raise io.UnsupportedOperation
 
 
 class Upload:
@@ -79,7 +91,7 @@ class Upload:
         return iter(self.stream)
 
 
-@pytest.mark.parametrize("wrap", [bytes, bytearray, memoryview, io.BytesIO, spooled, pipe, Trickle, Upload])
+@pytest.mark.parametrize("wrap", [bytes, bytearray, memoryview, io.BytesIO, spooled, pipe, Trickle, unzipping, Upload])
 def test_bytes_and_files_give_what_the_path_gives(predictor, photo, wrap):
     (expected,) = predictor.predict(photo)
     given = [wrap(photo.read_bytes()) for _ in range(5)]
@@ -171,6 +183,8 @@ def test_each_fault_is_named_in_its_turn_and_no_bytes_are_shown(predictor, photo
             (Upload(b"secret"), "the open file 'cat.jpg': it is not a picture"),
             (used, "was read to its end already"),
             (text, "photo.jpg': it is open in text mode"),
+            (codecs.getreader("utf-8")(io.BytesIO(b"\xff\xd8")), "text mode"),
+            (codecs.getreader("latin-1")(io.BytesIO(b"\xff\xd8")), "text mode"),
             (closed, "closed file"),
             (Asynchronous(), "await file.read()"),
         ]

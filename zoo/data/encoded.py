@@ -4,6 +4,7 @@ import inspect
 import io
 import logging
 import os
+from contextlib import suppress
 from typing import Any, Protocol, TypeGuard
 
 from attrs import field, frozen
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 MOST_BYTES = 8 * limits.IMAGE_PIXELS  # the largest picture, uncompressed, in four channels of 16 bits
 _CHUNK_BYTES = 2**20
+_IN_TEXT_MODE = 'it is open in text mode. Open it with "rb".'
 
 Buffer = bytes | bytearray | memoryview
 
@@ -57,12 +59,15 @@ def take_bytes(source: Buffer | BinaryFile) -> Encoded:
         return _read_file(source, name)
     except _FileFault as fault:
         return Encoded(name, fault=str(fault))
+    except UnicodeDecodeError:
+        return Encoded(name, fault=_IN_TEXT_MODE)
     except Exception as error:  # the user's own stream may raise anything
         return Encoded(name, fault=f"{reason(error)}. Give a file that is open for reading, or its bytes.")
 
 
 def _name_file(file: object) -> str:
-    for attribute in ("filename", "name"):  # an upload's `name` is that of its form field
+    attributes = ["name"] if isinstance(file, io.IOBase) else ["filename", "name"]  # an upload's name is its field's
+    for attribute in attributes:
         name = getattr(file, attribute, None)
         if name and isinstance(name, str | os.PathLike):
             return f"the open file {os.fspath(name)!r:.200}"
@@ -72,8 +77,8 @@ def _name_file(file: object) -> str:
 def _read_file(file: Any, name: str) -> Encoded:
     if inspect.iscoroutinefunction(file.read):
         raise _FileFault("it is asynchronous. Give the bytes of `await file.read()`.")
-    if isinstance(file, io.TextIOBase) or isinstance(file.read(0), str):
-        raise _FileFault('it is open in text mode. Open it with "rb".')
+    if isinstance(file, io.TextIOBase):
+        raise _FileFault(_IN_TEXT_MODE)
     position = _find_position(file)
     if position is None:
         if content := _read_rest(file):
@@ -86,7 +91,8 @@ def _read_file(file: Any, name: str) -> Encoded:
         file.seek(0)
         content = _read_rest(file)
     finally:
-        file.seek(position)
+        with suppress(OSError):  # gzip over a pipe seeks only forwards
+            file.seek(position)
     if not content:
         raise _FileFault("it is empty. Give the whole content of a picture file.")
     log.warning("%s stands at its end, so it is read from its start. Call seek(0) first.", name)
@@ -103,9 +109,11 @@ def _find_position(file: Any) -> int | None:
     return position
 
 
-def _read_rest(file: BinaryFile) -> bytes:
+def _read_rest(file: Any) -> bytes:
     content = io.BytesIO()
     while chunk := file.read(_CHUNK_BYTES):
+        if isinstance(chunk, str):
+            raise _FileFault(_IN_TEXT_MODE)
         content.write(chunk)
         if content.tell() > MOST_BYTES:
             raise _FileFault(f"it has more than the limit of {MOST_BYTES:,} bytes. Give one picture at a time.")
