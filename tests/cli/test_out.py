@@ -179,7 +179,7 @@ def test_yolo_text_is_a_data_set_that_can_be_moved_and_trains(cli, detector):
     assert code == 0, err
 
 
-def test_yolo_text_keeps_the_splits_and_gives_an_empty_file_for_no_box(cli):
+def test_yolo_text_keeps_the_splits_and_gives_an_empty_file_for_no_box(cli, caplog):
     for seed, name in enumerate(["train/a.png", "train/more/b.png", "valid/a.png"]):
         save_noise(f"set/images/{name}", seed)
     Path("set/labels").mkdir()
@@ -189,6 +189,8 @@ def test_yolo_text_keeps_the_splits_and_gives_an_empty_file_for_no_box(cli):
         assert {name: (split.images, split.boxes) for name, split in splits.items()} == {"train": (2, 2), "val": (1, 1)}
     predict(cli, BOX, "set/images/valid/a.png", "--out", "none", "--score-threshold", 1)
     assert Path("none/a.txt").read_text() == ""
+    assert len(as_read(DetectionTask, "none")[0].target) == 0
+    assert "could not be decoded" not in caplog.text
 
 
 def test_coco_results_of_predictions(cli, detector):

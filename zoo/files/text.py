@@ -57,6 +57,8 @@ def decode(data: bytes, origin: str, legacy: str = "windows-1252") -> str:
     """By its byte-order mark or XML declaration, or else as UTF-8, or else as `legacy`, with a note."""
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
+    if not data:  # UnicodeDammit would warn that it replaced characters
+        return ""
     declared = EncodingDetector.find_declared_encoding(data) or "utf-8"
     if declared.startswith("utf"):  # some writers declare UTF-16 and write UTF-8
         declared = "utf-8"
