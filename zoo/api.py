@@ -4,7 +4,7 @@ from typing import Any
 
 from zoo import registry
 from zoo.backends import lookup as backends
-from zoo.backends.precision import pick_precision
+from zoo.backends.precision import DEFAULT_DTYPE, pick_dtype
 from zoo.backends.protocol import Model
 from zoo.backends.referee import pick_referee
 from zoo.base.arrays import Weights
@@ -56,7 +56,7 @@ def build(
     input_size: int | tuple[int, int] | None = None,
     data_format: str | None = None,
     features_only: bool = False,
-    dtype: str = "float32",
+    dtype: str = DEFAULT_DTYPE,
     seed: int = 0,
     **cfg: Any,
 ) -> Model:
@@ -113,7 +113,7 @@ def load(
     input_size: int | tuple[int, int] | None = None,
     data_format: str | None = None,
     features_only: bool = False,
-    dtype: str = "float32",
+    dtype: str = DEFAULT_DTYPE,
     seed: int = 0,
 ) -> Model:
     """Open a whole model, with its weights, on either backend.
@@ -252,7 +252,7 @@ def _build_native(request: Request, backend_name: str | None, data_format: str |
     """The backend's own arguments are checked first, so that none of them waits for a download."""
     backend = backends.load(backend_name)
     layout = backends.pick_data_format(data_format, backend.DATA_FORMAT)
-    precision = pick_precision(backend, "build", structure(dtype, str, "dtype"))
+    precision = pick_dtype(backend, dtype)
     loaded = resolve(request)
     spec = tasks.settle(loaded.spec, loaded.weights, None)
     if loaded.lifted:

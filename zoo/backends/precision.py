@@ -4,12 +4,22 @@ import logging
 
 from zoo.backends.protocol import Offer, Runtime, Use
 from zoo.base.errors import ZooError, unknown
+from zoo.base.schema import structure
 
 log = logging.getLogger(__name__)
 
 PRECISIONS = ("float32", "bfloat16", "float16", "int8", "auto")
 CALIBRATED = "int8"  # the one that needs typical pictures
+POLICY = "policy"  # the dtype of a built model that follows its framework's global policy
 
+
+class _Unstated(str):
+    """A default that can be told from the same word when the user gives it."""
+
+
+DEFAULT_DTYPE: str = _Unstated("float32")
+
+_NO_POLICY = "It has no global policy: mixed precision is a context around the calls of a float32 model."
 _VERBS = {"build": "build a model", "train": "train", "predict": "compute"}
 
 
@@ -25,6 +35,16 @@ def pick_precision(runtime: Runtime, use: Use, wanted: str, hint: str = "") -> s
         wanted = "bfloat16" if offer.get("bfloat16") == "" else "float32"
     require_precision(wanted, offer, f"{runtime.TITLE} on this machine", _VERBS[use], hint)
     return wanted
+
+
+def pick_dtype(runtime: Runtime, wanted: object) -> str:
+    """The dtype of a model that the user builds. A note on float32 is only for those who did not ask for it."""
+    dtype = str(structure(wanted, str, "dtype"))
+    if dtype != "float32":
+        return pick_precision(runtime, "build", dtype, _NO_POLICY if dtype == POLICY else "")
+    if isinstance(wanted, _Unstated) and (note := runtime.precisions("build")[dtype]):
+        log.warning("%s.", note)
+    return dtype
 
 
 def require_precision(wanted: str, offer: Offer, who: str, verb: str, hint: str = "") -> None:

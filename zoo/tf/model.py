@@ -12,16 +12,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from zoo.backends.precision import POLICY
 from zoo.base.arrays import AXES_INTO, Array, DataFormat, Weights, in_layout
 from zoo.base.errors import ZooError
-from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.graph.ranks import with_few_axes
 from zoo.graph.spec import BuiltSpec
 from zoo.graph.values import Param
 from zoo.tf import carrier
+from zoo.tf.float32_layers import find_float32_layers, find_head
 from zoo.tf.fusion import lower_fused
 from zoo.tf.ops import Site, Tensor, lower
+from zoo.tf.ops.site import name_op
 from zoo.tf.sharing import Holders
 
 if keras.backend.backend() != "tensorflow":
@@ -41,13 +43,22 @@ _recursion_limit_lock = threading.Lock()
 def build(
     built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32", purpose: Purpose = "user"
 ) -> keras.Model:
-    """`dtype` is the name of a Keras policy."""
+    """`dtype` is the name of a Keras policy, or POLICY for the global one with a float32 head."""
     spec = built.spec
     graph = with_few_axes(spec.graph)
     float32_ends = purpose in ("predictor", "export")
-    float32_layers = _float32_layers(graph, float32_ends) if dtype.endswith("16") else set()
+    follows_policy = dtype == POLICY
+    if follows_policy:
+        dtype = keras.config.dtype_policy().name
+        head = find_head(graph, spec.task)
+    else:
+        head = set(graph.heads if float32_ends else ())
+    float32_layers = find_float32_layers(graph, head) if dtype.endswith("16") else set()
     layout = built.data_format if built.data_format == "NHWC" or runs_channels_first() else "NHWC"
     holders = Holders()
+
+    def dtype_of(name: str) -> str:
+        return "float32" if name in float32_layers else dtype
 
     def apply(node: Node, inputs: list[Tensor]) -> Tensor:
         site = Site(
@@ -55,12 +66,16 @@ def build(
             x=graph.input_type(node.name),
             source=None if node.inputs[0] == INPUT else graph[node.inputs[0]].op,
             data_format=layout,
-            dtype="float32" if node.name in float32_layers else dtype,
+            dtype=dtype_of(node.name),
             model_seed=seed,
             for_training=purpose == "training",
             owner=node.owner,
             holders=holders,
         )
+        if follows_policy and node.name in float32_layers and node.name not in graph.layers:
+            for index, source in enumerate(node.inputs):
+                if source not in float32_layers:
+                    inputs[index] = _in_float32(site, f"float32-{index}", inputs[index])
         if purpose == "predictor":
             return lower_fused(graph, node, site, *inputs)
         return lower(node.op, site, *inputs)
@@ -75,7 +90,8 @@ def build(
         outputs = graph.run(_transpose(x, "NHWC", f"{INPUT}-nhwc", dtype), apply)
         for index, value in enumerate(graph.output_types):
             if value.kind == "map":
-                outputs[index] = _transpose(outputs[index], "NCHW", f"output-{index}-nchw", dtype)
+                output_dtype = dtype_of(graph.outputs[index])
+                outputs[index] = _transpose(outputs[index], "NCHW", f"output-{index}-nchw", output_dtype)
     with _room_to_recurse(_KERAS_LAYERS_A_NODE * len(graph.nodes)):
         model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_as_scope_name(spec.name))
     carrier.write(model, built)
@@ -83,21 +99,9 @@ def build(
     return model
 
 
-def _float32_layers(graph: Graph, with_heads: bool) -> set[str]:
-    """What follows a head or an argmax, whose places 16 bits cannot count; and the tables and sharers of all those."""
-    owners = {graph[name].owner for name in graph.heads if with_heads}
-    owners |= {node.name for node in graph.nodes if isinstance(node.op, ops.Reduce) and node.op.function == "argmax"}
-    while True:
-        names: set[str] = set()
-        for node in graph.nodes:
-            follows = names.intersection(node.inputs) and not isinstance(node.op, ops.Table)
-            if follows or node.owner in owners:
-                names.add(node.name)
-        sources = {source for name in names for source in graph[name].inputs if source != INPUT}
-        names |= {source for source in sources if isinstance(graph[source].op, ops.Table)}
-        if (reached := {graph[name].owner for name in names}) == owners:
-            return names
-        owners = reached
+def _in_float32(site: Site, part: str, x: Tensor) -> Tensor:
+    """A layer casts its own inputs, but a call of `keras.ops` computes in the type that it is given."""
+    return name_op(site, part, keras.ops.cast(x, "float32"))
 
 
 def _transpose(x: Tensor, target: DataFormat, name: str, dtype: str) -> Tensor:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from zoo.backends.forks import ForkGuard
+from zoo.backends.precision import POLICY
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
@@ -46,7 +47,22 @@ def has_bfloat16() -> bool:
 
 
 def precisions(use: Use) -> Offer:
-    return {name: "" for name in _PRECISIONS[use] if name != "bfloat16" or has_bfloat16()}
+    offer = {name: "" for name in _PRECISIONS[use] if name != "bfloat16" or has_bfloat16()}
+    return offer | _describe_policy() if use == "build" else offer
+
+
+def _describe_policy() -> dict[str, str]:
+    """What a user must know of following the global Keras policy, and of leaving it aside."""
+    policy = keras.config.dtype_policy()
+    notes = {POLICY: ""}
+    if policy.name != "float32":
+        notes["float32"] = (
+            f"the global Keras policy is {policy.name}, but this model is float32. "
+            'Pass dtype="policy" to follow it, or dtype="float32" to go without this note'
+        )
+    if policy.compute_dtype == "bfloat16" and not has_bfloat16():
+        notes[POLICY] = f"this device only emulates bfloat16, so {policy.name} is slower than float32"
+    return notes
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def _lrn(op: ops.LRN, site: Site, x: Tensor) -> Tensor:
 @lower.register
 def _l2_normalize(op: ops.L2Normalize, site: Site, x: Tensor) -> Tensor:
     options = site.named()
-    if site.dtype == "float16":  # in which the sum of squares would overflow
+    if site.compute_dtype == "float16":  # in which the sum of squares would overflow
         options["dtype"] = "float32"
     return layers.UnitNormalization(**options)(x)
 

@@ -27,7 +27,7 @@ class Site:
     x: ValueType
     source: ops.Op | None  # what made that input
     data_format: DataFormat
-    dtype: str
+    dtype: str  # the name of a Keras policy
     model_seed: int
     for_training: bool
     owner: str  # whose weights it uses
@@ -58,6 +58,10 @@ class Site:
         return channel_axis(self.data_format)
 
     @property
+    def compute_dtype(self) -> str:
+        return self.dtype.removeprefix("mixed_")
+
+    @property
     def wide_dtype(self) -> str:
         """For what 16 bits cannot hold."""
         return "float64" if self.dtype == "float64" else "float32"
@@ -65,7 +69,7 @@ class Site:
     @property
     def lowest(self) -> float:
         """A finite stand-in for minus infinity."""
-        return -65504.0 if self.dtype == "float16" else -3e38
+        return -65504.0 if self.compute_dtype == "float16" else -3e38
 
     @property
     def seed(self) -> int:
