@@ -11,6 +11,7 @@ from zoo.tf.losses import (
     mean_squared_error,
 )
 from zoo.tf.optim import SGD, Adam, AdamW, Schedule
+from zoo.tf.preprocessing import preprocess
 
 __all__ = [
     "SGD",
@@ -25,4 +26,5 @@ __all__ = [
     "cross_entropy",
     "mean_absolute_error",
     "mean_squared_error",
+    "preprocess",
 ]
