@@ -87,6 +87,7 @@ def test_a_classifiers_page_has_its_scores_confusion_and_mistakes_with_names_as_
     titles, worst, *_ = table_rows(section(page, "Scores by class").table)
     row = dict(zip(titles, worst, strict=True))
     assert [row[title] for title in ("Class", "Pictures", "Missed", "False")] == [red, "4", "2", "0"]
+    assert [row[title] for title in ("Precision", "Recall", "F1")] == ["100.00%", "50.00%", "66.67%"]
     header, *rows = table_rows(page.select_one(".matrix"))
     assert header[1:] == HOSTILE
     assert rows == [[red, "2", "1", "1"], [green, "", "2", ""], [blue, "", "", "2"]]
@@ -115,6 +116,16 @@ def test_a_perfect_model_is_told_so_and_only_a_report_is_replaced(pure, tmp_path
     with pytest.raises(ZooError, match=r"index\.html is not a folder"):
         zoo.evaluate(model, pure, report=tmp_path / "index.html/report")
     assert (tmp_path / "index.html").read_text() == "my site"
+
+
+def test_a_class_without_pictures_comes_last_with_a_word_on_the_macro_scores(tmp_path):
+    paint(tmp_path / "data/red/right.png", "red")
+    paint(tmp_path / "data/red/wrong.png", "blue")
+    paint(tmp_path / "data/green/right.png", "lime")
+    zoo.evaluate(colour_model(["red", "green", "blue"]), tmp_path / "data", report=tmp_path / "report")
+    scores = section(read(tmp_path / "report"), "Scores by class")
+    assert [row[0] for row in table_rows(scores.table)[1:]] == ["red", "green", "blue"]
+    assert "count 0 for 1 of these 3" in scores.select_one(".warning").text
 
 
 def test_without_a_framework_the_page_says_why_it_has_no_grad_cam(pure, tmp_path, monkeypatch):

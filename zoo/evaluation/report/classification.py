@@ -37,7 +37,7 @@ class ClassificationFindings:
                 counts["False"][self._names[answer]] += count
         mistakes = list(map(self._describe, self._worst.items()))
         return [
-            score_table(scores, PRECISION_AND_RECALL | {"per_class": "Accuracy"}, counts, _NOTE),
+            score_table(scores, PRECISION_AND_RECALL, counts, _NOTE),
             confusion_section(self._pairs, self._names),
             gallery("Worst mistakes", self._scoring, mistakes, self._worst.count, "the model's confidence"),
         ]

@@ -26,16 +26,22 @@ def score_table(
     note: str = "",
     item: str = "class",
 ) -> Section:
-    """`columns` give titles to itemized scores, of which the first sorts the rows. `counts` are by title and item."""
+    """`columns` give titles to itemized scores, and the first sorts the rows. `counts` are by title and item.
+
+    The first count is of an item's examples. An item without any comes last, since its score says little.
+    """
     tables = {name: scores.itemized[name] for name in columns if name in scores.itemized}
     first = next(iter(tables.values()))
+    examples = next(iter(counts.values()), dict.fromkeys(first, 1))
+    absent = {name for name in first if not examples.get(name)}
     rows = []
-    for name in sorted(first, key=first.__getitem__):
+    for name in sorted(first, key=lambda name: (name in absent, first[name], -examples.get(name, 0))):
         cells = [format_score(score, table[name]) if name in table else "" for score, table in tables.items()]
         cells += [f"{table.get(name, 0):,}" for table in counts.values()]
         rows.append(_Row(name, cells, min(max(first[name], 0), 1)))
     titles = [*map(columns.__getitem__, tables), *counts]
-    return Section(f"Scores by {item}", "scores.jinja", {"item": item, "titles": titles, "rows": rows, "note": note})
+    values = {"item": item, "titles": titles, "rows": rows, "note": note, "num_absent": len(absent)}
+    return Section(f"Scores by {item}", "scores.jinja", values)
 
 
 class ScoresAlone:
