@@ -12,7 +12,6 @@ TF_GPU = [*TF, f'tensorflow[and-cuda]{TF_VERSIONS}; sys_platform == "linux"']
 PADDLE = ["paddlepaddle>=3.3,<3.4", "setuptools"]  # Paddle imports setuptools and does not declare it
 EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
 OPENVINO = ["onnx>=1.19", "openvino>=2026.0", "openvino-telemetry>=2026.5", "nncf>=3.0"]
-TENSORBOARD = ["tensorboardX>=2.6.4"]
 DEMO = ["scikit-image"]
 DEV = [
     "pytest",
@@ -26,6 +25,7 @@ DEV = [
     "opencv-python-headless<5",
     "albumentations>=2",
     "datasets",
+    "markdown-it-py",
     "scikit-learn",
     "tensorboard",
 ]
@@ -66,6 +66,7 @@ setup(
         "pyyaml>=6",
         "safetensors>=0.6.1",
         "scipy>=1.13",
+        "tensorboardX>=2.6.4",
         "tqdm>=4.66",
     ],
     extras_require={
@@ -74,9 +75,8 @@ setup(
         "paddle": PADDLE,
         "export": EXPORT,
         "openvino": OPENVINO,
-        "tensorboard": TENSORBOARD,
-        "all": TF + PADDLE + EXPORT + OPENVINO + TENSORBOARD,
-        "dev": TF + PADDLE + EXPORT + OPENVINO + TENSORBOARD + DEMO + DEV,
+        "all": TF + PADDLE + EXPORT + OPENVINO,
+        "dev": TF + PADDLE + EXPORT + OPENVINO + DEMO + DEV,
     },
     entry_points={"console_scripts": ["zoo = zoo.cli.main:main"]},
 )

@@ -18,6 +18,7 @@ from zoo.graph.optimize import for_inference
 from zoo.graph.spec import BuiltSpec
 from zoo.graph.values import ONES, map_type
 from zoo.loading.reference import Loaded
+from zoo.training.recipe import from_flat
 from zoo.training.trained_tensors import select_tensors
 
 BUILDS = [
@@ -209,7 +210,7 @@ def test_gradients_equal_finite_differences(make, framework, data_format):
 def test_freezing_one_user_of_shared_weights_freezes_them(backend):
     spec, weights = for_gradients(imported_ops.with_shared_weights)
     sharer = next(node.name for node in spec.graph.nodes if node.shares == "conv")
-    tensors = select_tensors(SimpleNamespace(freeze=(sharer,), optimizer=SimpleNamespace(weight_decay=0.1)), spec.graph)
+    tensors = select_tensors(from_flat({"model": "m", "data": "d", "freeze": [sharer]}), spec.graph)
     found = gradients(backend, spec, weights, "NHWC", batch_of(1), tensors.frozen_layers)
     assert "conv.weight" not in found
     assert found.keys() == tensors.decay.keys()

@@ -44,7 +44,15 @@ def test_a_name_that_two_classes_have_goes_to_the_one_with_pictures():
 
 def test_the_table_tells_of_classes_without_pictures(capsys):
     scores = score(["cat", "dog", "lynx"], [0, 0, 1, 1], [0, 2, 1, 1])
-    facts = dict(model="m", data="d", split="val", count=4, metric="top1", precision="float32", engine="native")
+    facts = {
+        "model": "m",
+        "data": "d",
+        "split": "val",
+        "count": 4,
+        "metric": "top1",
+        "precision": "float32",
+        "engine": "native",
+    }
     result = Evaluation(**facts, overall=scores.overall, itemized=scores.itemized)
     print_scores([evolve(result, **scores.itemized)], several_datasets=False)
     lines = capsys.readouterr().out.splitlines()

@@ -1,29 +1,11 @@
 import numpy as np
 import pytest
-from PIL import Image
 
 import zoo
 from tests import support
 from zoo.training.defaults import complete_recipe
 
 SMALL = {"width": 4, "input_size": 64, "anchors": [[[30, 30]], [[14, 14]]]}
-
-
-@pytest.fixture(scope="module")
-def squares(tmp_path_factory):
-    """Ten pictures with a red and a green square, and two of background."""
-    folder, rng = tmp_path_factory.mktemp("squares"), np.random.default_rng(0)
-    (folder / "classes.txt").write_text("red\ngreen\n")
-    for index in range(12):
-        pixels, lines = rng.integers(0, 60, (80, 100, 3), np.uint8), []
-        for label in range(2 * (index < 10)):
-            side = rng.integers(20, 40)
-            x, y = 50 * ((label + index) % 2) + rng.integers(50 - side), rng.integers(80 - side)
-            pixels[y : y + side, x : x + side, label] = 255
-            lines.append(f"{label} {(x + side / 2) / 100} {(y + side / 2) / 80} {side / 100} {side / 80}")
-        Image.fromarray(pixels).save(folder / f"{index}.png")
-        (folder / f"{index}.txt").write_text("\n".join(lines))
-    return folder
 
 
 def test_a_small_detector_learns_and_scores_the_same_on_paddle(squares, tmp_path):

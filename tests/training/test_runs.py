@@ -110,7 +110,7 @@ def test_a_failed_validation_keeps_the_training(recipe, tmp_path, monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr("zoo.training.loop.Loop._close_epoch", fail)
+    monkeypatch.setattr("zoo.training.bookkeeper.Bookkeeper._close_epoch", fail)
     with pytest.raises(MemoryError):
         zoo.train(recipe, out=tmp_path, backend="paddle", val_fraction=0.25)
     assert states.load(tmp_path / "checkpoint.safetensors").progress.step == 4

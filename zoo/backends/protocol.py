@@ -117,6 +117,9 @@ class Backend(Runtime, Protocol):
     def run(self, model: Model, batch: Array) -> list[Array]:
         """One eager call in inference mode."""
 
+    def set_inference_mode(self, model: Model) -> None:
+        """From now on, a plain call has no dropout, and leaves the batch norms' statistics alone."""
+
     def devices(self, model: Model, batch: Array) -> list[str]:
         """Where each output is computed."""
 

@@ -13,7 +13,7 @@ ANNOTATION_BYTES = 2**31  # of a file that may hold a whole data set's boxes, or
 ARCHIVE_FILES = 5 * 10**6  # in a data set's zip
 TFRECORD_BYTES = 2**28  # of one record
 CIFAR_FILE_BYTES = 2**28  # of one file in the archive
-YOLO_CLASSES = 10**5  # where no file names them
+NUMBERED_CLASSES = 10**5  # where nothing names them
 
 YAML_BYTES = 2**20
 YAML_DEPTH = 64

@@ -1,5 +1,6 @@
 """Progress bars, on standard error and only where that is a terminal."""
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -18,3 +19,17 @@ def progress(items: Iterable[T], title: str, total: int) -> Iterator[T]:
         for item in items:
             yield item
             progress_bar.update()
+
+
+class Timer:
+    """Counts on from `seconds`."""
+
+    def __init__(self, seconds: float = 0.0) -> None:
+        self._start = time.monotonic() - seconds
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
+    def restart(self) -> None:
+        self._start = time.monotonic()

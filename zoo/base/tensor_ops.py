@@ -1,7 +1,7 @@
 """The few tensor functions over which losses and update rules are written once. Each backend supplies them."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -10,6 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from zoo.base.arrays import Array
+from zoo.base.errors import ZooError
 
 Tensor = Any
 
@@ -93,13 +94,23 @@ class Loss:
     """`terms` gives named scalars, from a model's outputs and a batch's named targets.
 
     `target_shapes` leave out the batch. None stands for an axis whose length changes from one batch to the next.
+    Unless it `is_traceable`, `terms` runs as Python at every step.
     """
 
     terms: Callable[[TensorOps, list[Tensor], Mapping[str, Tensor]], dict[str, Tensor]]
     target_shapes: dict[str, tuple[int | None, ...]]
+    is_traceable: bool = True
 
     def total(self, xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> Tensor:
         return reduce(operator.add, self.terms(xp, outputs, targets).values())
+
+
+def check_has_gradient(gradients: Iterable[Tensor | None]) -> None:
+    if all(gradient is None for gradient in gradients):
+        raise ZooError(
+            "the loss has no gradient for any layer that learns. Compute it from the outputs with the backend's own "
+            "functions, without NumPy or an argmax."
+        )
 
 
 NUMPY: Any = SimpleNamespace(  # an Arithmetic, and Extrema

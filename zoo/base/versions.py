@@ -13,9 +13,9 @@ from zoo.base.errors import ZooError
 _SINCE = "since_version"
 
 
-def added_field(*, version: int, default: Any) -> Any:
+def added_field(*, version: int, default: Any, validator: Any = None) -> Any:
     """An attrs field that is new in this version. At its default it is not stored, and needs no newer version."""
-    return attrs.field(default=default, metadata={_SINCE: version})
+    return attrs.field(default=default, validator=validator, metadata={_SINCE: version})
 
 
 def added_fields(cls: type) -> list[str]:
@@ -31,7 +31,7 @@ def lowest_version(value: object) -> int:
     cls = type(value)
     if not attrs.has(cls):
         return 1
-    versions = [getattr(cls, "SINCE_VERSION", 1)]
+    versions = [getattr(value, "SINCE_VERSION", 1)]
     for field in attrs.fields(cls):
         member = getattr(value, field.name)
         versions.append(lowest_version(member))

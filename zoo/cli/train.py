@@ -7,6 +7,7 @@ import click
 from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import print_json, say
+from zoo.tasks.results import format_score
 from zoo.training.run import train
 
 
@@ -59,7 +60,7 @@ def command(
             }
         )
     else:
-        score = "" if run.best_score is None else f" ({run.metric} {run.best_score:.2%})"
+        score = "" if run.best_score is None else f" ({run.metric} {format_score(run.metric, run.best_score)})"
         say(f"best: {run.best}{score}")
         say(f"last: {run.last} (step {run.steps})")
         if run.skipped_images:

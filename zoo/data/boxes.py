@@ -16,7 +16,7 @@ from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.labels import sorted_classes, tidy_name
 from zoo.data.options import ReadOptions
 
-__all__ = ["CLASS", "CROWD", "DIFFICULT", "KIND", "PLAIN", "dataset", "of_placed"]
+__all__ = ["CLASS", "CROWD", "DIFFICULT", "KIND", "PLAIN", "dataset", "mend", "of_placed"]
 
 # A target is an array of rows: x1, y1, x2, y2, the class, and the kind.
 CLASS, KIND = 4, 5
@@ -39,7 +39,7 @@ def of_placed(
     faults: list[tuple[str, str]] = []  # a source, and what was wrong in it
     pairs = zip(annotations, placed, strict=True)
     for index, (annotation, (corners, placing_faults, _)) in enumerate(progress(pairs, "checking boxes", len(targets))):
-        clipped, keep, box_faults = _mend(corners)
+        clipped, keep, box_faults = mend(corners)
         kept = list(compress(annotation.boxes, keep))
         labels.append([tidy_name(box.label) for box in kept])
         targets[index] = np.zeros((len(kept), KIND + 1), np.float32)
@@ -67,7 +67,7 @@ def _note_faults(faults: list[tuple[str, str]]) -> None:
         note(f"boxes are also mended in {abridge(other_files, 100)}.")
 
 
-def _mend(corners: Array) -> tuple[Array, Array, list[str]]:
+def mend(corners: Array) -> tuple[Array, Array, list[str]]:
     """The corners clipped to the picture, which of the boxes are sound, and what was wrong."""
     with np.errstate(all="ignore"):
         clipped = np.clip(corners, 0, 1)

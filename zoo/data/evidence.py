@@ -14,6 +14,7 @@ from zoo.data import archive
 from zoo.data.dataset import Dataset
 from zoo.data.listing import Folder
 from zoo.data.options import ReadOptions
+from zoo.data.sequences.targets import Encoding, Targets
 from zoo.files.paths import PathLike, as_path
 
 
@@ -94,10 +95,13 @@ class Label(NamedTuple):
 class DataKind:
     """A kind of target. Among `readers` that give the same examples, the first counts.
 
-    `wanted` completes "holds no". `labels` takes a target and the data set's classes.
+    `wanted` completes "holds no". `labels` takes a target and the data set's classes. `encode` reads the
+    targets of a user's sequence, and `is_meant_by` tells whether they can be of no other kind.
     """
 
     readers: tuple[Reader, ...]
     wanted: str
     labels: Callable[[Array, tuple[str, ...]], list[Label]]
+    encode: Callable[[Targets, ReadOptions], Encoding]
+    is_meant_by: Callable[[Targets], bool] = lambda targets: False
     has_boxes: bool = False

@@ -21,6 +21,7 @@ from zoo.data.readers import (
     voc,
     yolo_txt,
 )
+from zoo.data.sequences import targets
 from zoo.files.paths import PathLike
 
 
@@ -58,17 +59,22 @@ CLASSES = DataKind(
     wanted="labelled images. Give a folder with a folder for each class, a CSV or lists of paths and labels, CIFAR, or "
     "Oxford Flowers-102",
     labels=_class_labels,
+    encode=targets.encode_classes,
 )
 # A target is a float32 vector over the classes: 1 for each that the picture has, and 0 for the others.
 LABEL_SETS = DataKind(
     readers=(),
     wanted="images with labels. Give a CSV of images and their labels, or a folder with a folder for each class",
     labels=_set_labels,
+    encode=targets.encode_label_sets,
+    is_meant_by=targets.Targets.are_only_label_sets,
 )
 NUMBERS = DataKind(
     readers=(Reader("tfrecord", tfrecord.find), Reader("csv", csv_targets.find)),
     wanted="images with numbers. Give a CSV of paths and targets, TFRecord files, or a folder with either",
     labels=_number_labels,
+    encode=targets.encode_numbers,
+    is_meant_by=targets.Targets.are_only_numbers,
 )
 BOXES = DataKind(
     readers=(
@@ -83,6 +89,7 @@ BOXES = DataKind(
     wanted="images with boxes. Give a folder with the images and their Pascal VOC, COCO, YOLO, LabelMe, CVAT, CreateML "
     "or CSV files",
     labels=_box_labels,
+    encode=targets.encode_boxes,
     has_boxes=True,
 )
 

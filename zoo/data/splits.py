@@ -3,15 +3,18 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 from attrs import frozen
 
 from zoo.base.errors import ZooError, abridge, unknown
+from zoo.base.notes import Notes
 from zoo.data.choice import choose
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import DataKind, Deferred, Source
 from zoo.data.problems import find_class_problems, find_file_problems
 from zoo.data.split_names import WHOLE, split_named
+from zoo.files.paths import PathLike
 
 log = logging.getLogger(__name__)
 
@@ -42,18 +45,37 @@ class Summary:
     problems: tuple[str, ...]
 
 
+class Reading(Protocol):
+    """One way to read the data, with the notes that it takes."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def splits(self) -> Mapping[str, Dataset | Deferred]: ...
+
+    @property
+    def notes(self) -> Notes: ...
+
+    def dataset(self, split: str) -> Dataset: ...
+
+
 class Splits(Mapping[str, Dataset]):
     """Each is read on first use. They come in the order that scoring prefers."""
 
-    def __init__(self, source: Source, kind: DataKind) -> None:
-        self.path = source.path
+    def __init__(self, path: PathLike, kind: DataKind, reading: Reading) -> None:
+        self.path = path
         self.kind = kind
-        self._reading = choose(source, kind)
+        self._reading = reading
         self._names = [name for name in _SCORING_ORDER if name in self._reading.splits]
         if WHOLE in self and "train" in self:
             raise ZooError(
                 f"{self.path} has images in splits and outside them. Move those, or name one split's folder."
             )
+
+    @classmethod
+    def of_source(cls, source: Source, kind: DataKind) -> "Splits":
+        return cls(source.path, kind, choose(source, kind))
 
     def __getitem__(self, name: str) -> Dataset:
         return self._reading.dataset(name)

@@ -14,6 +14,7 @@ from zoo.backends.precision import CALIBRATED, check_precision_name
 from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
 from zoo.data.dataset import Dataset
+from zoo.data.given import Data, DataArgument, GivenData, is_path
 from zoo.data.images import Picture
 from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.data.prefetch import spread
@@ -61,7 +62,7 @@ class Settings:
 def evaluate(
     model: ModelArgument,
     /,
-    data: PathLike,
+    data: DataArgument,
     *,
     backend: str | None = None,
     split: str | None = None,
@@ -86,7 +87,7 @@ def evaluate(
 
     Args:
         model: A name that has pretrained weights, `name.tag`, or anything that `load` opens.
-        data: A data set in any layout that `train` reads.
+        data: As for `train`: a path, a sequence of (picture, target), or a mapping of splits.
         backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
         split: The default is test, or else val, or else all that there is.
         precision: As for `Predictor`.
@@ -147,10 +148,12 @@ class _OpenData:
 class Evaluator:
     """Scores models on the same data, which it opens once."""
 
-    def __init__(self, datasets: Sequence[PathLike], settings: Settings) -> None:
-        self._paths = [str(as_path(data, "data")) for data in datasets]
+    def __init__(self, datasets: Sequence[DataArgument], settings: Settings) -> None:
+        self._datasets: list[Data] = [
+            str(as_path(data, "data")) if is_path(data) else GivenData(data) for data in datasets
+        ]
         self._settings = settings
-        self._opened: dict[tuple[str, str], _OpenData] = {}  # by task and path
+        self._opened: dict[tuple[str, Data], _OpenData] = {}  # by task and data
         for precision in settings.precisions:
             check_precision_name(precision)
         calibration.check_calibration_is_used(settings.calibrate, settings.precisions)
@@ -167,7 +170,7 @@ class Evaluator:
         task.check_options(asdict(settings.keep))
         warn_of_default_preprocessing(loaded.spec)
         most = 1 if recorders and not settings.splits else None  # of the splits that a task scores by default
-        splits = [(data, split) for data in self._paths for split in self._open(task, data).to_score[:most]]
+        splits = [(data, split) for data in self._datasets for split in self._open(task, data).to_score[:most]]
         if recorders and len(splits) * len(settings.precisions) > 1:
             raise ZooError(f"{recorders[0].title} is of one split and precision. Name one, or leave it out.")
         backend = settings.backend or backend_of(reference)
@@ -195,7 +198,7 @@ class Evaluator:
         dataset: Dataset,
         recorders: Sequence[Recorder],
         title: str,
-        data: str,
+        data: Data,
         split: str,
     ) -> Iterator[Evaluation]:
         """float32 comes first, since the other precisions are compared with it."""
@@ -215,7 +218,7 @@ class Evaluator:
                 itemized=scores.itemized,
                 confusion=scores.confusion,
                 model=title,
-                data=data,
+                data=str(data),
                 split=split,
                 count=len(dataset) - len(skipped.numbers),
                 skipped_images=name_examples(dataset, skipped.numbers),
@@ -234,7 +237,7 @@ class Evaluator:
                 recorder.finish(scores, evaluation)
             yield evaluation
 
-    def _open(self, task: Task, data: str) -> _OpenData:
+    def _open(self, task: Task, data: Data) -> _OpenData:
         if (task.NAME, data) not in self._opened:
             splits = task.open_splits(data, self._settings.reading)
             usual = list(splits) if task.SCORES_EVERY_SPLIT else list(splits)[:1]
@@ -254,10 +257,10 @@ class Evaluator:
         return CompiledModel(loaded, backend, engine, precision, calibrate)
 
     def _calibration_pictures(self, task: Task) -> Any:
-        splits = self._open(task, self._paths[0]).splits
+        splits = self._open(task, self._datasets[0]).splits
         if self._settings.calibrate is not None or "train" not in splits:
             return self._settings.calibrate
-        log.info("calibrating on the train split of %s.", self._paths[0])
+        log.info("calibrating on the train split of %s.", self._datasets[0])
         train = splits["train"]
         return [train[index].picture for index in spread(range(len(train)), calibration.MOST_PICTURES)]
 

@@ -71,7 +71,7 @@ def inspect_data(
     with notes.collecting():
         source = open_source(path, options)
         task_class = _likeliest_task(source, notes) if task is None else tasks.named(task)
-    splits = Splits(source, task_class.DATA)
+    splits = Splits.of_source(source, task_class.DATA)
     summary = splits.summarize(splits)
     if draw is not None:
         contact_sheet.write(draw, {name: splits[name] for name in summary.splits}, task_class.DATA)

@@ -60,10 +60,13 @@ def split_statement(options: Mapping[str, Any], taken: Collection[str] = ()) -> 
     if "preprocessing" in stated:
         schema.structure(stated["preprocessing"], Preprocessing, "preprocessing")
     if "labels" in stated:
-        labels = stated["labels"]
-        names = read_labels(labels) if isinstance(labels, str | os.PathLike) else labels
-        stated["labels"] = schema.structure(names, tuple[str, ...], "labels")
+        stated["labels"] = check_labels(stated["labels"])
     return Statement(**stated), {key: value for key, value in options.items() if key not in keys}
+
+
+def check_labels(labels: LabelsArgument) -> tuple[str, ...]:
+    names = read_labels(labels) if isinstance(labels, str | os.PathLike) else labels
+    return schema.structure(names, tuple[str, ...], "labels")
 
 
 def _check_outputs(outputs: object) -> tuple[str, ...]:

@@ -233,3 +233,9 @@ def _counts_beyond_bfloat16(graph: Graph) -> bool:
         for node in graph.nodes
         if isinstance(node.op, ops.Reduce) and node.op.function == "argmax"
     )
+
+
+def set_inference_mode(model: nn.Layer) -> None:
+    """Like `model.eval()`, without the process-wide mode that `eval` also sets."""
+    for layer in model.sublayers(include_self=True):
+        layer.training = False

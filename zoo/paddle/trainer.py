@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from zoo.base.arrays import Array, Weights
-from zoo.base.tensor_ops import Loss
+from zoo.base.tensor_ops import Loss, check_has_gradient
 from zoo.graph.spec import BuiltSpec
 from zoo.paddle import model, tensor_ops
 
@@ -55,6 +55,7 @@ class Trainer:
         target_tensors = {name: paddle.to_tensor(array, self._dtype) for name, array in targets.items()}
         loss = self._loss.total(tensor_ops, outputs, target_tensors)
         gradients = paddle.grad(loss, list(self._trained.values()), allow_unused=True)
+        check_has_gradient(gradients)
         return loss.detach(), {
             name: paddle.zeros_like(tensor) if gradient is None else gradient
             for (name, tensor), gradient in zip(self._trained.items(), gradients, strict=True)

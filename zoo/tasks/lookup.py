@@ -7,7 +7,8 @@ from attrs import evolve
 
 from zoo.base.arrays import Weights
 from zoo.base.errors import NoLoss, ZooError, abridge, unknown
-from zoo.files.paths import PathLike
+from zoo.data.given import Data, GivenData
+from zoo.data.sequences.targets import Targets
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import PictureScores
 from zoo.tasks.classification import ClassificationTask
@@ -99,7 +100,7 @@ def named(name: object) -> type[Task]:
     raise unknown("task", name, [task.NAME for task in TASKS])
 
 
-def for_training(spec: ModelSpec, data: PathLike, wanted: object) -> type[Task]:
+def for_training(spec: ModelSpec, data: Data, wanted: object) -> type[Task]:
     """The model's own task, unless another can adopt the model, and is wanted or claims the data."""
     adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
     needs_adopter = bool(adopters) and _own_task(spec) is None and spec.graph.output_types[0].is_one_place
@@ -107,11 +108,16 @@ def for_training(spec: ModelSpec, data: PathLike, wanted: object) -> type[Task]:
         check_trainable(spec)
     usual = adopters[0] if needs_adopter else type(of(spec))
     if wanted is None:
-        return next((task for task in adopters if task.claims(data)), usual)
+        return next((task for task in adopters if _claims(task, data)), usual)
     for task in (usual, *adopters):
         if wanted == task.NAME:
             return task
     raise ZooError(f"{spec.name} is for {usual.NAME}, and cannot be trained for {wanted!r}. Leave out task.")
+
+
+def _claims(task: type[Task], data: Data) -> bool:
+    training = data.training_targets() if isinstance(data, GivenData) else data
+    return task.DATA.is_meant_by(training) if isinstance(training, Targets) else task.claims(training)
 
 
 def _own_task(spec: ModelSpec) -> type[Task] | None:

@@ -6,7 +6,7 @@ from attrs import field, frozen
 
 from zoo.base.schema import within
 
-_IN_OWN_UNITS = ("mae",)  # every other score is a fraction
+_ERRORS = ("mae",)  # in the targets' units. Every other score is a fraction
 
 
 @frozen
@@ -45,8 +45,13 @@ class Scores:
     curves: dict[str, tuple[float, ...]] = field(factory=dict)  # by class, the precision at even steps of recall
 
 
+def is_error(name: str) -> bool:
+    """Whether lower is better for this score."""
+    return name in _ERRORS
+
+
 def format_score(name: str, value: float) -> str:
     """A fraction as a percentage, and an error in the targets' units."""
-    if name not in _IN_OWN_UNITS:
+    if not is_error(name):
         return f"{value:.2%}"
     return f"{value:.4g}" if value < 1000 else f"{value:.0f}"

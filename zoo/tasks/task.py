@@ -10,9 +10,10 @@ from PIL import Image
 
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
-from zoo.base.tensor_ops import Loss, Postprocess
+from zoo.base.tensor_ops import Loss, Postprocess, Tensor, TensorOps
 from zoo.data.dataset import Dataset
-from zoo.data.evidence import DataKind, open_source
+from zoo.data.evidence import DataKind
+from zoo.data.given import Data, open_splits
 from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.preprocessing import Frame
 from zoo.data.splits import Splits
@@ -86,8 +87,8 @@ class Task(ABC):
     # Data
 
     @classmethod
-    def open_splits(cls, data: PathLike, options: ReadOptions = BY_EVIDENCE) -> Splits:
-        return Splits(open_source(data, options), cls.DATA)
+    def open_splits(cls, data: Data, options: ReadOptions = BY_EVIDENCE) -> Splits:
+        return open_splits(data, cls.DATA, options)
 
     @classmethod
     def claims(cls, data: PathLike) -> bool:
@@ -135,6 +136,14 @@ class Task(ABC):
     @abstractmethod
     def loss(self, settings: Any, data_format: DataFormat) -> Loss:
         """`settings` are of the class SETTINGS. The loss gets its maps in `data_format`."""
+
+    def loss_arguments(self, xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> tuple[Any, Any]:
+        """What a user's `loss(outputs, targets)` gets. One number for each class or label comes as (batch, width)."""
+        output, *other_outputs = self.training_spec().graph.output_types
+        if other_outputs or not output.is_one_place:
+            return outputs, dict(targets)
+        (target,) = targets.values()
+        return xp.reshape(outputs[0], [-1, output.channels]), target
 
     # Answers and scores
 

@@ -128,3 +128,7 @@ def _large_dense_kernels(model: keras.Model, graph: Graph) -> set[int]:
 
 def _to_arrays(outputs: Any) -> list[Array]:
     return [output.numpy() for output in tf.nest.flatten(outputs)]
+
+
+def set_inference_mode(model: keras.Model) -> None:
+    """A Keras model is in it, unless a call says `training=True`."""

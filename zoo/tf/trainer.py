@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from zoo.base.arrays import Array, Weights
-from zoo.base.tensor_ops import Loss
+from zoo.base.tensor_ops import Loss, check_has_gradient
 from zoo.graph.spec import BuiltSpec
 from zoo.tf import model, tensor_ops
 
@@ -33,6 +33,9 @@ class Trainer:
         self._dropouts = [layer for layer in self._model.layers if isinstance(layer, keras.layers.Dropout)]
         self._loss = loss
         self._graph_mode = graph_mode
+        self._forward = partial(self._model, training=True)
+        if graph_mode and not loss.is_traceable:
+            self._forward = tf.function(self._forward, autograph=False)
         self._dtype = "float64" if precision == "float64" else "float32"
         self._traces: dict[tuple[int, ...], Callable[..., LossAndGradients]] = {}
 
@@ -48,7 +51,8 @@ class Trainer:
     def gradients(self, images: Array, targets: Mapping[str, Array], seed: int) -> LossAndGradients:
         for index, layer in enumerate(self._dropouts):
             layer.seed_generator.state.assign([seed, index])
-        differentiate = self._trace(images.shape) if self._graph_mode else self._differentiate
+        is_traced = self._graph_mode and self._loss.is_traceable
+        differentiate = self._trace(images.shape) if is_traced else self._differentiate
         target_tensors = {name: tf.constant(array, self._dtype) for name, array in targets.items()}
         return differentiate(tf.constant(images, self._dtype), target_tensors)
 
@@ -69,7 +73,12 @@ class Trainer:
 
     def _differentiate(self, images: tf.Tensor, targets: dict[str, tf.Tensor]) -> LossAndGradients:
         with tf.GradientTape() as tape:
-            outputs = tf.nest.flatten(self._model(images, training=True))
+            outputs = tf.nest.flatten(self._forward(images))
             outputs = [tf.cast(output, self._dtype) for output in outputs]
             loss = self._loss.total(tensor_ops, outputs, targets)
-        return loss, tape.gradient(loss, self._trained, unconnected_gradients="zero")
+        gradients = tape.gradient(loss, self._trained)
+        check_has_gradient(gradients.values())
+        return loss, {
+            name: tf.zeros_like(variable) if gradients[name] is None else gradients[name]
+            for name, variable in self._trained.items()
+        }

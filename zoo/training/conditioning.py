@@ -71,7 +71,7 @@ def condition(plan: Plan, backend: str, group: WorkerGroup, is_foreign: bool) ->
         return plan
     spec = evolve(state.spec, graph=graph)
     progress = evolve(state.progress, added_layers=tuple(name for name in graph.types if name not in own_layers))
-    task, tensors = recipe.task_class(spec), select_tensors(recipe, graph)
+    task, tensors = recipe.task_class(spec), select_tensors(recipe, graph, progress.added_layers)
     return evolve(plan, state=State(spec, progress, weights), task=task, tensors=tensors)
 
 
@@ -131,7 +131,9 @@ def _first_inputs(plan: Plan, workers: int) -> Iterator[Array]:
     """The first epoch's pictures as they are augmented, in equal parts. They are the same on every worker."""
     size = min(_PICTURES_AT_ONCE, plan.state.progress.recipe.examples_a_step(workers))
     recipe = evolve(plan.state.progress.recipe, batch_size=size, accumulate=1)
-    batches = Batches(plan.train, plan.task, recipe, [plan.state.spec.input_size], "NHWC")
+    batches = Batches(
+        plan.train, plan.task, recipe, [plan.state.spec.input_size], "NHWC", transform=plan.objects.transform
+    )
     for step in range(batches.steps_an_epoch):
         for batch in batches.of_step(step).batches:
             yield batch.images

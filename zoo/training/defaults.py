@@ -13,7 +13,6 @@ from typing import Any
 from attrs import evolve, fields_dict
 
 from zoo import registry
-from zoo.base import schema
 from zoo.base.errors import ZooError, nearest, unknown
 from zoo.graph.adapt import Variation
 from zoo.graph.normalizing import needs_norms
@@ -24,6 +23,7 @@ from zoo.tasks.task import Start, Task
 from zoo.training.origin import Origin
 from zoo.training.recipe import Recipe, from_flat, recipe_keys
 from zoo.training.settings import OptimizerSettings
+from zoo.training.user_objects import NO_OBJECTS, UserObjects
 
 # The rate and decay of one optimizer would ruin a run with another.
 _BY_OPTIMIZER: dict[str, dict[str, Any]] = {
@@ -33,12 +33,15 @@ _BY_OPTIMIZER: dict[str, dict[str, Any]] = {
 }
 _SMALLEST_BATCH_FOR_NORMS = 8
 _GENTLER = 10
+AFTER_TRANSFORM = ("scales", "mixup", "cutmix", "mixup_off_steps")
 
 
-def complete_recipe(user_fields: dict[str, Any], origin: Origin | None = None) -> Recipe:
+def complete_recipe(
+    user_fields: dict[str, Any], origin: Origin | None = None, objects: UserObjects = NO_OBJECTS
+) -> Recipe:
     """The recipe, with the defaults that suit its model and its data. `origin` keeps that model for the run."""
     for key, flag in (("model", "a model or a recipe"), ("data", "--data")):
-        if user_fields.get(key) is None:
+        if user_fields.get(key) is None and key not in objects.names:
             misspelt = nearest(key, user_fields.get("cfg", {}))  # a key that no recipe has is taken for the model's
             remedy = f"Correct its key {misspelt[0]!r}, or give" if misspelt else "Give"
             raise ZooError(f"the recipe has no {key}. {remedy} {flag}.")
@@ -47,15 +50,33 @@ def complete_recipe(user_fields: dict[str, Any], origin: Origin | None = None) -
     cfg = user_fields.get("cfg", {})
     _check_cfg_keys(model, cfg)
     spec = origin.describe(cfg)
-    task = tasks.for_training(spec, schema.structure(user_fields["data"], str, "data"), user_fields.get("task"))
+    task = tasks.for_training(spec, objects.data or user_fields["data"], user_fields.get("task"))
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields.get("preset"), task, spec, start)
     preset_fields = task.presets()[preset]
     fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
-    recipe = from_flat(fields | {"model": origin.name, "task": task.NAME, "preset": preset})
+    recipe = from_flat(
+        fields | {"model": origin.name, "task": task.NAME, "preset": preset, "objects": objects.names or None}
+    )
+    _check_fields_apply(recipe, preset_fields, objects)
     if not (needs_norms(spec.graph) and origin.is_foreign(spec)):
         return recipe
     return _for_folded_model(recipe, user_fields)
+
+
+def _check_fields_apply(recipe: Recipe, preset: dict[str, Any], objects: UserObjects) -> None:
+    """Refuse a field that asks for something of the part that a user's object replaces."""
+    replaced: list[tuple[str, Any]] = []
+    if objects.transform is not None:
+        replaced.append(("transform", recipe.augmentation))
+    if objects.loss is not None:
+        replaced.append(("loss", recipe.task_settings))
+    for argument, part in replaced:
+        for key, declared in fields_dict(type(part)).items():
+            value = getattr(part, key)
+            is_idle = not value or value in ("none", preset.get(key, declared.default))
+            if not is_idle and key not in AFTER_TRANSFORM:
+                raise ZooError(f"your {argument} takes the place of ours, so {key} would do nothing. Leave it out.")
 
 
 def _for_folded_model(recipe: Recipe, user_fields: dict[str, Any]) -> Recipe:
@@ -64,7 +85,7 @@ def _for_folded_model(recipe: Recipe, user_fields: dict[str, Any]) -> Recipe:
         recipe = evolve(recipe, restore_norms=recipe.batch_size >= _SMALLEST_BATCH_FOR_NORMS)
     if recipe.restore_norms or user_fields.keys() & {"learning_rate", "values", "preset"}:
         return recipe
-    schedule = evolve(recipe.schedule, learning_rate=recipe.schedule.learning_rate / _GENTLER)
+    schedule = evolve(recipe.schedule, learning_rate=recipe.schedule.highest_rate / _GENTLER)
     head_rate = recipe.optimizer.head_rate * (1 if "head_rate" in user_fields else _GENTLER)
     return evolve(recipe, schedule=schedule, optimizer=evolve(recipe.optimizer, head_rate=head_rate))
 
@@ -107,6 +128,8 @@ def _implied_fields(user_fields: dict[str, Any], preset: dict[str, Any], start: 
     implied: dict[str, Any] = {}
     if "epochs" in user_fields:
         implied["min_steps"] = 0
+    if isinstance(user_fields.get("learning_rate"), dict):
+        implied["head_rate"] = 1
     if user_fields.get("schedule", "piecewise") != "piecewise":
         implied["boundaries"] = []
     if user_fields.get("boundaries"):

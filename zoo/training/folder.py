@@ -13,6 +13,7 @@ from zoo.files.paths import atomic
 from zoo.files.run_folders import RUN_CHECKPOINT
 from zoo.training import state as states
 from zoo.training.state import State
+from zoo.training.tensorboard import EVENT_FILES
 from zoo.weights.formats import safetensors
 
 BEST = "best.safetensors"
@@ -20,6 +21,7 @@ LAST = "last.safetensors"
 RECIPE = "recipe.yaml"
 HISTORY = "history.csv"
 CURVES = "history.png"
+EVENTS = "tensorboard"
 
 
 @frozen
@@ -32,7 +34,7 @@ class RunFolder:
 
     def existing(self) -> list[Path]:
         files = [self.path / name for name in (RUN_CHECKPOINT, BEST, LAST, RECIPE, HISTORY, CURVES)]
-        return [file for file in files if file.exists()]
+        return [file for file in files if file.exists()] + sorted((self.path / EVENTS).glob(EVENT_FILES))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -63,7 +65,7 @@ class RunFolder:
         with atomic(self.path / RECIPE) as partial:
             partial.write_text(state.progress.recipe.as_yaml(), encoding="utf-8")
 
-    def save(self, state: State, best: bool = False, plot: bool = False) -> None:
+    def save(self, state: State, best: bool = False) -> None:
         """The checkpoint comes last, so that what a kill leaves out of step is written again on resuming."""
         model = state.final_model()
         names = (LAST, BEST) if best else (LAST,)
@@ -72,9 +74,11 @@ class RunFolder:
                 safetensors.write(partial, model.spec, model.weights)
         if history := state.progress.history:
             self._write_history(history)
-            if plot:
-                plots.curves(self.path / CURVES, history)
         states.save(self.checkpoint, state)
+
+    def plot(self, history: Sequence[dict[str, float]]) -> None:
+        if history:
+            plots.curves(self.path / CURVES, history)
 
     def _write_history(self, history: Sequence[dict[str, float]]) -> None:
         with atomic(self.path / HISTORY) as partial, partial.open("w", newline="") as file:

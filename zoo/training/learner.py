@@ -26,6 +26,7 @@ class Learner:
         self._settings = state.progress.recipe.optimizer
         self._rule = self._settings.rule
         self._decay = tensors.decay
+        self._rate_factors = tensors.rate_factors
         self._penalties = self._find_penalties()
         statistics = [name for name, param in self._graph.params.items() if param.kind == "statistic"]
         self._statistics = [trainer.variables[name] for name in statistics]
@@ -112,9 +113,9 @@ class Learner:
             name: gradients[name] + variables[name] * rate for name, rate in self._penalties.items()
         }
         clipped = self._rule.clipped(xp, [gradients[name] for name in self._decay])
-        head_params = self._graph.head_params
         for name, gradient in zip(self._decay, clipped, strict=True):
-            own_rate = rate * settings.head_rate if name in head_params else rate
+            factor = self._rate_factors[name]
+            own_rate = rate if factor == 1 else rate * factor
             decay = 0.0 if settings.decay == "loss" else self._decay[name]
             slots = [self._slots[slot][name] for slot in self._rule.slots]
             self._rule.update(xp, variables[name], gradient, slots, own_rate, step + 1, decay)

@@ -1,9 +1,7 @@
 """The training loop."""
 
-import gc
 import logging
 import math
-import time
 from collections.abc import Callable
 from contextlib import closing
 
@@ -11,39 +9,27 @@ import numpy as np
 
 from zoo.backends import lookup as backends
 from zoo.backends.precision import pick_precision
-from zoo.backends.protocol import WorkerGroup
+from zoo.backends.protocol import Trainer, WorkerGroup
 from zoo.base.errors import CheckFailed, ZooError
-from zoo.base.progress import bar
+from zoo.base.progress import Timer, bar
 from zoo.data.prefetch import prefetched
 from zoo.graph.spec import BuiltSpec
-from zoo.inference.compiled import CompiledModel
-from zoo.inference.scoring import score
 from zoo.inference.skipping import SkippedPictures, TooManyUnreadable, name_example
 from zoo.loading.reference import names_stored_model
 from zoo.optimization.averaging import SmoothedMean
-from zoo.tasks.results import Selection, format_score
 from zoo.training.batches import Batch, Batches, Step
-from zoo.training.folder import RunFolder
+from zoo.training.bookkeeper import Bookkeeper
+from zoo.training.folder import EVENTS, RunFolder
 from zoo.training.learner import Learner
 from zoo.training.preparation import Plan
 from zoo.training.state import digest
+from zoo.training.tensorboard import open_curves
+from zoo.training.timetable import make_timetable
+from zoo.training.user_loss import adopt_loss
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_PLOTS = 20
 _SECONDS_BETWEEN_NOTES = 20
-
-
-class _Timer:
-    def __init__(self, seconds: float = 0.0) -> None:
-        self._start = time.monotonic() - seconds
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._start
-
-    def restart(self) -> None:
-        self._start = time.monotonic()
 
 
 class Loop:
@@ -62,17 +48,11 @@ class Loop:
         self._precision = pick_precision(self._backend, "train", recipe.precision)
         self._group = group
         self._folder = folder
-        self._batches = Batches(
-            plan.train, plan.task, recipe, plan.sizes, self._backend.DATA_FORMAT, group.size, group.rank
-        )
+        layout, transform = self._backend.DATA_FORMAT, plan.objects.transform
+        self._batches = Batches(plan.train, plan.task, recipe, plan.sizes, layout, group.size, group.rank, transform)
+        self._timetable = make_timetable(recipe, self._batches.steps_an_epoch)
         self._lost_train = SkippedPictures(plan.train, recipe.data.max_bad_records, self._progress.lost_train)
-        self._steps_a_validation = self._batches.steps_an_epoch * recipe.validate_every
-        self._curve = recipe.schedule.curve(self._batches.steps)
-        self._end = min(self._batches.steps, recipe.max_steps or self._batches.steps)
-        self._since_start = _Timer(self._progress.seconds)
-        self._since_save = _Timer()
-        self._since_plot = _Timer()
-        self._since_note = _Timer()
+        self._since_note = Timer()
         self.interrupted = False  # on this worker or another
 
     @property
@@ -81,29 +61,41 @@ class Loop:
 
     def run(self, is_interrupted: Callable[[], bool]) -> list[float]:
         """Train to the end, or until interrupted. Returns the loss of each step taken."""
-        recipe, task = self._recipe, self._plan.task
-        is_done = self._progress.step >= self._end or self._is_on_target()
-        if self._leads and self._owes_validation():
-            self._write(closes_epoch=True)
-        if is_done:
-            log.info("this run has reached its end, at step %d.", self._progress.step)
+        events = self._folder.path / EVENTS if self._recipe.tensorboard and self._leads else None
+        with open_curves(events, self._progress.step) as curves:
+            books = Bookkeeper(self._plan, self._timetable, self._backend_name, self._folder, curves)
+            return self._train(books, is_interrupted)
+
+    def _train(self, books: Bookkeeper, is_interrupted: Callable[[], bool]) -> list[float]:
+        step = self._progress.step
+        reason = books.reason_to_stop()  # as every worker knows it
+        if self._leads and books.owes_validation():
+            books.save(closes_epoch=True)
+        if reason or step >= self._timetable.end:
+            log.info("this run has reached its end, at step %d%s.", step, f": {reason}" if reason else "")
             return []
-        starts_from_file = self._progress.step == 0 and names_stored_model(recipe.model)
-        if starts_from_file and self._leads and (scores := self._validate()):
-            log.info("before training%s", _list_scores(scores))
-        layout = self._backend.DATA_FORMAT
-        trainer = self._backend.Trainer(
-            BuiltSpec(task.training_spec(), layout),
-            self._state.weights,
-            task.loss(self._plan.task_settings, layout),
-            self._plan.tensors.frozen_layers,
-            self._precision,
-            recipe.mode == "graph",
-        )
-        with closing(trainer):
+        if step == 0 and names_stored_model(self._recipe.model) and self._leads:
+            books.log_starting_scores()
+        with closing(self._make_trainer()) as trainer:
             learner = Learner(trainer, self._group, self._state, self._plan.tensors)
             self._check_workers_agree(learner)
-            return self._take_steps(learner, is_interrupted)
+            if learner.any_worker(bool(books.reason_to_stop())):  # after a validation that was owed
+                return []
+            return self._take_steps(learner, books, is_interrupted)
+
+    def _make_trainer(self) -> Trainer:
+        plan, layout = self._plan, self._backend.DATA_FORMAT
+        loss = plan.task.loss(plan.task_settings, layout)
+        if plan.objects.loss is not None:
+            loss = adopt_loss(plan.objects.loss, plan.task, loss)
+        return self._backend.Trainer(
+            BuiltSpec(plan.task.training_spec(), layout),
+            self._state.weights,
+            loss,
+            plan.tensors.frozen_layers,
+            self._precision,
+            self._recipe.mode == "graph",
+        )
 
     def _check_workers_agree(self, learner: Learner) -> None:
         """Workers that start from different states would average gradients that do not belong together."""
@@ -113,38 +105,39 @@ class Loop:
                 f"{self._progress.step}. Give each the same command and files, and to resume, the same checkpoint."
             )
 
-    def _take_steps(self, learner: Learner, is_interrupted: Callable[[], bool]) -> list[float]:
-        progress = self._progress
-        steps = range(progress.step, self._end)
+    def _take_steps(self, learner: Learner, books: Bookkeeper, is_interrupted: Callable[[], bool]) -> list[float]:
+        progress, timetable = self._progress, self._timetable
+        steps = range(progress.step, timetable.end)
         losses = []
         recent_loss = SmoothedMean()
-        with bar("training", self._end, hidden=not self._leads, initial=progress.step, unit="step") as shown:
+        with bar("training", timetable.end, hidden=not self._leads, initial=progress.step, unit="step") as shown:
             for step, read in zip(steps, prefetched(self._read_step, steps, 2), strict=True):
-                batches = self._usable_batches(learner, step, read)
-                loss = learner.step(batches, self._curve.rate(step), step)
+                batches = self._usable_batches(learner, books, step, read)
+                rate = timetable.curve.rate(step)
+                loss = learner.step(batches, rate, step)
                 self._check(math.isfinite(loss), f"the loss is {loss} at step {step + 1}")
                 losses.append(loss)
-                progress.count_step(loss)
+                books.count_step(loss, rate)
                 recent_loss.update(loss)
                 shown.set_postfix_str(f"loss {recent_loss.value:.3f}", refresh=False)
                 shown.update()
                 if shown.disable:  # a log file gets no bar
                     self._note_progress(recent_loss.value)
                 self.interrupted = learner.any_worker(is_interrupted())
-                closes_epoch = self._is_at_epochs_end()
-                is_save_due = self._since_save.seconds >= 60 * self._recipe.checkpoint_minutes
-                if self._leads and (closes_epoch or self.interrupted or is_save_due):
+                closes_epoch = timetable.closes_epoch(progress.step)
+                may_end = closes_epoch or self.interrupted
+                if self._leads and (may_end or books.is_save_due()):
                     shown.clear()
-                    self._save(learner, closes_epoch)
+                    self._save(learner, books, closes_epoch)
                 # Asking also keeps the others from leaving while the first still saves.
-                if (closes_epoch or self.interrupted) and learner.any_worker(self.interrupted or self._is_on_target()):
+                if may_end and learner.any_worker(self.interrupted or bool(books.reason_to_stop())):
                     break
         return losses
 
     def _read_step(self, step: int) -> Step:
         return self._batches.of_step(step, self._lost_train.numbers)
 
-    def _usable_batches(self, learner: Learner, step: int, read: Step) -> list[Batch]:
+    def _usable_batches(self, learner: Learner, books: Bookkeeper, step: int, read: Step) -> list[Batch]:
         """The step's batches, once every worker knows of the pictures that failed in it."""
         train, lost = self._plan.train, self._lost_train
         if read.skipped != lost.numbers:  # it was read ahead, before an earlier step's fault was known
@@ -156,7 +149,7 @@ class Loop:
             lost.add(faults)
         except TooManyUnreadable as error:
             if self._leads:
-                self._save(learner, closes_epoch=False)
+                self._save(learner, books, closes_epoch=False)
             learner.any_worker(True)  # waits for the save
             raise ZooError(f"{error} The run is saved at step {step}, for --resume.") from None
         self._progress.lost_train = tuple(sorted(lost.numbers))
@@ -165,7 +158,7 @@ class Loop:
     def _note_progress(self, loss: float) -> None:
         if self._leads and self._since_note.seconds > _SECONDS_BETWEEN_NOTES:
             self._since_note.restart()
-            log.info("step %d/%d: loss %.3f", self._progress.step, self._end, loss)
+            log.info("step %d/%d: loss %.3f", self._progress.step, self._timetable.end, loss)
 
     def _check(self, is_finite: bool, fault: str) -> None:
         if not is_finite:
@@ -174,82 +167,8 @@ class Loop:
                 "Lower learning_rate, or set clip_norm, in a new run."
             )
 
-    def _is_on_target(self) -> bool:
-        target, best = self._recipe.target_accuracy, self._progress.best
-        return target is not None and best is not None and best >= target
-
-    def _is_at_epochs_end(self) -> bool:
-        return self._progress.step % self._steps_a_validation == 0 or self._progress.step == self._end
-
-    def _owes_validation(self) -> bool:
-        """Whether the run stopped because this step's validation failed."""
-        progress = self._progress
-        last_validated = progress.history[-1]["step"] if progress.history else 0
-        return self._is_at_epochs_end() and last_validated < progress.step
-
-    def _save(self, learner: Learner, closes_epoch: bool) -> None:
+    def _save(self, learner: Learner, books: Bookkeeper, closes_epoch: bool) -> None:
         learner.copy_into(self._state)
         is_finite = all(np.isfinite(array).all() for array in self._state.weights.values())
         self._check(is_finite, f"the weights are not finite after step {self._progress.step}")
-        self._write(closes_epoch)
-
-    def _write(self, closes_epoch: bool) -> None:
-        progress = self._progress
-        try:
-            is_best = closes_epoch and self._close_epoch()
-        except BaseException:  # a validation that fails must not cost the training before it
-            self._folder.save(self._state)
-            raise
-        progress.seconds = self._since_start.seconds
-        is_last = self.interrupted or progress.step == self._end or self._is_on_target()
-        plot = is_last or self._since_plot.seconds > _SECONDS_BETWEEN_PLOTS
-        if plot:
-            self._since_plot.restart()
-        self._folder.save(self._state, is_best, plot)
-        self._since_save.restart()
-        if self.interrupted:
-            log.warning("saved at step %d. Go on with --resume.", progress.step)
-
-    def _close_epoch(self) -> bool:
-        """Add a row to the history, and return whether these weights are the best so far."""
-        progress = self._progress
-        epoch = progress.step / self._batches.steps_an_epoch
-        total_loss, num_steps = progress.epoch_loss
-        loss = total_loss / num_steps
-        scores = self._validate()
-        seconds = self._since_start.seconds
-        row = {
-            "epoch": epoch,
-            "step": progress.step,
-            "learning_rate": self._curve.rate(progress.step - 1),
-            "loss": loss,
-            **scores,
-            "seconds": round(seconds, 1),
-        }
-        progress.history += (row,)
-        if progress.step % self._steps_a_validation == 0:  # one that max_steps cut short goes on when the run does
-            progress.epoch_loss = 0.0, 0.0
-        time_left = divmod(seconds / progress.step * (self._end - progress.step), 60)
-        summary = round(epoch, 2), self._recipe.epochs, loss, _list_scores(scores)
-        log.info("epoch %g/%d: loss %.4f%s, %d:%02d left", *summary, *time_left)
-        metric = self._plan.task.METRIC
-        if scores and progress.best is not None and scores[metric] < progress.best:
-            return False
-        progress.best = scores.get(metric)
-        return True
-
-    def _validate(self) -> dict[str, float]:
-        if self._plan.val is None:
-            return {}
-        model = CompiledModel(self._state.final_model(), self._backend_name)
-        lost = SkippedPictures(self._plan.val, self._recipe.data.max_bad_records, self._progress.lost_val)
-        try:
-            return score(model, self._plan.val, self._recipe.batch_size, Selection(), lost).overall
-        finally:
-            self._progress.lost_val = tuple(sorted(lost.numbers))
-            del model
-            gc.collect()  # its traced graph holds a copy of the weights, in a cycle
-
-
-def _list_scores(scores: dict[str, float]) -> str:
-    return "".join(f", {name} {format_score(name, value)}" for name, value in scores.items())
+        books.save(closes_epoch, self.interrupted)

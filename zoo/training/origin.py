@@ -50,8 +50,8 @@ class Origin:
 
     def describe(self, cfg: dict[str, Any]) -> ModelSpec:
         """A file's spec has only the fields without which it may not open, or may have other outputs."""
-        if self.is_named:
-            return describe_model(self.model, cfg)
+        if self.is_named:  # the labels are for the head that the data gives it
+            return describe_model(self.model, {key: value for key, value in cfg.items() if key != "labels"})
         options: dict[str, Any] = {key: cfg[key] for key in ("input_size", "outputs") if key in cfg}
         return assemble(make_request(self.model, "none", options), self._contents).spec
 

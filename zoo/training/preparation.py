@@ -11,27 +11,32 @@ from attrs import evolve, frozen
 from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset, find_unreadable, hold_out
+from zoo.data.given import Data, is_path
+from zoo.data.labels import numbered
 from zoo.data.split_names import WHOLE
 from zoo.graph.spec import ModelSpec
 from zoo.loading.defaults import for_training
 from zoo.tasks.task import Task
+from zoo.training.goal import Goal, make_goal
 from zoo.training.origin import Origin
 from zoo.training.recipe import Recipe, from_flat
 from zoo.training.state import Progress, State
 from zoo.training.trained_tensors import TrainedTensors, select_tensors
+from zoo.training.user_objects import NO_OBJECTS, UserObjects, check_given_again, check_none_added
 
 log = logging.getLogger(__name__)
 
 # These do not change the steps that were already taken.
 _FREE_ON_RESUME = (
     "data", "epochs", "max_steps", "target_accuracy", "mode", "precision", "checkpoint_minutes", "validate_every",
-    "max_bad_records", "reader", "boxes", "version",
+    "max_bad_records", "reader", "boxes", "version", "patience", "tensorboard", "objects",
 )  # fmt: skip
 _BATCH_FIELDS = ("batch_size", "accumulate")  # which may change, if a step keeps its examples
 _IF_MISREAD = (
     "If the data is unchanged, an earlier twinzoo misread it, and the reading was corrected; `zoo data` shows it. "
     "To go on from the run's weights, start a new run: zoo train RUN/last.safetensors --data DATA --out NEW_RUN"
 )
+_GIVE_THE_SAME = "Give the same examples with the same targets, in the same order."
 _FEWEST_TO_HOLD_OUT = 20
 _MOST_WARMUP_STEPS = 1000
 
@@ -49,34 +54,43 @@ class Plan:
     train: Dataset
     val: Dataset | None
     task_settings: Any  # fitted to the training data
+    goal: Goal
+    objects: UserObjects
 
 
-def start(recipe: Recipe, workers: int, origin: Origin | None = None) -> Plan:
-    splits = _open_splits(recipe)
+def start(recipe: Recipe, workers: int, origin: Origin | None = None, objects: UserObjects = NO_OBJECTS) -> Plan:
+    data = _data_of(recipe, objects)
+    splits = _open_splits(recipe, data)
+    if objects.data and splits["train"].classes == numbered(len(splits["train"].classes)):
+        log.info("the targets of data have no names. To name them, give labels=[...].")
     spec, weights = _starting_model(recipe, origin or Origin(recipe.model), splits["train"])
     # What needs only the model comes before the pass over the pictures, so that a mistake in it shows soon.
     task = recipe.task_class(spec)
     tensors = select_tensors(recipe, spec.graph)
     sizes = recipe.augmentation.input_sizes(spec)
-    skipped = _find_skipped(recipe, splits)
+    goal = make_goal(recipe, task)
+    skipped = _find_skipped(recipe, data, splits)
     train, val = _datasets(recipe, task, splits, skipped)
     recipe = _fit_to_data(recipe, train, val, workers)
     progress = Progress(recipe, _fingerprint(train, val), recipe.examples_a_step(workers), skipped)
     task_settings = task.fit_settings(recipe.task_settings, train)
-    return Plan(State(spec, progress, weights), task, tensors, sizes, train, val, task_settings)
+    return Plan(State(spec, progress, weights), task, tensors, sizes, train, val, task_settings, goal, objects)
 
 
-def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
+def resume(state: State, user_fields: dict[str, Any], workers: int, objects: UserObjects = NO_OBJECTS) -> Plan:
     progress, spec = state.progress, state.spec
     before = progress.recipe.flat()
+    check_given_again(progress.recipe.objects, objects, user_fields)
+    check_none_added(progress.recipe.objects, objects)
     if not isinstance(user_fields.get("model", ""), str):
         user_fields = user_fields | {"model": Origin(user_fields["model"]).name}
     if user_fields.get("min_steps"):
         log.warning("min_steps counts only at the start of a run. To train for longer, give --epochs.")
-    recipe = from_flat(before | user_fields | {"min_steps": 0, "cfg": before["cfg"] | user_fields.get("cfg", {})})
+    cfg = before["cfg"] | user_fields.get("cfg", {})
+    recipe = from_flat(before | user_fields | {"min_steps": 0, "cfg": cfg, "objects": objects.names or None})
     _check_unchanged({"task": before["task"]}, {"task": recipe.task})
     task = recipe.task_class(spec)
-    train, val = _reopen_datasets(recipe, task, progress)
+    train, val = _reopen_datasets(recipe, _data_of(recipe, objects), task, progress)
     recipe = _fit_to_data(recipe, train, val, workers)
     _check_unchanged(before, recipe.flat())
     examples = recipe.examples_a_step(workers)
@@ -88,40 +102,46 @@ def resume(state: State, user_fields: dict[str, Any], workers: int) -> Plan:
     if len(train) // examples * recipe.epochs < progress.step:
         raise ZooError(f"this run is past epoch {recipe.epochs} already. epochs is the total, so give a larger one.")
     progress.recipe = recipe
-    tensors = select_tensors(recipe, spec.graph)
+    tensors = select_tensors(recipe, spec.graph, progress.added_layers)
     sizes = recipe.augmentation.input_sizes(spec)
-    return Plan(state, task, tensors, sizes, train, val, task.fit_settings(recipe.task_settings, train))
+    task_settings = task.fit_settings(recipe.task_settings, train)
+    return Plan(state, task, tensors, sizes, train, val, task_settings, make_goal(recipe, task), objects)
 
 
-def _reopen_datasets(recipe: Recipe, task: Task, progress: Progress) -> tuple[Dataset, Dataset | None]:
+def _data_of(recipe: Recipe, objects: UserObjects) -> Data:
+    data = objects.data or recipe.data.data
+    if data is None:
+        raise ZooError("the recipe has no data. Give --data.")
+    return data
+
+
+def _reopen_datasets(recipe: Recipe, data: Data, task: Task, progress: Progress) -> tuple[Dataset, Dataset | None]:
     """A checkpoint does not say which release read its data, so a difference has two possible causes."""
     try:
-        train, val = _datasets(recipe, task, _open_splits(recipe), progress.skipped)
+        train, val = _datasets(recipe, task, _open_splits(recipe, data), progress.skipped)
     except ZooError as error:
-        if not os.path.exists(recipe.data.path):
+        if not (is_path(data) and os.path.exists(data)):
             raise
         raise ZooError(f"{error} {_IF_MISREAD}") from None
     if _fingerprint(train, val) != progress.data:
-        raise ZooError(
-            f"{recipe.data.path} is not the data that this run began on. If its files changed, restore them. "
-            f"{_IF_MISREAD}"
-        )
+        remedy = f"If its files changed, restore them. {_IF_MISREAD}" if is_path(data) else _GIVE_THE_SAME
+        raise ZooError(f"{data} is not the data that this run began on. {remedy}")
     return train, val
 
 
 def _check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
-    for key, value in now.items():
+    for key in now | before:
+        value = now.get(key)
         if value != before.get(key) and key not in (*_FREE_ON_RESUME, *_BATCH_FIELDS):
             raise ZooError(f"this run has {key} {before.get(key)!r}, and cannot go on with {value!r}. Leave that out.")
 
 
-def _open_splits(recipe: Recipe) -> dict[str, Dataset]:
-    path = recipe.data.path
-    splits = recipe.task_class.open_splits(path, recipe.data.read_options)
+def _open_splits(recipe: Recipe, data: Data) -> dict[str, Dataset]:
+    splits = recipe.task_class.open_splits(data, recipe.data.read_options)
     train = splits.get("train") or splits.get(WHOLE)
     if train is None:
         raise ZooError(
-            f"{path} has no training split, only {abridge(splits)}. Add one, or name a split's file or folder."
+            f"{data} has no training split, only {abridge(splits)}. Add one, or name a split's file or folder."
         )
     splits.announce(name for name in ("train", WHOLE, "val") if name in splits)
     if not train.classes:
@@ -137,14 +157,14 @@ def _starting_model(recipe: Recipe, origin: Origin, train: Dataset) -> tuple[Mod
     return recipe.task_class.prepare_model(for_training(loaded.spec), in_float32(loaded.weights), train, recipe.seed)
 
 
-def _find_skipped(recipe: Recipe, splits: dict[str, Dataset]) -> Skipped:
+def _find_skipped(recipe: Recipe, data: Data, splits: dict[str, Dataset]) -> Skipped:
     unreadable = {name: find_unreadable(dataset) for name, dataset in splits.items()}
     messages = [message for by_example in unreadable.values() for message in by_example.values()]
     for message in messages:
         log.warning("%s", message)
     if messages and not recipe.data.skip_bad_images:
         raise ZooError(
-            f"{len(messages)} images of {recipe.data.path} cannot be read, the first being: {messages[0]} "
+            f"{len(messages)} images of {data} cannot be read, the first being: {messages[0]} "
             "To train without them, give --set skip_bad_images=true."
         )
     return {name: tuple(by_example) for name, by_example in unreadable.items()}
@@ -176,11 +196,12 @@ def _fingerprint(train: Dataset, val: Dataset | None) -> int:
 
 def _fit_to_data(recipe: Recipe, train: Dataset, val: Dataset | None, workers: int) -> Recipe:
     """The recipe with what depends on the data settled, and checked."""
-    if recipe.target_accuracy is not None and val is None:
-        raise ZooError("target_accuracy needs validation data. Give a val split, or a val_fraction above 0.")
+    for key in ("target_accuracy", "patience", "metric"):
+        if getattr(recipe, key) is not None and val is None:
+            raise ZooError(f"{key} needs validation data. Give a val split, or a val_fraction above 0.")
     largest_batch = len(train) // (recipe.accumulate * workers)
     if not largest_batch:
-        raise ZooError(f"{recipe.data.path} has {len(train)} training images, too few for one step. Add some.")
+        raise ZooError(f"{train.origin} has {len(train)} training images, too few for one step. Add some.")
     if largest_batch < recipe.batch_size:
         log.warning("there are only %d training images, so batch_size is %d.", len(train), largest_batch)
         recipe = evolve(recipe, batch_size=largest_batch)

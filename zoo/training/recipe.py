@@ -46,6 +46,8 @@ class Recipe:
     min_steps: int = field(default=0, validator=within(0))
     max_steps: int | None = field(default=None, validator=within(1))
     target_accuracy: float | None = field(default=None, validator=within(0, 1))
+    metric: str | None = added_field(version=2, default=None)  # None for the task's own
+    patience: int | None = added_field(version=2, default=None, validator=within(1))
     validate_every: int = field(default=1, validator=within(1))
     batch_size: int = field(default=32, validator=within(1))
     accumulate: int = field(default=1, validator=within(1))
@@ -53,6 +55,8 @@ class Recipe:
     mode: Literal["graph", "eager"] = "graph"
     precision: Literal["float32", "bfloat16", "float64", "auto"] = "float32"
     checkpoint_minutes: float = field(default=5.0, validator=within(0))
+    tensorboard: bool = added_field(version=2, default=False)
+    objects: dict[str, str] | None = added_field(version=2, default=None)  # the names of the user's, by argument
 
     data: DataSettings
     augmentation: Augmentation

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ from zoo.base.schema import count
 from zoo.files.paths import PathLike, as_path
 from zoo.inference.skipping import name_examples
 from zoo.loading.reference import ModelArgument
+from zoo.loading.request import given
 from zoo.training import preparation
 from zoo.training import state as states
 from zoo.training import workers as worker_processes
+from zoo.training.callbacks import Callback
 from zoo.training.conditioning import condition
 from zoo.training.defaults import complete_recipe
 from zoo.training.folder import BEST, LAST, RunFolder
@@ -25,6 +27,7 @@ from zoo.training.loop import Loop
 from zoo.training.origin import Origin
 from zoo.training.stopping import TERMINATED, deferred_signals
 from zoo.training.user_fields import gather_fields
+from zoo.training.user_objects import check_given_again, split_objects
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,9 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     workers: int = 1,
+    transform: Callable[..., Any] | None = None,
+    loss: Callable[[Any, Any], Any] | None = None,
+    callbacks: Sequence[Callback] | None = None,
     **fields: Any,
 ) -> Run:
     """Train or fine-tune a model. Ctrl-C and SIGTERM save a checkpoint before they take effect.
@@ -75,8 +81,16 @@ def train(
         resume: Whether to go on from the folder's checkpoint, which either backend can.
         overwrite: Whether to replace a run in the folder.
         workers: The data-parallel processes to start on this machine.
-        **fields: Fields of the recipe, such as `data` and `epochs`, or of the model, such as `input_size`,
-            `outputs` and `preprocessing`. They override the recipe's.
+        transform: In place of our augmentation: `transform(image=...)`, for a detector with `bboxes` and `labels`
+            too, to a mapping of the same. An albumentations pipeline is one.
+        loss: In place of the task's: `loss(outputs, targets)`, from the backend's tensors to a scalar. A classifier's
+            are logits and probabilities, both (batch, classes).
+        callbacks: Each is called after each validation with an event, which has `step`, `epoch`, `loss`, `scores`,
+            `model` and `stop()`.
+        **fields: Fields of the recipe, such as `data`, `epochs`, `patience`, `metric` and `class_weights`, or of the
+            model, such as `input_size`, `outputs` and `preprocessing`. They override the recipe's. `data` is a path,
+            a sequence of (picture, target), or a mapping of splits. To resume, a run needs its sequences, transform
+            and loss again.
 
     Returns:
         The Run.
@@ -90,12 +104,21 @@ def train(
         ('best.safetensors', 'top1')
     """
     folder = RunFolder(as_path(out, "out"))
-    user_fields = gather_fields(recipe, fields)
+    overrides = fields | given(transform=transform, loss=loss, callbacks=callbacks)
+    objects, user_fields = split_objects(gather_fields(recipe, overrides))
     workers = count(workers, "workers")
+    if workers > 1 and objects.names:
+        raise ZooError(
+            f"workers starts new processes, which cannot be handed your {' and '.join(objects.names)}. Leave out "
+            "workers, or start your script once for each worker, as for several machines."
+        )
     backend = backends.choose(backend)
     resumes = _check_folder(folder, resume, overwrite, has_recipe=recipe is not None)
     origin = Origin(user_fields.get("model"))
-    new_recipe = None if resumes else complete_recipe(user_fields, origin)
+    new_recipe = None
+    if not resumes:
+        check_given_again(user_fields.get("objects"), objects, user_fields)
+        new_recipe = complete_recipe(user_fields, origin, objects)
     group = backends.load(backend).WorkerGroup()
     if workers > 1:
         worker_processes.check_can_launch(backends.load(backend), group, workers)
@@ -106,9 +129,9 @@ def train(
         if owns_folder:
             stack.enter_context(folder.locked())
         if new_recipe is None:
-            plan = preparation.resume(_load_state(folder), user_fields, workers * group.size)
+            plan = preparation.resume(_load_state(folder), user_fields, workers * group.size, objects)
         else:
-            plan = preparation.start(new_recipe, workers * group.size, origin)
+            plan = preparation.start(new_recipe, workers * group.size, origin, objects)
             plan = condition(plan, backend, group, origin.is_foreign(plan.state.spec))
         loop = Loop(plan, backend, group, folder)
         if owns_folder:
@@ -124,7 +147,7 @@ def train(
         best=folder.path / BEST,
         last=folder.path / LAST,
         steps=progress.step,
-        metric=plan.task.METRIC,
+        metric=plan.goal.metric,
         best_score=progress.best,
         history=progress.history,
         losses=tuple(losses),
@@ -177,3 +200,5 @@ def _announce(plan: preparation.Plan, backend: str) -> None:
         len(plan.val or ()),
         f", from step {step}" if step else "",
     )
+    if needed := plan.objects.needed_again:
+        log.info("this run has your own %s. To resume it, give zoo.train the same again.", " and ".join(needed))

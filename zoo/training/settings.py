@@ -15,16 +15,12 @@ from zoo.optimization.updates import Rule
 
 @frozen(kw_only=True)
 class DataSettings:
-    data: str
+    data: str | None  # None where the user gave an object
     reader: str | None = added_field(version=2, default=None)
     boxes: str | None = added_field(version=2, default=None)
     val_fraction: float = field(default=0.15, validator=within(0, 0.9))
     skip_bad_images: bool = False
     max_bad_records: int = field(default=MAX_BAD_RECORDS, validator=within(0))
-
-    @property
-    def path(self) -> str:
-        return self.data
 
     @property
     def read_options(self) -> ReadOptions:
@@ -61,7 +57,7 @@ class OptimizerSettings:
 
 @frozen(kw_only=True)
 class ScheduleSettings:
-    learning_rate: float = field(default=1e-3, validator=within(0))
+    learning_rate: float | dict[str, float] = field(default=1e-3, validator=within(0))  # or one for each pattern
     schedule: Literal["constant", "piecewise", "cosine"] = "cosine"
     boundaries: tuple[int | float, ...] = field(default=(), validator=within(0))  # below 1, a share of the run
     values: tuple[float, ...] = field(default=(), validator=within(0))
@@ -75,7 +71,24 @@ class ScheduleSettings:
             raise ZooError("boundaries are whole steps, or shares of the run below 1.")
         if any(first < 1 <= second for first, second in pairwise(self.boundaries)):
             raise ZooError("boundaries has whole steps after a share of the run. Write all in one way.")
+        if isinstance(self.learning_rate, dict):
+            self._check_rates_by_pattern(self.learning_rate)
         self.check_for(steps=2**50)
+
+    def _check_rates_by_pattern(self, rates: dict[str, float]) -> None:
+        if not rates or min(rates.values()) < 0 or not max(rates.values()):
+            raise ZooError("learning_rate must map patterns of layers to rates of at least 0, with one above 0.")
+        if self.values:
+            raise ZooError("values gives all layers the same rates. With a learning_rate by pattern, give gamma.")
+
+    @property
+    def SINCE_VERSION(self) -> int:
+        return 2 if isinstance(self.learning_rate, dict) else 1
+
+    @property
+    def highest_rate(self) -> float:
+        """The one that the curve follows. Any other is a constant share of it."""
+        return max(self.learning_rate.values()) if isinstance(self.learning_rate, dict) else self.learning_rate
 
     def check_for(self, steps: int) -> None:
         """Raise ZooError if the fields make no curve for a run of this length."""
@@ -91,7 +104,7 @@ class ScheduleSettings:
             else:
                 boundaries.append(int(boundary))
         return Curve(
-            values=self.values or tuple(decayed(self.learning_rate, self.gamma, boundaries)),
+            values=self.values or tuple(decayed(self.highest_rate, self.gamma, boundaries)),
             boundaries=tuple(boundaries),
             cosine_steps=steps if self.schedule == "cosine" else None,
             warmup_steps=self.warmup_steps or 0,

@@ -1,4 +1,6 @@
-"""Which of a model's tensors a recipe trains, and with what weight decay."""
+"""Which of a model's tensors a recipe trains, at what rate, and with what weight decay."""
+
+from collections.abc import Collection
 
 from attrs import frozen
 
@@ -7,15 +9,17 @@ from zoo.base.tensor_ops import NamedVariable
 from zoo.graph.graph import Graph
 from zoo.optimization.decay import check_patterns, decay_rates, matches
 from zoo.training.recipe import Recipe
+from zoo.training.settings import ScheduleSettings
 
 
 @frozen
 class TrainedTensors:
     frozen_layers: frozenset[str]
     decay: dict[str, float]  # for each tensor that learns, in the graph's order
+    rate_factors: dict[str, float]  # for the same, on the schedule's rate
 
 
-def select_tensors(recipe: Recipe, graph: Graph) -> TrainedTensors:
+def select_tensors(recipe: Recipe, graph: Graph, added_layers: Collection[str] = ()) -> TrainedTensors:
     """Raises ZooError for a pattern that matches nothing, and where nothing would learn."""
     check_patterns(list(recipe.freeze), list(graph.layers), "freeze")
     named = [name for name in graph.layers if any(matches(name, pattern) for pattern in recipe.freeze)]
@@ -35,4 +39,38 @@ def select_tensors(recipe: Recipe, graph: Graph) -> TrainedTensors:
     ]
     rates = decay_rates(recipe.optimizer.weight_decay, variables)
     decay = {variable.name: rate for variable, rate in zip(variables, rates, strict=True) if variable.trainable}
-    return TrainedTensors(frozenset(frozen_layers), decay)
+    shares = _share_rates(recipe.schedule, graph, list(decay), added_layers)
+    head_params, head_rate = graph.head_params, recipe.optimizer.head_rate
+    factors = {name: share * head_rate if name in head_params else share for name, share in shares.items()}
+    return TrainedTensors(frozenset(frozen_layers), decay, factors)
+
+
+def _share_rates(
+    schedule: ScheduleSettings, graph: Graph, tensors: list[str], added_layers: Collection[str]
+) -> dict[str, float]:
+    """Each tensor's share of the highest rate. A norm that training added goes by the name of its conv."""
+    rates = schedule.learning_rate
+    if not isinstance(rates, dict):
+        return dict.fromkeys(tensors, 1.0)
+    check_patterns(list(rates), list(graph.params), "learning_rate")
+    known_as = {
+        tensor: f"{graph[layer].inputs[0]}.{role}"
+        for layer in added_layers
+        if layer in graph.layers
+        for role, tensor in graph.tensors(layer).items()
+    }
+    deciding = {}  # by tensor, the last pattern that matches
+    for tensor in tensors:
+        name = known_as.get(tensor, tensor)
+        deciding[tensor] = next((pattern for pattern in reversed(rates) if matches(name, pattern)), "")
+        if not deciding[tensor]:
+            raise ZooError(
+                f"learning_rate has no pattern for {name}. Begin it with a rate for '*', or freeze that layer."
+            )
+    for pattern in rates:
+        if pattern != "*" and pattern not in deciding.values():
+            raise ZooError(
+                f"learning_rate: {pattern!r} sets no rate, since its layers are frozen or a later pattern matches "
+                "them. Put the general patterns first."
+            )
+    return {tensor: rates[pattern] / schedule.highest_rate for tensor, pattern in deciding.items()}

@@ -12,6 +12,7 @@ from zoo.files.text import read_yaml
 from zoo.graph.spec import Preprocessing
 from zoo.loading.reference import ModelArgument
 from zoo.training.recipe import NEWEST_VERSION, recipe_keys, with_lists
+from zoo.training.user_objects import CODE_KEYS
 
 _PATH_KEYS = ("data", "model", "weights", "backbone", "labels")
 
@@ -23,7 +24,7 @@ def gather_fields(source: ModelArgument | Mapping[str, Any] | None, overrides: M
     fields = from_source | overrides
     where = f"the recipe {source}" if isinstance(source, str | os.PathLike) else "the recipe"
     check_version(fields.get("version", 1), where, NEWEST_VERSION)
-    of_model = {key: value for key, value in fields.items() if key not in recipe_keys()}
+    of_model = {key: value for key, value in fields.items() if key not in (*recipe_keys(), *CODE_KEYS)}
     of_recipe = {key: value for key, value in fields.items() if key not in of_model}
     cfg = _cfg_of(from_source) | _cfg_of(overrides) | of_model
     if isinstance(cfg.get("preprocessing"), Preprocessing):  # a run stores its recipe as YAML

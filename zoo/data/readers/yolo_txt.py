@@ -229,7 +229,7 @@ def _find_orphans(image_folder: Folder, label_folder: Folder) -> list[str]:
 
 
 def _name_class(line: yolo_lines.Line, names: Names) -> str:
-    count = len(names) or limits.YOLO_CLASSES
+    count = len(names) or limits.NUMBERED_CLASSES
     number = line.class_number
     if not number.is_integer() or not 0 <= number < count:
         raise ZooError(f"{line.where} has the class {number:g}, and they run from 0 to {count - 1}. Correct it.")

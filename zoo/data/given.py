@@ -1,0 +1,105 @@
+"""The `data` that is not one path: a sequence of examples, or a mapping of splits."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Protocol, TypeGuard
+
+from attrs import frozen
+
+from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import Notes
+from zoo.data.dataset import Dataset
+from zoo.data.evidence import DataKind, Deferred, open_source
+from zoo.data.options import ReadOptions
+from zoo.data.sequences.examples import GivenSequence
+from zoo.data.sequences.targets import Targets
+from zoo.data.split_names import WHOLE, pick_splits
+from zoo.data.splits import Splits
+from zoo.files.paths import PathLike
+
+
+class Indexable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+DataArgument = PathLike | Indexable | Mapping[str, PathLike | Indexable]
+
+
+def is_path(data: object) -> TypeGuard[PathLike]:
+    return isinstance(data, str | os.PathLike)
+
+
+class GivenData:
+    """`names` are the classes that indices stand for, in a sequence that names none itself."""
+
+    def __init__(self, data: object, names: Sequence[str] | None = None) -> None:
+        self.title = type(data).__name__
+        stated = tuple(names) if names else None
+        if isinstance(data, Mapping):
+            parts = {split: (f"data[{key!r}]", data[key]) for split, key in _name_splits(data).items()}
+        else:
+            parts = {WHOLE: ("data", data)}
+        self._parts: dict[str, PathLike | GivenSequence] = {
+            split: part if is_path(part) else GivenSequence(origin, part, stated)
+            for split, (origin, part) in parts.items()
+        }
+
+    def __str__(self) -> str:
+        return "data"
+
+    def training_targets(self) -> PathLike | Targets:
+        """What tells the task."""
+        part = self._parts.get("train", next(iter(self._parts.values())))
+        return part.targets if isinstance(part, GivenSequence) else part
+
+    def splits(self, kind: DataKind, options: ReadOptions) -> Splits:
+        if options.reader and not any(map(is_path, self._parts.values())):
+            raise ZooError("reader chooses among layouts of files, and data is not in files. Leave it out.")
+        splits: dict[str, Dataset | Deferred] = {
+            split: Deferred(partial(_read_part, split, part, kind, options)) for split, part in self._parts.items()
+        }
+        return Splits(str(self), kind, _Reading(self.title, splits, Notes()))
+
+
+def _name_splits(data: Mapping[Any, Any]) -> dict[str, str]:
+    """For each split, its key. A key that names no split would be left out without a word."""
+    keys = pick_splits([key for key in data if isinstance(key, str)], "data")
+    if not data or len(keys) < len(data):
+        others = abridge(repr(key) for key in data if key not in keys.values()) or "no splits"
+        raise ZooError(f"data has {others}. A mapping takes only the splits train, val and test, each once.")
+    return keys
+
+
+def _read_part(split: str, part: PathLike | GivenSequence, kind: DataKind, options: ReadOptions) -> Dataset:
+    if isinstance(part, GivenSequence):
+        return part.dataset(kind.encode(part.targets, options))
+    splits = Splits.of_source(open_source(part, options), kind)
+    name = splits.named(split) if len(splits) > 1 else next(iter(splits))
+    splits.announce([name])
+    return splits[name]
+
+
+@frozen(eq=False)
+class _Reading:
+    name: str
+    splits: dict[str, Dataset | Deferred]
+    notes: Notes
+
+    def dataset(self, split: str) -> Dataset:
+        dataset = self.splits[split]
+        if isinstance(dataset, Deferred):
+            with self.notes.collecting():
+                dataset = self.splits[split] = dataset.read()
+        return dataset
+
+
+Data = PathLike | GivenData
+
+
+def open_splits(data: Data, kind: DataKind, options: ReadOptions) -> Splits:
+    if isinstance(data, GivenData):
+        return data.splits(kind, options)
+    return Splits.of_source(open_source(data, options), kind)
