@@ -13,9 +13,9 @@ from zoo.base.errors import ZooError
 _SINCE = "since_version"
 
 
-def added_field(*, version: int, default: Any, validator: Any = None) -> Any:
+def added_field(*, version: int, default: Any, validator: Any = None, converter: Any = None) -> Any:
     """An attrs field that is new in this version. At its default it is not stored, and needs no newer version."""
-    return attrs.field(default=default, validator=validator, metadata={_SINCE: version})
+    return attrs.field(default=default, validator=validator, converter=converter, metadata={_SINCE: version})
 
 
 def added_fields(cls: type) -> list[str]:

@@ -13,6 +13,7 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
+from zoo.base.versions import added_field
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
 from zoo.data.labels import numbered
@@ -25,7 +26,8 @@ from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.class_scores import MACRO_SCORES, score_classes
-from zoo.tasks.losses import cross_entropy
+from zoo.tasks.class_weights import balance, note_imbalance, read_class_weights, weigh_classes
+from zoo.tasks.losses import weighted_cross_entropy
 from zoo.tasks.results import Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets, Task, check_one_place
 
@@ -37,6 +39,7 @@ _TOP_K = 5
 @frozen
 class ClassificationSettings:
     label_smoothing: float = field(default=0.1, validator=within(0, 1))
+    class_weights: Any = added_field(version=2, default=None, converter=read_class_weights)
 
 
 class ClassificationTask(Task):
@@ -127,17 +130,27 @@ class ClassificationTask(Task):
         probabilities[index] = 1
         return {"probabilities": probabilities}
 
+    def fit_settings(self, settings: ClassificationSettings, train: Dataset) -> ClassificationSettings:
+        counts = np.bincount(self.strata(train), minlength=len(train.classes))
+        if settings.class_weights is None:
+            note_imbalance(train.classes, counts)
+            return settings
+        return evolve(settings, class_weights=weigh_classes(settings.class_weights, train.classes, balance(counts)))
+
     def loss(self, settings: ClassificationSettings, data_format: DataFormat) -> Loss:
-        num_classes = self.spec.num_classes
-        width = self.spec.graph.output_types[0].channels
-
         def terms(xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
-            logits = xp.reshape(outputs[0], [-1, width])  # the head may give a 1x1 map
-            if width == 1:  # the softmax of (0, z) ends in sigmoid(z), so this is the binary cross-entropy
-                logits = xp.concat([logits * 0, logits], 1)
-            return {"cross_entropy": cross_entropy(xp, logits, targets["probabilities"], settings.label_smoothing)}
+            logits, probabilities = self.loss_arguments(xp, outputs, targets)
+            loss = weighted_cross_entropy(xp, logits, probabilities, settings.label_smoothing, settings.class_weights)
+            return {"cross_entropy": loss}
 
-        return Loss(terms, {"probabilities": (num_classes,)})
+        return Loss(terms, {"probabilities": (self.spec.num_classes,)})
+
+    def loss_arguments(self, xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> tuple[Any, Any]:
+        width = self.spec.graph.output_types[0].channels
+        logits = xp.reshape(outputs[0], [-1, width])  # the head may give a 1x1 map
+        if width == 1:  # the softmax of (0, z) ends in sigmoid(z)
+            logits = xp.concat([logits * 0, logits], 1)
+        return logits, targets["probabilities"]
 
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
         probabilities = self._probabilities(outputs[0].reshape(1, -1))[0]

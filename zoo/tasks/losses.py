@@ -1,7 +1,9 @@
 """Losses, as means over the batch.
 
-`zoo.tf` and `zoo.paddle` offer each with `xp` filled in, and with the docstring that is written here.
+`zoo.tf` and `zoo.paddle` offer the public ones with `xp` filled in, and with the docstring that is written here.
 """
+
+from collections.abc import Sequence
 
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Tensor, TensorOps
@@ -39,7 +41,20 @@ def cross_entropy(xp: TensorOps, logits: Tensor, targets: Tensor, smoothing: flo
         raise ZooError(f"cross_entropy takes logits of (batch, classes) and then targets, not {shapes}.")
     if are_indices:
         targets = xp.one_hot(xp.reshape(targets, [-1]), classes)  # (batch, classes)
-    targets = xp.tensor(targets, logits) * (1 - smoothing) + smoothing / classes
+    return weighted_cross_entropy(xp, logits, targets, smoothing)
+
+
+def weighted_cross_entropy(
+    xp: TensorOps, logits: Tensor, probabilities: Tensor, smoothing: float, class_weights: Sequence[float] | None = None
+) -> Tensor:
+    """An example counts as much as its true class weighs, as under Keras's `class_weight`."""
+    classes = logits.shape[-1]
+    targets = xp.tensor(probabilities, logits)  # (batch, classes)
+    example_weights: Tensor = 1
+    if class_weights is not None:
+        targets = targets * xp.tensor(class_weights, logits)
+        example_weights = xp.reshape(xp.sum(targets, -1), [-1, 1])
+    targets = targets * (1 - smoothing) + example_weights * smoothing / classes
     return -xp.mean(xp.sum(targets * xp.log_softmax(logits), -1))
 
 
