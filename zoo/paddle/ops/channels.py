@@ -33,11 +33,17 @@ def _layer_norm(op: ops.LayerNorm, site: Site) -> nn.Layer:
 
 
 class LayerNorm(nn.LayerNorm):
+    """Paddle's CPU kernel gives the input a wrong gradient whenever that of the weight is not asked for."""
+
     def forward(self, x: Tensor) -> Tensor:
-        # Paddle's CPU kernel gives the input a wrong gradient if it has a weight that takes none.
-        if self.weight.stop_gradient and not x.stop_gradient:
+        if x.stop_gradient:
+            return super().forward(x)
+        if self.weight.stop_gradient:
             return nn.functional.layer_norm(x, self._normalized_shape, epsilon=self._epsilon) * self.weight + self.bias
-        return super().forward(x)
+        weight = self.weight
+        if paddle.in_dynamic_mode() and weight.place.is_cpu_place():
+            weight = weight + x.flatten()[:1] * 0  # on the way to x, so `paddle.grad` of an inner value asks for it
+        return nn.functional.layer_norm(x, self._normalized_shape, weight, self.bias, self._epsilon)
 
 
 class ChannelsFirstLayerNorm(LayerNorm):
