@@ -5,20 +5,20 @@ import paddle
 from paddle import Tensor, nn
 
 from zoo.base.arrays import Array, Weights, narrowed
-from zoo.base.errors import ZooError
+from zoo.base.errors import abridge
+from zoo.base.notes import note
 from zoo.graph import ops
 from zoo.graph.graph import Graph, Node
 from zoo.graph.ranks import with_few_axes
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.graph.values import Param
+from zoo.paddle.nesting import Path
 from zoo.paddle.ops import Site, lower
+from zoo.paddle.plans import Plan, Planner
+from zoo.paddle.stages import Holder, Stage, find_sublayer, has_hooks, make_stage, run_plan
 from zoo.weights.matching.own_names import PADDLE_SUFFIXES, RENAMED
 
 _TRANSPOSED_KINDS = ("dense", "transposed_conv")
-
-
-class Scope(nn.Layer):
-    """Holds the layers whose dotted names share a beginning."""
 
 
 class Network(nn.Layer):
@@ -27,65 +27,45 @@ class Network(nn.Layer):
     def __init__(self, built: BuiltSpec, for_program: bool = False) -> None:
         super().__init__()
         self._built = built
-        self._graph = graph = with_few_axes(built.spec.graph)
-        layers = {
-            node.name: lower(node.op, Site(graph.input_type(node.name), built.data_format, for_program))
-            for node in graph.nodes
-        }
-        self._hides_a_wrong_size = _hides_a_wrong_size(graph)
-        _share_parameters(graph, layers)
-        for name in layers:
-            self._attach(name, layers)
+        self._noted_hooks: list[str] = []
+        graph = with_few_axes(built.spec.graph)
+        planner = Planner(graph)
+        self._plan = planner.model
 
-    def _attach(self, name: str, layers: dict[str, nn.Layer]) -> None:
-        """Add what is missing on the way to a dotted name: a node's layer where one has that name, or else a Scope."""
-        parts = name.split(".")
+        layers = {}
+        for node in graph.nodes:
+            layers[node.name] = lower(node.op, Site(graph.input_type(node.name), built.data_format, for_program))
+            layers[node.name]._lowered_op = node.op
+        _share_parameters(graph, layers)
+
+        by_path = {planner.paths[name]: layer for name, layer in layers.items()}
+        by_path |= {path: make_stage(plan, built.data_format) for path, plan in planner.stages.items()}
+        by_path |= {path: Holder(".".join(path), obstacle) for path, obstacle in planner.obstacles.items()}
+        for path in planner.paths.values():
+            self._attach(path, by_path)
+
+    def _attach(self, path: Path, by_path: dict[Path, nn.Layer]) -> None:
+        """Add the layers that are missing on the way to a node's."""
         parent = self
-        for depth, part in enumerate(parts, 1):
+        for depth, part in enumerate(path, 1):
             key = part + RENAMED if _is_taken(parent, part) else part
             if key not in parent._sub_layers:
-                path = ".".join(parts[:depth])
-                parent.add_sublayer(key, layers[path] if path in layers else Scope())
+                parent.add_sublayer(key, by_path[path[:depth]])
             parent = parent._sub_layers[key]
 
     def forward(self, x: Tensor) -> Tensor | list[Tensor]:
-        spec = self._built.spec
-        self._check_size(x)
-        outputs = self._graph.run(x, self._apply_node)
-        return outputs if spec.returns_list else outputs[0]
-
-    def _check_size(self, x: Tensor) -> None:
-        expected = self._built.spec.input_size
-        size = tuple(x.shape[2:] if self._built.data_format == "NCHW" else x.shape[1:3])
-        if self._hides_a_wrong_size and size != expected and min(size) > 0:  # a traced axis that is free has length -1
-            raise ZooError(f"this model takes images of size {expected}, not {size}. Load it with that input_size.")
-
-    def _apply_node(self, node: Node, inputs: list[Tensor]) -> Tensor:
-        return sublayer(self, node.name)(*inputs)
-
-
-# None branches on a tensor, so `to_static` has nothing to rewrite in them, and tracing them as they are is quicker.
-paddle.jit.not_to_static(Graph.run)
-paddle.jit.not_to_static(Network._check_size)
-paddle.jit.not_to_static(Network._apply_node)
+        outputs = run_plan(self, self._plan, [x], self._built.data_format)
+        return outputs if self._built.spec.returns_list else outputs[0]
 
 
 def sublayer(model: nn.Layer, name: str) -> nn.Layer:
-    """Looked up at each call, so that a layer that the user has replaced is the one that runs."""
-    for part in name.split("."):
-        model = model._sub_layers[part if part in model._sub_layers else part + RENAMED]
-    return model
+    """The layer of a node that has parameters."""
+    return find_sublayer(model, name.split("."))
 
 
 def _is_taken(layer: nn.Layer, name: str) -> bool:
     """Whether Paddle sets an attribute of this name, which it cannot while a sublayer has it."""
     return name in vars(layer) or name in layer._parameters or name == "forward"
-
-
-def _hides_a_wrong_size(graph: Graph) -> bool:
-    """Whether the graph is made for one size of image, in a way that no layer need notice."""
-    unnoticing = ops.Resample | ops.Take | ops.ToTensor
-    return graph.fixed_size and any(node.sized or isinstance(node.op, unnoticing) for node in graph.nodes)
 
 
 def _share_parameters(graph: Graph, layers: dict[str, nn.Layer]) -> None:
@@ -110,17 +90,39 @@ def build(
 
 
 def built_spec(model: object) -> BuiltSpec | None:
-    if not isinstance(model, Network):
+    if not isinstance(model, Network) or not _has_its_layers(model, model._plan, model._built):
         return None
     graph = model._built.spec.graph
     try:
         by_name = variables(model, graph)
-    except (KeyError, AttributeError):
+    except AttributeError:
         return None
     expected = {name: _native_shape(param) for name, param in graph.params.items()}
     actual = {name: tuple(tensor.shape) for name, tensor in by_name.items() if tensor is not None}
     is_unchanged = actual == expected and len(model.parameters()) == len(by_name)
     return model._built if is_unchanged else None
+
+
+def _has_its_layers(owner: nn.Layer, plan: Plan, built: BuiltSpec) -> bool:
+    """Whether each layer is of the kind that was built. Their parameters are not looked at."""
+    for step in plan.steps:
+        layer = find_sublayer(owner, step.path)
+        if isinstance(step.work, Plan):
+            fits = isinstance(layer, Stage) and layer.follows(step.work) and _has_its_layers(layer, step.work, built)
+        else:
+            fits = _computes(layer, step.work, built)
+        if not fits:
+            return False
+    return all(isinstance(find_sublayer(owner, path), Holder) for path in plan.holders)
+
+
+def _computes(layer: nn.Layer | None, node: Node, built: BuiltSpec) -> bool:
+    """Besides our own layers, a new head and a synchronized batch norm do."""
+    if type(layer) is nn.Linear and isinstance(node.op, ops.Dense):
+        return not Site(built.spec.graph.input_type(node.name), built.data_format).channels_first
+    if isinstance(layer, nn.SyncBatchNorm) and isinstance(node.op, ops.BatchNorm):
+        return bool(layer._epsilon == node.op.epsilon)
+    return getattr(layer, "_lowered_op", None) == node.op
 
 
 def relabel(model: Network, spec: ModelSpec) -> None:
@@ -153,7 +155,19 @@ def to_canonical(array: Array, param: Param) -> Array:
 
 
 def get_weights(model: nn.Layer, graph: Graph) -> Weights:
+    _note_hooks(model)
     return {name: to_canonical(tensor.numpy(), graph.params[name]) for name, tensor in variables(model, graph).items()}
+
+
+def _note_hooks(model: Network) -> None:
+    """Once, since a training loop may take the weights at each step."""
+    hooked = [name or "the model" for name, layer in model.named_sublayers(include_self=True) if has_hooks(layer)]
+    if hooked and hooked != model._noted_hooks:
+        note(
+            f"the hooks on {abridge(hooked)} fire only when you call this model. A Predictor, a run, a file or an "
+            "export takes its weights without them."
+        )
+    model._noted_hooks = hooked
 
 
 def set_weights(model: nn.Layer, graph: Graph, weights: Weights) -> None:

@@ -21,6 +21,7 @@ from zoo.importers.tracing.constants import stored
 from zoo.importers.tracing.naming import claim_name
 from zoo.importers.tracing.program import Program, Step
 from zoo.paddle.runtime import tracing_alone
+from zoo.paddle.stages import Holder
 from zoo.paddle.untouched import is_loaded_program, untouched
 
 DROPOUT = "zoo.dropout"  # the type of a step that stands for a layer which records no op in eval mode
@@ -70,7 +71,8 @@ def run_eagerly(
 def _watch(layer: nn.Layer, see: Callable[[str, Any], object]) -> None:
     """Until `untouched` ends. What `see` returns, unless it is None, replaces the sublayer's output."""
     for name, sublayer in layer.named_sublayers():
-        sublayer.register_forward_post_hook(lambda _layer, _inputs, output, name=name: see(name, output))
+        if not isinstance(sublayer, Holder):  # which is never called
+            sublayer.register_forward_post_hook(lambda _layer, _inputs, output, name=name: see(name, output))
 
 
 def _number_type(layer: nn.Layer) -> Any:
