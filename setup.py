@@ -21,7 +21,7 @@ DEV = [
     "mypy",
     "types-PyYAML",
     "types-tqdm",
-    "import-linter>=2.6",
+    "import-linter>=2.18",
     "opencv-python-headless<5",
     "albumentations>=2",
     "datasets",

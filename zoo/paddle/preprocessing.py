@@ -7,8 +7,8 @@ import numpy as np
 import paddle
 from attrs import frozen
 
-from zoo.backends.pipelines import Preprocessor, make_preprocessor
 from zoo.base.arrays import Array
+from zoo.inference.preprocessor import Preprocessor, make_preprocessor
 from zoo.paddle.runtime import DATA_FORMAT
 
 _PICTURE_CHANNELS = (1, 3, 4)

@@ -9,10 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.backends.pipelines import Preprocessor, make_preprocessor
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.images import Picture
+from zoo.inference.preprocessor import Preprocessor, make_preprocessor
 from zoo.tf.runtime import DATA_FORMAT
 
 _PICTURE_KEY = "image"  # as in TensorFlow Datasets

@@ -1,9 +1,6 @@
 """A model's preprocessing for the user's own input pipeline: what `zoo.tf.preprocess` and its twin share."""
 
-import importlib
 import logging
-from collections.abc import Callable
-from typing import Any, cast
 
 import numpy as np
 from attrs import define, field
@@ -12,7 +9,12 @@ from zoo.base.arrays import Array, DataFormat, in_layout, relayout
 from zoo.base.errors import ZooError
 from zoo.data.images import Picture
 from zoo.data.preprocessing import preprocess
-from zoo.graph.spec import BuiltSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.inference.predictor import Predictor
+from zoo.loading.defaults import warn_of_default_preprocessing
+from zoo.loading.reference import Live, Named, Ref, parse_model
+from zoo.loading.resolve import describe_model
+from zoo.weights import catalog
 
 log = logging.getLogger(__name__)
 
@@ -90,10 +92,25 @@ class Preprocessor:
 
 
 def make_preprocessor(model: object, habit: DataFormat) -> Preprocessor:
-    """`habit` is the layout for a model that has none of its own.
+    """With the spec that a Predictor of this model has, and the model's own layout or else `habit`."""
+    built = _describe(model, habit)
+    warn_of_default_preprocessing(built.spec)
+    return Preprocessor(built)
 
-    Telling what `model` is takes the layers above the frameworks' packages, which are imported here on first use.
-    """
-    module = importlib.import_module("zoo.inference.model_input")
-    describe_input = cast(Callable[[Any, DataFormat], BuiltSpec], module.describe_input)
-    return Preprocessor(describe_input(model, habit))
+
+def _describe(model: object, habit: DataFormat) -> BuiltSpec:
+    if isinstance(model, Predictor):
+        return BuiltSpec(model.spec, model.data_format)
+    if isinstance(model, ModelSpec):
+        return BuiltSpec(model, habit)
+    reference = parse_model(model)
+    if isinstance(reference, Live) and (built := reference.built):
+        return built
+    return BuiltSpec(describe_model(_with_default_tag(reference), {}), habit)
+
+
+def _with_default_tag(model: Ref) -> Ref:
+    """To a Predictor, a plain name means its default weights, which bring a preprocessing of their own."""
+    if not isinstance(model, Named) or model.tag:
+        return model
+    return Named(model.entry, next(iter(catalog.releases(model.entry.name)), None))
