@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import zoo
 from tests.support import assert_parity, assert_same_weights, noise, outputs
+from tests.training.batching import batches_of, classifier, only_batch
 from zoo.base.arrays import difference, relayout
 from zoo.importers.keras import carrier as keras_carrier
 from zoo.training.user_fields import gather_fields
@@ -109,6 +110,15 @@ def test_the_fields_of_version_2_are_kept():
     assert zoo.describe(STORED / "2/named.safetensors").output_names == ("size", "age")
     assert "without a sigmoid" in zoo.describe(STORED / "2/doubt.safetensors").task.doubt
     assert gather_fields(STORED / "2/recipe.yaml", {})["reader"] == "folders"
+
+
+def test_the_augmentation_of_version_2_draws_what_it_drew():
+    fields = gather_fields(STORED / "2/augmented/recipe.yaml", {})
+    arrays = np.load(STORED / "2/augmented/expected.npz")
+    batches = batches_of(classifier(size=8), arrays["pictures"], **fields)
+    steps = [only_batch(batches, step) for step in range(len(arrays["images"]))]
+    np.testing.assert_allclose([step.images for step in steps], arrays["images"], atol=1)  # stored as whole levels
+    np.testing.assert_allclose([step.targets["probabilities"] for step in steps], arrays["probabilities"], atol=1e-6)
 
 
 def test_a_run_of_version_2_goes_on_without_the_picture_that_it_lost(colours, tmp_path):

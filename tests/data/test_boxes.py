@@ -6,6 +6,7 @@ from PIL import ExifTags, Image
 
 import zoo
 from zoo.data.augmentation import Augmentation
+from zoo.data.augmentation.targets import BoxGeometry
 from zoo.data.boxes import CLASS
 from zoo.data.dataset import Example
 from zoo.data.images import read_image
@@ -174,8 +175,9 @@ def test_boxes_follow_the_pixels(resize, crop):
     spec = zoo.describe("yolov3_tiny", resize=resize)
     picture = np.zeros((50, 100, 3), np.uint8)
     picture[10:40, 10:50] = 255
-    for draws in np.random.default_rng(0).random((12, 9)):
-        result = Augmentation(crop, 0.6, 9).apply(Example(picture, np.float32([[*CAT, 0, 0]])), spec, (128, 160), draws)
+    example = Example(picture, np.float32([[*CAT, 0, 0]]))
+    for draws in np.random.default_rng(0).random((12, 11)):
+        result = Augmentation(crop, 0.6, 9).apply(example, BoxGeometry(1), spec, (128, 160), draws)
         targets = DetectionTask(spec).encode_target(result.target, result.frame, (128, 160))
         shown = Image.fromarray(result.image[..., 0] > 0.6).getbbox()
         np.testing.assert_allclose(targets["boxes"][0], shown, atol=1.5)

@@ -16,10 +16,11 @@ from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.labels import sorted_classes, tidy_name
 from zoo.data.options import ReadOptions
 
-__all__ = ["CLASS", "CROWD", "DIFFICULT", "KIND", "PLAIN", "dataset", "mend", "of_placed"]
+__all__ = ["CLASS", "CROWD", "DIFFICULT", "KIND", "LEAST_VISIBLE", "PLAIN", "dataset", "mend", "of_placed"]
 
 # A target is an array of rows: x1, y1, x2, y2, the class, and the kind.
 CLASS, KIND = 4, 5
+LEAST_VISIBLE = 0.25  # a box of which augmentation leaves less is neither an object nor background
 _LEAST_SIDE = 1e-6  # as a share of the picture
 _MOST_NOTES = 20
 

@@ -13,7 +13,8 @@ from attrs import field, frozen
 
 from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.data.augmentation.builtin import COLOUR_DRAWS, DRAWS
-from zoo.data.augmentation.targets import geometry_of
+from zoo.data.augmentation.mixing import CutMix, Mixup
+from zoo.data.augmentation.targets import Geometry, geometry_of
 from zoo.data.augmentation.transform import UserTransform
 from zoo.data.dataset import Dataset
 from zoo.data.images import UnreadableImage
@@ -49,9 +50,9 @@ class _Draws:
     examples: Array  # their numbers in the data set
     augmentation: Array  # (examples, draws), uniform from 0 to 1
     dropout_seeds: Array
-    mixup_shares: Array | None
+    mixes: Sequence[Mixup | CutMix]  # none, in a step that does not mix
     size: tuple[int, int]
-    seeds: Array  # for what takes a varying count of draws, such as a transform
+    seeds: Array  # for the user's transform
 
 
 @frozen(eq=False)
@@ -70,9 +71,11 @@ class Batches:
 
     @_user_transform.default
     def _check_transform(self) -> UserTransform | None:
-        if self.transform is None:
-            return None
-        return UserTransform(self.transform, geometry_of(self.task.DATA, self.task.spec.num_classes))
+        return None if self.transform is None else UserTransform(self.transform, self._geometry)
+
+    @property
+    def _geometry(self) -> Geometry:
+        return geometry_of(self.task.DATA, self.task.spec.num_classes)
 
     @property
     def examples_a_step(self) -> int:
@@ -95,7 +98,7 @@ class Batches:
             return Step([], skipped, faults)
 
     def _read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[Batch]:
-        recipe, task = self.recipe, self.task
+        recipe, task, geometry = self.recipe, self.task, self._geometry
         draws = self._draw(step)
 
         def augment(number: int, index: int) -> tuple[Array, Targets]:
@@ -103,10 +106,10 @@ class Batches:
             if self._user_transform:
                 result = self._user_transform.apply(example, task.spec, draws.size, int(draws.seeds[index]))
             else:
-                result = recipe.augmentation.apply(example, task.spec, draws.size, draws.augmentation[index])
+                result = recipe.augmentation.apply(example, geometry, task.spec, draws.size, draws.augmentation[index])
             return result.image, task.encode_target(result.target, result.frame, draws.size)
 
-        @lru_cache(maxsize=2)  # mixup pairs neighbours, and each needs both
+        @lru_cache(maxsize=2)  # mixing pairs neighbours, and each needs both
         def augmented(index: int) -> tuple[Array, Targets]:
             for number in self._candidates(draws, step, index):
                 if number in skipped or number in faults:
@@ -121,12 +124,12 @@ class Batches:
 
         def mixed(index: int) -> tuple[Array, Targets]:
             image, targets = augmented(index)
-            if draws.mixup_shares is None:
+            if not draws.mixes:
                 return image, targets
-            share = draws.mixup_shares[index]
             neighbour = index - 1 if index % 2 else min(index + 1, self.examples_a_step - 1)
             other_image, other_targets = augmented(neighbour)
-            return image * share + other_image * (1 - share), task.mix_targets(targets, other_targets, share)
+            image, share = draws.mixes[index].mix(image, other_image)
+            return image, task.mix_targets(targets, other_targets, share)
 
         batches = []
         for part in range(recipe.accumulate):
@@ -151,14 +154,19 @@ class Batches:
         rng = np.random.RandomState([self.recipe.seed, step, 1])
         geometry = rng.random_sample((count, DRAWS))
         dropout_seeds = rng.randint(1, 2**31 - 1, count)
-        shares = None
-        if augmentation.mixes(step, self.steps):
-            shares = rng.beta(augmentation.mixup, augmentation.mixup, count).astype(np.float32)
+        is_mixed = augmentation.mixes(step, self.steps)
+        mixes: Sequence[Mixup | CutMix] = ()
+        if is_mixed and augmentation.mixup:
+            mixes = list(map(Mixup, rng.beta(augmentation.mixup, augmentation.mixup, count).astype(np.float32)))
         colour = rng.random_sample((count, COLOUR_DRAWS))
         size = self.sizes[rng.randint(len(self.sizes))]
         seeds = rng.randint(0, 2**31 - 1, count)
+        later = rng.random_sample((count, augmentation.later_draws))
+        if is_mixed and augmentation.cutmix and (not augmentation.mixup or rng.random_sample() < 0.5):
+            shares = rng.beta(augmentation.cutmix, augmentation.cutmix, count)
+            mixes = list(map(CutMix, shares, *rng.random_sample((2, count))))
         examples = order[step_in_epoch * count : (step_in_epoch + 1) * count]
-        return _Draws(examples, np.hstack([geometry, colour]), dropout_seeds, shares, size, seeds)
+        return _Draws(examples, np.hstack([geometry, colour, later]), dropout_seeds, mixes, size, seeds)
 
 
 @lru_cache(maxsize=2)

@@ -14,6 +14,8 @@ from attrs import evolve, fields_dict
 
 from zoo import registry
 from zoo.base.errors import ZooError, nearest, unknown
+from zoo.data.augmentation.builtin import AFTER_TRANSFORM
+from zoo.data.augmentation.targets import geometry_of
 from zoo.graph.adapt import Variation
 from zoo.graph.normalizing import needs_norms
 from zoo.graph.spec import ModelSpec
@@ -33,7 +35,6 @@ _BY_OPTIMIZER: dict[str, dict[str, Any]] = {
 }
 _SMALLEST_BATCH_FOR_NORMS = 8
 _GENTLER = 10
-AFTER_TRANSFORM = ("scales", "mixup", "cutmix", "mixup_off_steps")
 
 
 def complete_recipe(
@@ -59,6 +60,7 @@ def complete_recipe(
         fields | {"model": origin.name, "task": task.NAME, "preset": preset, "objects": objects.names or None}
     )
     _check_fields_apply(recipe, preset_fields, objects)
+    recipe.augmentation.check_targets(geometry_of(task.DATA, spec.num_classes))
     if not (needs_norms(spec.graph) and origin.is_foreign(spec)):
         return recipe
     return _for_folded_model(recipe, user_fields)

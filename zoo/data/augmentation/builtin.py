@@ -1,4 +1,4 @@
-"""Random crops, flips and colours. The random numbers are handed in, so a step's batch is the same everywhere."""
+"""Our own augmentation. The random numbers are handed in, so a step's batch is the same everywhere."""
 
 import math
 from typing import Literal
@@ -11,6 +11,10 @@ from PIL.ImageEnhance import Brightness, Color, Contrast
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
+from zoo.base.versions import added_field
+from zoo.data.augmentation.rand_augment import DRAWS_AN_OP, MOST_MAGNITUDE, draw_ops
+from zoo.data.augmentation.targets import Geometry
+from zoo.data.augmentation.warps import Warp, rotate
 from zoo.data.dataset import Example
 from zoo.data.preprocessing import (
     Frame,
@@ -30,6 +34,12 @@ from zoo.graph.spec import ModelSpec, Preprocessing
 # The uniform numbers that one picture needs. Stored runs pin their order.
 DRAWS = 5  # two for the crop's place, then its area, its aspect, and the flip
 COLOUR_DRAWS = 4  # after those: brightness, contrast, saturation and hue
+_TURN_DRAWS = 2  # after those: the vertical flip and the rotation. RandAugment's come last
+
+_USUAL_MAGNITUDE = 9
+
+# The fields of an Augmentation that apply to what a user's transform returns. It takes the place of the others.
+AFTER_TRANSFORM = ("scales", "mixup", "cutmix", "mixup_off_steps")
 
 
 @frozen(eq=False)
@@ -44,7 +54,8 @@ class Augmentation:
     """`resized` takes a random part, of `min_area` or more. `shift` moves the picture by up to `max_shift` pixels.
 
     Brightness, contrast and saturation change by up to `color_jitter` of themselves, and hue by a tenth of that.
-    Each step draws one of `scales` for its input size. `mixup` is the alpha of the Beta distribution of its shares.
+    Each step draws one of `scales` for its input size. `mixup` and `cutmix` are the alphas of the Beta distributions
+    of their shares. `rand_augment` is a number of ops, and `rotation` the most degrees either way.
     """
 
     crop: Literal["resized", "shift", "none"] = "resized"
@@ -55,15 +66,34 @@ class Augmentation:
     scales: tuple[float, ...] = field(default=(), validator=within(0.1, 4))
     mixup: float = field(default=0.0, validator=within(0))
     mixup_off_steps: int | float = field(default=0, validator=within(0))  # the last ones; below 1, a share of the run
+    cutmix: float = added_field(version=2, default=0.0, validator=within(0))
+    rand_augment: int = added_field(version=2, default=0, validator=within(0, 16))
+    rand_augment_magnitude: int = added_field(version=2, default=_USUAL_MAGNITUDE, validator=within(0, MOST_MAGNITUDE))
+    rotation: float = added_field(version=2, default=0.0, validator=within(0, 180))
+    vertical_flip: bool = added_field(version=2, default=False)
 
     def __attrs_post_init__(self) -> None:
         if self.mixup_off_steps >= 1 and self.mixup_off_steps % 1:
             raise ZooError("mixup_off_steps is whole steps, or a share of the run below 1.")
+        if self.rand_augment_magnitude != _USUAL_MAGNITUDE and not self.rand_augment:
+            raise ZooError("rand_augment_magnitude does nothing alone. Set rand_augment, the number of ops, such as 2.")
+
+    def check_targets(self, geometry: Geometry) -> None:
+        if self.cutmix and geometry.IS_PLACED:
+            raise ZooError(
+                "cutmix shares a label between two whole pictures, and this task's targets say where things are. "
+                "Leave it out, or use mixup."
+            )
+
+    @property
+    def later_draws(self) -> int:
+        """How many numbers a picture needs after its DRAWS and COLOUR_DRAWS."""
+        return _TURN_DRAWS + DRAWS_AN_OP * self.rand_augment
 
     def mixes(self, step: int, steps: int) -> bool:
-        """Whether mixup applies at this step of a run of `steps`."""
+        """Whether mixup or CutMix applies at this step of a run of `steps`."""
         off_steps = round(self.mixup_off_steps * steps) if self.mixup_off_steps < 1 else self.mixup_off_steps
-        return self.mixup > 0 and step < steps - off_steps
+        return (self.mixup > 0 or self.cutmix > 0) and step < steps - off_steps
 
     def input_sizes(self, spec: ModelSpec) -> list[Pair]:
         """The sizes among which a step draws: the model's own times each scale, in whole cells of its coarsest map."""
@@ -78,9 +108,11 @@ class Augmentation:
             sizes.append(with_size(spec, (height, width)).input_size)
         return sizes
 
-    def apply(self, example: Example, spec: ModelSpec, size: Pair, draws: Array) -> Augmented:
+    def apply(self, example: Example, geometry: Geometry, spec: ModelSpec, size: Pair, draws: Array) -> Augmented:
         """The example as an input of this size."""
         *crop_draws, flip_draw = draws[:DRAWS]
+        colour_draws, later_draws = draws[DRAWS : DRAWS + COLOUR_DRAWS], draws[DRAWS + COLOUR_DRAWS :]
+        vertical_flip_draw, rotation_draw = later_draws[:_TURN_DRAWS]
         preprocessing = spec.preprocessing
         planes = load(example.picture, spec.in_channels)
         picture_size = planes[0].size
@@ -92,14 +124,27 @@ class Augmentation:
             planes = [resize(plane, size, preprocessing) for plane in planes]
             frame = place_picture(picture_size, size, preprocessing)
         if self.color_jitter:
-            planes = [self._jitter_colours(plane, draws[DRAWS:]) for plane in planes]
+            planes = [self._jitter_colours(plane, colour_draws) for plane in planes]
+
+        input_size = planes[0].size
+        ops = draw_ops(later_draws[_TURN_DRAWS:], self.rand_augment_magnitude, input_size)
+        if self.rotation:
+            ops.append(rotate((2 * rotation_draw - 1) * self.rotation, input_size))
+        for op in ops:
+            planes = [op(plane) for plane in planes]
+        target = example.target
+        if warps := [op for op in ops if isinstance(op, Warp)]:
+            target = geometry.warp(target, frame, warps, input_size)
+            frame = Frame(input_size, 0, 0, *input_size)
 
         values = normalize(stack_planes(planes), preprocessing)  # [height, width, channels]
         if self.crop == "shift":
             values, frame = self._shift(values, frame, crop_draws)
         if self.flip and flip_draw < 0.5:
             values, frame = _mirror(values, frame)
-        return Augmented(values, example.target, frame)
+        if self.vertical_flip and vertical_flip_draw < 0.5:
+            values, frame = _flip_vertically(values, frame)
+        return Augmented(values, target, frame)
 
     def _draw_region(
         self, picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing, draws: list[float]
@@ -183,3 +228,8 @@ def _frame_around(picture_size: tuple[int, int], region: Region, region_frame: F
 def _mirror(values: Array, frame: Frame) -> tuple[Array, Frame]:
     _, width, _ = values.shape
     return values[:, ::-1], evolve(frame, left=width - frame.left, width=-frame.width)
+
+
+def _flip_vertically(values: Array, frame: Frame) -> tuple[Array, Frame]:
+    height, _, _ = values.shape
+    return values[::-1], evolve(frame, top=height - frame.top, height=-frame.height)

@@ -1,6 +1,6 @@
 """How each kind of target follows its picture's geometry. A new kind that has a place in the picture goes here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from attrs import frozen
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
+from zoo.data.augmentation.warps import Warp
 from zoo.data.evidence import DataKind
+from zoo.data.preprocessing import Frame
 
 _KINDS_OF_BOX = len((boxes.PLAIN, boxes.DIFFICULT, boxes.CROWD))
 
@@ -18,6 +20,11 @@ class Geometry:
     """That of a target which holds for the picture as a whole, such as a class. Sizes are (width, height)."""
 
     KEYS: tuple[str, ...] = ()  # under which a transform gets the target, and gives it back
+    IS_PLACED = False  # whether it says where in the picture things are
+
+    def warp(self, target: Array, frame: Frame, warps: Sequence[Warp], input_size: tuple[int, int]) -> Array:
+        """The target for an input as a picture of its own, once it is warped. `frame` is from before the warps."""
+        return target
 
     def to_keys(self, target: Array, picture_size: tuple[int, int]) -> dict[str, Array]:
         """The target as a transform takes it, in arrays of its own."""
@@ -33,8 +40,24 @@ class BoxGeometry(Geometry):
     """A transform drops labels along with their boxes, so the label carries the kind: class + kind * num_classes."""
 
     KEYS = ("bboxes", "labels")
+    IS_PLACED = True
 
     num_classes: int
+
+    def warp(self, target: Array, frame: Frame, warps: Sequence[Warp], input_size: tuple[int, int]) -> Array:
+        """Each box becomes the bounds of what still shows of it. Where that is little, it is ignored as a crowd is."""
+        rows = []
+        for (x1, y1, x2, y2), (*_, index, kind) in zip(frame.place(target[:, : boxes.CLASS]), target, strict=True):
+            outline = _clip_polygon(np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)]), input_size)
+            whole_area = (x2 - x1) * (y2 - y1)
+            for warp in warps:
+                outline = _clip_polygon(warp.move(outline), input_size)
+                whole_area *= abs(np.linalg.det(warp.matrix[:, :2]))
+            if area := _polygon_area(outline):
+                fractions = outline / input_size
+                is_sliver = area < boxes.LEAST_VISIBLE * whole_area
+                rows.append([*fractions.min(axis=0), *fractions.max(axis=0), index, boxes.CROWD if is_sliver else kind])
+        return np.array(rows, np.float32).reshape(-1, boxes.KIND + 1)
 
     def to_keys(self, target: Array, picture_size: tuple[int, int]) -> dict[str, Array]:
         corners = target[:, : boxes.CLASS] * np.tile(picture_size, 2)
@@ -67,6 +90,33 @@ class BoxGeometry(Geometry):
 
 def geometry_of(kind: DataKind, num_classes: int) -> Geometry:
     return BoxGeometry(num_classes) if kind.has_boxes else Geometry()
+
+
+def _clip_polygon(points: Array, size: tuple[int, int]) -> Array:
+    """The part of a convex polygon [points, 2] that is inside the picture, by Sutherland and Hodgman's method."""
+    if ((points >= 0) & (points <= size)).all():
+        return points
+    for axis, side in enumerate(size):
+        points = _cut_polygon(points, depths=points[:, axis])
+        points = _cut_polygon(points, depths=side - points[:, axis])
+    return points
+
+
+def _cut_polygon(points: Array, depths: Array) -> Array:
+    """The part on the inner side of a line. `depths` say how far inside each point is."""
+    kept = []
+    for index, (point, depth) in enumerate(zip(points, depths, strict=True)):
+        previous, previous_depth = points[index - 1], depths[index - 1]
+        if depth * previous_depth < 0:
+            kept.append(point + (previous - point) * depth / (depth - previous_depth))
+        if depth >= 0:
+            kept.append(point)
+    return np.array(kept).reshape(-1, 2)
+
+
+def _polygon_area(points: Array) -> float:
+    x, y = (points - points[:1]).T  # from its first point, which closes the shoelace formula's sum
+    return float(abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2)
 
 
 def _read_corners(given: object) -> Array:

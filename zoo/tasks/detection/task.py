@@ -42,7 +42,6 @@ SCORE_TO_RANK = 0.001
 _MOST_BOXES = 100  # COCO's
 _KEPT_A_TRUE_BOX = 2  # in more crowded data, so that false boxes do not push the true ones out
 _CLIP_ROUNDING = 1e-3
-_LEAST_VISIBLE = 0.25  # a box of which a crop leaves less is neither an object nor background
 
 _said_to_be_crowded: WeakSet[Dataset] = WeakSet()  # a run scores the same data many times
 
@@ -97,7 +96,7 @@ class DetectionTask(Task):
         height, width = size
         placed = frame.place(target[:, :4])  # (count, 4), in the input's pixels
         visible = np.clip(placed, 0, (width, height, width, height))
-        counts = (_areas(visible) >= _LEAST_VISIBLE * _areas(placed)) & (target[:, boxes.KIND] != boxes.CROWD)
+        counts = (_areas(visible) >= boxes.LEAST_VISIBLE * _areas(placed)) & (target[:, boxes.KIND] != boxes.CROWD)
         inside = _areas(visible) > 0
         if not inside.any():
             return _targets(np.zeros((1, 4)), [0], [0])  # one row of padding
