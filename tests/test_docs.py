@@ -145,7 +145,7 @@ def test_the_code_blocks_run(page, tmp_path, monkeypatch, cli, colours):
             colours / name, tmp_path / "photos" / name, ignore=shutil.ignore_patterns("??.png", "[3-9].png")
         )
     Image.open(colours / "red/0.png").save(tmp_path / "photo.jpg")
-    globals().get(f"for_{page.stem.lower()}", lambda _: None)(tmp_path)
+    globals().get(f"for_{page.stem.lower().replace('-', '_')}", lambda _: None)(tmp_path)
     monkeypatch.chdir(tmp_path)
     for language, code in blocks(page):
         if language == "python":

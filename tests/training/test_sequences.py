@@ -124,6 +124,19 @@ def test_the_targets_tell_the_task(recipe, targets, metric, labels, tmp_path):
     assert (run.metric, zoo.describe(run.last).labels) == (metric, labels)
 
 
+def test_indices_without_names_are_those_of_the_models_labels(recipe, tmp_path):
+    named = tmp_path / "named.safetensors"
+    zoo.convert(recipe["model"], named, labels=["1", "2", "0"])
+    data = with_targets(0, 1, 2, 1)
+    fields = {"data": data, "backend": "paddle", "max_steps": 1, "epochs": 9}
+    plain = zoo.train(recipe, out=tmp_path / "plain", **fields)
+    run = zoo.train(recipe, model=named, out=tmp_path / "run", **fields)
+    assert (run.losses, zoo.describe(run.last).labels) == (plain.losses, ("1", "2", "0"))
+    assert list(zoo.evaluate(named, data[:1], backend="paddle").per_class) == ["1"]
+    with pytest.raises(zoo.ZooError, match="has the class 3"):
+        zoo.evaluate(named, with_targets(3), backend="paddle")
+
+
 def test_indices_without_names_say_how_to_name_them(recipe, tmp_path, caplog):
     with caplog.at_level(logging.INFO, "zoo"):
         zoo.train(recipe, data=with_targets(1, 2), out=tmp_path, backend="paddle", max_steps=1, epochs=9)

@@ -81,7 +81,7 @@ class Dataset:
     """One split. Its example number i is `examples[indices[i]]`.
 
     `origin` names it in messages. `classes` name what the targets count, or a regression's columns. `coco` is there
-    if it was read from a COCO file.
+    if it was read from a COCO file. Where it `is_by_index`, its classes have no names, and count as a model's do.
     """
 
     origin: str
@@ -89,6 +89,7 @@ class Dataset:
     classes: tuple[str, ...] = field(repr=False)
     indices: Array = field(repr=False)
     coco: CocoTerms | None = field(default=None, kw_only=True, repr=False)
+    is_by_index: bool = field(default=False, kw_only=True)
 
     @indices.default
     def _every_index(self) -> Array:
@@ -122,7 +123,8 @@ class Dataset:
 
     def with_targets(self, convert: Callable[[Array], Array], classes: tuple[str, ...]) -> "Dataset":
         """The same pictures, each with `convert` of its target."""
-        return evolve(self, examples=_ConvertedExamples(self.examples, convert), classes=classes, coco=None)
+        examples = _ConvertedExamples(self.examples, convert)
+        return evolve(self, examples=examples, classes=classes, coco=None, is_by_index=False)
 
     def fingerprint(self) -> int:
         """Changes with the examples and their order, but not with the place of their folder. Runs store it."""

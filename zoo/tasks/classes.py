@@ -23,8 +23,13 @@ def has_same_classes(spec: ModelSpec, train: Dataset) -> bool:
 
 def with_data_classes(spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
     """The model with the data's classes. A head for as many other classes is replaced."""
+    if train.is_by_index and spec.labels:
+        log.info("the targets of %s are taken as indices of %s: %s.", train.origin, spec.name, abridge(spec.labels))
+        return spec, weights
     if has_same_classes(spec, train):
         return spec, weights
+    if train.is_by_index:
+        log.info("the targets of %s have no names. To name them, give labels=[...].", train.origin)
     if spec.labels:
         weights = weights | initial_weights(spec.graph, seed, spec.graph.head_params)
         log.warning("%s has other classes than %s, so the head is new.", train.origin, spec.name)
@@ -33,12 +38,24 @@ def with_data_classes(spec: ModelSpec, weights: Weights, train: Dataset, seed: i
 
 def renumber(dataset: Dataset, spec: ModelSpec, used: Array) -> tuple[Array, tuple[str, ...]]:
     """The model's index for each of the data's `used` classes; and the model's classes, spelt as in the data."""
+    if dataset.is_by_index:
+        return _keep_indices(dataset, spec)
     names = tuple(dataset.classes[index] for index in used)
     indices = _model_indices(names, dataset, spec)
     table = np.zeros(len(dataset.classes), np.int64)
     table[used] = indices
     spellings = dict(zip(indices, names, strict=True))
     return table, tuple(spellings.get(index, spec.label(index)) for index in range(spec.num_classes))
+
+
+def _keep_indices(dataset: Dataset, spec: ModelSpec) -> tuple[Array, tuple[str, ...]]:
+    count = len(dataset.classes)
+    if count > spec.num_classes:
+        raise ZooError(
+            f"{dataset.origin} has the class {count - 1}, and the {spec.num_classes} of {spec.name} count from 0. "
+            "Correct its targets, or name the classes with labels=[...]."
+        )
+    return np.arange(count), tuple(map(spec.label, range(spec.num_classes)))
 
 
 def _model_indices(names: tuple[str, ...], dataset: Dataset, spec: ModelSpec) -> list[int]:

@@ -12,7 +12,6 @@ from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset, find_unreadable, hold_out
 from zoo.data.given import Data, is_path
-from zoo.data.labels import numbered
 from zoo.data.split_names import WHOLE
 from zoo.graph.spec import ModelSpec
 from zoo.loading.defaults import for_training
@@ -61,8 +60,6 @@ class Plan:
 def start(recipe: Recipe, workers: int, origin: Origin | None = None, objects: UserObjects = NO_OBJECTS) -> Plan:
     data = _data_of(recipe, objects)
     splits = _open_splits(recipe, data)
-    if objects.data and splits["train"].classes == numbered(len(splits["train"].classes)):
-        log.info("the targets of data have no names. To name them, give labels=[...].")
     spec, weights = _starting_model(recipe, origin or Origin(recipe.model), splits["train"])
     # What needs only the model comes before the pass over the pictures, so that a mistake in it shows soon.
     task = recipe.task_class(spec)

@@ -68,7 +68,8 @@ class GivenSequence:
 
         targets, paths = self._survey
         encoded = [encode(index, target) for index, target in enumerate(targets)]
-        return Dataset(self.origin, _SequenceExamples(self, encode, encoded, paths), encoding.classes)
+        examples = _SequenceExamples(self, encode, encoded, paths)
+        return Dataset(self.origin, examples, encoding.classes, is_by_index=not self.targets.have_names)
 
 
 def _is_stream(sequence: object) -> bool:

@@ -47,6 +47,11 @@ class Targets:
         return np.stack(rows) if len(rows[0]) else None
 
     @property
+    def have_names(self) -> bool:
+        classes = (target.labels if isinstance(target, Boxes) else target for target in self.all)
+        return bool(self.names) or any(map(_is_text, classes))
+
+    @property
     def are_flags(self) -> bool:
         """Whether each has a 0 or a 1 for every class."""
         table = self.table
