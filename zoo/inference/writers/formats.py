@@ -42,6 +42,8 @@ class Destination:
     """Where predictions go. All that needs no model is checked when it is made."""
 
     def __init__(self, text: str, originals: Iterable[str]) -> None:
+        if text == "-":
+            raise ZooError("--out cannot write to standard output. Give a path, or use --json.")
         self.path = as_path(text, "--out")
         self._originals = tuple(as_path(original, "an image") for original in originals)
         suffix = suffix_of(text)
