@@ -122,7 +122,7 @@ def load(
         path: A file that `save` wrote, `hf:owner/repo`, an ONNX or Keras file, a Paddle inference program, or a live
             Keras model or Paddle layer.
         backend: "tf" or "paddle". It may be left out where only one is installed.
-        task: "classification", "regression" or "detection", in place of what the model's last layers tell.
+        task: "classification", "multi_label", "regression" or "detection", in place of what the last layers tell.
         outputs: Where to cut the model: names in its source, or else those of the layers that `zoo show` lists.
         preprocessing: A Preprocessing, or a mapping of those of its fields that are to change.
         labels: The class names, or a file with one a line.

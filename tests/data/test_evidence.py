@@ -170,7 +170,7 @@ def test_a_list_of_labels_is_told_from_a_long_name(labels, is_multi_label, tmp_p
     table = lay_out(tmp_path, a__csv="\n".join(["path,label", *rows])) / "a.csv"
     if is_multi_label:
         with pytest.raises(zoo.ZooError, match="multi-label"):
-            zoo.inspect_data(table)
+            zoo.inspect_data(table, "classification")
     assert zoo.inspect_data(table, reader="csv" if is_multi_label else None).classes == tuple(sorted(labels))
 
 

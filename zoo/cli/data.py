@@ -14,7 +14,11 @@ _MOST_CLASSES = 100
 
 @click.command("data")
 @click.argument("path")
-@click.option("--task", metavar="NAME", help="classification, detection or regression. The default is told from it.")
+@click.option(
+    "--task",
+    metavar="NAME",
+    help="classification, multi_label, detection or regression. The default is told from the data.",
+)
 @options.reader
 @options.boxes
 @click.option(

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
     help="The least score of a box, or of one of several labels.  [default: 0.25 for a box, 0.5 for a label]",
 )
 @options.nms_threshold
-@click.option("--draw", metavar="DIR", help="Write each picture there with its boxes.")
+@click.option("--draw", metavar="DIR", help="Write each picture there with its boxes, or its several labels.")
 @click.option(
     "--out", metavar="PATH", help="Write the answers: .csv, .json for COCO results, or a folder for YOLO text."
 )

@@ -70,9 +70,10 @@ def _print_absent_classes(result: Evaluation, title: str) -> None:
     absent = [name for name in f1 if name not in with_pictures]
     if absent and with_pictures:
         own_f1 = format_score("macro_f1", fmean(f1[name] for name in with_pictures))
+        own_map = "" if result.map is None else f", and map {format_score('map', fmean(with_pictures.values()))}"
         say(
             f"{title}: the macro scores count 0 for {len(absent)} of {len(f1)} classes, which have no picture here: "
-            f"{abridge(absent, 3)}. Without those, macro_f1 is {own_f1}."
+            f"{abridge(absent, 3)}. Without those, macro_f1 is {own_f1}{own_map}."
         )
 
 

@@ -1,9 +1,14 @@
 """The kinds of target that data sets hold, each with its readers. A task names the kind that it takes."""
 
+from collections.abc import Callable
+
+from attrs import evolve
+
 from zoo.base.arrays import Array
-from zoo.base.notes import Notes
 from zoo.data import boxes
-from zoo.data.evidence import DataKind, Label, Reader, Strength, open_source, reading
+from zoo.data.dataset import Dataset
+from zoo.data.evidence import DataKind, Deferred, Evidence, Label, Reader, Source, Strength
+from zoo.data.labels import as_label_sets
 from zoo.data.options import BY_EVIDENCE
 from zoo.data.readers import (
     cifar,
@@ -11,6 +16,7 @@ from zoo.data.readers import (
     coco,
     createml,
     csv_boxes,
+    csv_label_sets,
     csv_labels,
     csv_targets,
     cvat,
@@ -22,7 +28,6 @@ from zoo.data.readers import (
     yolo_txt,
 )
 from zoo.data.sequences import targets
-from zoo.files.paths import PathLike
 
 
 def _class_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
@@ -45,6 +50,29 @@ def _box_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
     ]
 
 
+def _one_label_each(find_classes: Callable[[Source], Evidence | None]) -> Callable[[Source], Evidence | None]:
+    """A reader of classes, as one of label sets."""
+
+    def convert(split: Dataset | Deferred) -> Dataset | Deferred:
+        if isinstance(split, Deferred):
+            return evolve(split, read=lambda: as_label_sets(split.read()))
+        return as_label_sets(split)
+
+    def find(source: Source) -> Evidence | None:
+        found = find_classes(source)
+        if found is None:
+            return None
+        return evolve(found, read=lambda: {name: convert(split) for name, split in found.read().items()})
+
+    return find
+
+
+def _find_folders_alone(source: Source) -> Evidence | None:
+    """A folder gives a picture one label, so it is no rival to a file that gives it several."""
+    has_rival = csv_label_sets.strength_of_several(source) or class_lists.has_several_labels(source)
+    return None if has_rival and source.options.reader is None else folders.find(source)
+
+
 # Stored runs pin the order of the examples, so a new reader goes after those that could give the same ones.
 CLASSES = DataKind(
     readers=(
@@ -63,7 +91,14 @@ CLASSES = DataKind(
 )
 # A target is a float32 vector over the classes: 1 for each that the picture has, and 0 for the others.
 LABEL_SETS = DataKind(
-    readers=(),
+    readers=(
+        Reader("cifar", _one_label_each(cifar.find)),
+        Reader("flowers102", _one_label_each(flowers102.find)),
+        Reader("csv", csv_label_sets.find),
+        Reader("folders", _one_label_each(_find_folders_alone)),
+        Reader("lists", class_lists.find_label_sets),
+        Reader("lists", _one_label_each(class_lists.find_unlabelled)),
+    ),
     wanted="images with labels. Give a CSV of images and their labels, or a folder with a folder for each class",
     labels=_set_labels,
     encode=targets.encode_label_sets,
@@ -94,15 +129,25 @@ BOXES = DataKind(
 )
 
 
-def holds_only_numbers(data: PathLike) -> bool:
+def holds_only_numbers(source: Source) -> bool:
     """Whether the data has numbers that cannot be classes, and no class folders that are at least as likely."""
-    with Notes().collecting():  # they are given when the data is read
-        source = open_source(data, BY_EVIDENCE)
-        with reading(source.path):
-            if tfrecord.find_files(source.path):
-                return True
-            strength = csv_targets.strength_of_fractions(source)
-            if strength is None or strength == Strength.STATED:
-                return strength is not None
-            class_folders = folders.find(source)
-            return class_folders is None or class_folders.strength == Strength.WEAK
+    source = evolve(source, options=BY_EVIDENCE)
+    if tfrecord.find_files(source.path):
+        return True
+    return _outweighs_folders(source, csv_targets.strength_of_fractions(source))
+
+
+def holds_label_sets(source: Source) -> bool:
+    """Whether the data gives a picture several labels, and has no class folders that are at least as likely."""
+    reader = (source.options.reader or "").lower()
+    if reader in ("", "lists") and class_lists.has_several_labels(source):
+        return True
+    strength = csv_label_sets.strength_of_several(source) if reader in ("", "csv") else None
+    return strength is not None if reader else _outweighs_folders(source, strength)
+
+
+def _outweighs_folders(source: Source, strength: Strength | None) -> bool:
+    if strength is None or strength == Strength.STATED:
+        return strength is not None
+    class_folders = folders.find(source)
+    return class_folders is None or class_folders.strength == Strength.WEAK

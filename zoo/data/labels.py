@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
+from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.graph.spec import ModelSpec
@@ -64,6 +66,27 @@ def of_names(origin: str, paths: list[str], names: list[str]) -> Dataset:
     class_index = {name: index for index, name in enumerate(classes)}
     targets = np.array([class_index[tidy_names[name]] for name in names], np.int64)  # [pictures]
     return Dataset(origin, ListedExamples(paths, targets), classes)
+
+
+def of_name_sets(origin: str, images: Mapping[str, Collection[str]], order: Sequence[str] | None = None) -> Dataset:
+    """A data set of label sets, from the names of each picture's labels. `order` has all names, if the data has one."""
+    names = order or {name for name_set in images.values() for name in name_set}
+    in_sorted_order = sorted_classes(origin, map(tidy_name, names))
+    classes = tuple(dict.fromkeys(map(tidy_name, order))) if order else in_sorted_order
+    class_index = {name: index for index, name in enumerate(classes)}
+    targets = [np.array([class_index[tidy_name(name)] for name in each], np.int64) for each in images.values()]
+    return as_label_sets(Dataset(origin, ListedExamples(list(images), targets), classes))
+
+
+def as_label_sets(dataset: Dataset) -> Dataset:
+    """From one whose targets are an index or several. The vectors are made on demand, since they can be long."""
+    return dataset.with_targets(partial(_mark_classes, len(dataset.classes)), dataset.classes)
+
+
+def _mark_classes(count: int, indices: Array) -> Array:
+    marks = np.zeros(count, np.float32)
+    marks[indices] = 1
+    return marks
 
 
 def sorted_classes(origin: str, names: Iterable[str]) -> tuple[str, ...]:

@@ -99,7 +99,7 @@ def evaluate(
         outputs: As for `load`.
         preprocessing: As for `load`.
         labels: As for `load`.
-        score_threshold: The least score of a box. The default is 0.001.
+        score_threshold: The least score of a box, by default 0.001; or of a multi-label model's label, by default 0.5.
         nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
         reader: As for `inspect_data`.
         boxes: As for `inspect_data`.

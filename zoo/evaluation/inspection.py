@@ -47,7 +47,7 @@ def inspect_data(
 
     Args:
         path: A folder, a file of labels, or a zip archive.
-        task: "classification", "detection" or "regression". The default is the one with the best evidence.
+        task: "classification", "multi_label", "detection" or "regression". The default is told from the data.
         reader: The layout to read where there are several, such as "voc", "coco", "csv" or "folders".
         boxes: How to read boxes where two ways fit: "pixels" or "fractions"; "upright" or "stored", for pictures that
             EXIF turns; "polygon" or "box", for YOLO's longer lines. Join several with commas.
@@ -80,7 +80,7 @@ def inspect_data(
 
 
 def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
-    """The one with the strongest evidence. Among equals, boxes say more than numbers, and those more than classes."""
+    """The one with the strongest evidence. Among equals, boxes say most, and then a task that claims the data."""
     strengths = {}
     for task in tasks.TASKS:
         if candidates := find_candidates(source, task.DATA):
@@ -94,8 +94,11 @@ def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
             f"{source.path} holds no labelled images in a layout that we read. Give class folders; a table or lists of "
             f"images and labels; or the files of a tool that draws boxes.{describe_unread(source)}"
         )
-    best = max(strengths, key=lambda task: (strengths[task], task.DATA.has_boxes, task.claims(source.path)))
-    for task, strength in strengths.items():
-        if strength > Strength.WEAK and task.DATA.has_boxes != best.DATA.has_boxes:
-            notes.add(f"{source.path} also has labels for {task.NAME}. To see those, give --task {task.NAME}.")
+    ranking = sorted(
+        strengths, key=lambda task: (strengths[task], task.DATA.has_boxes, tasks.claims(task, source)), reverse=True
+    )
+    best = ranking[0]
+    other = next((task for task in ranking if task.DATA.has_boxes != best.DATA.has_boxes), None)
+    if other and strengths[other] > Strength.WEAK:
+        notes.add(f"{source.path} also has labels for {other.NAME}. To see those, give --task {other.NAME}.")
     return best

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,20 +15,17 @@ from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.base.versions import added_field
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
-from zoo.data.labels import numbered
 from zoo.data.preprocessing import Frame
-from zoo.files.text import read_packaged_yaml
-from zoo.graph.adapt import with_record, without_last_reshape
-from zoo.graph.agreement import stepped_layers
-from zoo.graph.normalizing import has_layer_norm
+from zoo.graph.adapt import with_record
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.class_scores import MACRO_SCORES, score_classes
 from zoo.tasks.class_weights import balance, note_imbalance, read_class_weights, weigh_classes
+from zoo.tasks.labelling import LabellingTask, sigmoid
 from zoo.tasks.losses import weighted_cross_entropy
 from zoo.tasks.results import Prediction, Scores, Selection
-from zoo.tasks.task import Scorer, Start, Targets, Task, check_one_place
+from zoo.tasks.task import Scorer, Targets
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +38,10 @@ class ClassificationSettings:
     class_weights: Any = added_field(version=2, default=None, converter=read_class_weights)
 
 
-class ClassificationTask(Task):
+class ClassificationTask(LabellingTask):
     NAME = "classification"
-    RECORDS = (Classification, BinaryClassification, MultiLabel)
-    ADOPTS = (Embedding, Regression)
+    RECORDS = (Classification, BinaryClassification)
+    ADOPTS = (Embedding, Regression, MultiLabel)
     DATA = kinds.CLASSES
     METRIC = "top1"
     OPTIONS = ("top_k", "confusion")
@@ -56,43 +52,20 @@ class ClassificationTask(Task):
             spec = evolve(spec, task=BinaryClassification(doubt="ends in one number, and does not say what it means"))
         super().__init__(spec)
 
-    def check_model(self) -> None:
-        check_one_place(self.spec, self.NAME)
-
     @classmethod
     def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
         if spec.returns_list:
             return None
-        spec = without_last_reshape(spec)
-        check_one_place(spec, cls.NAME)
-        if spec.graph.outputs[0] in stepped_layers(spec.graph):
-            raise ZooError(
-                f"{spec.name} ends in a choice, such as an argmax, and classification needs the scores before it. "
-                "Cut it there with --outputs, at a layer that `zoo show` lists."
-            )
-        if isinstance(spec.task, Regression) and spec.labels == numbered(spec.num_classes):
-            spec = evolve(spec, labels=())  # they name no classes
+        spec = cls.ending_in_scores(spec)
         if spec.graph.output_types[0].channels == 1:
             return with_record(spec, BinaryClassification())
         return with_record(spec, type(spec.task)() if type(spec.task) in cls.RECORDS else Classification())
-
-    @classmethod
-    def presets(cls) -> dict[str, dict[str, Any]]:
-        return dict(read_packaged_yaml(Path(__file__).with_suffix(".yaml")))
-
-    @classmethod
-    def usual_preset(cls, spec: ModelSpec, start: Start) -> str:
-        """Models with layer norm lose what they know at the usual rate, and train badly under SGD."""
-        is_delicate = has_layer_norm(spec.graph)
-        if start == "from_weights":
-            return "fine_tune_gently" if is_delicate else "fine_tune"
-        return "from_scratch_adamw" if is_delicate else "from_scratch"
 
     def align(self, dataset: Dataset) -> Dataset:
         if _scores_classes_apart(self.spec):
             log.warning(
                 "%s scores each class apart from the others, as for pictures with several labels. Only its best "
-                "class is scored here, against one label a picture.",
+                "class is scored here, against one label a picture. To score all, give the task multi_label.",
                 self.spec.name,
             )
         model_index, names = classes.renumber(dataset, self.spec, np.arange(len(dataset.classes)))
@@ -111,13 +84,6 @@ class ClassificationTask(Task):
             spec = evolve(spec, graph=spec.graph.without_ending(), task=Classification())
         spec = evolve(spec, task=type(spec.task)())  # training leaves no doubt of the task
         return classes.with_data_classes(spec, weights, train, seed)
-
-    def training_spec(self) -> ModelSpec:
-        """An imported model may end in a softmax or a sigmoid, which the loss applies itself."""
-        graph = self.spec.graph
-        if not graph.link_function():
-            return self.spec
-        return evolve(self.spec, graph=graph.ending_at([graph.logits()]))
 
     def encode_target(self, target: Array, frame: Frame, size: tuple[int, int]) -> Targets:
         return self._one_hot(int(target))
@@ -161,7 +127,7 @@ class ClassificationTask(Task):
         """(batch, classes). An imported model may end in its own softmax or sigmoid."""
         scores = outputs.reshape(len(outputs), -1).astype(np.float64)
         if not self.spec.graph.link_function():
-            scores = _softmax(scores) if isinstance(self.spec.task, Classification) else _sigmoid(scores)
+            scores = _softmax(scores) if isinstance(self.spec.task, Classification) else sigmoid(scores)
         if isinstance(self.spec.task, BinaryClassification):
             return np.concatenate([1 - scores, scores], axis=1)
         return scores
@@ -184,10 +150,6 @@ def _scores_classes_apart(spec: ModelSpec) -> bool:
 def _softmax(logits: Array) -> Array:
     odds = np.exp(logits - logits.max(1, keepdims=True))
     return np.asarray(odds / odds.sum(1, keepdims=True))
-
-
-def _sigmoid(logits: Array) -> Array:
-    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
 
 class _Accuracy:

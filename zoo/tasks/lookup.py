@@ -7,12 +7,16 @@ from attrs import evolve
 
 from zoo.base.arrays import Weights
 from zoo.base.errors import NoLoss, ZooError, abridge, unknown
+from zoo.base.notes import Notes
+from zoo.data.evidence import Source, open_source, reading
 from zoo.data.given import Data, GivenData
+from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.sequences.targets import Targets
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import PictureScores
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
+from zoo.tasks.multi_label import MultiLabelTask
 from zoo.tasks.regression import RegressionTask
 from zoo.tasks.task import Task
 
@@ -21,6 +25,7 @@ log = logging.getLogger(__name__)
 TASKS: list[type[Task]] = [
     ClassificationTask,
     DetectionTask,
+    MultiLabelTask,
     RegressionTask,
 ]
 _NAME_A_TASK = (
@@ -79,7 +84,7 @@ def _warn_of_doubt(spec: ModelSpec) -> bool:
     if not isinstance(record, PictureScores) or not record.doubt:
         return False
     log.warning(
-        "%s %s. It is taken as %s. To choose, give --task classification or --task regression, or task=.",
+        "%s %s. It is taken as %s. To choose, give --task classification, --task multi_label or --task regression, or task=.",
         spec.name,
         record.doubt,
         record.TAKEN_AS,
@@ -100,7 +105,7 @@ def named(name: object) -> type[Task]:
     raise unknown("task", name, [task.NAME for task in TASKS])
 
 
-def for_training(spec: ModelSpec, data: Data, wanted: object) -> type[Task]:
+def for_training(spec: ModelSpec, data: Data, wanted: object, options: ReadOptions = BY_EVIDENCE) -> type[Task]:
     """The model's own task, unless another can adopt the model, and is wanted or claims the data."""
     adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
     needs_adopter = bool(adopters) and _own_task(spec) is None and spec.graph.output_types[0].is_one_place
@@ -108,16 +113,27 @@ def for_training(spec: ModelSpec, data: Data, wanted: object) -> type[Task]:
         check_trainable(spec)
     usual = adopters[0] if needs_adopter else type(of(spec))
     if wanted is None:
-        return next((task for task in adopters if _claims(task, data)), usual)
-    for task in (usual, *adopters):
+        return _find_claimant(adopters, data, options) or usual
+    for task in (usual, *adopters, *(task for task in TASKS if type(spec.task) in task.ADOPTS_IF_NAMED)):
         if wanted == task.NAME:
             return task
     raise ZooError(f"{spec.name} is for {usual.NAME}, and cannot be trained for {wanted!r}. Leave out task.")
 
 
-def _claims(task: type[Task], data: Data) -> bool:
+def _find_claimant(adopters: list[type[Task]], data: Data, options: ReadOptions) -> type[Task] | None:
+    if not adopters:
+        return None
     training = data.training_targets() if isinstance(data, GivenData) else data
-    return task.DATA.is_meant_by(training) if isinstance(training, Targets) else task.claims(training)
+    if isinstance(training, Targets):
+        return next((task for task in adopters if task.DATA.is_meant_by(training)), None)
+    with Notes().collecting():
+        source = open_source(training, options)
+    return next((task for task in adopters if claims(task, source)), None)
+
+
+def claims(task: type[Task], source: Source) -> bool:
+    with Notes().collecting(), reading(source.path):  # the notes are given when the data is read
+        return task.claims(source)
 
 
 def _own_task(spec: ModelSpec) -> type[Task] | None:

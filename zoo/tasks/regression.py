@@ -13,8 +13,8 @@ from zoo.base.errors import ZooError, abridge
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import kinds, labels
 from zoo.data.dataset import Dataset
+from zoo.data.evidence import Source
 from zoo.data.preprocessing import Frame
-from zoo.files.paths import PathLike
 from zoo.graph import ops
 from zoo.graph.adapt import with_record, without_last_reshape
 from zoo.graph.graph import Graph, Node
@@ -65,8 +65,8 @@ class RegressionTask(Task):
         return {"regression": _PRESET}
 
     @classmethod
-    def claims(cls, data: PathLike) -> bool:
-        return kinds.holds_only_numbers(data)
+    def claims(cls, source: Source) -> bool:
+        return kinds.holds_only_numbers(source)
 
     def align(self, dataset: Dataset) -> Dataset:
         """Columns are found by their titles. Without titles, they are in the model's order."""

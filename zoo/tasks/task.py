@@ -12,12 +12,11 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss, Postprocess, Tensor, TensorOps
 from zoo.data.dataset import Dataset
-from zoo.data.evidence import DataKind
+from zoo.data.evidence import DataKind, Source
 from zoo.data.given import Data, open_splits
 from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.preprocessing import Frame
 from zoo.data.splits import Splits
-from zoo.files.paths import PathLike
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import TaskRecord
 from zoo.tasks.results import Prediction, Scores, Selection
@@ -47,6 +46,7 @@ class Task(ABC):
     NAME: ClassVar[str]
     RECORDS: ClassVar[tuple[type[TaskRecord], ...]]  # a model that has one of these is for this task
     ADOPTS: ClassVar[tuple[type[TaskRecord], ...]] = ()  # a model that has one of these can be trained into it
+    ADOPTS_IF_NAMED: ClassVar[tuple[type[TaskRecord], ...]] = ()  # likewise, but never for the data's sake
     DATA: ClassVar[DataKind]  # the kind of target that it takes, with the readers for it
     METRIC: ClassVar[str]  # the score that decides which weights are best; higher is better
     OPTIONS: ClassVar[tuple[str, ...]] = ()  # those of predict, eval and export that mean something for it
@@ -91,7 +91,7 @@ class Task(ABC):
         return open_splits(data, cls.DATA, options)
 
     @classmethod
-    def claims(cls, data: PathLike) -> bool:
+    def claims(cls, source: Source) -> bool:
         """Whether the data can only be meant for this task, so that it should adopt a model of another."""
         return False
 

@@ -14,8 +14,10 @@ from attrs import evolve, fields_dict
 
 from zoo import registry
 from zoo.base.errors import ZooError, nearest, unknown
+from zoo.base.schema import structure
 from zoo.data.augmentation.builtin import AFTER_TRANSFORM
 from zoo.data.augmentation.targets import geometry_of
+from zoo.data.options import ReadOptions
 from zoo.graph.adapt import Variation
 from zoo.graph.normalizing import needs_norms
 from zoo.graph.spec import ModelSpec
@@ -51,7 +53,8 @@ def complete_recipe(
     cfg = user_fields.get("cfg", {})
     _check_cfg_keys(model, cfg)
     spec = origin.describe(cfg)
-    task = tasks.for_training(spec, objects.data or user_fields["data"], user_fields.get("task"))
+    reading = structure({"reader": user_fields.get("reader")}, ReadOptions, "the recipe")
+    task = tasks.for_training(spec, objects.data or user_fields["data"], user_fields.get("task"), reading)
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields.get("preset"), task, spec, start)
     preset_fields = task.presets()[preset]

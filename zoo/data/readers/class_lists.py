@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +12,11 @@ from zoo.base.notes import note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import extension_pattern
-from zoo.data.labels import numbered, of_names
+from zoo.data.labels import numbered, of_name_sets, of_names
 from zoo.data.listing import Folder
 from zoo.data.readers.image_lists import find_lists, read_lines
 from zoo.data.readers.image_paths import ImageIndex, is_image_path, note_unlisted
+from zoo.data.readers.label_lists import find_notation
 from zoo.data.split_names import WHOLE, split_in, split_named
 from zoo.files.text import peek, read_labels
 
@@ -22,20 +25,45 @@ _NO_LABEL = re.compile(r"\.(xml|json|txt)$|[a-z].*(\s+\d+){4}$", re.I)
 _SEVERAL_LABELS = re.compile(r"\d+([\s,]+\d+)+")
 
 Pairs = list[tuple[str, str]]  # an image and its label
+# From each split's file and pairs, and the files that may name the classes.
+Interpret = Callable[[dict[str, Path], dict[str, Pairs], list[Path]], dict[str, Dataset]]
 
 
 def find(source: Source) -> Evidence | None:
-    if source.is_file:
-        files = {WHOLE: source.path} if is_spaced_list(source.path) else {}
-        folder = source.folder
-    else:
-        folder, files = _find_labelled_lists(source.folder)
+    return _find(source, _of_classes)
+
+
+def find_label_sets(source: Source) -> Evidence | None:
+    return _find(source, _of_label_sets)
+
+
+def has_several_labels(source: Source) -> bool:
+    _, files = _find_files(source)
+    lines = [line for file in files.values() for line in peek(file).splitlines()[:-1] or [_first_line(file)]]
+    pairs = filter(None, (_split_line(line.strip()) for line in lines))
+    labels = {label for _, label in pairs}
+    notation = find_notation(labels, expects_lists=False)
+    if notation is None or not notation.is_sure:
+        return False
+    # Boxes are lists of numbers too, but never hold fewer than four, nor only 0 and 1.
+    lengths = [len(notation.split(label)) for label in labels]
+    return max(lengths) > 1 and (min(lengths) < 4 or notation.has_marks)
+
+
+def _find(source: Source, interpret: Interpret) -> Evidence | None:
+    folder, files = _find_files(source)
     if not files:
         return None
     names_files = [Path(folder.join(name)) for name in folder.files_ending(".txt") if _NAMES_FILE.fullmatch(name)]
     explained = [str(file) for file in files.values()]
     strength = Strength.STATED if source.is_file or len(files) > 1 else Strength.LIKELY
-    return Evidence(strength, partial(_read_splits, source, files, names_files), explained)
+    return Evidence(strength, partial(_read_splits, source, files, names_files, interpret), explained)
+
+
+def _find_files(source: Source) -> tuple[Folder, dict[str, Path]]:
+    if source.is_file:
+        return source.folder, {WHOLE: source.path} if is_spaced_list(source.path) else {}
+    return _find_labelled_lists(source.folder)
 
 
 def find_unlabelled(source: Source) -> Evidence | None:
@@ -99,7 +127,9 @@ def _split_line(line: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def _read_splits(source: Source, files: dict[str, Path], names_files: list[Path]) -> dict[str, Dataset]:
+def _read_splits(
+    source: Source, files: dict[str, Path], names_files: list[Path], interpret: Interpret
+) -> dict[str, Dataset]:
     index = ImageIndex(source.folder)
     pairs = {}
     for split, file in files.items():
@@ -109,13 +139,36 @@ def _read_splits(source: Source, files: dict[str, Path], names_files: list[Path]
             texts, labels = zip(*listed, strict=True)
             paths = index.resolve(file, texts, [split_in([file.name])] * len(texts))
             pairs[split] = list(zip(paths, labels, strict=True))
-    every_pair = [pair for split_pairs in pairs.values() for pair in split_pairs]
-    note_unlisted(source, (path for path, _ in every_pair))
-    names = _name_classes(every_pair, [file for file in names_files if not _has_labels(file)])
+    note_unlisted(source, (path for listed in pairs.values() for path, _ in listed))
+    return interpret(files, pairs, [file for file in names_files if not _has_labels(file)])
+
+
+def _of_classes(files: dict[str, Path], pairs: dict[str, Pairs], names_files: list[Path]) -> dict[str, Dataset]:
+    for split, listed in pairs.items():
+        if several := next((label for _, label in listed if _SEVERAL_LABELS.fullmatch(label)), None):
+            raise ZooError(
+                f"{files[split]}: {several!r:.80} has several numbers, as multi-label data or boxes have. A classifier "
+                "takes one class an image. For several, give the task multi_label."
+            )
+    names = _name_classes([pair for listed in pairs.values() for pair in listed], names_files)
     return {
         split: of_names(str(files[split]), [path for path, _ in listed], [names[label] for _, label in listed])
         for split, listed in pairs.items()
     }
+
+
+def _of_label_sets(files: dict[str, Path], pairs: dict[str, Pairs], names_files: list[Path]) -> dict[str, Dataset]:
+    every_pair = [pair for listed in pairs.values() for pair in listed]
+    notation = find_notation({cell for _, cell in every_pair}, expects_lists=True)
+    lists = {cell: notation.split(cell) if notation else [cell] for _, cell in every_pair}
+    names = _name_classes([(path, label) for path, cell in every_pair for label in lists[cell]], names_files)
+    splits = {}
+    for split, listed in pairs.items():
+        images = defaultdict[str, set[str]](set)
+        for path, cell in listed:
+            images[path].update(names[label] for label in lists[cell])
+        splits[split] = of_name_sets(str(files[split]), images)
+    return splits
 
 
 def _read_pairs(file: Path) -> Pairs:
@@ -126,11 +179,6 @@ def _read_pairs(file: Path) -> Pairs:
             continue
         if pair is None:
             raise ZooError(f"{file}: {line!r:.80} is not an image's path and its class. Correct or remove the line.")
-        if _SEVERAL_LABELS.fullmatch(pair[1]):
-            raise ZooError(
-                f"{file}: {line!r:.80} has several numbers, as multi-label data or boxes have. A classifier takes one "
-                "class an image."
-            )
         pairs.append(pair)
     return pairs
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from attrs import evolve, frozen
 
 from zoo.base.errors import ZooError, abridge
@@ -119,12 +120,18 @@ def _read_splits(
             continue
         table = evolve(file.read(), split=file.split, is_named=source.is_file)
         for split, dataset in interpret(table).items():
-            if split in splits:
+            if split in splits and not _are_alike(splits[split], dataset):
                 tables = abridge([splits[split].origin, file.path])
                 raise ZooError(f"two tables hold the same split of {source.path}: {tables}. Name one, or keep one.")
-            splits[split] = dataset
+            splits.setdefault(split, dataset)
     note_unlisted(source, (path for dataset in splits.values() for path in dataset.paths()))
     return splits
+
+
+def _are_alike(first: Dataset, second: Dataset) -> bool:
+    """Whether two tables are forms of the same one."""
+    are_same_images = first.classes == second.classes and list(first.paths()) == list(second.paths())
+    return are_same_images and all(map(np.array_equal, first.targets(), second.targets()))
 
 
 def _lacks_labels(test: TableFile, files: list[TableFile]) -> bool:

@@ -11,11 +11,12 @@ from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import of_names
 from zoo.data.readers import csv_boxes, csv_files
 from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
+from zoo.data.readers.label_lists import PLAIN_SEPARATORS, find_joined, whole_number
 
 _MARKS = {"1": True, "true": True, "0": False, "false": False}
-_LIST_TITLES = ("labels", "tags", "classes", "categories", "genres")
+LIST_TITLES = ("labels", "tags", "classes", "categories", "genres")
 _MISSING_VALUE = re.compile(r"nan|#?n/a|null|#[a-z/0]+[!?]", re.I)
-_NO_CLASS = "unlabeled"  # the column in which Roboflow marks an image without one
+NO_CLASS = "unlabeled"  # the column in which Roboflow marks an image without one
 
 Labelled = list[tuple[ImageLine, str]]
 
@@ -50,8 +51,9 @@ def _interpret_table(is_forced: bool, table: Table) -> dict[str, Dataset]:
     columns = label_columns(table)
     labelled = _read_labels(table, columns[0]) if len(columns) == 1 else _read_marks(table, columns)
     if len(columns) == 1 and not is_forced:
-        _refuse_several_labels(labelled, is_list=table.find_column(_LIST_TITLES) == columns[0])
-    _note_missing_values(table, {label for _, label in labelled})
+        _refuse_several_labels(labelled, is_list=table.find_column(LIST_TITLES) == columns[0])
+    note_missing_values(table, {label for _, label in labelled})
+    _note_lists(table, {label for _, label in labelled})
     paths = defaultdict(list)  # by split
     names = defaultdict(list)
     for line, label in labelled:
@@ -60,44 +62,50 @@ def _interpret_table(is_forced: bool, table: Table) -> dict[str, Dataset]:
     return {split: of_names(str(table.path), paths[split], names[split]) for split in paths}
 
 
-def _whole_number(cell: str) -> str:
-    """A spreadsheet may have turned the class 3 into 3.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
-
-
 def _read_labels(table: Table, column: int) -> Labelled:
     labelled = []
     for line in table.image_lines([column]):
         (label,) = line.cells
         if not label:
-            raise ZooError(f"{line.where} has no label. Add one, or remove the line.")
-        if re.match(r"\[?\s*\{", label):
-            raise ZooError(f"{line.where} has JSON for its label. Export boxes as COCO or YOLO, and classes as text.")
-        labelled.append((line, _whole_number(label)))
+            raise ZooError(
+                f"{line.where} has no label. Add one, or remove the line. If none is right, give the task multi_label."
+            )
+        refuse_json(line)
+        labelled.append((line, whole_number(label)))
     return labelled
 
 
+def refuse_json(line: ImageLine) -> None:
+    if re.match(r"\[?\s*\{", line.cells[0]):
+        raise ZooError(f"{line.where} has JSON for its label. Export boxes as COCO or YOLO, and classes as text.")
+
+
 def _read_marks(table: Table, columns: list[int]) -> Labelled:
-    cells = {_whole_number(line.cell(column)).lower() for line in table.lines for column in columns}
+    cells = {whole_number(line.cell(column)).lower() for line in table.lines for column in columns}
     has_titles = all(column < len(table.header) and table.header[column] for column in columns)
     if not columns or not has_titles or not cells <= _MARKS.keys():
         raise ZooError(f"cannot tell which column of {table.path} holds the labels. Give it the title `label`.")
     titles = [table.header[column] for column in columns]
     labelled = []
     for line in table.image_lines(columns):
-        marked = [title for title, cell in zip(titles, line.cells, strict=True) if _MARKS[_whole_number(cell).lower()]]
+        marked = [title for title, cell in zip(titles, line.cells, strict=True) if _MARKS[whole_number(cell).lower()]]
         if len(marked) > 1:
             raise _multi_label_error(f"{line.where} marks both {marked[0]!r:.40} and {marked[1]!r:.40}")
-        if marked and marked[0].lower() != _NO_CLASS:
+        if marked and marked[0].lower() != NO_CLASS:
             labelled.append((line, marked[0]))
         else:
             note(f"{line.where} marks no class, so it is left out.", "lines mark no class")
     return labelled
 
 
-def _note_missing_values(table: Table, labels: set[str]) -> None:
+def note_missing_values(table: Table, labels: set[str]) -> None:
     if missing := sorted(label for label in labels if _MISSING_VALUE.fullmatch(label)):
         note(f"{table.path}: {abridge(missing)} is read as a class. If it stands for no label, remove those lines.")
+
+
+def _note_lists(table: Table, labels: set[str]) -> None:
+    if joined := sorted(label for label in labels if set(label) & set(PLAIN_SEPARATORS)):
+        note(f"{table.path}: {joined[0]!r:.60} is read as one class. If it is a list, give the task multi_label.")
 
 
 def _refuse_several_labels(labelled: Labelled, is_list: bool) -> None:
@@ -107,29 +115,13 @@ def _refuse_several_labels(labelled: Labelled, is_list: bool) -> None:
         if (first := first_labels.setdefault(line.image, label)) != label:
             raise _multi_label_error(f"{line.where} gives {label!r:.40} to an image that has {first!r:.40}", remedy)
     lines = {label: line for line, label in reversed(labelled)}
-    for separators, is_telling in ((";|", True), (",", is_list), (" ", is_list)):
-        if joined := _find_joined(list(lines), separators, is_telling):
+    for separators, is_telling in ((PLAIN_SEPARATORS, True), (",", is_list), (" ", is_list)):
+        if joined := find_joined(list(lines), separators, is_telling):
             raise _multi_label_error(f"{lines[joined].where} has several labels in {joined!r:.60}", remedy)
-
-
-def _find_joined(labels: list[str], separators: str, is_telling: bool) -> str | None:
-    """A label that is a list of others. Names have spaces and commas too, so those need more evidence."""
-    parts = {label: [part.strip(" []'\"") for part in re.split(f"[{separators}]", label)] for label in labels}
-    alone = {names[0] for names in parts.values() if len(names) == 1}
-    places = defaultdict(set)  # of each name in the lists
-    for names in parts.values():
-        for place, name in enumerate(names):
-            places[name].add(place)
-    for label, names in parts.items():
-        has_known_name = any(name in alone or len(places[name]) > 1 for name in names)
-        are_numbers = separators == " " and all(map(str.isdecimal, names))
-        if len(names) > 1 and (are_numbers or alone.issuperset(names) or (is_telling and has_known_name)):
-            return label
-    return None
 
 
 def _multi_label_error(finding: str, remedy: str = "") -> ZooError:
     return ZooError(
-        f"{finding}. That is multi-label data, and a classifier takes one class an image. Keep one label for each."
-        + remedy
+        f"{finding}. That is multi-label data, and a classifier takes one class an image. Keep one label for each, or "
+        f"give the task multi_label.{remedy}"
     )

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class ImageLine(NamedTuple):
     cells: list[str]  # of the columns that were asked for
 
 
-@frozen
+@frozen(slots=False)
 class Table:
     path: Path
     header: list[str]  # empty if it has none
@@ -79,6 +79,11 @@ class Table:
         wanted = [title.replace(" ", "") for title in titles]
         return next((columns[title] for title in wanted if title in columns), None)
 
+    def identify(self, line: Line) -> tuple[str, str]:
+        """A line's image, as it is typed, and its split. Two splits may each have an image of one name."""
+        split_column = self._split_column
+        return line.cell(self.image_column), "" if split_column is None else line.cell(split_column)
+
     def filled_cells(self, column: int) -> list[str]:
         return [cell for line in self.lines if (cell := line.cell(column))]
 
@@ -88,13 +93,14 @@ class Table:
         for column, title in enumerate(self.titles):
             if title in _ROW_NUMBER_TITLES and self._holds_ids(column):
                 filled.discard(column)
-        return sorted(filled - {self.image_column, self._split_column()})
+        return sorted(filled - {self.image_column, self._split_column})
 
     def _holds_ids(self, column: int) -> bool:
         cells = [line.cell(column) for line in self.lines]
         are_distinct = len(set(cells)) == len(cells)
         return are_distinct and not any(map(_FRACTION.fullmatch, cells))
 
+    @cached_property
     def _split_column(self) -> int | None:
         """The one titled so, or else one that holds nothing but the names of several splits."""
         titled = self.find_column((*_SPLIT_TITLES, *_SPLIT_FLAGS))
@@ -110,7 +116,7 @@ class Table:
 
     def image_lines(self, columns: list[int]) -> list[ImageLine]:
         """Each line, checked, with its cells in these columns."""
-        split_column = self._split_column()
+        split_column = self._split_column
         width = max(len(self.header), self.image_column + 1, max(columns) + 1, (split_column or 0) + 1)
         title = self.titles[split_column] if split_column is not None and split_column < len(self.header) else ""
         lines = []

@@ -9,6 +9,7 @@ from zoo.base.errors import ZooError, reason
 from zoo.evaluation.recorders import Pass
 from zoo.evaluation.report.classification import ClassificationFindings
 from zoo.evaluation.report.detection import DetectionFindings
+from zoo.evaluation.report.multi_label import MultiLabelFindings
 from zoo.evaluation.report.page import GENERATOR, Findings, render
 from zoo.evaluation.report.regression import RegressionFindings
 from zoo.evaluation.report.scores import ScoresAlone
@@ -17,6 +18,7 @@ from zoo.files.paths import atomic
 from zoo.inference.scoring import Scored
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
+from zoo.tasks.multi_label import MultiLabelTask
 from zoo.tasks.regression import RegressionTask
 from zoo.tasks.results import Scores
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _FINDINGS: dict[str, Callable[[Pass], Findings]] = {
     ClassificationTask.NAME: ClassificationFindings,
     DetectionTask.NAME: DetectionFindings,
+    MultiLabelTask.NAME: MultiLabelFindings,
     RegressionTask.NAME: RegressionFindings,
 }
 _HEAD_BYTES = 1024  # of a page, in which it names its generator

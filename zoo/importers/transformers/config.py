@@ -7,12 +7,13 @@ from attrs import evolve, field, fields_dict, frozen
 from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import structure, within
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import Regression
+from zoo.graph.task_records import MultiLabel, Regression
 from zoo.importers.transformers.architectures import BY_MODEL_TYPE, Architecture, Inexact
 from zoo.weights import catalog
 from zoo.weights.checkpoint import Checkpoint
 
 _CLASSIFIER = "ForImageClassification"
+_MULTI_LABEL = "multi_label_classification"
 _NOT_IN_EMBEDDING = ("pooler.dense.weight", "pooler.dense.bias", "embeddings.mask_token")  # of a ViTModel
 
 
@@ -34,14 +35,21 @@ class Head:
         """Raise Inexact unless it is a classifier's, a regressor's, or none."""
         if self.architectures and not self.architectures[0].endswith((_CLASSIFIER, "Model")):
             raise Inexact(f"it is a {self.architectures[0]!r:.80}, and we have only its classifier and its bare model.")
-        if self.num_classes and self.problem_type not in (None, "single_label_classification", "regression"):
+        if self.num_classes and self.problem_type not in (
+            None,
+            "single_label_classification",
+            _MULTI_LABEL,
+            "regression",
+        ):
             raise Inexact(f"its problem_type is {self.problem_type!r:.60}, and we have no such task.")
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
         """As in transformers' loss, one output is a regressor's."""
         if not spec.num_classes:
             return spec
-        if self.problem_type == "regression" or spec.num_classes == 1:
+        if self.problem_type == _MULTI_LABEL:
+            spec = evolve(spec, task=MultiLabel())
+        elif self.problem_type == "regression" or spec.num_classes == 1:
             spec = evolve(spec, task=Regression())
         if not self.id2label:
             return spec

@@ -15,6 +15,7 @@ Corners = tuple[float, ...]  # x1, y1, x2, y2
 _GOLDEN = 0.618034  # steps of this keep any few hues far apart
 _PIXELS_A_LINE_WIDTH = 400
 _MOST_LETTERS = 40
+_LINES_A_SIDE = 30
 
 
 @frozen
@@ -58,6 +59,22 @@ def draw(picture: Picture, predictions: Sequence[Prediction]) -> Image.Image:
         if prediction.box is not None
     ]
     draw_boxes(image, captions)
+    return image
+
+
+def draw_labels(picture: Picture, predictions: Sequence[Prediction]) -> Image.Image:
+    """A copy of the picture, with answers for the whole of it listed down from its top left corner."""
+    image = load(picture, 3)[0].copy()
+    pen = ImageDraw.Draw(image)
+    font = ImageFont.load_default(max(10, max(image.size) // _LINES_A_SIDE))
+    top = 0.0
+    for prediction in predictions:
+        text = f" {printable_label(prediction.label)} {prediction.score:.2f} "
+        _, _, width, height = pen.textbbox((0, 0), text, font)
+        bottom = top + max(height, pen.textbbox((0, 0), "g", font)[3]) + 2
+        pen.rectangle((0, top, width, bottom), _colour(prediction.index))
+        pen.text((0, top), text, "black", font)
+        top = bottom
     return image
 
 

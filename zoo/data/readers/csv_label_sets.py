@@ -1,0 +1,236 @@
+"""A table of images with any number of labels: a list in one cell, a row for each label, or a column for each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
+
+from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
+from zoo.data.dataset import Dataset
+from zoo.data.evidence import Evidence, Source, Strength
+from zoo.data.labels import of_name_sets
+from zoo.data.readers import csv_boxes, csv_files, csv_labels
+from zoo.data.readers.csv_rows import ImageLine, Table
+from zoo.data.readers.label_lists import PLAIN_SEPARATORS, Notation, find_notation, split_at, whole_number
+
+_PRESENT = ("1", "true", "yes", "y", "x", "✓", "✔")
+_ABSENT = ("0", "-1", "false", "no", "n", "")
+_OTHER_TITLES = ("tag", "genre", "keywords", "attributes", "attribute ids", "finding labels")
+_VERDICT_TITLES = ("confidence", "present", "value")  # of a column that says whether its row's label holds
+_NUMBERED_TITLE = re.compile(r"(label|tag|class|category) ?\d+")
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+# Where fewer images than this have rows that differ, those are likelier to be slips in a table of classes.
+_LEAST_REPEATED = 0.02
+
+Labelled = list[tuple[ImageLine, list[str]]]
+
+
+def find(source: Source) -> Evidence | None:
+    files = csv_files.find_all(source)
+    most = Strength.WEAK if files and csv_boxes.holds_boxes(files[0]) else Strength.STATED
+    notation = cache(partial(_find_shared_notation, files))
+    return csv_files.evidence(source, files, partial(_interpret_table, source, notation), most)
+
+
+def strength_of_several(source: Source) -> Strength | None:
+    """Of the evidence for tables that surely give an image several labels; None if there are no such tables."""
+    files = csv_files.find_all(source)
+    tables = [table for table in _readable(files) if not csv_boxes.find_box_columns(table)]
+    is_forced = source.options.reader is not None  # then a column of labels is taken as it stands
+    if any(map(_has_several_columns, tables)) or (not is_forced and _has_several_in_column(tables)):
+        return max(file.strength for file in files)
+    return None
+
+
+def _readable(files: list[csv_files.TableFile]) -> list[Table]:
+    tables = []
+    for file in files:
+        try:
+            tables.append(file.read())
+        except ZooError:  # it is refused when its split is read
+            continue
+    return tables
+
+
+def _has_several_columns(table: Table) -> bool:
+    if len(csv_labels.label_columns(table)) == 1:
+        return False
+    if columns := _mark_columns(table):
+        return any(sum(_mark(line.cell(column)) in _PRESENT for column in columns) > 1 for line in table.lines)
+    columns = _name_columns(table)
+    return any(len({line.cell(column) for column in columns} - {""}) > 1 for line in table.lines)
+
+
+def _has_several_in_column(tables: list[Table]) -> bool:
+    columns = [(table, column) for table in tables if (column := _list_column(table)) is not None]
+    cells = {whole_number(cell) for table, column in columns for cell in table.filled_cells(column)}
+    if all(map(_NUMBER.fullmatch, cells)) and not all(cell.lstrip("-+").isdecimal() for cell in cells):
+        return False  # they are a regressor's, perhaps with decimal commas
+    if any(_repeats_images(table, column) for table, column in columns):
+        return True
+    list_titles = (*csv_labels.LIST_TITLES, *_OTHER_TITLES)
+    notation = find_notation(cells, any(table.find_column(list_titles) == column for table, column in columns))
+    return notation is not None and notation.is_sure and any(len(notation.split(cell)) > 1 for cell in cells)
+
+
+def _repeats_images(table: Table, column: int) -> bool:
+    labels = defaultdict(set)  # by image
+    for line in table.lines:
+        labels[table.identify(line)].add(whole_number(line.cell(column)))
+    repeated = [names for names in labels.values() if len(names - {""}) > 1]
+    return len(repeated) >= _LEAST_REPEATED * len(labels)
+
+
+def _mark(cell: str) -> str:
+    return re.sub(r"(?<=\d)[.,]0+$", "", cell).lower()
+
+
+def _mark_columns(table: Table) -> list[int]:
+    """Those with a title, in which most cells say yes or no."""
+
+    def holds_marks(column: int) -> bool:
+        cells = table.filled_cells(column)
+        marks = [cell for cell in cells if _mark(cell) in (*_PRESENT, *_ABSENT)]
+        return 2 * len(marks) > len(cells)
+
+    titled = [column for column in table.other_columns() if column < len(table.header) and table.header[column]]
+    return list(filter(holds_marks, titled))
+
+
+def _list_column(table: Table) -> int | None:
+    """The one column that names the labels, if there is one."""
+    columns = csv_labels.label_columns(table)
+    column = columns[0] if len(columns) == 1 else table.find_column((*csv_labels.LIST_TITLES, *_OTHER_TITLES))
+    marks = _mark_columns(table)
+    is_one_of_marks = len(marks) > 1 and (column in marks or len(columns) > 1)
+    return None if is_one_of_marks else column
+
+
+def _name_columns(table: Table) -> list[int]:
+    """Those titled label1, label2 and so on. Without titles, all, if they share names."""
+    columns = table.other_columns()
+    if table.header:
+        return [column for column, title in enumerate(table.titles) if _NUMBERED_TITLE.fullmatch(title)]
+    names = [name for column in columns for name in set(table.filled_cells(column)) if not _NUMBER.fullmatch(name)]
+    return columns if len(set(names)) < len(names) else []
+
+
+def _find_shared_notation(files: list[csv_files.TableFile]) -> Notation | None:
+    """A small split may be too small to show how the labels are listed."""
+    columns = [(table, column) for table in _readable(files) if (column := _list_column(table)) is not None]
+    cells = {whole_number(cell) for table, column in columns for cell in table.filled_cells(column)}
+    is_our_output = any(table.find_column(("scores",)) is not None for table, _ in columns)
+    if is_our_output:
+        return Notation(partial(split_at, ";"))
+    notation = find_notation(cells, expects_lists=True)
+    has_rows = any(_repeats_images(table, column) for table, column in columns)
+    if has_rows and not (notation and notation.is_sure):
+        return None
+    remedy = f"Put {PLAIN_SEPARATORS[0]} between labels, or after a lone one."
+    long_cells = sorted(cell for cell in cells if re.search("[ ,]", cell))
+    if notation is None and long_cells:
+        note(f"{files[0].path}: {long_cells[0]!r:.60} is read as one label. If it is several: {remedy}")
+    elif notation and not notation.is_sure:
+        example = max(long_cells, key=lambda cell: len(notation.split(cell)))
+        note(f"{files[0].path}: {example!r:.60} is read as several labels. If it is one: {remedy}")
+    return notation
+
+
+def _interpret_table(source: Source, notation: Callable[[], Notation | None], table: Table) -> dict[str, Dataset]:
+    if csv_boxes.find_box_columns(table) and source.options.reader is None:
+        raise ZooError(
+            f"{table.path} holds boxes, which are for a detector such as yolov3_resnet18. To take its classes for "
+            "the labels of the whole images, give --reader csv."
+        )
+    classes = None
+    column = _list_column(table)
+    marks = _mark_columns(table)
+    if column is not None and not _is_lone_mark(table, column, marks):
+        labelled = _read_lists(table, column, notation())
+    elif marks:
+        classes, labelled = _read_marks(table, marks)
+    elif columns := _name_columns(table):
+        labelled = [(line, [whole_number(cell) for cell in line.cells if cell]) for line in table.image_lines(columns)]
+    else:
+        raise ZooError(
+            f"cannot tell which columns of {table.path} hold the labels. Give a column of lists the title `labels`, "
+            "or give each label a column of 0 and 1, with its name as the title."
+        )
+    csv_labels.note_missing_values(table, {name for _, names in labelled for name in names})
+    splits: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))  # each image's labels
+    for line, names in labelled:
+        splits[line.split][line.image].update(names)
+    return {split: of_name_sets(str(table.path), images, classes) for split, images in splits.items()}
+
+
+def _is_lone_mark(table: Table, column: int, marks: list[int]) -> bool:
+    """Whether the only column is that of one label, such as `smiling`."""
+    titled = table.find_column((*csv_labels.LABEL_TITLES, *csv_labels.LIST_TITLES, *_OTHER_TITLES))
+    return marks == [column] and titled is None
+
+
+def _read_lists(table: Table, column: int, notation: Notation | None) -> Labelled:
+    """Open Images also has rows for labels that an image was found to lack."""
+    verdict = table.find_column(_VERDICT_TITLES)
+    verdicts = [verdict] if verdict in _mark_columns(table) else []
+    labelled = []
+    for line in table.image_lines([column, *verdicts]):
+        cell = whole_number(line.cells[0])
+        csv_labels.refuse_json(line)
+        is_denied = bool(verdicts) and _mark(line.cells[1]) in _ABSENT
+        if is_denied or not cell:
+            labelled.append((line, []))
+        else:
+            labelled.append((line, notation.split(cell) if notation else [cell]))
+    return labelled
+
+
+def _read_marks(table: Table, columns: list[int]) -> tuple[list[str], Labelled]:
+    """The labels, in the order of their columns, and each line's."""
+    titles = [table.header[column] for column in columns]
+    if len(set(titles)) < len(titles):
+        raise ZooError(f"each column of labels in {table.path} needs a title of its own. Correct the header.")
+    _note_other_columns(table, columns)
+    lines = table.image_lines(columns)
+    _refuse_uncertain(lines, titles)
+    labelled = []
+    for line in lines:
+        names = [title for title, cell in zip(titles, line.cells, strict=True) if _is_present(cell, title, line)]
+        if any(name.lower() == csv_labels.NO_CLASS for name in names):
+            note(f"{line.where} is marked as unlabelled, so it is left out.", "lines are marked as unlabelled")
+        else:
+            labelled.append((line, names))
+    return [title for title in titles if title.lower() != csv_labels.NO_CLASS], labelled
+
+
+def _note_other_columns(table: Table, marks: list[int]) -> None:
+    if others := [column for column in table.other_columns() if column not in marks]:
+        titles = [table.header[column] if column < len(table.header) else column + 1 for column in others]
+        note(f"{table.path}: columns that are not of 0 and 1 are left out: {abridge(titles)}.")
+    if empty := [title for column, title in enumerate(table.header) if title and not table.filled_cells(column)]:
+        note(f"{table.path}: empty columns are left out: {abridge(empty)}.")
+
+
+def _refuse_uncertain(lines: list[ImageLine], titles: list[str]) -> None:
+    """CelebA writes -1 for no. CheXpert writes 0 for no, and -1 for uncertain."""
+    first_places: dict[str, tuple[ImageLine, str]] = {}  # by cell
+    for line in lines:
+        for title, cell in zip(titles, line.cells, strict=True):
+            first_places.setdefault(cell, (line, title))
+    places = {_mark(cell): place for cell, place in first_places.items()}
+    if "0" in places and "-1" in places:
+        line, title = places["-1"]
+        raise ZooError(
+            f"{line.where}: {title} is -1 in a table that also has 0, so it may mean uncertain. Write 1 or 0 for each."
+        )
+
+
+def _is_present(cell: str, title: str, line: ImageLine) -> bool:
+    mark = _mark(cell)
+    if mark not in _PRESENT and mark not in _ABSENT:
+        raise ZooError(
+            f"{line.where}: {title} is {cell!r:.40}, and a label's column takes 1 or 0. Correct it. If the columns "
+            "hold numbers, give the task regression."
+        )
+    return mark in _PRESENT
