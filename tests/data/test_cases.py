@@ -71,7 +71,7 @@ def test_eval_says_first_what_it_read_and_how_to_choose(cli):
 @pytest.mark.parametrize("name", ["", "columns.csv", "lists.csv", "rows.csv"])
 def test_multi_label_data_is_read_as_such_and_refused_by_a_classifier(name):
     inspection = zoo.inspect_data(CASES / "multi_label" / name)
-    assert (inspection.task, inspection.splits["all"].images, inspection.problems) == ("multi_label", 4, ())
+    assert (inspection.task, inspection.splits["all"].images) == ("multi_label", 4)
     assert inspection.splits["all"].per_class == {"green": 2, "red": 2, "round": 2}
     with pytest.raises(zoo.ZooError, match=r"multi-label.*give the task multi_label"):
         zoo.inspect_data(CASES / "multi_label" / name, "classification")

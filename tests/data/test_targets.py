@@ -5,7 +5,8 @@ import pytest
 
 import zoo
 from tests import support
-from zoo.data.options import ReadOptions
+from zoo.data.evidence import open_source
+from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.tasks.regression import RegressionTask
 
 open_splits = RegressionTask.open_splits
@@ -88,7 +89,7 @@ def test_an_unclear_number_is_refused(text, message, tmp_path):
 )
 def test_whole_numbers_may_be_classes(text, only, tmp_path):
     (tmp_path / "a.csv").write_text(text)
-    assert RegressionTask.claims(tmp_path / "a.csv") == only
+    assert RegressionTask.claims(open_source(tmp_path / "a.csv", BY_EVIDENCE)) == only
 
 
 def test_a_files_name_decides_its_split_and_strangers_are_passed_over(records, tmp_path):

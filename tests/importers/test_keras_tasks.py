@@ -32,9 +32,9 @@ def keras_outputs(model):
     return model(PICTURES.astype("float32")).numpy()
 
 
-def scores(model, backend="tf"):
+def scores(model, backend="tf", **keep):
     """(pictures, classes), in the order of the classes."""
-    results = zoo.Predictor(model, backend=backend).predict(list(PICTURES))
+    results = zoo.Predictor(model, backend=backend).predict(list(PICTURES), **keep)
     return np.array([[p.score for p in sorted(result.predictions, key=lambda p: p.index)] for result in results])
 
 
@@ -187,12 +187,19 @@ def test_one_output_becomes_a_classifier_of_three(activation, loss, colours, tmp
     assert (spec.labels, spec.graph.last_activation()) == (("blue", "green", "red"), None)
 
 
-def test_classes_that_are_scored_apart_get_no_softmax_and_eval_says_so(colours, tmp_path, caplog):
+def test_classes_that_are_scored_apart_get_no_softmax(colours, tmp_path):
     model = tiny(3, loss=losses.BinaryCrossentropy(from_logits=True))
     model.save(tmp_path / "m.keras")
-    assert_parity([scores(tmp_path / "m.keras")], [keras.ops.sigmoid(keras_outputs(model)).numpy()])
-    zoo.evaluate(tmp_path / "m.keras", colours, backend="tf")
-    assert "several labels" in caplog.text
+    expected = keras.ops.sigmoid(keras_outputs(model)).numpy()
+    assert_parity([scores(tmp_path / "m.keras", score_threshold=0)], [expected])
+    assert zoo.evaluate(tmp_path / "m.keras", colours, backend="tf").metric == "map"
+
+
+def test_sigmoids_without_a_loss_are_one_class_until_the_task_is_named(colours, tmp_path, caplog):
+    tiny(3, "sigmoid").save(tmp_path / "m.keras")
+    assert zoo.evaluate(tmp_path / "m.keras", colours, backend="tf").metric == "top1"
+    assert "give the task multi_label" in caplog.text
+    assert zoo.evaluate(tmp_path / "m.keras", colours, backend="tf", task="multi_label").metric == "map"
 
 
 def test_a_softmax_is_found_after_a_norm_and_before_a_reshape(tmp_path):

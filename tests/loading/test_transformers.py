@@ -98,7 +98,7 @@ def test_a_state_dict_of_version_5_has_other_names(tmp_path):
         ("resnet", {"model_type": "convnextv2"}, {}, "model_type is 'convnextv2', and we have resnet"),
         ("resnet", {"hidden_act": "silu"}, {}, "hidden_act is 'silu'"),
         ("resnet", {"downsample_in_first_stage": True}, {}, "downsample_in_first_stage is True"),
-        ("resnet", {"problem_type": "multi_label_classification"}, {}, "problem_type is 'multi_label"),
+        ("resnet", {"problem_type": "ranking"}, {}, "problem_type is 'ranking"),
         ("resnet", {"auto_map": {"AutoModel": "mine.Model"}}, {}, "auto_map"),
         ("resnet", {"depths": "deep"}, {}, "config.json.*depths: expected a list"),
         ("resnet", {"depths": [1, 2]}, {}, "config.json.*3 numbers for 2 stages"),

@@ -84,7 +84,8 @@ def _warn_of_doubt(spec: ModelSpec) -> bool:
     if not isinstance(record, PictureScores) or not record.doubt:
         return False
     log.warning(
-        "%s %s. It is taken as %s. To choose, give --task classification, --task multi_label or --task regression, or task=.",
+        "%s %s. It is taken as %s. To choose, give --task classification, --task multi_label or --task regression, "
+        "or task=.",
         spec.name,
         record.doubt,
         record.TAKEN_AS,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -11,6 +12,7 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
+from zoo.base.versions import added_field
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Source
@@ -21,6 +23,7 @@ from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.class_scores import MACRO_SCORES, score_classes, share_of
+from zoo.tasks.class_weights import note_imbalance, read_class_weights, weigh_classes
 from zoo.tasks.detection.drawing import draw_labels
 from zoo.tasks.labelling import LabellingTask, sigmoid
 from zoo.tasks.results import Prediction, Scores, Selection
@@ -34,6 +37,7 @@ _THRESHOLD = 0.5
 @frozen
 class MultiLabelSettings:
     label_smoothing: float = field(default=0.0, validator=within(0, 1))
+    class_weights: Any = added_field(version=2, default=None, converter=read_class_weights)
 
 
 class MultiLabelTask(LabellingTask):
@@ -106,15 +110,27 @@ class MultiLabelTask(LabellingTask):
     def sample_targets(self) -> Targets:
         return {"probabilities": np.zeros(self.spec.num_classes, np.float32)}
 
+    def fit_settings(self, settings: MultiLabelSettings, train: Dataset) -> MultiLabelSettings:
+        """A weight is that of a label's positives. When balanced, they count as much as its negatives."""
+        positives = count_labels(train)
+        if settings.class_weights is None:
+            note_imbalance(train.classes, positives)
+            return settings
+        negatives = len(train) - positives
+        balanced = np.where((positives > 0) & (negatives > 0), negatives / np.maximum(positives, 1), 1.0)
+        return evolve(settings, class_weights=weigh_classes(settings.class_weights, train.classes, balanced))
+
     def loss(self, settings: MultiLabelSettings, data_format: DataFormat) -> Loss:
         num_labels = self.spec.num_classes
         smoothing = settings.label_smoothing
+        weights = settings.class_weights or (1.0,) * num_labels
 
         def terms(xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
             logits = xp.reshape(outputs[0], [-1, num_labels])  # the head may give a 1x1 map
             present = xp.tensor(targets["probabilities"], logits) * (1 - smoothing) + smoothing / 2
-            losses = present * xp.softplus(-logits) + (1 - present) * xp.softplus(logits)
-            return {"binary_cross_entropy": xp.mean(losses)}
+            of_positives = xp.tensor(weights, logits) * present * xp.softplus(-logits)
+            of_negatives = (1 - present) * xp.softplus(logits)
+            return {"binary_cross_entropy": xp.mean(of_positives + of_negatives)}
 
         return Loss(terms, {"probabilities": (num_labels,)})
 

@@ -39,9 +39,10 @@ def find_label_sets(source: Source) -> Evidence | None:
 
 def has_several_labels(source: Source) -> bool:
     _, files = _find_files(source)
-    lines = [line for file in files.values() for line in peek(file).splitlines()[:-1] or [_first_line(file)]]
-    pairs = filter(None, (_split_line(line.strip()) for line in lines))
-    labels = {label for _, label in pairs}
+    try:
+        labels = {label for file in files.values() if _has_labels(file) for _, label in _read_pairs(file)}
+    except ZooError:  # it is refused when it is read
+        return False
     notation = find_notation(labels, expects_lists=False)
     if notation is None or not notation.is_sure:
         return False

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 
 from zoo.base.errors import ZooError, abridge
@@ -11,7 +12,7 @@ from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import of_names
 from zoo.data.readers import csv_boxes, csv_files
 from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
-from zoo.data.readers.label_lists import PLAIN_SEPARATORS, find_joined, whole_number
+from zoo.data.readers.label_lists import PLAIN_SEPARATORS, find_joined, split_at, whole_number
 
 _MARKS = {"1": True, "true": True, "0": False, "false": False}
 LIST_TITLES = ("labels", "tags", "classes", "categories", "genres")
@@ -103,8 +104,12 @@ def note_missing_values(table: Table, labels: set[str]) -> None:
         note(f"{table.path}: {abridge(missing)} is read as a class. If it stands for no label, remove those lines.")
 
 
+def _with_separators(labels: Iterable[str]) -> list[str]:
+    return sorted(label for label in labels if len(split_at(PLAIN_SEPARATORS, label)) > 1)
+
+
 def _note_lists(table: Table, labels: set[str]) -> None:
-    if joined := sorted(label for label in labels if set(label) & set(PLAIN_SEPARATORS)):
+    if joined := _with_separators(labels):
         note(f"{table.path}: {joined[0]!r:.60} is read as one class. If it is a list, give the task multi_label.")
 
 
@@ -115,6 +120,8 @@ def _refuse_several_labels(labelled: Labelled, is_list: bool) -> None:
         if (first := first_labels.setdefault(line.image, label)) != label:
             raise _multi_label_error(f"{line.where} gives {label!r:.40} to an image that has {first!r:.40}", remedy)
     lines = {label: line for line, label in reversed(labelled)}
+    if is_list and (listed := _with_separators(lines)):
+        raise _multi_label_error(f"{lines[listed[0]].where} has several labels in {listed[0]!r:.60}", remedy)
     for separators, is_telling in ((PLAIN_SEPARATORS, True), (",", is_list), (" ", is_list)):
         if joined := find_joined(list(lines), separators, is_telling):
             raise _multi_label_error(f"{lines[joined].where} has several labels in {joined!r:.60}", remedy)
