@@ -1,5 +1,6 @@
 """Describing, building, saving and loading models."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from zoo import registry
@@ -56,6 +57,7 @@ def build(
     input_size: int | tuple[int, int] | None = None,
     data_format: str | None = None,
     features_only: bool = False,
+    out_indices: int | Sequence[int] | None = None,
     dtype: str = DEFAULT_DTYPE,
     seed: int = 0,
     **cfg: Any,
@@ -71,10 +73,16 @@ def build(
         in_channels: The channels of the input. The stem of any weights is adapted to them.
         input_size: The side, or the (height, width), that pictures are resized to.
         data_format: "NHWC", the default on TensorFlow, or "NCHW", the default on Paddle.
-        features_only: Whether to return a list of feature maps, one a stride, finest first.
-        dtype: "float32", "float16", "bfloat16" or "float64".
+        features_only: Whether to return a list of feature maps, one a stage, finest first.
+        out_indices: With `features_only`, which maps: a list of their numbers in the whole model's
+            `describe(name).feature_info`, or a count of the last ones. Negative numbers count from the end. As in
+            timm, the maps come finest first whatever the list's order. A ViT's numbers are those of its blocks.
+        dtype: "float32", "float16", "bfloat16" or "float64". On TensorFlow, "policy" follows Keras's global policy,
+            such as mixed_bfloat16, and keeps the head in float32.
         seed: Decides the initial weights, which are the same on both backends.
-        **cfg: Fields of the model's family, in place of its row's; and `resize`.
+        **cfg: Fields of the model's family, in place of its row's; and `resize`. ResNets, MobileNets, EfficientNets
+            and PP-LCNets take `output_stride`, 8, 16 or 32: any stride beyond it becomes a dilation, so that the last
+            maps are larger. The same weights fit.
 
     Returns:
         A Functional `keras.Model`, or a `paddle.nn.Layer`, from a preprocessed batch to logits.
@@ -90,7 +98,7 @@ def build(
     model = parse_model(name)
     if not isinstance(model, Named):
         raise ZooError(f"{model} is not a model's name. Open a saved model with zoo.load, or pass it as weights=.")
-    options = _shaping_options(num_classes, in_channels, input_size, features_only) | cfg
+    options = _shaping_options(num_classes, in_channels, input_size, features_only, out_indices) | cfg
     pretrained = structure(pretrained, bool, "pretrained")
     seed = count(seed, "seed", 0)
     if model.entry.builders and not pretrained and weights is None:
@@ -113,6 +121,7 @@ def load(
     input_size: int | tuple[int, int] | None = None,
     data_format: str | None = None,
     features_only: bool = False,
+    out_indices: int | Sequence[int] | None = None,
     dtype: str = DEFAULT_DTYPE,
     seed: int = 0,
 ) -> Model:
@@ -131,6 +140,7 @@ def load(
         input_size: As for `build`. A live Paddle layer needs it.
         data_format: As for `build`.
         features_only: As for `build`.
+        out_indices: As for `build`.
         dtype: As for `build`.
         seed: Decides the weights of a new head.
 
@@ -144,7 +154,7 @@ def load(
         >>> zoo.save(zoo.build("resnet_cifar20", backend="paddle"), "model.safetensors")
         >>> model = zoo.load("model.safetensors", backend="tf")
     """
-    options = _shaping_options(num_classes, in_channels, input_size, features_only)
+    options = _shaping_options(num_classes, in_channels, input_size, features_only, out_indices)
     options |= given(task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
     request = make_request(parse_weights(path), "own", options, seed=count(seed, "seed", 0))
     return _build_native(request, backend, data_format, dtype)
@@ -241,11 +251,10 @@ def load_weights(model: Model, source: WeightsArgument) -> None:
 
 
 def _shaping_options(
-    num_classes: object, in_channels: object, input_size: object, features_only: object
+    num_classes: object, in_channels: object, input_size: object, features_only: object, out_indices: object
 ) -> dict[str, Any]:
-    return given(
-        num_classes=num_classes, in_channels=in_channels, input_size=input_size, features_only=features_only or None
-    )
+    sizes = given(num_classes=num_classes, in_channels=in_channels, input_size=input_size)
+    return sizes | given(features_only=features_only or None, out_indices=out_indices)
 
 
 def _build_native(request: Request, backend_name: str | None, data_format: str | None, dtype: object) -> Model:

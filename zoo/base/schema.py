@@ -164,7 +164,7 @@ def _read_union(value: object, cls: type) -> object:
 
 def _read_tuple(value: object, cls: type) -> object:
     items = get_args(cls)
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, list | tuple | range):
         raise _expected("a list", value)
     if items[-1] is Ellipsis:
         return tuple(_converter.structure(value, list[items[0]]))  # type: ignore[valid-type]

@@ -93,6 +93,7 @@ def _model_to_json(spec: ModelSpec, releases: dict[str, catalog.Release]) -> dic
         "preprocessing": schema.unstructure(spec.preprocessing),
         "labels": spec.labels,
         "layers": layers,
+        "features": [schema.unstructure(feature) for feature in spec.feature_info],
         "weights": {tag: schema.unstructure(release) for tag, release in releases.items()},
     }
 
@@ -100,6 +101,10 @@ def _model_to_json(spec: ModelSpec, releases: dict[str, catalog.Release]) -> dic
 def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults: dict[Default, str]) -> None:
     for line in spec.summary().splitlines():
         say(line)
+    if features := spec.feature_info:
+        say()
+        maps = [[index, info.layer, info.channels, info.stride or ""] for index, info in enumerate(features)]
+        print_table(["feature", "layer", "channels", "stride"], maps)
     say()
     say(f"task: {tasks.name_of(spec)}, {spec.num_classes} classes" if spec.num_classes else "task: none; raw outputs")
     preprocessing = schema.unstructure(spec.preprocessing)

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve, field, fields_dict, frozen
 
 from zoo.base import limits
-from zoo.base.errors import ZooError, prefixed, unknown
+from zoo.base.errors import ZooError, abridge, prefixed, unknown
 from zoo.base.schema import structure, within
 from zoo.graph import marks, ops
 from zoo.graph.builder import pair
@@ -26,6 +26,8 @@ from zoo.graph.task_records import (
     TaskRecord,
 )
 
+OutIndices = int | tuple[int, ...]  # the last so many feature maps, or their numbers
+
 _NEW_HEAD = "head"
 _CUT_FOR_A_HEAD = "Leave out num_classes, or cut the model with outputs at a vector, which then gets a new head."
 _MOST_SIZES_TO_TRY = 1024
@@ -40,13 +42,20 @@ class Variation:
     in_channels: int | None = field(default=None, validator=within(1, 4096))
     input_size: int | tuple[int, int] | None = field(default=None, validator=within(1, 2**15))
     features_only: bool = False
+    out_indices: OutIndices | None = None
     resize: Resize | None = None
 
+    def check_complete(self) -> None:
+        """Raise if an option lacks one that it needs. Call it only once the options from all sources are merged."""
+        if self.out_indices is not None and not self.features_only:
+            raise ZooError("out_indices chooses among feature maps. Pass features_only=True too, or leave it out.")
+
     def apply(self, spec: ModelSpec) -> ModelSpec:
+        self.check_complete()
         with prefixed(spec.name, limits.TooLarge):
             # Cut first: the trunk alone can take sizes that are too small for the head.
             if self.features_only:
-                spec = feature_maps(spec)
+                spec = feature_maps(spec, self.out_indices)
             elif self.num_classes is not None:
                 spec = with_classes(spec, self.num_classes)
             if self.in_channels is not None:
@@ -166,7 +175,7 @@ def with_size(spec: ModelSpec, size: tuple[int, int]) -> ModelSpec:
         raise ZooError(f"{spec.name} cannot take an input of {size[0]}x{size[1]}: {error} {remedy}") from None
 
 
-def feature_maps(spec: ModelSpec) -> ModelSpec:
+def feature_maps(spec: ModelSpec, indices: OutIndices | None = None) -> ModelSpec:
     """The trunk alone, with its feature maps as outputs. Tokens are laid out again as the map that they came from."""
     graph = spec.graph
     if not graph.features:
@@ -174,7 +183,7 @@ def feature_maps(spec: ModelSpec) -> ModelSpec:
             f"{spec.name} has no feature maps that we can find. In place of features_only, name layers with outputs."
         )
     maps = []
-    for name in graph.features:
+    for name in graph.features if indices is None else _chosen_levels(spec, indices):
         if graph.types[name].kind == "tokens":
             grid = Node(f"{name}.grid", ops.Grid(), (graph.patches(name), name))
             graph = evolve(graph, nodes=(*graph.nodes, grid))
@@ -182,6 +191,29 @@ def feature_maps(spec: ModelSpec) -> ModelSpec:
         else:
             maps.append(name)
     return _unlabelled(spec, evolve(graph.ending_at(maps), heads=(), features=tuple(maps)), FeatureMaps())
+
+
+def _chosen_levels(spec: ModelSpec, indices: OutIndices) -> list[str]:
+    """The values that `indices` number, in the order that they are computed, as timm gives them."""
+    levels = marks.feature_levels(spec.graph)
+    count = len(levels)
+    has = f"{spec.name} has {count} feature maps" if count > 1 else f"{spec.name} has one feature map"
+    if isinstance(indices, int):
+        if not 1 <= indices <= count:
+            raise ZooError(
+                f"{has}, and out_indices={indices} asks for the last {indices}. Give a count from 1 to {count}, or a "
+                "list of the maps' numbers, such as [0]."
+            )
+        return list(levels[-indices:])
+    if not indices or not all(-count <= index < count for index in indices):
+        raise ZooError(
+            f"{has}, so out_indices cannot be [{abridge(indices)}]. Give numbers from 0 to {count - 1}, or from "
+            f"{-count} to -1 to count from the end. `zoo show` lists the maps."
+        )
+    numbers = sorted(index % count for index in indices)
+    if len(set(numbers)) < len(numbers):
+        raise ZooError(f"{has}, and out_indices [{abridge(indices)}] names one of them twice. Name each once.")
+    return [levels[number] for number in numbers]
 
 
 def with_outputs(spec: ModelSpec, layers: Iterable[str]) -> ModelSpec:

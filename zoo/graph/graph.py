@@ -69,7 +69,7 @@ class Graph:
     """A network from one image to its outputs.
 
     `outputs`, `heads` and `features` name nodes. Heads are the layers whose width follows the class count. Features
-    are maps, one a stride, finest first. `output_names` are what users call the outputs, where a model's author chose
+    are maps, one a stage, finest first. `output_names` are what users call the outputs, where a model's author chose
     names; `ModelSpec.output_names` fills in the usual ones.
     """
 

@@ -96,6 +96,23 @@ def find_features(graph: Graph) -> tuple[str, ...]:
     return () if _are_only_patches(graph, features) else features
 
 
+def feature_levels(graph: Graph) -> tuple[str, ...]:
+    """The values that `out_indices` numbers, as timm does: the features, or for a transformer the end of each block."""
+    if len(graph.features) != 1 or graph.types[graph.features[0]].kind != "tokens":
+        return graph.features
+    trunk = graph.ancestors(graph.features)
+    attentions = [node for node in graph.nodes if node.name in trunk and isinstance(node.op, ops.Attention)]
+    return *(_block_input(graph, node) for node in attentions[1:]), *graph.features
+
+
+def _block_input(graph: Graph, attention: Node) -> str:
+    """Where the attention's branch leaves the residual stream."""
+    name = attention.inputs[0]
+    while name != INPUT and len(graph.readers[name]) == 1:
+        name = graph[name].inputs[0]
+    return name
+
+
 def _are_only_patches(graph: Graph, features: tuple[str, ...]) -> bool:
     before = graph.ancestors(features)
     on_tensors = [name for name in graph.layers if name not in before and graph.types[name].kind == "tensor"]

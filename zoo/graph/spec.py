@@ -11,6 +11,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, within
 from zoo.base.tables import format_table
 from zoo.base.versions import added_field
+from zoo.graph import marks
 from zoo.graph.graph import Graph
 from zoo.graph.task_records import BinaryClassification, Classification, TaskRecord
 
@@ -75,6 +76,18 @@ def crop_fraction_for(crop: int, resized: int) -> float:
 
 # What an imported model gets when its file says nothing. Keras's own loader of pictures does the same.
 UNSCALED = Preprocessing("stretch", 1.0, scale=1.0, mean=(0.0,), std=(1.0,), antialias=False)
+
+
+@frozen
+class FeatureInfo:
+    """A feature map: the layer that makes it, its channels and its stride.
+
+    The stride is how many of the image's rows one row stands for; None if the map does not follow the image's size.
+    """
+
+    layer: str
+    channels: int
+    stride: float | None
 
 
 @frozen
@@ -177,6 +190,14 @@ class ModelSpec:
             return ("output",)
         return tuple(f"output_{index}" for index in range(len(self.graph.outputs)))
 
+    @property
+    def feature_info(self) -> tuple[FeatureInfo, ...]:
+        """The `layer`, `channels` and `stride` of each map that `out_indices` numbers.
+
+        For a model that was made with `features_only`, these are its outputs.
+        """
+        return tuple(_feature_info(self.graph, layer) for layer in marks.feature_levels(self.graph))
+
     def label(self, index: int) -> str:
         return self.labels[index] if self.labels else str(index)
 
@@ -199,6 +220,12 @@ class ModelSpec:
         rows.append(("total", "", "", f"{self.num_params:,}", f"{self.macs:,}"))
         table = format_table(("layer", "op", "output", "parameters", "MACs"), rows, right=("parameters", "MACs"))
         return "\n".join([f"{self.name}, input {'x'.join(map(str, graph.input_shape))}", *table])
+
+
+def _feature_info(graph: Graph, layer: str) -> FeatureInfo:
+    value = graph.types[layer]
+    stride = graph.strides.get(graph.patches(layer) if value.kind == "tokens" else layer)
+    return FeatureInfo(layer, value.channels, int(stride) if stride and stride.is_integer() else stride)
 
 
 def as_stated(spec: ModelSpec, subject: Default) -> ModelSpec:

@@ -19,7 +19,12 @@ log = logging.getLogger(__name__)
 
 NAME = "config.json"
 _RESIZES: dict[str, Resize] = {"center": "crop", "squash": "stretch", "border": "letterbox"}
-_ARGUMENTS = {"in_chans": "in_channels", "img_size": "input_size", "num_classes": "num_classes"}
+_ARGUMENTS = {
+    "in_chans": "in_channels",
+    "img_size": "input_size",
+    "num_classes": "num_classes",
+    "output_stride": "output_stride",
+}
 _STATED_BY = {"input_size": {"input_size"}, "preprocessing": {"mean", "std"}}
 _ONLY_IN_TRAINING = ("drop_rate", "drop_path_rate", "drop_block_rate", "bn_momentum", "zero_init_last", "weight_init")
 

@@ -25,7 +25,7 @@ from zoo.loading.sources import Contents
 from zoo.registry import Entry
 from zoo.weights.checkpoint import Checkpoint
 
-_UNCUT = {"features_only": False, "num_classes": None, "input_size": None}
+_UNCUT = {"features_only": False, "out_indices": None, "num_classes": None, "input_size": None}
 
 
 @frozen(eq=False)

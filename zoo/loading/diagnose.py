@@ -1,7 +1,7 @@
 """Telling the user why weights do not fit, or may not. Nothing here changes what is loaded."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
@@ -79,16 +79,29 @@ def check_implied_fields(checkpoint: Checkpoint, spec: ModelSpec) -> None:
         raise ZooError(f"{checkpoint.origin} is {naming.title}, which needs {wanted}. Build the model with that.")
 
 
-def check_architecture(checkpoint: Checkpoint, match: Match, spec: ModelSpec) -> None:
-    """Refuse weights that have the right shapes, where the source's own model computes something else with them."""
+def interchangeable_specs(entry: Entry, fields: Fields) -> Iterator[ModelSpec]:
+    """The model under each other value of a field that was set, and is meant to change what trained weights compute."""
+    for key in entry.own_fields(fields):
+        for value in entry.cfg_fields()[key].metadata.get("takes_weights_of", ()):
+            with suppress(ZooError):
+                yield entry.describe(**{**fields, key: value})
+
+
+def check_architecture(checkpoint: Checkpoint, match: Match, spec: ModelSpec, others: Iterable[ModelSpec]) -> None:
+    """Refuse weights that have the right shapes, where the source's own model computes something else with them.
+
+    The source's model may also be one of the `others`.
+    """
     source = checkpoint.spec
-    if source:
-        difference = compare.difference(source.graph, spec.graph)
-    elif lifted := try_lift(checkpoint.foreign):
-        difference = compare.paired_difference(lifted.spec.graph, spec.graph, _layer_pairs(lifted, match, spec))
-    else:
-        return
-    if difference:
+    lifted = None if source else try_lift(checkpoint.foreign)
+
+    def difference_from(ours: ModelSpec) -> str | None:
+        if lifted:
+            return compare.paired_difference(lifted.spec.graph, ours.graph, _layer_pairs(lifted, match, ours))
+        return compare.difference(source.graph, ours.graph) if source else None
+
+    difference = difference_from(spec)
+    if difference and all(map(difference_from, others)):
         raise Misfit(
             f"{checkpoint.origin} is for another architecture than this {spec.name}: {difference}. Give the cfg "
             "fields that it was trained with, such as epsilon or same_padding, or open it whole with zoo.load."

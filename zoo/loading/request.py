@@ -39,6 +39,7 @@ class Request:
         if variation.features_only and variation.num_classes:
             raise ZooError("features_only leaves no head, so num_classes would do nothing. Pass only one of them.")
         if not isinstance(self.model, Named):
+            variation.check_complete()
             if fields:
                 key = next(iter(fields))
                 raise ZooError(f"{self.model} holds a finished model, so {key!r} cannot be set. Leave it out.")

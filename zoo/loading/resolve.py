@@ -111,10 +111,12 @@ def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec |
     design = describe(request, contents, backbone)
     matched = _match_tensors(request, checkpoint, design)
     weights = _fit(matched, checkpoint, design, request.seed)
-    diagnose.check_architecture(checkpoint, matched, design.spec)
+    entry = request.model.entry if isinstance(request.model, Named) else None
+    others = diagnose.interchangeable_specs(entry, design.fields) if entry else ()
+    diagnose.check_architecture(checkpoint, matched, design.spec, others)
     diagnose.warn_if_matched_by_shape(checkpoint, matched, design.spec)
-    if isinstance(request.model, Named):
-        diagnose.note_usual_preprocessing(checkpoint, request.model.entry)
+    if entry:
+        diagnose.note_usual_preprocessing(checkpoint, entry)
     return Loaded(annotate(design, checkpoint), weights, _final_rows(matched.weights, matched.rows, weights))
 
 

@@ -1,11 +1,53 @@
 """The blocks that several families share."""
 
+from collections.abc import Iterable
+from typing import Literal
+
+from attrs import evolve, frozen
+
 from zoo.base.errors import ZooError
 from zoo.graph.builder import Builder, Value
+from zoo.graph.graph import Graph
 from zoo.graph.ops import Function
 from zoo.graph.values import Init
 
 TRANSFORMER_INIT = Init("normal", 0.02)
+
+OutputStride = Literal[8, 16, 32] | None  # the most by which a trunk shrinks the image
+ANY_OUTPUT_STRIDE = {"takes_weights_of": (None, 8, 16, 32)}  # a field's metadata: weights may be trained with any
+
+
+@frozen
+class Step:
+    """How a block moves over its map, once a stride beyond the output stride has become a dilation of all after it."""
+
+    stride: int = 1
+    dilation_before: int = 1  # up to the conv that has the stride, or would have had it
+    dilation_after: int = 1
+
+    @property
+    def downsamples(self) -> bool:
+        """Whether the block has a stride, or a dilation in place of one."""
+        return self.stride > 1 or self.dilation_after > self.dilation_before
+
+
+def plan_steps(strides: Iterable[int], stem_stride: int, output_stride: OutputStride) -> list[Step]:
+    """The step of each block, from the stride that it was trained with (Chen et al., 2017)."""
+    steps = []
+    total_stride, dilation = stem_stride, 1
+    for stride in strides:
+        if dilation > 1 or (output_stride is not None and total_stride * stride > output_stride):
+            steps.append(Step(1, dilation, dilation * stride))
+            dilation *= stride
+        else:
+            steps.append(Step(stride, dilation, dilation))
+            total_stride *= stride
+    return steps
+
+
+def finish_with_stages(g: Builder, logits: Value, stages: Iterable[Value]) -> Graph:
+    """The Graph with each of these maps as a feature, even where dilation has given several the same stride."""
+    return evolve(g.finish(logits, features=()), features=tuple(stage.name for stage in stages))
 
 
 def squeeze_excite(

@@ -12,7 +12,7 @@ from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import Init
-from zoo.models.blocks import squeeze_excite
+from zoo.models.blocks import ANY_OUTPUT_STRIDE, OutputStride, Step, finish_with_stages, plan_steps, squeeze_excite
 
 Function = Literal["relu", "relu6", "silu", "gelu", "hard_swish", "sigmoid", "hard_sigmoid"]
 
@@ -47,6 +47,7 @@ class Cfg:
     depth_scale: float = field(default=1.0, validator=within(0.01, 100))
     scale_ends: bool = True  # whether the scales reach the stem, the head, and the depth of the first and last stage
     same_padding: bool = False  # TensorFlow's, which differs at stride 2
+    output_stride: OutputStride = field(default=None, metadata=ANY_OUTPUT_STRIDE)
     epsilon: float = 1e-5
     dropout: float = 0.0
     drop_path: float = field(default=0.0, validator=within(0, 0.999))  # which the last block nearly reaches
@@ -78,21 +79,25 @@ def unroll_blocks(cfg: Cfg) -> dict[str, Block]:
     return by_name
 
 
-def plain_conv(g: Builder, block: Block, x: Value, width: int, activation: Function) -> Value:
-    y = g.conv("conv", x, width, block.kernel, block.stride)
+def plain_conv(g: Builder, block: Block, step: Step, x: Value, width: int, activation: Function) -> Value:
+    y = g.conv("conv", x, width, block.kernel, step.stride, dilation=step.dilation_before)
     return g.activation(g.batch_norm("bn1", y), activation)
 
 
-def fused_branch(g: Builder, block: Block, x: Value, width: int, activation: Function) -> Value:
+def fused_branch(g: Builder, block: Block, step: Step, x: Value, width: int, activation: Function) -> Value:
     if block.expand == 1:
-        return plain_conv(g, block, x, width, activation)
-    y = g.conv("conv_exp", x, round_width(x.channels * block.expand), block.kernel, block.stride)
+        return plain_conv(g, block, step, x, width, activation)
+    y = g.conv(
+        "conv_exp", x, round_width(x.channels * block.expand), block.kernel, step.stride, dilation=step.dilation_before
+    )
     y = g.activation(g.batch_norm("bn1", y), activation)
     y = g.conv("conv_pwl", y, width, 1)
     return g.batch_norm("bn2", y)
 
 
-def depthwise_branch(g: Builder, cfg: Cfg, block: Block, x: Value, width: int, activation: Function) -> Value:
+def depthwise_branch(
+    g: Builder, cfg: Cfg, block: Block, step: Step, x: Value, width: int, activation: Function
+) -> Value:
     y = x
     if block.expand == 1:  # timm numbers the layers that there are
         depthwise_norm, projection, projection_norm = "bn1", "conv_pw", "bn2"
@@ -102,7 +107,9 @@ def depthwise_branch(g: Builder, cfg: Cfg, block: Block, x: Value, width: int, a
         y = g.activation(g.batch_norm("bn1", y), activation)
 
     init = Init("he_normal", math.sqrt(y.channels))  # by the fan-out of one group
-    y = g.conv("conv_dw", y, y.channels, block.kernel, block.stride, groups=y.channels, init=init)
+    y = g.conv(
+        "conv_dw", y, y.channels, block.kernel, step.stride, dilation=step.dilation_before, groups=y.channels, init=init
+    )
     y = g.activation(g.batch_norm(depthwise_norm, y), activation)
 
     if block.squeeze:
@@ -118,18 +125,18 @@ def depthwise_branch(g: Builder, cfg: Cfg, block: Block, x: Value, width: int, a
     return g.batch_norm(projection_norm, y)
 
 
-def inverted_residual(g: Builder, cfg: Cfg, block: Block, x: Value, drop_path: float) -> Value:
+def inverted_residual(g: Builder, cfg: Cfg, block: Block, step: Step, x: Value, drop_path: float) -> Value:
     activation = block.activation or cfg.activation
     width = round_width(block.width * cfg.width_scale)
     if block.kernel == 1:
-        return plain_conv(g, block, x, width, activation)
+        return plain_conv(g, block, step, x, width, activation)
     if block.fused:
-        y = fused_branch(g, block, x, width, activation)
+        y = fused_branch(g, block, step, x, width, activation)
     else:
-        y = depthwise_branch(g, cfg, block, x, width, activation)
+        y = depthwise_branch(g, cfg, block, step, x, width, activation)
     if cfg.form == "lcnet":
         return g.activation(y, activation)
-    if not block.shortcut or block.stride != 1 or x.channels != width:
+    if not block.shortcut or step.downsamples or x.channels != width:
         return y
     y = g.drop_path(y, drop_path)
     return g.add(y, x)
@@ -155,14 +162,17 @@ def describe(cfg: Cfg) -> ModelSpec:
     x = g.conv("conv_stem", g.input, round_width(cfg.stem_width * stem_scale), 3, 2)
     x = g.activation(g.batch_norm("bn1", x), cfg.activation)
 
-    features = [x]
+    features = []
     blocks = unroll_blocks(cfg)
-    for index, (name, block) in enumerate(blocks.items()):
+    steps = plan_steps((block.stride for block in blocks.values()), 2, cfg.output_stride)
+    for index, ((name, block), step) in enumerate(zip(blocks.items(), steps, strict=True)):
+        if step.downsamples:
+            features.append(x)
         with g.scope(name):
-            x = inverted_residual(g, cfg, block, x, cfg.drop_path * index / len(blocks))
-        features.append(x)
+            x = inverted_residual(g, cfg, block, step, x, cfg.drop_path * index / len(blocks))
+    features.append(x)
 
     x = v2_head(g, cfg, x) if cfg.form == "v2" else v3_head(g, cfg, x)
     x = g.dropout(x, cfg.dropout)
     logits = g.dense("classifier", x, 1000)
-    return ModelSpec(g.finish(logits, features=features))
+    return ModelSpec(finish_with_stages(g, logits, features))

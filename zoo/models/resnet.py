@@ -9,7 +9,16 @@ from zoo.base.schema import not_empty, within
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import ZEROS
-from zoo.models.blocks import drop_path_rates, squeeze_excite, stage_widths
+from zoo.models.blocks import (
+    ANY_OUTPUT_STRIDE,
+    OutputStride,
+    Step,
+    drop_path_rates,
+    finish_with_stages,
+    plan_steps,
+    squeeze_excite,
+    stage_widths,
+)
 
 
 @frozen
@@ -28,6 +37,7 @@ class Cfg:
     stem_pool: Literal["max", "average"] = "max"  # the average pool is unpadded
     project_first: bool = False  # whether the first block has a projection shortcut even where it needs none
     same_padding: bool = False  # TensorFlow's, which differs at stride 2
+    output_stride: OutputStride = field(default=None, metadata=ANY_OUTPUT_STRIDE)
     epsilon: float = 1e-5
     drop_path: float = field(default=0.0, validator=within(0, 0.999))  # at the last block
 
@@ -36,39 +46,43 @@ class Cfg:
             raise ZooError("groups and group_width shape a bottleneck. Leave them out, or set block=bottleneck.")
 
 
-def basic(g: Builder, x: Value, width: int, stride: int) -> Value:
-    x = g.conv("conv1", x, width, 3, stride)
+def basic(g: Builder, x: Value, width: int, step: Step) -> Value:
+    x = g.conv("conv1", x, width, 3, step.stride, dilation=step.dilation_before)
     x = g.relu(g.batch_norm("bn1", x))
-    x = g.conv("conv2", x, width, 3)
+    x = g.conv("conv2", x, width, 3, dilation=step.dilation_after)
     return g.batch_norm("bn2", x, init=ZEROS)
 
 
-def bottleneck(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
+def bottleneck(g: Builder, cfg: Cfg, x: Value, width: int, step: Step) -> Value:
     inner_width = width * cfg.group_width // 64 * cfg.groups
-    x = g.conv("conv1", x, inner_width, 1, stride if cfg.stride_on == "1x1" else 1)
+    if cfg.stride_on == "1x1":
+        first_stride, second_stride, dilation = step.stride, 1, step.dilation_after
+    else:
+        first_stride, second_stride, dilation = 1, step.stride, step.dilation_before
+    x = g.conv("conv1", x, inner_width, 1, first_stride)
     x = g.relu(g.batch_norm("bn1", x))
-    x = g.conv("conv2", x, inner_width, 3, stride if cfg.stride_on == "3x3" else 1, groups=cfg.groups)
+    x = g.conv("conv2", x, inner_width, 3, second_stride, dilation=dilation, groups=cfg.groups)
     x = g.relu(g.batch_norm("bn2", x))
     x = g.conv("conv3", x, 4 * width, 1)
     return g.batch_norm("bn3", x, init=ZEROS)
 
 
-def residual(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
-    x = basic(g, x, width, stride) if cfg.block == "basic" else bottleneck(g, cfg, x, width, stride)
+def residual(g: Builder, cfg: Cfg, x: Value, width: int, step: Step) -> Value:
+    x = basic(g, x, width, step) if cfg.block == "basic" else bottleneck(g, cfg, x, width, step)
     if cfg.squeeze:
         squeezed_width = max(8, (x.channels + 64) // 128 * 8)  # a sixteenth, to the nearest multiple of 8
         x = squeeze_excite(g, x, squeezed_width, "relu", "sigmoid", ("fc1", "fc2"))
     return x
 
 
-def shortcut(g: Builder, x: Value, width: int, stride: int, always_project: bool = False, pool: bool = False) -> Value:
-    if stride == 1 and x.channels == width and not always_project:
+def shortcut(g: Builder, x: Value, width: int, step: Step, always_project: bool = False, pool: bool = False) -> Value:
+    if not step.downsamples and x.channels == width and not always_project:
         return x
     if not pool:
-        x = g.conv("downsample.0", x, width, 1, stride)
+        x = g.conv("downsample.0", x, width, 1, step.stride)
         return g.batch_norm("downsample.1", x)
-    if stride > 1:
-        x = g.avg_pool(x, stride, stride, "same")
+    if step.downsamples:
+        x = g.avg_pool(x, 2, step.stride, "same")
     x = g.conv("downsample.1", x, width, 1)
     return g.batch_norm("downsample.2", x)
 
@@ -84,7 +98,10 @@ def stem(g: Builder, cfg: Cfg) -> Value:
             x = g.conv("6", x, cfg.width, 3)
     else:
         x = g.conv("conv1", g.input, cfg.width, 7, 2)
-    x = g.relu(g.batch_norm("bn1", x))
+    return g.relu(g.batch_norm("bn1", x))
+
+
+def stem_pool(g: Builder, cfg: Cfg, x: Value) -> Value:
     if cfg.stem_pool == "average":
         return g.avg_pool(x, 3, 2)
     return g.max_pool(x, 3, 2, "same" if cfg.same_padding else 1)
@@ -93,19 +110,24 @@ def stem(g: Builder, cfg: Cfg) -> Value:
 def describe(cfg: Cfg) -> ModelSpec:
     g = Builder(224, epsilon=cfg.epsilon, same_padding=cfg.same_padding)
     x = stem(g, cfg)
+    features = [x]
+    x = stem_pool(g, cfg, x)
 
+    strides = [2 if stage > 0 and block == 0 else 1 for stage, depth in enumerate(cfg.stages) for block in range(depth)]
+    steps = iter(plan_steps(strides, 4, cfg.output_stride))
     rates = iter(drop_path_rates(cfg.drop_path, sum(cfg.stages)))
     widths = stage_widths(cfg.width, cfg.widths, len(cfg.stages))
     for stage, (depth, width) in enumerate(zip(cfg.stages, widths, strict=True)):
         for block in range(depth):
-            stride = 2 if stage > 0 and block == 0 else 1
+            step = next(steps)
             always_project = cfg.project_first and stage == 0 and block == 0
             with g.scope(f"layer{stage + 1}.{block}"):
-                y = residual(g, cfg, x, width, stride)
+                y = residual(g, cfg, x, width, step)
                 y = g.drop_path(y, next(rates))
-                x = shortcut(g, x, y.channels, stride, always_project, cfg.pool_shortcut)
+                x = shortcut(g, x, y.channels, step, always_project, cfg.pool_shortcut)
                 x = g.relu(g.add(y, x))
+        features.append(x)
 
     x = g.global_pool(x)
     logits = g.dense("fc", x, 1000)
-    return ModelSpec(g.finish(logits))
+    return ModelSpec(finish_with_stages(g, logits, features))

@@ -10,6 +10,7 @@ from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.models import resnet
+from zoo.models.blocks import Step
 
 
 @frozen
@@ -28,7 +29,7 @@ class Cfg:
 
 def shortcut(g: Builder, cfg: Cfg, x: Value, width: int, stride: int) -> Value:
     if cfg.shortcut == "projection" or stride == 1:
-        return resnet.shortcut(g, x, width, stride)
+        return resnet.shortcut(g, x, width, Step(stride))
     extra = width - x.channels
     x = g.max_pool(x, 1, stride)  # a window of 1 only subsamples
     return g.apply(ops.Pad(channels=(extra // 2, extra - extra // 2)), x)
@@ -43,7 +44,7 @@ def describe(cfg: Cfg) -> ModelSpec:
         for block in range(cfg.depth // 6):
             stride = 2 if stage > 0 and block == 0 else 1
             with g.scope(f"layer{stage + 1}.{block}"):
-                y = resnet.basic(g, x, width, stride)
+                y = resnet.basic(g, x, width, Step(stride))
                 x = shortcut(g, cfg, x, width, stride)
                 x = g.relu(g.add(y, x))
     x = g.global_pool(x)

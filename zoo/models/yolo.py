@@ -48,12 +48,22 @@ def neck(g: Builder, x: Value, width: int, spp: Sequence[int] = ()) -> Value:
     return unit(g, "conv5", x, width, 1)
 
 
+def check_backbone(backbone: ModelSpec, levels: int) -> None:
+    strides = [feature.stride for feature in backbone.feature_info]
+    if len(strides) < levels:
+        raise ZooError(f"{backbone.name} has {len(strides)} feature maps, too few for the groups of anchors.")
+    if len(set(strides[-levels:])) < levels:
+        raise ZooError(
+            f"each group of anchors needs a map of its own stride, but {backbone.name}'s last maps have the strides "
+            f"{strides[-levels:]}. Leave out its output_stride."
+        )
+
+
 def describe(cfg: Cfg) -> ModelSpec:
+    check_backbone(cfg.backbone, len(cfg.anchors))
     g = Builder(608, epsilon=EPSILON)
     with g.scope("backbone"):
         features = g.include(cfg.backbone.graph, g.input)
-    if len(features) < len(cfg.anchors):
-        raise ZooError(f"{cfg.backbone.name} has {len(features)} feature maps, too few for the groups of anchors.")
     x = features[-1]
     outputs = []
     for level, anchors in enumerate(cfg.anchors):
