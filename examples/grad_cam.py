@@ -40,18 +40,17 @@ parser.add_argument("--model", default="resnet18", help="a name with published w
 parser.add_argument("--layer", default="layer4", help="a stage or a block that gives a map")
 arguments = parser.parse_args()
 
-is_file = Path(arguments.model).is_file()
-model = zoo.load(arguments.model, "paddle") if is_file else zoo.build(arguments.model, "paddle", pretrained=True)
-model.eval()
-spec = zoo.describe(model)
-
 # The whole photo is stretched to the input, so that the heat map lies true over it.
+if Path(arguments.model).is_file():
+    model = zoo.load(arguments.model, "paddle", preprocessing={"resize": "stretch"})
+else:
+    model = zoo.build(arguments.model, "paddle", pretrained=True, resize="stretch")
+model.eval()
+labels = zoo.describe(model).labels
+
 photo = ImageOps.exif_transpose(Image.open(arguments.photo)).convert("RGB")
-height, width = spec.input_size
-pixels = np.float32(photo.resize((width, height), Image.Resampling.BICUBIC))
-pixels = (pixels * spec.preprocessing.scale - spec.preprocessing.mean) / spec.preprocessing.std
-batch = paddle.to_tensor(pixels.transpose(2, 0, 1)[None], "float32")
+batch = paddle.to_tensor(zoo.paddle.preprocess(model)([photo]))
 
 top_class, heat = grad_cam(model, model.get_sublayer(arguments.layer), batch)
 overlay(photo, heat).save(arguments.out)
-print(f"{spec.labels[top_class] if spec.labels else top_class}: wrote {arguments.out}")
+print(f"{labels[top_class] if labels else top_class}: wrote {arguments.out}")
