@@ -79,7 +79,8 @@ def test_the_docs_show_all_that_is_public_as_code():
     pages = {page.name: code_of(page) for page in (ROOT / "docs").glob("*.md")}
     missing = [title for title in surface.exports() if not any(shows_export(code, title) for code in pages.values())]
     missing += [title for title in surface.members() if not any(shows_member(code, title) for code in pages.values())]
-    missing += [f"recipe key {key}" for key in recipe_keys() if not shows_recipe_key(pages["training.md"], key)]
+    recipe_pages = [pages["training.md"], pages["augmentation.md"]]
+    missing += [key for key in recipe_keys() if not any(shows_recipe_key(code, key) for code in recipe_pages)]
     assert not missing, ", ".join(missing)
 
 

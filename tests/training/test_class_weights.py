@@ -69,7 +69,7 @@ def test_weights_are_stored_and_resume_on_the_other_backend(fields, tmp_path):
 @pytest.mark.parametrize(("class_weights", "is_noted"), [(None, True), ("balanced", False)])
 def test_a_strong_imbalance_is_noted_unless_it_is_weighted(fields, class_weights, is_noted, tmp_path, caplog):
     with caplog.at_level(logging.WARNING):
-        zoo.train(fields, out=tmp_path, backend="paddle", class_weights=class_weights)
+        zoo.train(fields, out=tmp_path, class_weights=class_weights)
     assert ("'common' has 20 training images and 'rare' has 4" in caplog.text) == is_noted
 
 

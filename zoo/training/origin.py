@@ -9,7 +9,7 @@ from zoo import registry
 from zoo.base import schema
 from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
-from zoo.loading.reference import Live, Loaded, Named, Ref, parse_model
+from zoo.loading.reference import Live, Loaded, Named, Ref, backend_of, parse_model
 from zoo.loading.request import make_request, starting_request
 from zoo.loading.resolve import assemble, describe_model, resolve
 from zoo.loading.sources import Contents, read
@@ -31,6 +31,11 @@ class Origin:
     def name(self) -> str:
         """For the stored recipe, which cannot hold a live model."""
         return f"a live {type(self.argument).__name__}" if isinstance(self.model, Live) else str(self.argument)
+
+    @property
+    def backend(self) -> str | None:
+        """That of a live model."""
+        return None if isinstance(self.argument, str | None) else backend_of(self.model)
 
     @property
     def is_named(self) -> bool:

@@ -77,7 +77,7 @@ def train(
         recipe: A YAML file or a mapping of the recipe's fields; or just the model: a name, a file, a Paddle
             folder or a live model, which stays as it is.
         out: The run's folder, for its models, checkpoint, recipe and history.
-        backend: "tf" or "paddle". It may be left out where only one is installed.
+        backend: "tf" or "paddle". The default is a live model's own, or the only one installed.
         resume: Whether to go on from the folder's checkpoint, which either backend can.
         overwrite: Whether to replace a run in the folder.
         workers: The data-parallel processes to start on this machine.
@@ -112,9 +112,9 @@ def train(
             f"workers starts new processes, which cannot be handed your {' and '.join(objects.names)}. Leave out "
             "workers, or start your script once for each worker, as for several machines."
         )
-    backend = backends.choose(backend)
-    resumes = _check_folder(folder, resume, overwrite, has_recipe=recipe is not None)
     origin = Origin(user_fields.get("model"))
+    backend = backends.choose(backend or origin.backend)
+    resumes = _check_folder(folder, resume, overwrite, has_recipe=recipe is not None)
     new_recipe = None
     if not resumes:
         check_given_again(user_fields.get("objects"), objects, user_fields)
