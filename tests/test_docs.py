@@ -69,6 +69,12 @@ def for_detection(folder):
     zoo.convert(support.lively(folder / "x.cfg", "paddle"), folder / "x.weights")
 
 
+def for_multi_label(folder):
+    pictures = sorted((folder / "photos").glob("*/*.png"))
+    rows = [f"{picture},{picture.parent.name}{';odd' * (index % 2)}\n" for index, picture in enumerate(pictures)]
+    (folder / "tags.csv").write_text("path,labels\n" + "".join(rows))
+
+
 def for_regression(folder):
     pictures = sorted((folder / "photos").glob("*/[0-2].png"))
     rows = [f"{picture},0.{index}\n" for index, picture in enumerate(pictures)]

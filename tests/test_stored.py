@@ -128,6 +128,12 @@ def test_a_run_of_version_2_goes_on_without_the_picture_that_it_lost(colours, tm
     assert run.skipped_images == (str(colours / "green/3.png"),)
 
 
+def test_a_multi_label_run_of_version_2_goes_on_as_it_did(colours, tmp_path):
+    folder = shutil.copytree(STORED / "2/multi_label_run", tmp_path / "run")
+    run = zoo.train(out=folder, resume=True, backend="paddle", data=colours, max_steps=6)
+    assert run.losses == pytest.approx(np.load(STORED / "2/multi_label_losses.npy"), rel=1e-3)
+
+
 @pytest.mark.parametrize(
     "name",
     ["at_any_size.safetensors", "at_one_size.safetensors", "at_one_size.keras", "with_shared_weights.safetensors"],

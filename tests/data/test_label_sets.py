@@ -34,9 +34,10 @@ def table(folder, text):
         "image_name,tags/a,red/b,green round/c,red round/d,green/e,",
         'path,labels/a.png,red/b.png,"green, round"/c.png,"red,round"/d.png,green/e.png,',
         "f,label/a,['red']/b,\"['green', 'round']\"/c,['red' 'round']/d,['green']/e,[]",
+        "f,tags,dim,far/a,red,1,1/b,green;round,0,1/c,red;round,0,0/d,green,0,0/e,,1,0",
         "a.png,red/b.png,green/c.png,red/b.png,round/c.png,round/d.png,green/e.png,",
         "ImageID,LabelName,Confidence/a,red,1/b,green,1/b,round,1/c,red,1/c,round,1/d,green,1/d,red,0/e,red,0",
-        "path,red,green,round,note/a.png,1,0,0,dim/b.png,0,1.0,1,/c.png,1,0,1,far/d.png,0,1,0,/e.png,0,0,0,",
+        "path,red,green,round,note/a.png,1,0,0,dim/b.png,0,1.0,1.000e+00,/c.png,1,0,1,far/d.png,0,1,0,/e.png,0,0,0,",
         "path,red,green,round/a.png,x,,/b.png,,X,x/c.png,x,,x/d.png,,x,/e.png,,,",
         "path,red,green,round/a.png,1,-1,-1/b.png,-1,1,1/c.png,1,-1,1/d.png,-1,1,-1/e.png,-1,-1,-1",
         "path\tred\tgreen\tround/a\tTRUE\tno\tno/b\tFALSE\tYes\tYes/c\tTRUE\tno\tYes/d\tFALSE\tYes\tno/e\tFALSE\tno\tno",
@@ -67,6 +68,23 @@ def test_paddleclas_lists_take_their_names_from_a_file(text, tmp_path):
     lay_out(tmp_path, PICTURES, train_list__txt=text, label_list__txt="red\ngreen\nround\n")
     assert zoo.inspect_data(tmp_path).task == "multi_label"
     assert read(tmp_path, "train").items() >= {"a": {"red"}, "b": {"green", "round"}}.items()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "note"),
+    [
+        ("f,labels/a,hot dog/b,dog", {"hot", "dog"}, "read as several labels"),
+        ("f,labels/a,hot dog;/b,dog", {"hot dog"}, ""),
+        ("f,labels,scores/a,hot dog,0.9/b,dog,0.8", {"hot dog"}, ""),
+        ("f,labels/a,hot dog/b,dog/b,cat", {"hot dog"}, ""),
+        ("f,labels/a,hot dog/b,cat", {"hot dog"}, "read as one label"),
+    ],
+)
+def test_a_space_that_may_part_labels_is_noted(text, expected, note, tmp_path):
+    file = table(tmp_path, text)
+    problems = zoo.inspect_data(file, "multi_label").problems
+    assert read(file)["a"] == expected
+    assert note in problems[0] if note else not problems
 
 
 def test_a_small_split_is_read_as_the_others_are(tmp_path):

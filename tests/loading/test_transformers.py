@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 import zoo
 from tests.oracle import libraries, noise
 from tests.support import assert_parity, assert_same_weights
-from zoo.graph.task_records import Embedding, Regression
+from zoo.graph.task_records import Embedding, MultiLabel, Regression
 from zoo.loading.reference import parse_model
 from zoo.loading.resolve import load_to_run
 from zoo.weights import download
@@ -60,6 +60,8 @@ def test_the_config_gives_the_labels_and_the_task(tmp_path):
     assert zoo.describe(tmp_path).labels == tuple("abcdefghijkl")
     saved(tmp_path, "resnet regressor")
     assert zoo.describe(tmp_path).task == Regression()
+    saved(tmp_path, "resnet", {"problem_type": "multi_label_classification"})
+    assert zoo.describe(tmp_path).task == MultiLabel()
     saved(tmp_path, "vit bare")
     assert zoo.describe(tmp_path).task == Embedding()
     assert zoo.describe(zoo.load(tmp_path, "paddle", num_classes=3)).num_classes == 3

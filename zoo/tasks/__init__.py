@@ -1,1 +1,1 @@
-"""All that differs between classification, detection and regression: data, targets, losses, answers and scores."""
+"""All that differs between tasks, such as classification and detection: data, targets, losses, answers and scores."""

@@ -10,12 +10,11 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.labels import numbered
 from zoo.files.text import read_packaged_yaml
-from zoo.graph.adapt import without_last_reshape
 from zoo.graph.agreement import stepped_layers
 from zoo.graph.normalizing import has_layer_norm
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Regression
-from zoo.tasks.task import Start, Task, check_one_place
+from zoo.tasks.task import Start, Task, check_one_place, ending_in_one_place
 
 
 class LabellingTask(Task):
@@ -25,8 +24,7 @@ class LabellingTask(Task):
     @classmethod
     def ending_in_scores(cls, spec: ModelSpec) -> ModelSpec:
         """For `claim_outputs`, of a model with one output. Raises ZooError if that is no score for each class."""
-        spec = without_last_reshape(spec)
-        check_one_place(spec, cls.NAME)
+        spec = ending_in_one_place(spec, cls.NAME)
         if spec.graph.outputs[0] in stepped_layers(spec.graph):
             raise ZooError(
                 f"{spec.name} ends in a choice, such as an argmax, and {cls.NAME} needs the scores before it. "

@@ -16,7 +16,7 @@ from zoo.data.dataset import Dataset
 from zoo.data.evidence import Source
 from zoo.data.preprocessing import Frame
 from zoo.graph import ops
-from zoo.graph.adapt import with_record, without_last_reshape
+from zoo.graph.adapt import with_record
 from zoo.graph.graph import Graph, Node
 from zoo.graph.initializers import initial_weights
 from zoo.graph.spec import ModelSpec
@@ -24,7 +24,7 @@ from zoo.graph.task_records import BIG_FIVE, BinaryClassification, Classificatio
 from zoo.tasks import classes
 from zoo.tasks.losses import mean_squared_error
 from zoo.tasks.results import Prediction, Scores, Selection
-from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place
+from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place, ending_in_one_place
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +54,7 @@ class RegressionTask(Task):
 
     @classmethod
     def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
-        if spec.returns_list:
-            return None
-        spec = without_last_reshape(spec)
-        check_one_place(spec, cls.NAME)
-        return with_record(spec, Regression())
+        return None if spec.returns_list else with_record(ending_in_one_place(spec, cls.NAME), Regression())
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:

@@ -17,6 +17,7 @@ from zoo.data.given import Data, open_splits
 from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.preprocessing import Frame
 from zoo.data.splits import Splits
+from zoo.graph.adapt import without_last_reshape
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import TaskRecord
 from zoo.tasks.results import Prediction, Scores, Selection
@@ -172,6 +173,13 @@ class Task(ABC):
     def postprocess(self) -> Postprocess:
         """What `decode` adds to an export. Only a task with that among its OPTIONS is asked."""
         raise NotImplementedError
+
+
+def ending_in_one_place(spec: ModelSpec, task: str) -> ModelSpec:
+    """A model of one output, for a task that reads one number for each class or label, less any last reshape."""
+    spec = without_last_reshape(spec)
+    check_one_place(spec, task)
+    return spec
 
 
 def check_one_place(spec: ModelSpec, task: str) -> None:

@@ -1,9 +1,10 @@
 """A table of images with any number of labels: a list in one cell, a row for each label, or a column for each."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import starmap
 
 from zoo.base.errors import ZooError, abridge
 from zoo.base.notes import note
@@ -11,12 +12,12 @@ from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import of_name_sets
 from zoo.data.readers import csv_boxes, csv_files, csv_labels
-from zoo.data.readers.csv_rows import ImageLine, Table
+from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
 from zoo.data.readers.label_lists import PLAIN_SEPARATORS, Notation, find_notation, split_at, whole_number
 
 _PRESENT = ("1", "true", "yes", "y", "x", "✓", "✔")
 _ABSENT = ("0", "-1", "false", "no", "n", "")
-_OTHER_TITLES = ("tag", "genre", "keywords", "attributes", "attribute ids", "finding labels")
+_LIST_TITLES = (*csv_labels.LIST_TITLES, "tag", "genre", "keywords", "attributes", "attribute ids", "finding labels")
 _VERDICT_TITLES = ("confidence", "present", "value")  # of a column that says whether its row's label holds
 _NUMBERED_TITLE = re.compile(r"(label|tag|class|category) ?\d+")
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
@@ -54,7 +55,7 @@ def _readable(files: list[csv_files.TableFile]) -> list[Table]:
 
 
 def _has_several_columns(table: Table) -> bool:
-    if len(csv_labels.label_columns(table)) == 1:
+    if len(csv_labels.label_columns(table)) == 1 or _list_column(table) is not None:
         return False
     if columns := _mark_columns(table):
         return any(sum(_mark(line.cell(column)) in _PRESENT for column in columns) > 1 for line in table.lines)
@@ -63,36 +64,46 @@ def _has_several_columns(table: Table) -> bool:
 
 
 def _has_several_in_column(tables: list[Table]) -> bool:
-    columns = [(table, column) for table in tables if (column := _list_column(table)) is not None]
-    cells = {whole_number(cell) for table, column in columns for cell in table.filled_cells(column)}
+    columns = _list_columns(tables)
+    cells = _different_cells(columns)
     if all(map(_NUMBER.fullmatch, cells)) and not all(cell.lstrip("-+").isdecimal() for cell in cells):
         return False  # they are a regressor's, perhaps with decimal commas
-    if any(_repeats_images(table, column) for table, column in columns):
+    if any(starmap(_repeats_images, columns)):
         return True
-    list_titles = (*csv_labels.LIST_TITLES, *_OTHER_TITLES)
-    notation = find_notation(cells, any(table.find_column(list_titles) == column for table, column in columns))
+    notation = find_notation(cells, any(table.find_column(_LIST_TITLES) == column for table, column in columns))
     return notation is not None and notation.is_sure and any(len(notation.split(cell)) > 1 for cell in cells)
 
 
+def _list_columns(tables: list[Table]) -> list[tuple[Table, int]]:
+    return [(table, column) for table in tables if (column := _list_column(table)) is not None]
+
+
+def _different_cells(columns: list[tuple[Table, int]]) -> set[str]:
+    return set(map(whole_number, {cell for table, column in columns for cell in table.filled_cells(column)}))
+
+
 def _repeats_images(table: Table, column: int) -> bool:
+    """Whether an image has a row for each of its labels."""
     labels = defaultdict(set)  # by image
     for line in table.lines:
-        labels[table.identify(line)].add(whole_number(line.cell(column)))
-    repeated = [names for names in labels.values() if len(names - {""}) > 1]
+        labels[table.identify(line)].add(line.cell(column))
+    repeated = [cells for cells in labels.values() if len(cells) > 1 and len(set(map(whole_number, cells)) - {""}) > 1]
     return len(repeated) >= _LEAST_REPEATED * len(labels)
 
 
+@lru_cache(maxsize=256)  # a table may have millions of cells, and they are nearly all alike
 def _mark(cell: str) -> str:
-    return re.sub(r"(?<=\d)[.,]0+$", "", cell).lower()
+    """In lower case, and a number such as 1.0 or 1e+00 in its shortest form."""
+    return f"{float(cell.replace(',', '.')):g}" if _NUMBER.fullmatch(cell) else cell.lower()
 
 
 def _mark_columns(table: Table) -> list[int]:
     """Those with a title, in which most cells say yes or no."""
 
     def holds_marks(column: int) -> bool:
-        cells = table.filled_cells(column)
-        marks = [cell for cell in cells if _mark(cell) in (*_PRESENT, *_ABSENT)]
-        return 2 * len(marks) > len(cells)
+        counts = Counter(table.filled_cells(column))
+        marks = sum(count for cell, count in counts.items() if _mark(cell) in (*_PRESENT, *_ABSENT))
+        return 2 * marks > counts.total()
 
     titled = [column for column in table.other_columns() if column < len(table.header) and table.header[column]]
     return list(filter(holds_marks, titled))
@@ -101,10 +112,11 @@ def _mark_columns(table: Table) -> list[int]:
 def _list_column(table: Table) -> int | None:
     """The one column that names the labels, if there is one."""
     columns = csv_labels.label_columns(table)
-    column = columns[0] if len(columns) == 1 else table.find_column((*csv_labels.LIST_TITLES, *_OTHER_TITLES))
+    column = columns[0] if len(columns) == 1 else table.find_column(_LIST_TITLES)
+    if column is None:
+        return None
     marks = _mark_columns(table)
-    is_one_of_marks = len(marks) > 1 and (column in marks or len(columns) > 1)
-    return None if is_one_of_marks else column
+    return None if column in marks and len(marks) > 1 else column  # one label may be called `target`
 
 
 def _name_columns(table: Table) -> list[int]:
@@ -118,22 +130,20 @@ def _name_columns(table: Table) -> list[int]:
 
 def _find_shared_notation(files: list[csv_files.TableFile]) -> Notation | None:
     """A small split may be too small to show how the labels are listed."""
-    columns = [(table, column) for table in _readable(files) if (column := _list_column(table)) is not None]
-    cells = {whole_number(cell) for table, column in columns for cell in table.filled_cells(column)}
-    is_our_output = any(table.find_column(("scores",)) is not None for table, _ in columns)
-    if is_our_output:
-        return Notation(partial(split_at, ";"))
+    columns = _list_columns(_readable(files))
+    are_predictions = any(table.find_column(("scores",)) is not None for table, _ in columns)
+    if are_predictions or any(starmap(_repeats_images, columns)):  # spaces and commas are then parts of names
+        return Notation(partial(split_at, PLAIN_SEPARATORS))
+    cells = _different_cells(columns)
     notation = find_notation(cells, expects_lists=True)
-    has_rows = any(_repeats_images(table, column) for table, column in columns)
-    if has_rows and not (notation and notation.is_sure):
-        return None
-    remedy = f"Put {PLAIN_SEPARATORS[0]} between labels, or after a lone one."
     long_cells = sorted(cell for cell in cells if re.search("[ ,]", cell))
     if notation is None and long_cells:
-        note(f"{files[0].path}: {long_cells[0]!r:.60} is read as one label. If it is several: {remedy}")
+        note(
+            f"{files[0].path}: {long_cells[0]!r:.60} is read as one label. If it is several, part them with semicolons."
+        )
     elif notation and not notation.is_sure:
         example = max(long_cells, key=lambda cell: len(notation.split(cell)))
-        note(f"{files[0].path}: {example!r:.60} is read as several labels. If it is one: {remedy}")
+        note(f"{files[0].path}: {example!r:.60} is read as several labels. If it is one, end it in a semicolon.")
     return notation
 
 
@@ -166,7 +176,7 @@ def _interpret_table(source: Source, notation: Callable[[], Notation | None], ta
 
 def _is_lone_mark(table: Table, column: int, marks: list[int]) -> bool:
     """Whether the only column is that of one label, such as `smiling`."""
-    titled = table.find_column((*csv_labels.LABEL_TITLES, *csv_labels.LIST_TITLES, *_OTHER_TITLES))
+    titled = table.find_column((*LABEL_TITLES, *_LIST_TITLES))
     return marks == [column] and titled is None
 
 
@@ -174,7 +184,7 @@ def _read_lists(table: Table, column: int, notation: Notation | None) -> Labelle
     """Open Images also has rows for labels that an image was found to lack."""
     verdict = table.find_column(_VERDICT_TITLES)
     verdicts = [verdict] if verdict in _mark_columns(table) else []
-    labelled = []
+    labelled: Labelled = []
     for line in table.image_lines([column, *verdicts]):
         cell = whole_number(line.cells[0])
         csv_labels.refuse_json(line)

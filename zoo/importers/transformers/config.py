@@ -32,7 +32,7 @@ class Head:
         return self.num_labels if self.id2label is None else len(self.id2label)
 
     def check(self) -> None:
-        """Raise Inexact unless it is a classifier's, a regressor's, or none."""
+        """Raise Inexact unless it is a classifier's, of one label or several; a regressor's; or none."""
         if self.architectures and not self.architectures[0].endswith((_CLASSIFIER, "Model")):
             raise Inexact(f"it is a {self.architectures[0]!r:.80}, and we have only its classifier and its bare model.")
         if self.num_classes and self.problem_type not in (
