@@ -286,7 +286,14 @@ def _check_known(name: str, options: Fields, known: list[str]) -> None:
     for key in (key for key in options if key not in known):
         if key in _BUILD_OPTIONS:
             raise ZooError(f"{name}: unknown option {key!r}. It cannot be part of this model's description.")
-        raise ZooError(f"{name}: {unknown('option', key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])}")
+        message = unknown("option", key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])
+        if families := _families_with_field(key):
+            message += f" {key!r} is a field of other families ({', '.join(families)})."
+        raise ZooError(f"{name}: {message}")
+
+
+def _families_with_field(key: str) -> list[str]:
+    return sorted({entry.module for entry in _entries().values() if entry.module and key in entry.cfg_fields()})
 
 
 def split_backbone(backbone: object) -> tuple[object, dict[str, Any]]:

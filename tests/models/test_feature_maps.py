@@ -122,7 +122,7 @@ def test_show_lists_the_maps(cli):
         ("resnet18", {"features_only": True, "out_indices": [4, -1]}, "twice"),
         ("resnet18", {"features_only": True, "out_indices": "1,2"}, "out_indices"),
         ("resnet18", {"output_stride": 4}, "8, 16"),
-        ("convnext_tiny", {"output_stride": 16}, "output_stride"),
+        ("convnext_tiny", {"output_stride": 16}, r"a field of other families \(mobilenet, resnet\)"),
         ("yolov3_resnet18", {"backbone": {"name": "resnet18", "output_stride": 16}}, "Leave out its output_stride"),
     ],
 )
