@@ -286,7 +286,7 @@ def _check_known(name: str, options: Fields, known: list[str]) -> None:
     for key in (key for key in options if key not in known):
         if key in _BUILD_OPTIONS:
             raise ZooError(f"{name}: unknown option {key!r}. It cannot be part of this model's description.")
-        message = unknown("option", key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS])
+        message = str(unknown("option", key, [*known, *fields_dict(Variation), *_BUILD_OPTIONS]))
         if families := _families_with_field(key):
             message += f" {key!r} is a field of other families ({', '.join(families)})."
         raise ZooError(f"{name}: {message}")
