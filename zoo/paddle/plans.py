@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Self
 
 from attrs import frozen
 
@@ -38,7 +37,7 @@ class Plan:
     batch_values: tuple[str, ...]
     sizes: tuple[tuple[int, ...] | None, ...]
 
-    def __deepcopy__(self, memo: object) -> Self:
+    def __deepcopy__(self, memo: object) -> "Plan":
         return self
 
     @property
