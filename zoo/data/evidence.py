@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
@@ -26,6 +26,7 @@ class Source:
     folder: Folder
     is_file: bool
     options: ReadOptions
+    parsed: dict[Path, Any] = field(factory=dict)  # what a file was parsed to, where several readers look at it
 
 
 def open_source(data: PathLike, options: ReadOptions) -> Source:

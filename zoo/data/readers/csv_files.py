@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from attrs import evolve, frozen
 
 from zoo.base.errors import ZooError, abridge
-from zoo.base.notes import note
+from zoo.base.notes import Notes, note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import stem_of
@@ -43,13 +44,13 @@ def find_named(source: Source) -> list[TableFile]:
     index = ImageIndex(source.folder)
     if source.is_file:
         is_table = source.path.suffix.lower() in (*_EXTENSIONS, ".txt") and not class_lists.is_spaced_list(source.path)
-        return [_table_file(source.path, WHOLE, Strength.STATED, index)] if is_table else []
+        return [_table_file(source, source.path, WHOLE, Strength.STATED, index)] if is_table else []
     stems = {Path(source.folder.join(name)): stem_of(name) for name in source.folder.files_ending(*_EXTENSIONS)}
     splits = {path: SPLITS[stem.lower()] for path, stem in stems.items() if stem.lower() in SPLITS}
     if not splits:
         return []
-    files = [_table_file(path, split, Strength.STATED, index) for path, split in splits.items()]
-    others = _find_in_folder(source.folder, index)
+    files = [_table_file(source, path, split, Strength.STATED, index) for path, split in splits.items()]
+    others = _find_in_folder(source, source.folder, index)
     return files + [file for file in others if file.strength == Strength.STATED and file.split not in splits.values()]
 
 
@@ -59,7 +60,7 @@ def find_others(source: Source) -> list[TableFile]:
         return []
     index = ImageIndex(source.folder)
     folders = [folder for folder in source.folder.walk() if len(folder.parts) <= 2]
-    files = [file for folder in folders for file in _find_in_folder(folder, index)]
+    files = [file for folder in folders for file in _find_in_folder(source, folder, index)]
     strongest = max((file.strength for file in files), default=None)
     files = [file for file in files if file.strength == strongest]
     of_splits = [file for file in files if file.split != WHOLE]
@@ -70,11 +71,23 @@ def find_all(source: Source) -> list[TableFile]:
     return find_named(source) or find_others(source)
 
 
-def _table_file(path: Path, split: str, strength: Strength, index: ImageIndex) -> TableFile:
-    return TableFile(path, split, strength, cache(lambda: read_table(path, index)))
+def _table_file(source: Source, path: Path, split: str, strength: Strength, index: ImageIndex) -> TableFile:
+    return TableFile(path, split, strength, cache(partial(_read_shared, source, path, index)))
 
 
-def _find_in_folder(folder: Folder, index: ImageIndex) -> list[TableFile]:
+def _read_shared(source: Source, path: Path, index: ImageIndex) -> Table:
+    """It is parsed once for all readers, and each gets its notes."""
+    if path not in source.parsed:
+        notes = Notes()
+        with notes.collecting():
+            source.parsed[path] = read_table(path, index), notes
+    table, notes = source.parsed[path]
+    for line in notes.lines():
+        note(line)
+    return cast(Table, table)
+
+
+def _find_in_folder(source: Source, folder: Folder, index: ImageIndex) -> list[TableFile]:
     names = [name for name in folder.files_ending(*_EXTENSIONS) if not _OF_ANSWERS.search(name)]
     files = []
     for name in names if len(names) <= _MOST_TABLES else ():
@@ -84,7 +97,7 @@ def _find_in_folder(folder: Folder, index: ImageIndex) -> list[TableFile]:
         is_named_so = stem.lower() in _ROBOFLOW_NAMES or split_named(stem) is not None
         folder_splits = filter(None, map(split_named, reversed(folder.parts)))
         split = split_named(stem) or split_in([stem, *folder_splits])
-        file = _table_file(Path(folder.join(name)), split, Strength.STATED, index)
+        file = _table_file(source, Path(folder.join(name)), split, Strength.STATED, index)
         try:
             table = file.read()
         except ZooError:  # it is some other table, which is noted as unread if it names images
