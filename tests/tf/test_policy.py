@@ -172,6 +172,13 @@ def test_emulated_bfloat16_is_followed_with_a_note(monkeypatch, caplog):
     assert "slower than float32" in caplog.text
 
 
+def test_an_emulated_policy_gets_a_plain_note(monkeypatch, caplog):
+    monkeypatch.setattr("zoo.tf.runtime.has_bfloat16", lambda: False)
+    set_policy("mixed_bfloat16")
+    tiny("tf", dtype="policy")
+    assert "this device only emulates bfloat16, so mixed_bfloat16 is slower than float32." in caplog.messages
+
+
 def test_paddle_has_no_policy_to_follow():
     with pytest.raises(zoo.ZooError, match="no global policy"):
         tiny("paddle", dtype="policy")

@@ -40,9 +40,10 @@ def pick_precision(runtime: Runtime, use: Use, wanted: str, hint: str = "") -> s
 def pick_dtype(runtime: Runtime, wanted: object) -> str:
     """The dtype of a model that the user builds. A note on float32 is only for those who did not ask for it."""
     dtype = str(structure(wanted, str, "dtype"))
-    if dtype != "float32":
+    offer = runtime.precisions("build")
+    if dtype not in offer or dtype not in ("float32", POLICY):
         return pick_precision(runtime, "build", dtype, _NO_POLICY if dtype == POLICY else "")
-    if isinstance(wanted, _Unstated) and (note := runtime.precisions("build")[dtype]):
+    if (dtype == POLICY or isinstance(wanted, _Unstated)) and (note := offer[dtype]):
         log.warning("%s.", note)
     return dtype
 
