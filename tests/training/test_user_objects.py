@@ -1,6 +1,7 @@
 """`zoo.train` with a user's loss and callbacks, its own goal, rates by pattern, and TensorBoard."""
 
 import logging
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,25 @@ def test_a_keras_loss_is_not_called_the_wrong_way_round(recipe, tmp_path):
     for loss in (keras.losses.CategoricalFocalCrossentropy(), keras.losses.categorical_crossentropy):
         with pytest.raises(zoo.ZooError, match="Swap them"):
             zoo.train(recipe, out=tmp_path, backend="tf", loss=loss)
+
+
+def test_a_loss_that_wants_indices_is_told_what_it_got(recipe, tmp_path, caplog):
+    import paddle
+
+    with pytest.raises(ValueError, match="soft_label"):
+        zoo.train(recipe, out=tmp_path, backend="paddle", loss=paddle.nn.CrossEntropyLoss())
+    assert "targets (8, 3). The targets are floats" in caplog.text
+
+
+def test_paddle_trains_without_its_idle_warnings(recipe, tmp_path):
+    import paddle
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        zoo.train(recipe, out=tmp_path, backend="paddle", mode="graph", max_steps=1)
+        assert [str(each.message) for each in caught if each.category is UserWarning] == []
+        paddle.nn.BatchNorm1D(2)(paddle.ones([2, 2]))
+        assert "global mean" in str(caught[-1].message)
 
 
 def test_a_field_that_an_object_replaces_is_refused(recipe, tmp_path):

@@ -1,6 +1,8 @@
 """Gradients on Paddle, as a `zoo.backends.protocol.Trainer`."""
 
+import warnings
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from zoo.base.arrays import Array, Weights
 from zoo.base.tensor_ops import Loss, check_has_gradient
 from zoo.graph.spec import BuiltSpec
 from zoo.paddle import model, tensor_ops
+
+# Paddle warns of its own code: in every batch norm that trains, and in every backward pass that it traces.
+_IDLE_WARNINGS = "When training, we now always track global mean|Tensor do not have 'place' interface"
 
 
 class Trainer:
@@ -37,6 +42,9 @@ class Trainer:
         self._forward = paddle.jit.to_static(network, full_graph=True) if graph_mode else network
         self._loss = loss
         self._dtype = precision
+        self._until_closed = ExitStack()
+        self._until_closed.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", _IDLE_WARNINGS, UserWarning)
 
     def to_native(self, name: str, array: Array) -> Array:
         return model.to_native(array, self._graph.params[name])
@@ -66,3 +74,4 @@ class Trainer:
         for device, state in self._users_rng_states.items():
             paddle.set_rng_state(state, device)
         self._tracer._train_mode = self._users_train_mode
+        self._until_closed.close()
