@@ -25,11 +25,9 @@ def check_patterns(patterns: list[str], names: list[str], argument: str) -> None
 
 def _list_scopes(names: list[str]) -> list[str]:
     """Each tensor's outermost scope and its layer: `layer1` and `layer1.0.conv1` for `layer1.0.conv1.weight`."""
-    scopes = []
-    for name in names:
-        scopes.append(name.partition(".")[0])
-        scopes.append(name.rpartition(".")[0])
-    return list(dict.fromkeys(scopes))
+    outermost = [name.partition(".")[0] for name in names]  # first, so that a list that is cut short has the head
+    layers = [name.rpartition(".")[0] for name in names]
+    return list(dict.fromkeys(outermost + layers))
 
 
 def decay_rates(weight_decay: float | Mapping[str, float], variables: list[NamedVariable]) -> list[float]:
