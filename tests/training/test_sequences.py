@@ -221,3 +221,21 @@ def test_a_subset_has_the_names_of_its_data_set(colours):
 def test_what_is_no_data_set_is_refused_with_its_cause(data, kind, message):
     with pytest.raises(zoo.ZooError, match=message):
         read(data, kind)
+
+
+def test_a_data_frame_is_read_by_its_rows(colours):
+    import pandas as pd
+
+    files = [next((colours / name).glob("*.png")) for name in NAMES]
+    frame = pd.DataFrame({"path": files, "label": NAMES}).iloc[::-1]
+    assert read(frame) == (tuple(NAMES), [2, 1, 0])
+    assert read(pd.Series(with_targets(*NAMES)).iloc[1:]) == (("green", "red"), [0, 1])
+
+
+def test_indices_in_val_stand_for_the_classes_of_train():
+    class Named(list):
+        classes = NAMES[::-1]
+
+    data = GivenData({"train": Named(with_targets(0, 1, 2)), "val": with_targets(0)})
+    val = data.splits(kinds.CLASSES, ReadOptions())["val"]
+    assert val.classes[val[0].target] == "red"

@@ -7,11 +7,12 @@ from typing import Any, Protocol, TypeGuard
 
 from attrs import frozen
 
-from zoo.base.errors import ZooError, abridge
+from zoo.base.errors import ZooError, abridge, prefixed
 from zoo.base.notes import Notes
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import DataKind, Deferred, open_source
 from zoo.data.options import ReadOptions
+from zoo.data.sequences.class_names import find_class_names
 from zoo.data.sequences.examples import GivenSequence
 from zoo.data.sequences.targets import Targets
 from zoo.data.split_names import WHOLE, pick_splits
@@ -33,7 +34,10 @@ def is_path(data: object) -> TypeGuard[PathLike]:
 
 
 class GivenData:
-    """`names` are the classes that indices stand for, in a sequence that names none itself."""
+    """`names` are the classes that indices stand for, in a sequence that names none itself.
+
+    Without them, the indices of every split stand for the classes that the train split names.
+    """
 
     def __init__(self, data: object, names: Sequence[str] | None = None) -> None:
         self.title = type(data).__name__
@@ -42,6 +46,10 @@ class GivenData:
             parts = {split: (f"data[{key!r}]", data[key]) for split, key in _name_splits(data).items()}
         else:
             parts = {WHOLE: ("data", data)}
+        if not stated and "train" in parts:
+            origin, train = parts["train"]
+            with prefixed(origin):
+                stated = find_class_names(train)
         self._parts: dict[str, PathLike | GivenSequence] = {
             split: part if is_path(part) else GivenSequence(origin, part, stated)
             for split, (origin, part) in parts.items()

@@ -30,7 +30,7 @@ class GivenSequence:
                 "target) by index. Make a list of it, unbatched; of a DataLoader, give its dataset."
             )
         self.origin = origin
-        self._sequence = sequence
+        self._sequence = _by_position(sequence)
         self._names = names
 
     def __len__(self) -> int:
@@ -70,6 +70,13 @@ class GivenSequence:
         encoded = [encode(index, target) for index, target in enumerate(targets)]
         examples = _SequenceExamples(self, encode, encoded, paths)
         return Dataset(self.origin, examples, encoding.classes, is_by_index=not self.targets.have_names)
+
+
+def _by_position(sequence: Any) -> Any:
+    """In pandas, an index picks a column or a row's label."""
+    if not hasattr(sequence, "iloc"):
+        return sequence
+    return sequence.to_dict("records") if sequence.ndim == 2 else list(sequence)
 
 
 def _is_stream(sequence: object) -> bool:
