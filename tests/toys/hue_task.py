@@ -11,6 +11,7 @@ from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.evidence import DataKind, Evidence, Label, Reader, Strength
+from zoo.data.sequences.targets import encode_numbers
 from zoo.data.split_names import WHOLE
 from zoo.graph.task_records import Classification, TaskRecord
 from zoo.graph.values import vector_type
@@ -51,6 +52,7 @@ class HueTask(Task):
         (Reader("names", find_in_file_names),),
         "pictures that are named after their hue",
         lambda degrees, axes: [Label(f"{degrees} degrees")],
+        encode_numbers,
     )
     METRIC = "near"
     SETTINGS = HueSettings

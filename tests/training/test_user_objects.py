@@ -217,6 +217,7 @@ def test_the_metric_picks_the_best_model(recipe, tmp_path):
         ({"learning_rate": {"*": 0.1, "layer9": 0.01}}, "'layer9' matches nothing"),
         ({"learning_rate": {"*": -1}}, "at least 0"),
         ({"learning_rate": {"*": 0.1}, "values": [1, 2]}, "give gamma"),
+        ({"lr": 0.1}, "Here it is called learning_rate"),
     ],
 )
 def test_a_goal_or_rate_that_cannot_be_had_is_refused(recipe, fields, message, tmp_path):

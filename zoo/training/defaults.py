@@ -35,6 +35,8 @@ _BY_OPTIMIZER: dict[str, dict[str, Any]] = {
     "adam": {"learning_rate": 1e-3, "weight_decay": 0.0, "nesterov": False},
     "adamw": {"learning_rate": 1e-3, "weight_decay": 0.01, "nesterov": False, "decay": None},
 }
+# The names that other trainers have for our fields, and that are too unlike for a suggestion.
+_ELSEWHERE = {"lr": "learning_rate", "wd": "weight_decay", "monitor": "metric", "early_stopping": "patience"}
 _SMALLEST_BATCH_FOR_NORMS = 8
 _GENTLER = 10
 
@@ -107,6 +109,8 @@ def _check_cfg_keys(model: Ref, cfg: dict[str, Any]) -> None:
     else:
         known.append("outputs")
     for key in cfg:
+        if key in _ELSEWHERE and key not in known:
+            raise ZooError(f"the recipe: unknown field {key!r}. Here it is called {_ELSEWHERE[key]}.")
         if key not in known:
             raise ZooError(f"the recipe: {unknown('field', key, known)}{remedy}")
 

@@ -195,7 +195,10 @@ def _fit_to_data(recipe: Recipe, train: Dataset, val: Dataset | None, workers: i
     """The recipe with what depends on the data settled, and checked."""
     for key in ("target_accuracy", "patience", "metric"):
         if getattr(recipe, key) is not None and val is None:
-            raise ZooError(f"{key} needs validation data. Give a val split, or a val_fraction above 0.")
+            raise ZooError(
+                f"{key} needs validation data. Give a val split, or a val_fraction above 0 and at least "
+                f"{_FEWEST_TO_HOLD_OUT} images."
+            )
     largest_batch = len(train) // (recipe.accumulate * workers)
     if not largest_batch:
         raise ZooError(f"{train.origin} has {len(train)} training images, too few for one step. Add some.")

@@ -1,5 +1,6 @@
 """A user's sequence as a data set."""
 
+import logging
 import threading
 from collections.abc import Callable, Sized
 from functools import cached_property
@@ -8,13 +9,15 @@ from typing import Any
 from attrs import frozen
 
 from zoo.base.arrays import Array
-from zoo.base.errors import ZooError, prefixed, reason
+from zoo.base.errors import ZooError, abridge, prefixed, reason
 from zoo.base.progress import progress
 from zoo.data.dataset import Dataset, Example
 from zoo.data.images import UnreadableImage
 from zoo.data.sequences.class_names import find_class_names
 from zoo.data.sequences.items import Item, Target, read_item
 from zoo.data.sequences.targets import Encoding, Targets
+
+log = logging.getLogger(__name__)
 
 # Examples are read ahead on threads. A user's data set may share one open file, also with another split.
 _one_reader = threading.Lock()
@@ -59,7 +62,10 @@ class GivenSequence:
     @cached_property
     def targets(self) -> Targets:
         targets, _ = self._survey
-        return Targets(self.origin, targets, find_class_names(self._sequence) or self._names)
+        own_names = find_class_names(self._sequence)
+        if own_names and self._names and not set(own_names) <= set(self._names):
+            log.warning("%s names its own classes, which count: %s.", self.origin, abridge(own_names))
+        return Targets(self.origin, targets, own_names or self._names)
 
     def dataset(self, encoding: Encoding) -> Dataset:
         def encode(index: int, target: Target) -> Array:
