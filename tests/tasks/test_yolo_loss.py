@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.tasks.detection import yolo_loss
+from zoo.tasks.detection import anchor_loss
 
 ANCHORS = [[[40, 30], [60, 70]], [[8, 10], [20, 14], [16, 28]]]
 CLASSES = 4
@@ -137,15 +137,15 @@ def test_unsound_boxes_and_wild_outputs_stay_finite(backend):
 
 def test_a_crowd_is_compared_a_block_of_slots_at_a_time(backend, monkeypatch):
     """Of 500 boxes in 336 slots, many share one."""
-    pairs, iou = [], yolo_loss.iou
+    pairs, iou = [], anchor_loss.iou
 
     def counted_iou(*arguments):
         overlaps = iou(*arguments)
         pairs.append(overlaps.shape[1] * overlaps.shape[2])
         return overlaps
 
-    monkeypatch.setattr(yolo_loss, "iou", counted_iou)
-    monkeypatch.setattr(yolo_loss, "_PAIRS_A_BLOCK", 500 * 50)
+    monkeypatch.setattr(anchor_loss, "iou", counted_iou)
+    monkeypatch.setattr(anchor_loss, "_PAIRS_A_BLOCK", 500 * 50)
     arguments = case((128, 192), 500, True)
     value, gradients = ours(backend, "NHWC", *arguments, ignore_threshold=0.3)
     assert max(pairs) == 500 * 50

@@ -7,11 +7,9 @@ from attrs import field, frozen
 
 from zoo.backends.protocol import Offer, Runner
 from zoo.base.arrays import AXES_INTO, DataFormat, Weights, in_layout
-from zoo.base.tensor_ops import Arithmetic, Postprocess, Tensor
+from zoo.base.tensor_ops import Arithmetic, FreeShape, Postprocess, Tensor
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import ValueType
-
-FreeShape = tuple[int | None, ...]  # less the batch; None for a free axis
 
 
 @frozen(eq=False)

@@ -1,7 +1,7 @@
 """The few tensor functions over which losses and update rules are written once. Each backend supplies them."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -13,6 +13,8 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 
 Tensor = Any
+FreeShape = tuple[int | None, ...]  # less the batch; None for a free axis
+HostFunction = Callable[..., Sequence[Array]]
 
 
 @frozen(eq=False)
@@ -88,6 +90,12 @@ class TensorOps(Arithmetic, Extrema, Protocol):
 
     def one_hot(self, indices: Tensor, count: int) -> Tensor: ...
 
+    def on_host(self, function: HostFunction, inputs: list[Tensor], shapes: Sequence[FreeShape]) -> list[Tensor]:
+        """What a function of NumPy arrays gives for these tensors, in the first one's dtype and with no gradient.
+
+        It may be traced. `shapes` are those of the results.
+        """
+
 
 @frozen(eq=False)
 class Loss:
@@ -98,7 +106,7 @@ class Loss:
     """
 
     terms: Callable[[TensorOps, list[Tensor], Mapping[str, Tensor]], dict[str, Tensor]]
-    target_shapes: dict[str, tuple[int | None, ...]]
+    target_shapes: dict[str, FreeShape]
     is_traceable: bool = True
 
     def total(self, xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> Tensor:

@@ -14,7 +14,6 @@ from zoo.graph.spec import ModelSpec, Preprocessing
 
 # A picture thinner than this is cropped as it is resized; resizing all of it first would take unbounded memory.
 _MAX_ASPECT = 32
-_GREY = 128
 
 Region = tuple[float, float, float, float]  # left, top, right and bottom, in a picture's pixels
 
@@ -84,14 +83,16 @@ def place_picture(picture_size: tuple[int, int], size: Pair, preprocessing: Prep
     if preprocessing.resize == "stretch":
         return Frame(picture_size, 0, 0, width, height)
     if preprocessing.resize == "letterbox":
-        return _fit_inside(picture_size, size)
+        return _fit_inside(picture_size, size, preprocessing)
     return _crop_centre(picture_size, size, preprocessing)
 
 
-def _fit_inside(picture_size: tuple[int, int], size: Pair) -> Frame:
+def _fit_inside(picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing) -> Frame:
     picture_width, picture_height = picture_size
     height, width = size
     factor = min(width / picture_width, height / picture_height)
+    if preprocessing.letterbox_align == "top_left":
+        return Frame(picture_size, 0, 0, max(1, int(picture_width * factor)), max(1, int(picture_height * factor)))
     columns = max(1, round(picture_width * factor))
     rows = max(1, round(picture_height * factor))
     return Frame(picture_size, (width - columns) // 2, (height - rows) // 2, columns, rows)
@@ -134,7 +135,7 @@ def resize(image: Image.Image, size: Pair, preprocessing: Preprocessing) -> Imag
 
 def paste_on_grey(image: Image.Image, size: Pair, frame: Frame, preprocessing: Preprocessing) -> Image.Image:
     height, width = size
-    canvas = Image.new(image.mode, (width, height), (_GREY,) * len(image.getbands()))
+    canvas = Image.new(image.mode, (width, height), (preprocessing.letterbox_grey,) * len(image.getbands()))
     resized = resample(image, (int(frame.height), int(frame.width)), preprocessing)
     canvas.paste(resized, (int(frame.left), int(frame.top)))
     return canvas

@@ -3,6 +3,7 @@
 An exporter folds each batch norm into the conv before it. The model computes the same, but the usual rates ruin it.
 """
 
+import math
 from collections.abc import Collection, Mapping
 from functools import partial
 
@@ -35,10 +36,13 @@ def folded_convs(graph: Graph) -> list[str]:
     A conv with a shared kernel is left out, as is one that sees a single place, such as a squeeze-and-excite's.
     """
     normalized = _normalized_later(graph)
-    shared = {name for node in graph.nodes if node.shares for name in (node.name, node.shares)}
-    left_out = {*normalized, *shared, *graph.heads, *graph.outputs}
+    left_out = {*normalized, *_shared_layers(graph), *graph.heads, *graph.outputs}
     convs = [node.name for node in graph.nodes if isinstance(node.op, ops.Conv) and node.op.bias]
     return [name for name in convs if name not in left_out and not graph.types[name].is_one_place]
+
+
+def _shared_layers(graph: Graph) -> set[str]:
+    return {name for node in graph.nodes if node.shares for name in (node.name, node.shares)}
 
 
 def _normalized_later(graph: Graph) -> set[str]:
@@ -50,6 +54,10 @@ def _normalized_later(graph: Graph) -> set[str]:
         if readers and all(name in norms or (name in normalized and name not in graph.layers) for name in readers):
             normalized.add(node.name)
     return normalized
+
+
+def has_batch_norm(graph: Graph) -> bool:
+    return any(isinstance(node.op, ops.BatchNorm) for node in graph.nodes)
 
 
 def has_layer_norm(graph: Graph) -> bool:
@@ -75,20 +83,61 @@ def insert_norms(graph: Graph, weights: Weights, moments: Mapping[str, Moments])
 def _conv_and_norm(graph: Graph, moments: Mapping[str, Moments], match: Match) -> Replacement:
     conv, tensors = match["conv"], match.tensors("conv")
     assert isinstance(conv.op, ops.Conv)
-    mean, variance = moments[conv.name].mean, moments[conv.name].variance
-    kernel = tensors["weight"].astype(np.float64)
+    norm = Node(graph.unused_name(f"{conv.name}_bn"), ops.BatchNorm(), (conv.name,))
+    weights = _split_conv(conv, norm, tensors["weight"], tensors["bias"], moments[conv.name])
+    return Replacement(norm.name, (evolve(conv, op=evolve(conv.op, bias=False)), norm), weights)
+
+
+def _split_conv(conv: Node, norm: Node, kernel: Array, bias: Array, moments: Moments) -> Weights:
+    """A conv without a bias, and a norm with true statistics, which together compute what this kernel and bias do."""
+    assert isinstance(norm.op, ops.BatchNorm)
+    kernel = kernel.astype(np.float64)
     sizes = np.sqrt(np.mean(kernel**2, axis=(1, 2, 3)))
     gain = _WEIGHT_SIZE / np.where(sizes > _SMALLEST_WEIGHT_SIZE, sizes, _WEIGHT_SIZE)
-    op = ops.BatchNorm()
-    norm = Node(graph.unused_name(f"{conv.name}_bn"), op, (conv.name,))
-    weights = {
+    return {
         conv.tensor("weight"): kernel * gain[:, None, None, None],
-        norm.tensor("running_mean"): (mean - tensors["bias"]) * gain,
-        norm.tensor("running_var"): variance * gain**2,
-        norm.tensor("weight"): np.sqrt(variance * gain**2 + op.epsilon) / gain,
-        norm.tensor("bias"): mean,
+        norm.tensor("running_mean"): (moments.mean - bias) * gain,
+        norm.tensor("running_var"): moments.variance * gain**2,
+        norm.tensor("weight"): np.sqrt(moments.variance * gain**2 + norm.op.epsilon) / gain,
+        norm.tensor("bias"): moments.mean,
     }
-    return Replacement(norm.name, (evolve(conv, op=evolve(conv.op, bias=False)), norm), weights)
+
+
+def make_placeholder(norm: Node, width: int) -> Weights:
+    """The tensors of a batch norm that changes nothing in inference. It stands for one that was folded away."""
+    assert isinstance(norm.op, ops.BatchNorm)
+    values = {"weight": math.sqrt(1 + norm.op.epsilon), "bias": 0, "running_mean": 0, "running_var": 1}
+    return {norm.tensor(role): np.full(width, value, np.float32) for role, value in values.items()}
+
+
+def is_placeholder(norm: Node, weights: Weights) -> bool:
+    """Whether it has a trained bias, and has never seen a picture."""
+    mean, variance, bias = (weights[norm.tensor(role)] for role in ("running_mean", "running_var", "bias"))
+    return bool(bias.any() and not mean.any() and (variance == 1).all())
+
+
+def norms_of_convs(graph: Graph) -> list[Node]:
+    """The batch norms that alone read a conv, where neither shares its tensors."""
+    shared = _shared_layers(graph)
+    convs = [node.name for node in graph.nodes if isinstance(node.op, ops.Conv) and node.name not in shared]
+    return [graph[norm] for norm in map(graph.norm_after, convs) if norm and norm not in shared]
+
+
+def renew_norms(graph: Graph, weights: Weights, moments: Mapping[str, Moments]) -> Weights:
+    """The same function, in which these norms have the statistics that the moments of their outputs show."""
+    renewed: Weights = {}
+    for name, measured in moments.items():
+        norm = graph[name]
+        conv = graph[norm.inputs[0]]
+        assert isinstance(norm.op, ops.BatchNorm)
+        own = {role: weights[tensor].astype(np.float64) for role, tensor in graph.tensors(name).items()}
+        scale = own["weight"] / np.sqrt(own["running_var"] + norm.op.epsilon)
+        bias = own["bias"] - own["running_mean"] * scale
+        conv_bias = weights.get(conv.tensor("bias"), 0)  # it stays, so the mean takes it away again
+        kernel = weights[conv.tensor("weight")] * scale[:, None, None, None]
+        renewed |= _split_conv(conv, norm, kernel, bias + conv_bias * scale, measured)
+        renewed[norm.tensor("running_mean")] += conv_bias
+    return weights | {name: array.astype(np.float32) for name, array in renewed.items()}
 
 
 def scale_input(graph: Graph, layer: str, factor: float) -> Graph:

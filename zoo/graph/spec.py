@@ -30,7 +30,7 @@ class Preprocessing:
 
     Args:
         resize: "crop" scales the picture until it covers input size / `crop_fraction`, and takes the centre.
-            "stretch" ignores its aspect. "letterbox" scales it until it fits, and centres it on grey.
+            "stretch" ignores its aspect. "letterbox" scales it until it fits, and puts it on grey.
         crop_fraction: The share of each side that "crop" keeps, from 0.1 to 1.
         interpolation: "nearest", "bilinear" or "bicubic".
         channel_order: "rgb" or "bgr".
@@ -41,6 +41,9 @@ class Preprocessing:
         crop_rounding: Where "crop" starts if the centre falls on half a pixel: at the "even" pixel, as in timm and
             torchvision, or rounded "down", as in transformers. "paddle" rounds it down too, and rounds the resized
             picture's longer side to the nearest pixel, as PaddleClas does.
+        letterbox_align: Where "letterbox" puts the picture: in the "centre", or at the "top_left", as YOLOX does. There
+            its size is rounded down.
+        letterbox_grey: The pixel value around it.
 
     Raises:
         ZooError: If a number is out of range.
@@ -59,6 +62,8 @@ class Preprocessing:
     std: tuple[float, ...] = field(default=IMAGENET_STD, validator=[not_empty, within(1e-12)])
     antialias: bool = True
     crop_rounding: Literal["even", "down", "paddle"] = added_field(version=2, default="even")
+    letterbox_align: Literal["centre", "top_left"] = added_field(version=2, default="centre")
+    letterbox_grey: int = added_field(version=2, default=128, validator=within(0, 255))
 
     def fits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels}

@@ -11,6 +11,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, tag_subclasses, within
 from zoo.base.versions import added_field
 from zoo.graph.graph import Graph
+from zoo.graph.ops import Concat
 from zoo.graph.values import plain_type
 
 # The labels of five outputs that their data leaves untitled: the personality traits, in the order of DAN's records.
@@ -29,8 +30,8 @@ class TaskRecord:
         """The width of head number `index`."""
         return num_classes
 
-    def num_classes(self, first_head_width: int) -> int:
-        return first_head_width
+    def num_classes(self, first_output_width: int) -> int:
+        return first_output_width
 
     def check_graph(self, graph: Graph, model: str) -> None:
         """Raise ZooError if the record's own fields contradict the graph."""
@@ -69,7 +70,7 @@ class BinaryClassification(PictureScores):
     def head_width(self, index: int, num_classes: int) -> int:
         return 1
 
-    def num_classes(self, first_head_width: int) -> int:
+    def num_classes(self, first_output_width: int) -> int:
         return 2
 
     def check_graph(self, graph: Graph, model: str) -> None:
@@ -118,8 +119,8 @@ class Detection(TaskRecord):
     def head_width(self, index: int, num_classes: int) -> int:
         return len(self.anchors[index]) * (self.BOX_CHANNELS + num_classes)
 
-    def num_classes(self, first_head_width: int) -> int:
-        return first_head_width // len(self.anchors[0]) - self.BOX_CHANNELS
+    def num_classes(self, first_output_width: int) -> int:
+        return first_output_width // len(self.anchors[0]) - self.BOX_CHANNELS
 
     def check_graph(self, graph: Graph, model: str) -> None:
         if not len(self.anchors) == len(graph.heads) == len(graph.outputs):
@@ -131,7 +132,36 @@ class Detection(TaskRecord):
                 raise ZooError(f"{name} of {model} must be a map of {width} channels, for its anchors and classes.")
 
     def size_step(self, graph: Graph) -> int:
-        return max(1, round(max(graph.strides[name] for name in graph.outputs)))
+        return _coarsest_stride(graph)
+
+
+@frozen
+class AnchorFreeDetection(TaskRecord):
+    """YOLOX maps. Each output joins three convs: a cell's box, its objectness, and its classes, which are the head.
+
+    A box is its centre's offset from the cell's top left, and the logarithms of its width and height, all in cells.
+    """
+
+    SINCE_VERSION: ClassVar[int] = 2
+    RETURNS_LIST: ClassVar[bool] = True
+    NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+
+    def num_classes(self, first_output_width: int) -> int:
+        return first_output_width - Detection.BOX_CHANNELS
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        widths = [4, 1, self.num_classes(graph.output_types[0].channels)]
+        for name in graph.outputs:
+            parts = [graph.types[part].channels for part in graph[name].inputs if "bias" in graph.layers.get(part, ())]
+            if name not in graph.strides or graph[name].op != Concat() or parts != widths:
+                raise ZooError(f"{name} of {model} must join the maps of a box, its objectness and its classes.")
+
+    def size_step(self, graph: Graph) -> int:
+        return _coarsest_stride(graph)
+
+
+def _coarsest_stride(graph: Graph) -> int:
+    return max(1, round(max(graph.strides[name] for name in graph.outputs)))
 
 
 @frozen
@@ -162,7 +192,7 @@ class DecodedDetection(TaskRecord):
     suppression: Suppression = Suppression()
     background: int | None = field(default=None, validator=within(0))
 
-    def num_classes(self, first_head_width: int) -> int:
+    def num_classes(self, first_output_width: int) -> int:
         return self.classes
 
     def check_graph(self, graph: Graph, model: str) -> None:

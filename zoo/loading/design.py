@@ -24,6 +24,7 @@ from zoo.loading.request import Request
 from zoo.loading.sources import Contents
 from zoo.registry import Entry
 from zoo.weights.checkpoint import Checkpoint
+from zoo.weights.matching.by_wiring import find_folded_model
 
 _UNCUT = {"features_only": False, "out_indices": None, "num_classes": None, "input_size": None}
 
@@ -55,11 +56,19 @@ def _describe_named(request: Request, entry: Entry, contents: Contents, backbone
         fields |= entry.own_fields(checkpoint.implied_fields)
         if checkpoint.spec:
             fields["input_size"] = checkpoint.spec.input_size
+        elif checkpoint.foreign and entry.module:
+            fields |= _size_of_folded_model(checkpoint, entry)
         fields |= entry.own_fields(checkpoint.cfg)
     fields |= request.user_options(backbone)
     spec = entry.describe(**fields)
     full_spec = entry.describe(**fields | _UNCUT) if contents.weights and not spec.num_classes else spec
     return Design(spec, full_spec, request.variation, fields)
+
+
+def _size_of_folded_model(checkpoint: Checkpoint, entry: Entry) -> dict[str, Any]:
+    """An export was made for one size. Any other foreign file gives only its weights."""
+    folded = find_folded_model(checkpoint, entry.describe().graph)
+    return {"input_size": folded.spec.input_size} if folded and "input_size" not in folded.defaults else {}
 
 
 def _own_spec(checkpoint: Checkpoint) -> ModelSpec:

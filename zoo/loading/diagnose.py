@@ -15,7 +15,7 @@ from zoo.graph.graph import Graph
 from zoo.graph.spec import ModelSpec
 from zoo.registry import Entry, Fields
 from zoo.weights.checkpoint import Checkpoint, is_real
-from zoo.weights.foreign import Lifted, try_lift
+from zoo.weights.foreign import try_lift
 from zoo.weights.mapping import Row
 from zoo.weights.matching.match import Match
 
@@ -97,7 +97,7 @@ def check_architecture(checkpoint: Checkpoint, match: Match, spec: ModelSpec, ot
 
     def difference_from(ours: ModelSpec) -> str | None:
         if lifted:
-            return compare.paired_difference(lifted.spec.graph, ours.graph, _layer_pairs(lifted, match, ours))
+            return compare.paired_difference(lifted.spec.graph, ours.graph, lifted.pair_layers(match.rows, ours.graph))
         return compare.difference(source.graph, ours.graph) if source else None
 
     difference = difference_from(spec)
@@ -108,19 +108,6 @@ def check_architecture(checkpoint: Checkpoint, match: Match, spec: ModelSpec, ot
         )
     if source and spec.num_classes == source.num_classes != 0 and type(spec.task) is not type(source.task):
         raise ZooError(f"{checkpoint.origin} was trained for another task than {spec.name}. Open it with zoo.load.")
-
-
-def _layer_pairs(lifted: Lifted, match: Match, spec: ModelSpec) -> dict[str, str]:
-    """From a layer of the foreign model to the layer of `spec` that took the same tensor."""
-    lifted_targets = {row.source: row.target for row in lifted.rows if row.source and row.target}
-    pairs = {}
-    for row in match.rows:
-        if row.target and row.source in lifted_targets:
-            there = lifted_targets[row.source].rpartition(".")[0]
-            here = row.target.rpartition(".")[0]
-            if there in lifted.spec.graph.layers and here in spec.graph.layers:
-                pairs[there] = here
-    return pairs
 
 
 def find_non_finite(weights: Weights) -> dict[str, str]:

@@ -15,7 +15,7 @@ from zoo.base.arrays import Array, difference, in_float32, relayout
 from zoo.base.errors import CheckFailed
 from zoo.data.preprocessing import normalize
 from zoo.data.synthetic import photo_like
-from zoo.graph import agreement
+from zoo.graph import agreement, ops
 from zoo.graph.adapt import with_outputs
 from zoo.graph.graph import Graph
 from zoo.graph.spec import UNSCALED, ModelSpec, Preprocessing
@@ -60,7 +60,10 @@ def check_transfer(result: Loaded, lifted: Lifted, origin: str, referees: Sequen
     """The same for a model of other layers that took the original's weights. It need not have its last softmax."""
     source, graph = lifted.spec.graph, result.spec.graph
     if _interface(source) != _interface(graph):
-        return _unchecked(origin, "it has another input or head")
+        pairs = _pair_last_layers(result, lifted) if source.input_shape == graph.input_shape else {}
+        if not pairs:
+            return _unchecked(origin, "it has another input or head")
+        return _Trial(lifted, origin, result.spec, result, pairs).run(referees)
     pairs = {}
     for index, output in enumerate(source.outputs):
         if source.link_function(index) and source.logits(index) in lifted.original.layers:
@@ -68,6 +71,16 @@ def check_transfer(result: Loaded, lifted: Lifted, origin: str, referees: Sequen
         else:
             pairs[output] = graph.outputs[index]
     return _Trial(lifted, origin, result.spec, result, pairs).run(referees)
+
+
+def _pair_last_layers(result: Loaded, lifted: Lifted) -> dict[str, str]:
+    """For outputs that the original joins in another way. There are none unless it can show all of those layers."""
+    graph = result.spec.graph
+    joins = [graph[name] for name in graph.outputs if isinstance(graph[name].op, ops.Concat)]
+    last = {name for node in joins for name in node.inputs}
+    paired = lifted.pair_layers(result.rows, graph)
+    pairs = {there: here for there, here in paired.items() if here in last and there in lifted.original.layers}
+    return pairs if len(joins) == len(graph.outputs) and len(pairs) == len(last) else {}
 
 
 def _interface(graph: Graph) -> tuple[object, list[int]]:

@@ -1,5 +1,6 @@
 """Paddle as a `zoo.base.tensor_ops.TensorOps`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
@@ -7,7 +8,7 @@ from paddle import Tensor
 from paddle.nn import functional
 
 from zoo.base.arrays import Array
-from zoo.base.tensor_ops import NamedVariable
+from zoo.base.tensor_ops import FreeShape, HostFunction, NamedVariable
 from zoo.paddle.layers import BARE
 
 
@@ -93,3 +94,9 @@ def pick(rows: Tensor, indices: Tensor) -> Tensor:
 
 def one_hot(indices: Tensor, count: int) -> Tensor:
     return functional.one_hot(indices.astype("int64"), count)
+
+
+def on_host(function: HostFunction, inputs: list[Tensor], shapes: Sequence[FreeShape]) -> list[Tensor]:
+    """A loss is never traced here."""
+    arrays = list(map(numpy, inputs))
+    return [tensor(result.astype(arrays[0].dtype), inputs[0]) for result in function(*arrays)]

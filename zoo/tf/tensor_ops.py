@@ -1,5 +1,6 @@
 """TensorFlow as a `zoo.base.tensor_ops.TensorOps`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -7,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.base.arrays import Array
-from zoo.base.tensor_ops import NamedVariable
+from zoo.base.tensor_ops import FreeShape, HostFunction, NamedVariable
 
 _ROLES = {
     "kernel": "weight",
@@ -93,3 +94,18 @@ def one_hot(indices: tf.Tensor, count: int) -> tf.Tensor:
     """An index out of range gives NaN, where TensorFlow's own would silently give no loss."""
     rows = tf.one_hot(tf.cast(indices, tf.int64), count)
     return rows / tf.reduce_sum(rows, -1, keepdims=True)
+
+
+def on_host(function: HostFunction, inputs: list[tf.Tensor], shapes: Sequence[FreeShape]) -> list[tf.Tensor]:
+    dtype = inputs[0].dtype
+
+    def call(*arrays: Array) -> list[Array]:
+        return [np.asarray(result, dtype.as_numpy_dtype) for result in function(*arrays)]
+
+    if tf.executing_eagerly():  # so that an exception stays what it is
+        return [tf.constant(result) for result in call(*map(numpy, inputs))]
+    results = tf.numpy_function(call, list(map(tf.stop_gradient, inputs)), [dtype] * len(shapes), stateful=False)
+    return [
+        tf.stop_gradient(tf.ensure_shape(result, (inputs[0].shape[0], *shape)))
+        for result, shape in zip(tf.nest.flatten(results), shapes, strict=True)
+    ]

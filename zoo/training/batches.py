@@ -5,22 +5,26 @@ An example that cannot be read gives its place to a stand-in, so that every othe
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Array, DataFormat, relayout
-from zoo.data.augmentation.builtin import COLOUR_DRAWS, DRAWS
+from zoo.data.augmentation import mosaic
+from zoo.data.augmentation.builtin import COLOUR_DRAWS, DRAWS, Augmentation, Augmented
 from zoo.data.augmentation.mixing import CutMix, Mixup
 from zoo.data.augmentation.targets import Geometry, geometry_of
 from zoo.data.augmentation.transform import UserTransform
-from zoo.data.dataset import Dataset
+from zoo.data.dataset import Dataset, Example
 from zoo.data.images import UnreadableImage
+from zoo.data.preprocessing import load, stack_planes
 from zoo.inference.skipping import Faults
 from zoo.tasks.task import Targets, Task
 from zoo.training.recipe import Recipe
+
+T = TypeVar("T")
 
 
 @frozen(eq=False)
@@ -53,6 +57,7 @@ class _Draws:
     mixes: Sequence[Mixup | CutMix]  # none, in a step that does not mix
     size: tuple[int, int]
     seeds: Array  # for the user's transform
+    mosaics: dict[int, mosaic.Mosaic]  # by their place in the step
 
 
 @frozen(eq=False)
@@ -101,26 +106,36 @@ class Batches:
         recipe, task, geometry = self.recipe, self.task, self._geometry
         draws = self._draw(step)
 
-        def augment(number: int, index: int) -> tuple[Array, Targets]:
-            example = self.dataset[number]
-            if self._user_transform:
-                result = self._user_transform.apply(example, task.spec, draws.size, int(draws.seeds[index]))
-            else:
-                result = recipe.augmentation.apply(example, geometry, task.spec, draws.size, draws.augmentation[index])
-            return result.image, task.encode_target(result.target, result.frame, draws.size)
-
-        @lru_cache(maxsize=2)  # mixing pairs neighbours, and each needs both
-        def augmented(index: int) -> tuple[Array, Targets]:
+        def first_readable(index: int, use: Callable[[Example], T]) -> T:
             for number in self._candidates(draws, step, index):
                 if number in skipped or number in faults:
                     continue
                 try:
-                    return augment(number, index)
+                    return use(self.dataset[number])
                 except UnreadableImage as error:
                     faults[number] = str(error)
                 if len(faults) > recipe.data.max_bad_records:
                     break
             raise _TooManyFaults
+
+        @lru_cache(maxsize=mosaic.PICTURES)  # the mosaics of four neighbours are made of those four
+        def decoded(index: int) -> Example:
+            return first_readable(index, lambda example: _decode(example, task.spec.in_channels))
+
+        def augment(index: int, augmentation: Augmentation, example: Example) -> Augmented:
+            if self._user_transform:
+                return self._user_transform.apply(example, task.spec, draws.size, int(draws.seeds[index]))
+            return augmentation.apply(example, geometry, task.spec, draws.size, draws.augmentation[index])
+
+        @lru_cache(maxsize=2)  # mixing pairs neighbours, and each needs both
+        def augmented(index: int) -> tuple[Array, Targets]:
+            if tiling := draws.mosaics.get(index):
+                neighbours = [decoded((index ^ place) % self.examples_a_step) for place in range(mosaic.PICTURES)]
+                example = tiling.compose(neighbours, geometry, task.spec, draws.size)
+                result = augment(index, evolve(recipe.augmentation, crop="none"), example)
+            else:
+                result = first_readable(index, partial(augment, index, recipe.augmentation))
+            return result.image, task.encode_target(result.target, result.frame, draws.size)
 
         def mixed(index: int) -> tuple[Array, Targets]:
             image, targets = augmented(index)
@@ -165,8 +180,16 @@ class Batches:
         if is_mixed and augmentation.cutmix and (not augmentation.mixup or rng.random_sample() < 0.5):
             shares = rng.beta(augmentation.cutmix, augmentation.cutmix, count)
             mixes = list(map(CutMix, shares, *rng.random_sample((2, count))))
+        mosaics = {}
+        if is_mixed and augmentation.mosaic and self.transform is None:
+            rows = enumerate(rng.random_sample((count, 4)))
+            mosaics = {index: mosaic.Mosaic(*draws) for index, (chance, *draws) in rows if chance < augmentation.mosaic}
         examples = order[step_in_epoch * count : (step_in_epoch + 1) * count]
-        return _Draws(examples, np.hstack([geometry, colour, later]), dropout_seeds, mixes, size, seeds)
+        return _Draws(examples, np.hstack([geometry, colour, later]), dropout_seeds, mixes, size, seeds, mosaics)
+
+
+def _decode(example: Example, channels: int) -> Example:
+    return Example(stack_planes(load(example.picture, channels)), example.target)
 
 
 @lru_cache(maxsize=2)

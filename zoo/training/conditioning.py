@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _PICTURES = 128  # to measure on
 _PICTURES_AT_ONCE = 8  # since every conv's output is held
+_MOST_PLACES = 4096  # of those pictures together
 # Root mean squares. Pooled features after a batch norm and a ReLU are of about the usual size.
 _LARGEST_FEATURES = 2.0
 _USUAL_FEATURES = 0.5
@@ -40,6 +41,7 @@ _USUAL_FEATURES = 0.5
 
 def condition(plan: Plan, backend: str, group: WorkerGroup, is_foreign: bool) -> Plan:
     """The plan of a new run, with the model that it trains. `is_foreign` is false for one of our own models."""
+    plan = _with_measured_norms(plan, backend, group)
     state = plan.state
     recipe, graph, weights = state.progress.recipe, state.spec.graph, state.weights
     folded = [name for name in normalizing.folded_convs(graph) if name not in plan.tensors.frozen_layers]
@@ -73,6 +75,22 @@ def condition(plan: Plan, backend: str, group: WorkerGroup, is_foreign: bool) ->
     progress = evolve(state.progress, added_layers=tuple(name for name in graph.types if name not in own_layers))
     task, tensors = recipe.task_class(spec), select_tensors(recipe, graph, progress.added_layers)
     return evolve(plan, state=State(spec, progress, weights), task=task, tensors=tensors)
+
+
+def _with_measured_norms(plan: Plan, backend: str, group: WorkerGroup) -> Plan:
+    """A norm takes each batch's statistics in training. If its own are far from those, the model forgets at once."""
+    state = plan.state
+    graph, measures_all = state.spec.graph, state.progress.recipe.measure_norms
+    norms = [
+        norm.name
+        for norm in normalizing.norms_of_convs(graph)
+        if plan.tensors.frozen_layers.isdisjoint((norm.name, *norm.inputs))
+        and (measures_all or normalizing.is_placeholder(norm, state.weights))
+    ]
+    if not norms:
+        return plan
+    weights = normalizing.renew_norms(graph, state.weights, _measure(plan, norms, backend, group))
+    return evolve(plan, state=State(state.spec, state.progress, weights))
 
 
 def _has_new_head(state: State) -> bool:
@@ -118,6 +136,7 @@ def _measure(plan: Plan, layers: Sequence[str], backend: str, group: WorkerGroup
     for images in itertools.islice(_first_inputs(plan, group.size), _PICTURES // _PICTURES_AT_ONCE):
         for name, output in zip(layers, model.run(images, "NHWC"), strict=True):
             rows = output.reshape(-1, output.shape[-1])  # (pictures x places, channels)
+            rows = rows[:: len(rows) // _MOST_PLACES | 1]  # an odd step, so that it falls on every column
             parts[name].append(Moments(rows.mean(0, np.float64), rows.var(0, np.float64)))
     if not parts[layers[0]]:
         raise ZooError(f"the images of {plan.train.origin} can no longer be read. Restore them, and start again.")

@@ -7,7 +7,7 @@ from attrs import define
 
 from zoo import registry
 from zoo.base import schema
-from zoo.graph import ops
+from zoo.graph.normalizing import has_batch_norm
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import Live, Loaded, Named, Ref, backend_of, parse_model
 from zoo.loading.request import make_request, starting_request
@@ -47,7 +47,7 @@ class Origin:
             return False
         if not registry.own_name(spec.name):
             return True
-        return _has_batch_norm(registry.find(spec.name).describe()) and not _has_batch_norm(spec)
+        return has_batch_norm(registry.find(spec.name).describe().graph) and not has_batch_norm(spec.graph)
 
     @cached_property
     def _contents(self) -> Contents:
@@ -68,7 +68,3 @@ class Origin:
         loaded = assemble(request, self._contents)
         del self._contents  # or the run would hold the source's tensors to its end
         return loaded
-
-
-def _has_batch_norm(spec: ModelSpec) -> bool:
-    return any(isinstance(node.op, ops.BatchNorm) for node in spec.graph.nodes)

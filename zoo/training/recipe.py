@@ -41,6 +41,7 @@ class Recipe:
     preset: str | None = None
     freeze: tuple[str, ...] = ()
     restore_norms: bool | None = added_field(version=2, default=None)  # None for a model that needs none
+    measure_norms: bool = added_field(version=2, default=False)
 
     epochs: int = field(default=6, validator=within(1))
     min_steps: int = field(default=0, validator=within(0))

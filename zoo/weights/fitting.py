@@ -75,8 +75,10 @@ def _adapt_stems(weights: Weights, spec: ModelSpec) -> list[str]:
             continue
         old_channels, new_channels = weights[name].shape[1], spec.graph.params[name].shape[1]
         if old_channels != new_channels:
-            weights[name] = adapt_stem(weights[name], new_channels)
-            notes.append(f"{name} is adapted from {old_channels} to {spec.in_channels} input channels")
+            copies = math.gcd(old_channels, max(1, new_channels // spec.in_channels))  # of the picture, as in a Focus
+            parts = np.split(weights[name], copies, axis=1)
+            weights[name] = np.concatenate([adapt_stem(part, new_channels // copies) for part in parts], axis=1)
+            notes.append(f"{name} is adapted from {old_channels // copies} to {spec.in_channels} input channels")
     return notes
 
 
@@ -170,10 +172,11 @@ def _advise_on_head_or_stem(misshapen: list[str], shape: Shape, spec: ModelSpec)
     wanted = graph.params[name].shape
     layers = set(map(_layer_of, misshapen))
     if layers <= set(graph.heads) and shape and _differs_in_width(shape, graph, name):
-        count = spec.task.num_classes(shape[0])
+        count = spec.task.num_classes(graph.output_types[0].channels - wanted[0] + shape[0])
         return f"{name} has {count} classes, the model has {spec.num_classes}. Pass num_classes={count}."
     if layers <= set(graph.stem) and len(shape) == 4:
         filters, channels, *window = shape
+        channels = channels * spec.in_channels // wanted[1]  # a Focus has several copies of the picture
         if (filters, *window) == (wanted[0], *wanted[2:]):
-            return f"{name} takes {channels} channels, the model {wanted[1]}. Pass in_channels={channels}."
+            return f"{name} takes {channels} channels, the model {spec.in_channels}. Pass in_channels={channels}."
     return None

@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 from zoo.base.arrays import PARITY, Array, Weights
 from zoo.base.errors import ZooError
+from zoo.graph.graph import Graph
 from zoo.graph.spec import Default as Default
 from zoo.graph.spec import ModelSpec
 from zoo.weights.mapping import Row
@@ -63,6 +64,18 @@ class Lifted:
     defaults: tuple[Default, ...] = ()  # what `spec` has by default, since neither the source nor the user says it
     notes: tuple[str, ...] = ()  # sentences for the user, on what was cut off or could not be taken
     labels: tuple[str, ...] = ()  # those of the source, also where `spec` has no classes until its task is named
+
+    def pair_layers(self, rows: list[Row], graph: Graph) -> dict[str, str]:
+        """From each of its layers to the layer of another graph that took the same kernel, as `rows` tell."""
+        own_targets = {row.source: row.target for row in self.rows if row.source and row.target}
+        pairs: dict[str, str] = {}
+        for row in rows:
+            if row.target and row.source in own_targets:
+                there = own_targets[row.source].rpartition(".")[0]
+                here = row.target.rpartition(".")[0]
+                if there in self.spec.graph.layers and here in graph.layers:
+                    pairs.setdefault(there, here)
+        return pairs
 
 
 class ForeignModel(Protocol):

@@ -71,6 +71,7 @@ class Augmentation:
     rand_augment_magnitude: int = added_field(version=2, default=_USUAL_MAGNITUDE, validator=within(0, MOST_MAGNITUDE))
     rotation: float = added_field(version=2, default=0.0, validator=within(0, 180))
     vertical_flip: bool = added_field(version=2, default=False)
+    mosaic: float = added_field(version=2, default=0.0, validator=within(0, 1))  # the share of the inputs
 
     def __attrs_post_init__(self) -> None:
         if self.mixup_off_steps >= 1 and self.mixup_off_steps % 1:
@@ -84,6 +85,11 @@ class Augmentation:
                 "cutmix shares a label between two whole pictures, and this task's targets say where things are. "
                 "Leave it out, or use mixup."
             )
+        if self.mosaic and not geometry.IS_PLACED:
+            raise ZooError(
+                "mosaic puts four pictures side by side, and this task's target is for one whole picture. "
+                "Leave it out, or use cutmix."
+            )
 
     @property
     def later_draws(self) -> int:
@@ -91,9 +97,9 @@ class Augmentation:
         return _TURN_DRAWS + DRAWS_AN_OP * self.rand_augment
 
     def mixes(self, step: int, steps: int) -> bool:
-        """Whether mixup or CutMix applies at this step of a run of `steps`."""
+        """Whether mixup, CutMix and mosaic may apply at this step of a run of `steps`."""
         off_steps = round(self.mixup_off_steps * steps) if self.mixup_off_steps < 1 else self.mixup_off_steps
-        return (self.mixup > 0 or self.cutmix > 0) and step < steps - off_steps
+        return step < steps - off_steps
 
     def input_sizes(self, spec: ModelSpec) -> list[Pair]:
         """The sizes among which a step draws: the model's own times each scale, in whole cells of its coarsest map."""

@@ -26,6 +26,10 @@ class Geometry:
         """The target for an input as a picture of its own, once it is warped. `frame` is from before the warps."""
         return target
 
+    def join(self, targets: Sequence[Array], frames: Sequence[Frame], size: tuple[int, int]) -> Array:
+        """The target of a picture in which others lie side by side. Only a geometry that IS_PLACED is asked."""
+        raise NotImplementedError
+
     def to_keys(self, target: Array, picture_size: tuple[int, int]) -> dict[str, Array]:
         """The target as a transform takes it, in arrays of its own."""
         return {}
@@ -58,6 +62,14 @@ class BoxGeometry(Geometry):
                 is_sliver = area < boxes.LEAST_VISIBLE * whole_area
                 rows.append([*fractions.min(axis=0), *fractions.max(axis=0), index, boxes.CROWD if is_sliver else kind])
         return np.array(rows, np.float32).reshape(-1, boxes.KIND + 1)
+
+    def join(self, targets: Sequence[Array], frames: Sequence[Frame], size: tuple[int, int]) -> Array:
+        """What overhangs stays, because the task asks how much of a box is left to see."""
+        rows = [
+            np.hstack([frame.place(target[:, : boxes.CLASS]) / np.tile(size, 2), target[:, boxes.CLASS :]])
+            for target, frame in zip(targets, frames, strict=True)
+        ]
+        return np.concatenate(rows).astype(np.float32)
 
     def to_keys(self, target: Array, picture_size: tuple[int, int]) -> dict[str, Array]:
         corners = target[:, : boxes.CLASS] * np.tile(picture_size, 2)

@@ -1,6 +1,5 @@
 """The box coder of YOLOv3 and its kin, whose maps predict each box from an anchor."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,17 +8,19 @@ from zoo.base.arrays import DataFormat, Weights
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.graph.task_records import Detection, Suppression
-from zoo.tasks.detection.anchors import CLASSES, OBJECTNESS, decode_corners, levels_of, slots_of
-from zoo.tasks.detection.box_coder import DetectionSettings
-from zoo.tasks.detection.yolo_loss import YoloLoss
+from zoo.tasks.detection import maps
+from zoo.tasks.detection.anchor_loss import AnchorLoss
+from zoo.tasks.detection.anchors import decode_corners, levels_of, slots_of
+from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
 
-_OBJECT_PRIOR = 0.01
 
+class AnchorCoder(BoxCoder):
+    SETTINGS = ("label_smoothing", "ignore_threshold")
 
-class AnchorCoder:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
-        self._levels = levels_of(spec)
+        self._sizes = maps.sizes_of(spec.graph)
+        self._levels = levels_of(spec, self._sizes)
         self._channels = Detection.BOX_CHANNELS + spec.num_classes  # of one prediction
         self.suppression = Suppression()
 
@@ -28,18 +29,8 @@ class AnchorCoder:
         return sum(level.num_slots for level in self._levels)
 
     def decode(self, xp: Arithmetic, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """A class's score is its probability times the objectness."""
-        # The product keeps Paddle from fusing a transpose with the reshape, at which it fails.
-        by_level = [
-            xp.reshape(output * 1.0, [-1, level.num_slots, self._channels])
-            for output, level in zip(outputs, self._levels, strict=True)
-        ]
-        raw = xp.concat(by_level, 1)  # (batch, slots, channels)
-        corners = xp.concat(list(decode_corners(xp, raw, slots_of(self._levels))), 2)
-        return corners, xp.sigmoid(raw[:, :, CLASSES]) * xp.sigmoid(raw[:, :, OBJECTNESS : OBJECTNESS + 1])
-
-    def check_trainable(self) -> None:
-        """Each has the YOLO loss."""
+        raw = maps.join_maps(xp, self._spec, outputs, self._sizes)
+        return xp.concat(list(decode_corners(xp, raw, slots_of(self._levels))), 2), maps.decode_scores(xp, raw)
 
     def with_prior(self, weights: Weights) -> Weights:
         graph = self._spec.graph
@@ -47,7 +38,7 @@ class AnchorCoder:
         for name in (graph.tensor(head, "bias") for head in graph.heads):
             if name in graph.params and not weights[name].any():
                 bias = np.zeros_like(weights[name]).reshape(-1, self._channels)  # (anchors, channels)
-                bias[:, OBJECTNESS] = math.log(_OBJECT_PRIOR / (1 - _OBJECT_PRIOR))
+                bias[:, maps.OBJECTNESS] = maps.RARE
                 changed[name] = bias.ravel()
         return weights | changed
 
@@ -59,5 +50,5 @@ class AnchorCoder:
         settings: DetectionSettings,
         data_format: DataFormat,
     ) -> dict[str, Tensor]:
-        loss = YoloLoss(xp, BuiltSpec(self._spec, data_format), settings.ignore_threshold, settings.label_smoothing)
+        loss = AnchorLoss(xp, BuiltSpec(self._spec, data_format), settings)
         return {"yolo": loss(outputs, targets["boxes"], targets["labels"], targets["scores"])}

@@ -1,4 +1,4 @@
-"""Where YOLO's predictions lie, and how one becomes a box."""
+"""Where the predictions of a YOLO with anchors lie, and how one becomes a box."""
 
 import math
 from functools import lru_cache
@@ -10,14 +10,7 @@ from zoo.base.arrays import Array
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Detection
-
-# The channels of one prediction.
-CENTRE = slice(0, 2)
-SIZE = slice(2, 4)
-OBJECTNESS = 4
-CLASSES = slice(Detection.BOX_CHANNELS, None)
-
-_MAX_LOG_SIZE = 10.0  # keeps exp finite; a box of e**10 anchors covers any picture
+from zoo.tasks.detection.maps import CENTRE, MAX_LOG_SIZE, SIZE, MapSizes
 
 
 @frozen
@@ -46,13 +39,12 @@ class Slots:
     squares_sizes: bool
 
 
-def levels_of(spec: ModelSpec, sizes: list[tuple[int, int]] | None = None) -> tuple[Level, ...]:
-    """`sizes` are each map's rows and columns. The default is those for the spec's own input size."""
+def levels_of(spec: ModelSpec, sizes: MapSizes) -> tuple[Level, ...]:
     record, graph = spec.task, spec.graph
     assert isinstance(record, Detection)
     levels = []
     for index, name in enumerate(graph.outputs):
-        rows, columns = sizes[index] if sizes else graph.shapes[name][1:]
+        rows, columns = sizes[index]
         reach = record.reach[index] if record.reach else 1
         levels.append(Level(record.anchors[index], graph.strides[name], reach, rows, columns, record.squares_sizes))
     return tuple(levels)
@@ -77,7 +69,7 @@ def decode_corners(xp: Arithmetic, raw: Tensor, slots: Slots) -> tuple[Tensor, T
         root = xp.sigmoid(raw[:, :, SIZE]) * 2.0
         half_sizes = root * root * half_anchor
     else:
-        half_sizes = xp.exp(xp.minimum(raw[:, :, SIZE], _MAX_LOG_SIZE)) * half_anchor
+        half_sizes = xp.exp(xp.minimum(raw[:, :, SIZE], MAX_LOG_SIZE)) * half_anchor
     return centres - half_sizes, centres + half_sizes
 
 

@@ -1,13 +1,15 @@
 """What sets one kind of detector apart. Readers, augmentation, NMS, mAP and drawing are shared by all."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Protocol
+from typing import ClassVar
 
 from attrs import field, frozen
 
 from zoo.base.arrays import DataFormat, Weights
 from zoo.base.schema import within
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
+from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Suppression
 
 IGNORE_THRESHOLD = 0.7
@@ -19,27 +21,38 @@ class DetectionSettings:
     ignore_threshold: float = field(default=IGNORE_THRESHOLD, validator=within(0, 1))
 
 
-class BoxCoder(Protocol):
-    """Between a model's raw outputs and boxes. It is made from the model's ModelSpec."""
+class BoxCoder(ABC):
+    """Between a model's raw outputs and boxes."""
+
+    FINE_TUNING_PRESET: ClassVar[str] = "detection"
+    FROM_SCRATCH_PRESET: ClassVar[str] = "detection"
+    SETTINGS: ClassVar[tuple[str, ...]] = ()  # the fields of DetectionSettings that its loss reads
 
     suppression: Suppression
 
+    @abstractmethod
+    def __init__(self, spec: ModelSpec) -> None: ...
+
     @property
+    @abstractmethod
     def num_candidates(self) -> int:
         """The boxes that `decode` gives for one picture."""
 
+    @abstractmethod
     def decode(self, xp: Arithmetic, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Corners (batch, candidates, 4) in the input's pixels, and scores (batch, candidates, classes).
 
         The outputs are for an input of the spec's size, with channels last.
         """
 
-    def check_trainable(self) -> None:
+    def check_trainable(self) -> None:  # noqa: B027  most are
         """Raise ZooError if there is no loss."""
 
     def with_prior(self, weights: Weights) -> Weights:
         """The weights with any new head set to expect few objects. At even odds, background swamps the first steps."""
+        return weights
 
+    @abstractmethod
     def loss_terms(
         self,
         xp: TensorOps,

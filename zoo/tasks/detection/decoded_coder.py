@@ -5,17 +5,17 @@ from typing import NoReturn
 
 import numpy as np
 
-from zoo.base.arrays import DataFormat, Weights
+from zoo.base.arrays import DataFormat
 from zoo.base.errors import NoLoss
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import DecodedDetection
-from zoo.tasks.detection.box_coder import DetectionSettings
+from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
 
 _NEVER = -1.0  # a score below every threshold
 
 
-class DecodedCoder:
+class DecodedCoder(BoxCoder):
     def __init__(self, spec: ModelSpec) -> None:
         assert isinstance(spec.task, DecodedDetection)
         self._spec = spec
@@ -37,11 +37,8 @@ class DecodedCoder:
     def check_trainable(self) -> NoReturn:
         raise NoLoss(
             f"{self._spec.name} is an imported detector that decodes its own boxes, and we have no loss for its head. "
-            "Train one of ours, such as yolov3_resnet18, or take this one from zoo.load into a loop of your own."
+            "Train one of ours, such as yolox_nano, or take this one from zoo.load into a loop of your own."
         )
-
-    def with_prior(self, weights: Weights) -> Weights:
-        return weights
 
     def loss_terms(
         self,

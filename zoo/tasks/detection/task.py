@@ -1,13 +1,13 @@
 """Detection. An example's target is rows of boxes, as `zoo.data.boxes` lays them out."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
 import numpy as np
-from attrs import evolve
+from attrs import asdict, evolve
 from PIL import Image
 
 from zoo.base.arrays import Array, DataFormat, Weights
@@ -18,22 +18,24 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import DecodedDetection, Detection, TaskRecord
+from zoo.graph.task_records import AnchorFreeDetection, DecodedDetection, Detection, TaskRecord
 from zoo.tasks import classes
 from zoo.tasks.detection import drawing, nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
+from zoo.tasks.detection.anchor_free_coder import AnchorFreeCoder
 from zoo.tasks.detection.average_precision import precision_curves
 from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
 from zoo.tasks.detection.claiming import as_detector
 from zoo.tasks.detection.decoded_coder import DecodedCoder
 from zoo.tasks.detection.overlap import extents, iou
 from zoo.tasks.results import Prediction, Scores, Selection
-from zoo.tasks.task import Scorer, Targets, Task
+from zoo.tasks.task import Scorer, Start, Targets, Task
 
 log = logging.getLogger(__name__)
 
-_CODERS: dict[type[TaskRecord], Callable[[ModelSpec], BoxCoder]] = {
+_CODERS: dict[type[TaskRecord], type[BoxCoder]] = {
     Detection: AnchorCoder,
+    AnchorFreeDetection: AnchorFreeCoder,
     DecodedDetection: DecodedCoder,
 }
 
@@ -74,6 +76,11 @@ class DetectionTask(Task):
     def presets(cls) -> dict[str, dict[str, Any]]:
         return dict(read_packaged_yaml(Path(__file__).with_name("presets.yaml")))
 
+    @classmethod
+    def usual_preset(cls, spec: ModelSpec, start: Start) -> str:
+        coder = _CODERS[type(spec.task)]
+        return coder.FINE_TUNING_PRESET if start == "from_weights" else coder.FROM_SCRATCH_PRESET
+
     def align(self, dataset: Dataset) -> Dataset:
         labels = np.concatenate([rows[:, boxes.CLASS] for rows in dataset.targets()])
         model_index, names = classes.renumber(dataset, self.spec, np.unique(labels).astype(np.int64))
@@ -110,6 +117,16 @@ class DetectionTask(Task):
         own = own | {"scores": own["scores"] * share}
         other = other | {"scores": other["scores"] * (1 - share)}
         return {name: np.concatenate([own[name], other[name]]) for name in own}
+
+    def check_settings(self, settings: DetectionSettings) -> None:
+        usual = asdict(DetectionSettings())
+        for key, value in asdict(settings).items():
+            if value != usual[key] and key not in self.coder.SETTINGS:
+                raise ZooError(f"the loss of {self.spec.name} has no {key}. Leave it out.")
+
+    def fit_settings(self, settings: DetectionSettings, train: Dataset) -> DetectionSettings:
+        self.check_settings(settings)
+        return settings
 
     def loss(self, settings: DetectionSettings, data_format: DataFormat) -> Loss:
         def terms(xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> dict[str, Tensor]:

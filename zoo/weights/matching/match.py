@@ -12,9 +12,11 @@ from zoo.graph.graph import Graph
 from zoo.graph.spec import ModelSpec
 from zoo.weights import namings
 from zoo.weights.checkpoint import Checkpoint, Layout
+from zoo.weights.foreign import Lifted
 from zoo.weights.mapping import Row
 from zoo.weights.matching.by_name import pair_by_name, pair_by_overrides
 from zoo.weights.matching.by_structure import pair_by_structure
+from zoo.weights.matching.by_wiring import find_folded_model, take_by_wiring
 from zoo.weights.matching.grouping import Grouping, Pairs, group
 from zoo.weights.matching.layout import infer_layout
 from zoo.weights.matching.overrides import NO_OVERRIDES, Overrides
@@ -48,6 +50,8 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, full_spec: ModelSpec, overrid
     if own := _match_own_names(checkpoint, graph, overrides):
         _check_variances(own.weights, checkpoint, spec)
         return own
+    if overrides == NO_OVERRIDES and (folded := find_folded_model(checkpoint, graph)):
+        return _match_folded(checkpoint, folded, graph, spec)
     naming = checkpoint.naming
     if naming and naming.refusal:
         raise ZooError(f"{_does_not_fit(checkpoint, spec)} it is {naming.title}, and {naming.refusal}.")
@@ -78,6 +82,23 @@ def _match_own_names(checkpoint: Checkpoint, graph: Graph, overrides: Overrides)
         return None
     taken = take_by_own_names(checkpoint, graph, infer_layout(checkpoint, overrides.layout, graph))
     return Match(*taken, backbone_only=checkpoint.trunk_only) if taken else None
+
+
+def _match_folded(checkpoint: Checkpoint, folded: Lifted, graph: Graph, spec: ModelSpec) -> Match:
+    try:
+        weights, rows = take_by_wiring(folded, graph)
+    except Misfit as error:
+        raise Misfit(
+            f"{_does_not_fit(checkpoint, spec)} {error}. Check the model and its cfg fields, or open the file as it "
+            "is, without a model."
+        ) from None
+    log.info(
+        "%s has its batch norms folded into its convs, so those of %s only add a bias. `zoo train` measures them on "
+        "its data; in a loop of your own, keep them frozen.",
+        checkpoint.origin,
+        spec.name,
+    )
+    return Match(weights, rows)
 
 
 def _refuse_guesses_of_layout(checkpoint: Checkpoint, pairs: Pairs, graph: Graph) -> None:
