@@ -57,6 +57,8 @@ def for_inference(folder):
     zoo.convert(
         model, folder / "run/best.safetensors", labels=["blue", "green", "red"], preprocessing={"crop_fraction": 0.9}
     )
+    detector = support.lively("yolox_nano", "paddle", num_classes=2, input_size=64)
+    zoo.convert(detector, folder / "detector.safetensors", labels=["cat", "dog"])
 
 
 def for_detection(folder):
@@ -156,7 +158,7 @@ def test_the_code_blocks_run(page, tmp_path, monkeypatch, cli, colours):
     for language, code in blocks(page):
         if language == "python":
             exec(compile(code, str(page), "exec"), names := {"__name__": "__main__"})
-            if "onnxruntime" in code:
+            if '"model.onnx"' in code and "onnxruntime" in code:
                 predictor = zoo.Predictor("run/best.safetensors", backend="paddle")
                 support.assert_parity(names["logits"], predictor.run(predictor.preprocess("photo.jpg")))
         elif language == "sh":

@@ -213,6 +213,7 @@ def test_it_is_saved_and_exported(name, tmp_path):
     zoo.convert(path, saved := tmp_path / "m.safetensors")
     assert zoo.describe(saved).task == zoo.describe(path).task
     assert zoo.export(saved, tmp_path / name, decode=True).difference < 1e-4
+    assert zoo.export(saved, tmp_path / name, nms=True).difference < 1e-4
 
 
 def as_rows(net):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
+from zoo.backends.final_boxes import BoxChoice
 from zoo.backends.protocol import Offer, Runner
 from zoo.base.arrays import AXES_INTO, DataFormat, Weights, in_layout
 from zoo.base.tensor_ops import Arithmetic, FreeShape, Postprocess, Tensor
@@ -23,6 +24,7 @@ class Artifact:
     postprocess: Postprocess | None = None
     free_size: bool = True  # where the model allows it
     metadata: dict[str, str] = field(factory=dict)  # for a format that can hold text
+    box_choice: BoxChoice | None = None  # among what `postprocess` gives. A format makes it with `choose_boxes`
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -39,6 +41,8 @@ class Artifact:
     @property
     def outputs(self) -> dict[str, FreeShape]:
         """The shape of each output, by name."""
+        if self.box_choice:
+            return dict(self.box_choice.outputs)
         if self.postprocess:
             return dict(self.postprocess.outputs)
         return dict(zip(self.spec.output_names, map(self._shape_of, self.spec.graph.output_types), strict=True))
@@ -46,7 +50,7 @@ class Artifact:
     def wrap_model(
         self, xp: Arithmetic, model: Callable[[Tensor], list[Tensor]], model_format: DataFormat, x: Tensor
     ) -> list[Tensor]:
-        """The export's outputs, from a model that computes in the layout `model_format`."""
+        """The export's outputs before any choice of boxes, from a model that computes in the layout `model_format`."""
         if model_format != self.data_format:
             x = xp.transpose(x, AXES_INTO[model_format])
         outputs = model(x)
@@ -75,3 +79,4 @@ class ExportFormat:
     precisions: Offer
     trainable: bool = False  # if not, it gets the graph that is optimized for inference
     free_size: bool = True
+    has_nms: bool = True

@@ -19,6 +19,12 @@ from zoo.exporting.export import export
 @options.data_format
 @options.stated
 @click.option("--decode", is_flag=True, help="Have a detector give boxes and scores, not raw maps.")
+@click.option("--nms", is_flag=True, help="Have a detector give its final boxes, scores and classes, and their count.")
+@click.option("--top-k", type=click.IntRange(1), help="With --nms, the most boxes for an image.  [default: 100]")
+@click.option(
+    "--score-threshold", type=click.FloatRange(0, 1), help="With --nms, the least score of a box.  [default: 0.25]"
+)
+@options.nms_threshold
 @options.as_json
 def command(model: str, target: str, stated: dict[str, Any], as_json: bool, **settings: Any) -> None:
     """Write a model for use without twinzoo, with labels and preprocessing beside it. It is reloaded and checked."""

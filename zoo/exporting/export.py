@@ -4,29 +4,32 @@ import json
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve, frozen
 
 from zoo.backends import lookup as backends
 from zoo.backends.eager import without_tf32
-from zoo.backends.export_format import Artifact
+from zoo.backends.export_format import Artifact, ExportFormat
 from zoo.backends.precision import check_precision_name, require_precision
+from zoo.backends.protocol import Runner
 from zoo.backends.referee import pick_referee
 from zoo.base import schema
 from zoo.base.errors import CheckFailed, ZooError, unknown
 from zoo.exporting import staging
-from zoo.exporting.check import compare_export
-from zoo.files.paths import PathLike, as_path
+from zoo.exporting.check import compare_boxes, compare_export
+from zoo.files.paths import PathLike, as_path, scratch
 from zoo.graph import ops
 from zoo.graph.optimize import for_inference
 from zoo.loading import export_notes
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.parity import check_import
-from zoo.loading.reference import File, ModelArgument, backend_of, parse_model
+from zoo.loading.reference import File, Loaded, ModelArgument, backend_of, parse_model
 from zoo.loading.request import given
 from zoo.loading.resolve import load_to_run
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
+from zoo.tasks.results import Selection
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +89,10 @@ def export(
     preprocessing: PreprocessingArgument = None,
     labels: LabelsArgument = None,
     decode: bool = False,
+    nms: bool = False,
+    top_k: int | None = None,
+    score_threshold: float | None = None,
+    nms_threshold: float | None = None,
 ) -> Export:
     """Write a model for use without twinzoo, with a free batch size. It is reloaded, and compared with the model.
 
@@ -103,6 +110,11 @@ def export(
         preprocessing: As for `load`.
         labels: As for `load`.
         decode: For a detector, whether to give boxes and scores in place of raw maps.
+        nms: For a detector, whether to give its final `boxes`, `scores` and `classes`, best first and padded to
+            `top_k`, and their `count`. Any format but "keras" can.
+        top_k: With `nms`, the most boxes for a picture. The default is 100.
+        score_threshold: With `nms`, the least score of a box. The default is that of `Predictor.predict`.
+        nms_threshold: With `nms`, the most that two boxes overlap. Likewise.
 
     Returns:
         The Export.
@@ -125,7 +137,12 @@ def export(
     if precision == "auto":
         raise ZooError("an export may run on any machine, so its precision cannot be auto. Name one.")
     check_precision_name(precision)
+    selection = given(top_k=top_k, score_threshold=score_threshold, nms_threshold=nms_threshold)
+    keep = _parse_selection(nms, selection)
     export_format = backends.export_formats(kind.package)[name]
+    if keep and not export_format.has_nms:
+        others = ", ".join(other for other in _KINDS if other != name)
+        raise ZooError(f"a {name} file has no op for NMS. Give --decode, or choose another format: {others}.")
     require_precision(precision, export_format.precisions, f"{name} export", "compute")
     layout = backends.pick_data_format(data_format, export_format.data_format)
     referee = pick_referee(backend, kind.package if kind.package in backends.FRAMEWORKS else backend_of(reference))
@@ -136,10 +153,11 @@ def export(
     spec = loaded.spec
     warn_of_default_preprocessing(spec)
     artifact = Artifact(spec, loaded.weights, layout, precision, free_size=export_format.free_size)
-    if schema.structure(decode, bool, "decode"):
+    if schema.structure(decode, bool, "decode") or keep:
         served = tasks.of(spec)
-        served.check_options({"decode": True})
-        artifact = evolve(artifact, postprocess=served.postprocess())
+        served.check_options({"decode": decode, "nms": nms, **selection})
+        box_choice = served.box_choice(keep) if keep else None
+        artifact = evolve(artifact, postprocess=served.postprocess(), box_choice=box_choice)
     if not export_format.trainable:
         graph, weights = for_inference(spec.graph, loaded.weights)
         artifact = evolve(artifact, spec=evolve(spec, graph=graph), weights=weights)
@@ -153,13 +171,38 @@ def export(
         export_format.write(staged, artifact)
         log.info("reloading it, to compare it with the model.")
         with without_tf32([kind.package]):
-            gap, is_right = compare_export(export_format.open(staged, artifact), artifact, loaded, referee)
+            gap, is_right = _compare(export_format, staged, artifact, loaded, referee)
         if not is_right:
             raise CheckFailed(
                 f"the {name} export of {spec.name} differs from the model by {gap:.1e} of its largest output, so "
                 f"{path} was not written. Choose another {'format' if precision == 'float32' else 'precision'}."
             )
     return Export(spec.name, name, precision, str(path), str(export_notes.notes_path(path, is_folder)), gap, referee)
+
+
+def _parse_selection(nms: object, selection: dict[str, Any]) -> Selection | None:
+    """Which boxes the file is to keep, if it is to choose any."""
+    if schema.structure(nms, bool, "nms"):
+        return schema.structure(selection, Selection, "export")
+    if selection:
+        raise ZooError(f"in an export, {next(iter(selection))} does nothing without nms. Add --nms, or leave it out.")
+    return None
+
+
+def _compare(
+    export_format: ExportFormat, path: Path, artifact: Artifact, loaded: Loaded, referee: str
+) -> tuple[float, bool]:
+    exported = export_format.open(path, artifact)
+    if artifact.box_choice is None:
+        return compare_export(exported, artifact, loaded, referee)
+    with scratch() as folder:
+
+        def export_trial(trial: Artifact) -> Runner:
+            log.info("writing a trial copy with a lower threshold, to have boxes to compare.")
+            export_format.write(folder / path.name, trial)
+            return export_format.open(folder / path.name, trial)
+
+        return compare_boxes(exported, artifact, loaded, referee, export_trial)
 
 
 def _pick_format(path: Path, wanted: str | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from attrs import evolve, fields_dict, frozen
 
 from zoo.backends.export_format import Artifact
+from zoo.backends.final_boxes import NO_CLASS, BoxChoice
 from zoo.base import schema
 from zoo.base.arrays import DataFormat, in_layout
 from zoo.base.errors import ZooError, reason
@@ -50,7 +51,41 @@ def describe_export(artifact: Artifact, format_name: str) -> dict[str, object]:
         "labels": spec.labels,
         "label_ids": spec.label_ids,
     }
+    if artifact.box_choice:
+        notes["nms"] = _describe_choice(artifact.box_choice, spec.preprocessing)
     return notes | {"defaults": spec.defaults} if spec.defaults else notes
+
+
+def _describe_choice(choice: BoxChoice, preprocessing: Preprocessing) -> dict[str, object]:
+    return {
+        "score_threshold": choice.rule.least_score,
+        "nms_threshold": choice.rule.most_iou if choice.suppresses else None,
+        "top_k": choice.most,
+        "best_class_only": choice.has_one_class_a_box,
+        "across_classes": choice.rule.across_classes,
+        "outputs": {
+            "boxes": "float32 x1, y1, x2, y2 in the input's pixels, not clipped; best first, then zeros",
+            "scores": "float32, then zeros",
+            "classes": f"int32 indices of labels, then {NO_CLASS}",
+            "count": "int32, the rows that hold a box",
+        },
+        "to_picture": (
+            f"{_describe_placing(preprocessing)} Then x = (x - left) * picture_width / columns and "
+            "y = (y - top) * picture_height / rows. Clip each box to the picture, and drop any that has no area left."
+        ),
+    }
+
+
+def _describe_placing(preprocessing: Preprocessing) -> str:
+    """Where the picture lies in the input."""
+    if preprocessing.resize == "stretch":
+        return "The picture is resized to the input's columns and rows, so left = top = 0."
+    if preprocessing.resize == "crop":
+        return "The picture is resized to columns and rows, and left and top are minus the corner of the crop."
+    fitted = f"The picture is scaled to fit the input and lies on grey {preprocessing.letterbox_grey}."
+    if preprocessing.letterbox_align == "top_left":
+        return f"{fitted} Its columns and rows are rounded down, and left = top = 0."
+    return f"{fitted} Its columns and rows are rounded, left = (width - columns) // 2 and top = (height - rows) // 2."
 
 
 @frozen
@@ -68,6 +103,7 @@ class _Notes:
     labels: tuple[str, ...]
     label_ids: tuple[str, ...]
     defaults: tuple[Default, ...] = ()
+    nms: dict[str, Any] | None = None
 
 
 def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
@@ -75,6 +111,11 @@ def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
     assert checkpoint.foreign is not None
     lift = cache(checkpoint.foreign.lift)
     found, complaints = _read_all(checkpoint)
+    if found and not how.outputs and all(notes.nms for notes in found.values()):
+        raise ZooError(
+            f"{checkpoint.origin} was exported with --nms, so it is for a runtime and cannot be opened again. Use the "
+            "model that it was made from, or export that with --decode."
+        )
     for place, notes in found.items():
         try:
             lifted = lift(evolve(how, input_size=how.input_size or notes.input_size))  # an export may leave it free

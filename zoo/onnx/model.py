@@ -6,10 +6,12 @@ from functools import partial
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from zoo.backends.export_format import Artifact
+from zoo.backends.final_boxes import WHOLE_OUTPUTS, choose_boxes
 from zoo.base.arrays import Weights, in_layout
 from zoo.base.errors import ZooError
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
+from zoo.onnx.box_ops import BoxNodes
 from zoo.onnx.nodes import Nodes, Value
 from zoo.onnx.ops import Site, lower
 
@@ -26,15 +28,20 @@ def build(artifact: Artifact) -> ModelProto:
         raise ZooError(
             f"{spec.name} is over the 2 GB that one ONNX file holds. Use a framework's own format or engine."
         )
-    nodes = Nodes()
+    nodes = BoxNodes()
 
     outputs_of = partial(_lower_graph, graph, weights, nodes)
     values = artifact.wrap_model(nodes, outputs_of, "NCHW", Value(nodes, INPUT))
+    if artifact.box_choice:
+        nodes.scope = "nms"
+        corners, scores = values
+        values = choose_boxes(nodes, corners, scores, artifact.box_choice)
     for name, value in zip(artifact.outputs, values, strict=True):
         nodes.add("Identity", value, output=name)
     size = artifact.size or ("height", "width")
     image = _declare_tensor(INPUT, in_layout(artifact.data_format, spec.in_channels, *size))
-    outputs = [_declare_tensor(name, shape) for name, shape in artifact.outputs.items()]
+    whole = WHOLE_OUTPUTS if artifact.box_choice else ()
+    outputs = [_declare_tensor(name, shape, name in whole) for name, shape in artifact.outputs.items()]
     return helper.make_model(
         helper.make_graph(nodes.nodes, spec.name, [image], outputs, nodes.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -62,5 +69,7 @@ def _lower_graph(graph: Graph, weights: Weights, nodes: Nodes, image: Value) -> 
     return list(map(batched, graph.outputs, graph.run(image, apply)))
 
 
-def _declare_tensor(name: str, example_shape: Sequence[int | str | None]) -> ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *example_shape])
+def _declare_tensor(name: str, example_shape: Sequence[int | str | None], is_whole: bool = False) -> ValueInfoProto:
+    return helper.make_tensor_value_info(
+        name, TensorProto.INT32 if is_whole else TensorProto.FLOAT, ["batch", *example_shape]
+    )

@@ -28,6 +28,19 @@ class Value:
     def __mul__(self, other: "Operand") -> "Value":
         return self.nodes.add("Mul", self, other)
 
+    def __floordiv__(self, other: int) -> "Value":
+        """Of whole numbers that are not negative."""
+        return self.nodes.add("Div", self, other)
+
+    def __mod__(self, other: int) -> "Value":
+        return self.nodes.add("Mod", self, other)
+
+    def __lt__(self, other: float) -> "Value":
+        return self.nodes.add("Less", self, other)
+
+    def __ge__(self, other: float) -> "Value":
+        return self.nodes.add("GreaterOrEqual", self, other)
+
     def __getitem__(self, index: tuple[slice, ...]) -> "Value":
         """Only the last axis that is given may be cut."""
         axis = len(index) - 1

@@ -1,10 +1,17 @@
 """Writing Paddle's inference programs, and running them."""
 
+import warnings
 from pathlib import Path
 
 from zoo.backends.export_format import Artifact, ExportFormat
 from zoo.backends.protocol import Runner
 from zoo.paddle.runtime import open_program, precisions, write_program
+
+
+def _write_program(path: Path, artifact: Artifact) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Tensor do not have 'place'", UserWarning)  # from inside `paddle.where`
+        write_program(path, artifact)
 
 
 def _open_program(path: Path, artifact: Artifact) -> Runner:
@@ -15,4 +22,4 @@ _AT_RUN_TIME = "the program stays float32 and is checked in bfloat16, which `ena
 _PRECISIONS = {"float32": ""}
 if "bfloat16" in precisions("predict"):
     _PRECISIONS["bfloat16"] = _AT_RUN_TIME
-FORMATS = {"paddle": ExportFormat(write_program, _open_program, "NCHW", _PRECISIONS)}
+FORMATS = {"paddle": ExportFormat(_write_program, _open_program, "NCHW", _PRECISIONS)}

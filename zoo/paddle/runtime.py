@@ -11,6 +11,7 @@ import paddle
 from paddle import inference, nn
 
 from zoo.backends.export_format import Artifact
+from zoo.backends.final_boxes import choose_boxes
 from zoo.backends.forks import ForkGuard
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights, narrowed
@@ -19,7 +20,7 @@ from zoo.files.paths import scratch
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.paddle import engine_thread, tensor_ops
+from zoo.paddle import box_ops, engine_thread, tensor_ops
 from zoo.paddle.model import build
 
 TITLE = "Paddle"
@@ -160,6 +161,8 @@ class _Program(nn.Layer):
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
         outputs = self._artifact.wrap_model(tensor_ops, self._run_model, DATA_FORMAT, x)
+        if self._artifact.box_choice:
+            return choose_boxes(box_ops, outputs[0], outputs[1], self._artifact.box_choice)
         return outputs if self._artifact.spec.returns_list else outputs[0]
 
     def _run_model(self, x: paddle.Tensor) -> list[paddle.Tensor]:
@@ -167,6 +170,7 @@ class _Program(nn.Layer):
 
 
 paddle.jit.not_to_static(Artifact.wrap_model)
+paddle.jit.not_to_static(choose_boxes)
 
 
 @contextmanager

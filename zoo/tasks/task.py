@@ -8,6 +8,7 @@ import numpy as np
 from attrs import frozen
 from PIL import Image
 
+from zoo.backends.final_boxes import BoxChoice
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss, Postprocess, Tensor, TensorOps
@@ -172,6 +173,10 @@ class Task(ABC):
 
     def postprocess(self) -> Postprocess:
         """What `decode` adds to an export. Only a task with that among its OPTIONS is asked."""
+        raise NotImplementedError
+
+    def box_choice(self, keep: Selection) -> BoxChoice:
+        """What `nms` adds to an export, after `postprocess`. Only a task with that among its OPTIONS is asked."""
         raise NotImplementedError
 
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tensorflow.lite.tools import flatbuffer_utils
 
 from zoo.backends.export_format import Artifact, ExportFormat
+from zoo.backends.final_boxes import choose_boxes
 from zoo.backends.protocol import Runner
 from zoo.base.arrays import Array, DataFormat
 from zoo.base.errors import ZooError, abridge, reason
@@ -21,6 +22,7 @@ from zoo.base.process import muffled
 from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
 from zoo.graph.spec import BuiltSpec
+from zoo.tf import box_ops
 from zoo.tf.model import build
 from zoo.tf.runtime import DATA_FORMAT
 
@@ -70,8 +72,11 @@ def _write_saved_model(path: Path, artifact: Artifact) -> None:
 
 def _save_for_serving(path: Path, artifact: Artifact, model: keras.Model) -> None:
     def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = tf.nest.flatten(model(image, training=False))
-        return {name: tf.cast(output, tf.float32) for name, output in zip(artifact.outputs, outputs, strict=True)}
+        outputs = [tf.cast(output, tf.float32) for output in tf.nest.flatten(model(image, training=False))]
+        if artifact.box_choice:
+            corners, scores = outputs
+            outputs = choose_boxes(box_ops, corners, scores, artifact.box_choice)
+        return dict(zip(artifact.outputs, outputs, strict=True))
 
     module = tf.Module()
     module.tensors = [variable.value for variable in model.variables]
@@ -162,6 +167,6 @@ _PRECISIONS = dict.fromkeys(("float32", "float16", "bfloat16"), "")
 _LITERT_PRECISIONS = {"float32": "", "float16": "the weights are stored in it, and on a CPU the arithmetic is float32"}
 FORMATS = {
     "savedmodel": ExportFormat(_write_saved_model, _open_saved_model, "NHWC", _PRECISIONS),
-    "keras": ExportFormat(_write_keras, _open_keras, "NHWC", _PRECISIONS, trainable=True),
+    "keras": ExportFormat(_write_keras, _open_keras, "NHWC", _PRECISIONS, trainable=True, has_nms=False),
     "litert": ExportFormat(_write_litert, _open_litert, "NHWC", _LITERT_PRECISIONS, free_size=False),
 }

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import asdict, evolve
 from PIL import Image
 
+from zoo.backends.final_boxes import BoxChoice
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import NUMPY, Loss, Postprocess, Tensor, TensorOps
@@ -18,7 +19,7 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import AnchorFreeDetection, DecodedDetection, Detection, TaskRecord
+from zoo.graph.task_records import AnchorFreeDetection, DecodedDetection, Detection, Suppression, TaskRecord
 from zoo.tasks import classes
 from zoo.tasks.detection import drawing, nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
@@ -53,7 +54,7 @@ class DetectionTask(Task):
     RECORDS = tuple(_CODERS)
     DATA = kinds.BOXES
     METRIC = "map50"
-    OPTIONS = ("top_k", "score_threshold", "nms_threshold", "draw", "decode")
+    OPTIONS = ("top_k", "score_threshold", "nms_threshold", "draw", "decode", "nms")
     SETTINGS = DetectionSettings
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -153,9 +154,7 @@ class DetectionTask(Task):
 
     def detect(self, outputs: list[Array], frame: Frame, keep: Selection, usual_score: float) -> Array:
         """(boxes, 6) for one picture, best first: corners as fractions of the picture, the class and the score."""
-        rule = self.coder.suppression
-        least_score = usual_score if keep.score_threshold is None else keep.score_threshold
-        most_iou = rule.most_iou if keep.nms_threshold is None else keep.nms_threshold
+        rule = self._rule_for(keep, usual_score)
         (corners,), (scores,) = self.coder.decode(NUMPY, [output[None].astype(np.float32) for output in outputs])
         pixel = np.divide((frame.width, frame.height), frame.picture_size)  # of the picture, in those of the input
         if rule.stops_at_last_pixel:
@@ -170,8 +169,15 @@ class DetectionTask(Task):
         if rule.counts_end_pixel:
             corners[:, 2:] += pixel
         most = keep.top_k or _MOST_BOXES
-        kept, labels = nms.suppress(corners, scores, least_score, most_iou, most, rule.across_classes)
+        kept, labels = nms.suppress(corners, scores, rule.least_score, rule.most_iou, most, rule.across_classes)
         return np.column_stack([fractions[kept], labels, scores[kept, labels]])
+
+    def _rule_for(self, keep: Selection, usual_score: float) -> Suppression:
+        """The detector's own, with the thresholds that apply."""
+        rule = self.coder.suppression
+        least_score = usual_score if keep.score_threshold is None else keep.score_threshold
+        most_iou = rule.most_iou if keep.nms_threshold is None else keep.nms_threshold
+        return evolve(rule, least_score=least_score, most_iou=most_iou)
 
     def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
         """Whether the best boxes have one class and overlap by half, or neither has a box."""
@@ -200,6 +206,11 @@ class DetectionTask(Task):
         count = self.coder.num_candidates
         shapes: dict[str, tuple[int, ...]] = {"boxes": (count, 4), "scores": (count, self.spec.num_classes)}
         return Postprocess(shapes, lambda xp, outputs: list(self.coder.decode(xp, outputs)))
+
+    def box_choice(self, keep: Selection) -> BoxChoice:
+        rule = self._rule_for(keep, self.usual_score)
+        most = keep.top_k or _MOST_BOXES
+        return BoxChoice(rule, most, self.coder.num_candidates, self.spec.num_classes, self.spec.input_size)
 
 
 def pick_most_boxes(dataset: Dataset) -> int:
