@@ -3,7 +3,6 @@
 An exporter folds each batch norm into the conv before it. The model computes the same, but the usual rates ruin it.
 """
 
-import math
 from collections.abc import Collection, Mapping
 from functools import partial
 
@@ -106,14 +105,14 @@ def _split_conv(conv: Node, norm: Node, kernel: Array, bias: Array, moments: Mom
 def make_placeholder(norm: Node, width: int) -> Weights:
     """The tensors of a batch norm that changes nothing in inference. It stands for one that was folded away."""
     assert isinstance(norm.op, ops.BatchNorm)
-    values = {"weight": math.sqrt(1 + norm.op.epsilon), "bias": 0, "running_mean": 0, "running_var": 1}
+    values = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1 - norm.op.epsilon}
     return {norm.tensor(role): np.full(width, value, np.float32) for role, value in values.items()}
 
 
 def is_placeholder(norm: Node, weights: Weights) -> bool:
     """Whether it has a trained bias, and has never seen a picture."""
     mean, variance, bias = (weights[norm.tensor(role)] for role in ("running_mean", "running_var", "bias"))
-    return bool(bias.any() and not mean.any() and (variance == 1).all())
+    return bool(bias.any() and not mean.any() and (variance == variance[0]).all())
 
 
 def norms_of_convs(graph: Graph) -> list[Node]:

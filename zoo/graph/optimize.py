@@ -7,6 +7,7 @@ from attrs import evolve
 
 from zoo.base.arrays import Weights
 from zoo.graph import ops
+from zoo.graph.focus import FOCUS_AS_CONV
 from zoo.graph.graph import Graph
 from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
 
@@ -14,7 +15,7 @@ from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
     users = Counter(node.owner for node in graph.nodes)
     shared = {owner for owner, count in users.items() if count > 1}
-    changing_weights = (_sparing(rule, shared) for rule in (DENSE_AS_CONV, FOLD_SCALE, FIX_AFFINE))
+    changing_weights = (_sparing(rule, shared) for rule in (DENSE_AS_CONV, FOLD_SCALE, FIX_AFFINE, FOCUS_AS_CONV))
     return rewrite(graph, weights, (DROP_DROPOUT, MERGE_PADDING, *changing_weights))
 
 
