@@ -20,6 +20,8 @@ PARAMETERS = {
     "vgg11_bn": 132_868_840, "vgg13": 133_047_848, "vgg13_bn": 133_053_736, "vgg16": 138_357_544,
     "vgg16_bn": 138_365_992, "vgg16_bn_cifar": 33_654_858, "vgg19": 143_667_240, "vgg19_bn": 143_678_248,
     "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366, "yolov3_resnet18": 12_644_349,
+    "yolox_nano": 912_159, "yolox_tiny": 5_055_855, "yolox_s": 8_968_255, "yolox_m": 25_326_495,
+    "yolox_l": 54_208_895, "yolox_x": 99_071_455,
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
 SMALL = {
@@ -41,6 +43,7 @@ SMALL = {
     "vgg16_bn_cifar": {"width": 8, "hidden": 64, "input_size": 64},
     "yolov3_spp": {"backbone": "resnet18", "width": 32, "input_size": (96, 160)},
     "yolov3_tiny": {"width": 4, "input_size": 96},
+    "yolox_nano": {"width": 1 / 16, "num_classes": 3, "input_size": (64, 96)},
 }
 CASES = [pytest.param(name, options, id=f"{name}-small") for name, options in SMALL.items()]
 CASES += [pytest.param(name, {}, id=name, marks=pytest.mark.exhaustive) for name in zoo.list_models()]
