@@ -1,30 +1,20 @@
 """Time imported ONNX models in float32 on each engine, beside ONNX Runtime on the original file.
 
-    python benchmarks/imported.py FOLDER
-
-Each contender is a fresh process that has all the models ready. They take turns, so that a machine that slows down
-slows them all.
+python benchmarks/imported.py FOLDER
 """
 
 import argparse
-import statistics
-import subprocess
-import sys
-import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from turns import serve, take_turns
 
 import zoo
 from zoo.base.process import cpu_count
 
 PEER = "ONNX Runtime"
 OURS = {"OpenVINO": {"engine": "openvino"}, "TensorFlow": {"backend": "tf"}, "Paddle": {"backend": "paddle"}}
-ROUNDS = 5
-SECONDS_A_TURN = 0.15
-PAUSE = 0.35  # before a turn: the threads of the last contender spin for about 0.2 s after its work
 
 
 def original(path: Path) -> Callable[[], object]:
@@ -44,46 +34,19 @@ def original(path: Path) -> Callable[[], object]:
 
 
 def imported(path: Path, how: dict[str, str]) -> Callable[[], object]:
-    predictor = zoo.Predictor(path, precision="float32", **how)
+    return run_one(zoo.Predictor(path, precision="float32", **how))
+
+
+def run_one(predictor: zoo.Predictor) -> Callable[[], object]:
     channels, height, width = predictor.spec.graph.input_shape
     shape = (1, height, width, channels) if predictor.data_format == "NHWC" else (1, channels, height, width)
     batch = np.random.default_rng(0).random(shape, np.float32)
     return lambda: predictor.run(batch)
 
 
-def serve(contender: str, paths: list[Path]) -> None:
-    """Answers the number of a model with its median time in ms."""
-    zoo.tune_cpu(onednn=True)
-    steps = [original(path) if contender == PEER else imported(path, OURS[contender]) for path in paths]
-    for step in steps * 3:
-        step()
-    print("ready", flush=True)
-    for line in sys.stdin:
-        times = []
-        while sum(times) < SECONDS_A_TURN or len(times) < 3:
-            start = time.perf_counter()
-            steps[int(line)]()
-            times.append(time.perf_counter() - start)
-        print(1000 * statistics.median(times), flush=True)
-
-
 def compare(folder: Path, paths: list[Path]) -> None:
-    times = {contender: [[] for _ in paths] for contender in (PEER, *OURS)}
-    with ExitStack() as stack:
-        workers = {}
-        for contender in times:
-            command = [sys.executable, __file__, str(folder), "--serve", contender]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            workers[contender] = stack.enter_context(subprocess.Popen(command, text=True, bufsize=1, **pipes))
-            if "ready\n" not in workers[contender].stdout:
-                sys.exit(f"{contender} did not start.")
-        for _ in range(ROUNDS):
-            for index in range(len(paths)):
-                for contender, worker in workers.items():
-                    time.sleep(PAUSE)
-                    print(index, file=worker.stdin)
-                    times[contender][index].append(float(worker.stdout.readline()))
-    medians = {contender: np.median(by_model, axis=1) for contender, by_model in times.items()}
+    commands = {contender: [__file__, str(folder), "--serve", contender] for contender in (PEER, *OURS)}
+    medians = take_turns(commands, len(paths), rounds=5)
     ratios = np.stack([medians[contender] / medians[PEER] for contender in OURS], axis=1)
     print(f"| Model | {PEER}, ms | {' | '.join(OURS)} |\n|{'---|' * (2 + len(OURS))}")
     for path, peer_ms, row in zip(paths, medians[PEER], ratios, strict=True):
@@ -98,7 +61,8 @@ def main() -> None:
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.glob("*/*.onnx"))
     if arguments.serve:
-        serve(arguments.serve, paths)
+        zoo.tune_cpu(onednn=True)
+        serve([original(path) if arguments.serve == PEER else imported(path, OURS[arguments.serve]) for path in paths])
     else:
         compare(arguments.folder, paths)
 

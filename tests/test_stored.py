@@ -121,6 +121,15 @@ def test_the_augmentation_of_version_2_draws_what_it_drew():
     np.testing.assert_allclose([step.targets["probabilities"] for step in steps], arrays["probabilities"], atol=1e-6)
 
 
+def test_a_yolox_of_version_2_keeps_its_records_and_its_run_goes_on(squares, tmp_path):
+    folder = shutil.copytree(STORED / "2/yolox", tmp_path / "run")
+    spec = zoo.describe(folder / "checkpoint.safetensors")
+    assert (type(spec.task).__name__, spec.labels) == ("AnchorFreeDetection", ("red", "green"))
+    assert (spec.preprocessing.letterbox_align, spec.preprocessing.letterbox_grey) == ("top_left", 114)
+    run = zoo.train(out=folder, resume=True, backend="paddle", data=squares, max_steps=4)
+    assert run.losses == pytest.approx(np.load(folder / "losses.npy"), rel=1e-3)
+
+
 def test_a_run_of_version_2_goes_on_without_the_picture_that_it_lost(colours, tmp_path):
     folder = shutil.copytree(STORED / "2/run", tmp_path / "run")
     run = zoo.train(out=folder, resume=True, backend="paddle", data=colours, max_steps=9)

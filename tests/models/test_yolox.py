@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 import zoo
 from tests import support
@@ -122,6 +123,14 @@ def test_the_official_export_gives_onnx_runtimes_numbers_and_boxes(data, onnx_fi
     np.testing.assert_allclose([box.score for box in result.predictions], [0.86, 0.80, 0.80], atol=0.01)
     corners = [(133, 207, 326, 543), (52, 137, 572, 424), (466, 78, 692, 171)]
     np.testing.assert_allclose([box.box for box in result.predictions], corners, atol=1.5)
+
+
+@pytest.mark.parametrize("gain", [1, 58])
+def test_weights_for_normalized_pixels_get_a_warning(nano, gain, caplog):
+    weights = load_file(nano)
+    weights["backbone.backbone.stem.conv.conv.weight"] *= gain
+    zoo.build("yolox_nano", "paddle", weights=weights)
+    assert ("seems made for normalized pixels" in caplog.text) == (gain > 1)
 
 
 def test_the_official_export_keeps_its_map(data, nano):

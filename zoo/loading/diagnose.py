@@ -10,7 +10,7 @@ import numpy as np
 from zoo import registry
 from zoo.base.arrays import Weights
 from zoo.base.errors import Misfit, ZooError, abridge
-from zoo.graph import compare
+from zoo.graph import compare, ops
 from zoo.graph.graph import Graph
 from zoo.graph.spec import ModelSpec
 from zoo.registry import Entry, Fields
@@ -20,6 +20,9 @@ from zoo.weights.mapping import Row
 from zoo.weights.matching.match import Match
 
 log = logging.getLogger(__name__)
+
+_PIXEL_SPREAD = 60  # about the standard deviation of a photo's pixels
+_LARGEST_STEM_OUTPUT = 100  # YOLOX-Nano's is 8 by this estimate, and would be 60 times that with the wrong scale
 
 
 def suggest_fitting_field(entry: Entry, fields: Fields, origin: str, fits: Callable[[str, str], bool]) -> None:
@@ -144,6 +147,30 @@ def warn_if_matched_by_shape(checkpoint: Checkpoint, match: Match, spec: ModelSp
             "%s was matched by shapes and order. Those cannot show all of an architecture, so compare the outputs "
             "with the original's.",
             checkpoint.origin,
+        )
+
+
+def warn_of_input_scale(checkpoint: Checkpoint, weights: Weights, spec: ModelSpec) -> None:
+    """A family that takes raw pixels may also have weights for normalized ones, as YOLOX has from its first release."""
+    graph, preprocessing = spec.graph, spec.preprocessing
+    input_spread = _PIXEL_SPREAD * preprocessing.scale / max(preprocessing.std)
+    norm = graph.norm_after(graph.stem[0]) if graph.stem else None
+    if checkpoint.known_preprocessing or input_spread < _PIXEL_SPREAD or norm is None:
+        return
+    op = graph[norm].op
+    assert isinstance(op, ops.BatchNorm)
+    kernel, scale, variance = (
+        weights[graph.tensor(layer, role)].astype(np.float64)
+        for layer, role in ((graph.stem[0], "weight"), (norm, "weight"), (norm, "running_var"))
+    )
+    squared_gains = (kernel**2).sum(axis=(1, 2, 3)) * scale**2 / (variance + op.epsilon)
+    if input_spread * np.sqrt(squared_gains.mean()) > _LARGEST_STEM_OUTPUT:
+        log.warning(
+            "the first layer of %s seems made for normalized pixels, and %s takes them from 0 to 255. If its answers "
+            "are poor, state its preprocessing, such as --channel-order rgb --scale 1/255 --mean 0.485,0.456,0.406 "
+            "--std 0.229,0.224,0.225.",
+            checkpoint.origin,
+            spec.name,
         )
 
 
