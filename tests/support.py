@@ -18,6 +18,10 @@ from zoo.tasks import lookup as tasks
 
 ROOT = Path(__file__).parents[1]
 TINY = {"depth": 8, "width": 4}
+TINY_DETR = {
+    "backbone": {"name": "resnet18", "stages": [1, 1], "width": 4}, "width": 16, "heads": 2, "hidden": 24,
+    "encoder_depth": 1, "decoder_depth": 2, "queries": 7, "input_size": 48,
+}  # fmt: skip
 
 
 @cache

@@ -11,6 +11,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import zoo
+from tests.oracle import detr
+from tests.oracle.noise import pictures
 from tests.support import assert_parity, assert_same_weights, noise, outputs
 from tests.training.batching import batches_of, classifier, only_batch
 from zoo.base.arrays import difference, relayout
@@ -162,3 +164,15 @@ def test_an_imported_detector_keeps_its_boxes_its_nms_its_size_and_its_defaults(
     spec = zoo.describe(path)
     assert (spec.task.suppression.most_iou, spec.labels, spec.defaults) == (0.3, ("a", "b", "c"), ("preprocessing",))
     assert any(node.sized for node in spec.graph.nodes)
+
+
+def test_a_detr_keeps_its_shared_norm_its_aspect_and_its_recipe():
+    """It is the model "auxiliary" of tests/oracle/make_detr.py, with the resize of the others there."""
+    spec = zoo.describe(STORED / "2/detr/model.safetensors")
+    assert (spec.preprocessing.resize, spec.preprocessing.longest_side) == ("keep_aspect", 70 / 48)
+    assert len(spec.task.decoder_outputs) == 3
+    predictor = zoo.Predictor(STORED / "2/detr/model.safetensors", engine="openvino", input_size=(40, 56))
+    expected = [detr.expected()[f"auxiliary {name}"] for name in ("logits", "boxes")]
+    assert_parity(predictor.run(predictor.preprocess(pictures())), expected)
+    fields = gather_fields(STORED / "2/detr/recipe.yaml", {})
+    assert (fields["freeze_norms"], fields["backbone_rate"]) == (True, 0.1)

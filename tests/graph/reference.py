@@ -79,6 +79,18 @@ def softmax(x, axis):
     return shares / shares.sum(axis, keepdims=True)
 
 
+def sine_positions(channels, height, width):
+    rows, columns = np.mgrid[1 : height + 1, 1 : width + 1]
+    return np.array(
+        [
+            wave(2 * np.pi * shares / 10_000 ** (4 * pair / channels))
+            for shares in (rows / height, columns / width)
+            for pair in range(channels // 4)
+            for wave in (np.sin, np.cos)
+        ]
+    )
+
+
 def compute(op, inputs, params, kind="map"):
     """`kind` is that of the first input. Only a plain tensor has its channels last."""
     x = inputs[0]
@@ -117,6 +129,16 @@ def compute(op, inputs, params, kind="map"):
             shares = np.exp(np.einsum("nhci,nhcj->nhij", query, key) / math.sqrt(query.shape[2]))
             mixed = np.einsum("nhij,nhcj->nhci", shares / shares.sum(3, keepdims=True), value)
             return mixed.reshape(len(x), -1, x.shape[2])
+        case ops.CrossAttention():
+            query, key, value = (each.reshape(len(x), op.heads, -1, each.shape[2]) for each in inputs)
+            shares = softmax(np.einsum("nhci,nhcj->nhij", query, key) / math.sqrt(query.shape[2]), 3)
+            return np.einsum("nhij,nhcj->nhci", shares, value).reshape(x.shape)
+        case ops.ToTokens():
+            return x.reshape(*x.shape[:2], -1)
+        case ops.LearntTokens():
+            return params["weight"].swapaxes(1, 2).repeat(len(x), 0).astype(x.dtype)
+        case ops.SinePositions():
+            return sine_positions(*x.shape[1:])[None].repeat(len(x), 0)
         case ops.FirstToken():
             return x[..., 0]
         case ops.Grid():

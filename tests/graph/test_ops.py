@@ -65,6 +65,10 @@ def every_op(size, flatten):
     values += [g.concat(g.input, g.relu(g.input)), g.concat(vector, g.relu(vector)), g.apply(ops.L2Normalize(), vector)]
     values += [g.batch_norm("norm1d", vector), g.activation(vector, "softmax")]
     values += [g.layer_norm("layer_norm1d", vector), g.apply(ops.Scale(ONES), g.dense("scaled", g.input, 5))]
+    positions = g.apply(ops.SinePositions(), g.conv("wide", g.input, 8, 1))
+    places = g.apply(ops.ToTokens(), positions)
+    queries = g.apply(ops.LearntTokens(ONES, 5), places)
+    values += [positions, places, queries, g.apply(ops.CrossAttention(2), queries, places, g.dense("value", places, 8))]
     if flatten:
         tokens = g.apply(ops.Position(ONES), g.apply(ops.ClassToken(ONES), g.input))
         mixed = g.apply(ops.Attention(2), g.dense("qkv", g.layer_norm("token_norm", tokens), 18))

@@ -22,12 +22,14 @@ PARAMETERS = {
     "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366, "yolov3_resnet18": 12_644_349,
     "yolox_nano": 912_159, "yolox_tiny": 5_055_855, "yolox_s": 8_968_255, "yolox_m": 25_326_495,
     "yolox_l": 54_208_895, "yolox_x": 99_071_455,
+    "detr_resnet50": 41_524_768 + 53_120,  # transformers', and the scales and biases of its frozen batch norms
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
 SMALL = {
     "alexnet": {"hidden": 64, "input_size": 99},
     "convnext_tiny": {"stages": [1, 2, 1], "width": 8, "input_size": (48, 67), "drop_path": 0.1},
     "densenet121": {"stages": [2, 2], "growth": 4, "input_size": 40},
+    "detr_resnet50": support.TINY_DETR | {"input_size": (48, 67), "dropout": 0.1},
     "hgnetv2_b0": {
         "stages": [{"width": 16, "inner_width": 4}, {"width": 24, "inner_width": 8, "blocks": 2, "light": True}],
         "layers": 2,

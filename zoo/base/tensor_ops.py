@@ -37,6 +37,9 @@ class Arithmetic(Protocol):
 
     def sigmoid(self, x: Tensor) -> Tensor: ...
 
+    def softmax(self, x: Tensor) -> Tensor:
+        """Along the last axis."""
+
     def minimum(self, x: Tensor, other: object) -> Tensor: ...
 
     def reshape(self, x: Tensor, shape: list[int]) -> Tensor: ...
@@ -121,9 +124,15 @@ def check_has_gradient(gradients: Iterable[Tensor | None]) -> None:
         )
 
 
+def _softmax(x: Array) -> Array:
+    shares = np.exp(x - x.max(-1, keepdims=True))
+    return np.asarray(shares / shares.sum(-1, keepdims=True))
+
+
 NUMPY: Any = SimpleNamespace(  # an Arithmetic, and Extrema
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     sigmoid=lambda x: 1 / (1 + np.exp(np.minimum(-x, 80))),
+    softmax=_softmax,
     concat=np.concatenate,
     exp=np.exp,
     minimum=np.minimum,

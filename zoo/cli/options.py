@@ -72,7 +72,7 @@ _OF_PREPROCESSING = {
     "mean": click.option("--mean", callback=_parse_numbers, metavar="X,X,X"),
     "std": click.option("--std", callback=_parse_numbers, metavar="X,X,X"),
     "channel_order": click.option("--channel-order", metavar="rgb|bgr"),
-    "resize": click.option("--resize", metavar="crop|stretch|letterbox"),
+    "resize": click.option("--resize", metavar="crop|stretch|letterbox|keep_aspect"),
     "crop_fraction": click.option("--crop-fraction", type=float),
     "interpolation": click.option("--interpolation", metavar="nearest|bilinear|bicubic"),
     "antialias": click.option("--antialias/--no-antialias", default=None),

@@ -1,6 +1,7 @@
 """From a picture to a model's input, as its Preprocessing says."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import frozen
@@ -10,7 +11,7 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.images import Picture, UnreadableImage, read_image
 from zoo.graph.ops import Pair
-from zoo.graph.spec import ModelSpec, Preprocessing
+from zoo.graph.spec import ModelSpec, Preprocessing, keeps_aspect
 
 # A picture thinner than this is cropped as it is resized; resizing all of it first would take unbounded memory.
 _MAX_ASPECT = 32
@@ -45,11 +46,36 @@ def preprocess(picture: Picture, spec: ModelSpec) -> Array:
 
 
 def preprocess_with_frame(picture: Picture, spec: ModelSpec) -> tuple[Array, Frame]:
-    """One input, and where the picture lies in it."""
+    """One input, and where the picture lies in it. An input of its own size is measured as if it had the spec's."""
     planes = load(picture, spec.in_channels)
-    resized = [resize(plane, spec.input_size, spec.preprocessing) for plane in planes]
+    size = input_size_for(planes[0].size, spec)
+    resized = [resize(plane, size, spec.preprocessing) for plane in planes]
     frame = place_picture(planes[0].size, spec.input_size, spec.preprocessing)
     return normalize(stack_planes(resized), spec.preprocessing), frame
+
+
+def input_size_for(picture_size: tuple[int, int], spec: ModelSpec) -> Pair:
+    """The input's (height, width) for a picture of (width, height). The rounding follows transformers."""
+    if not keeps_aspect(spec):
+        return spec.input_size
+    side, _ = spec.input_size
+    longest = round(side * spec.preprocessing.longest_side)
+    shorter, longer = sorted(picture_size)
+    exact = longest * shorter / longer if longer / shorter * side > longest else side
+    if round(exact) != shorter:
+        shorter, longer = max(1, round(exact)), int(exact * longer / shorter)
+    width, height = picture_size
+    return (longer, shorter) if width < height else (shorter, longer)
+
+
+def stack_inputs(inputs: Sequence[Array], spec: ModelSpec) -> Array:
+    """One batch. Raises ZooError if they differ in size."""
+    if len({each.shape for each in inputs}) > 1:
+        raise ZooError(
+            f"{spec.name} keeps each picture's aspect, so these inputs differ in size and make no batch. Preprocess "
+            "one at a time, or load the model with preprocessing={'resize': 'stretch'}."
+        )
+    return np.stack(inputs)
 
 
 def load(picture: Picture, channels: int) -> list[Image.Image]:
@@ -80,7 +106,7 @@ def stack_planes(planes: list[Image.Image]) -> Array:
 def place_picture(picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing) -> Frame:
     """Where a picture of (width, height), as Pillow orders them, lies in an input of (height, width)."""
     height, width = size
-    if preprocessing.resize == "stretch":
+    if preprocessing.resize in ("stretch", "keep_aspect"):
         return Frame(picture_size, 0, 0, width, height)
     if preprocessing.resize == "letterbox":
         return _fit_inside(picture_size, size, preprocessing)

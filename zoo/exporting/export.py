@@ -21,6 +21,7 @@ from zoo.exporting.check import compare_boxes, compare_export
 from zoo.files.paths import PathLike, as_path, scratch
 from zoo.graph import ops
 from zoo.graph.optimize import for_inference
+from zoo.graph.spec import at_one_size, keeps_aspect
 from zoo.loading import export_notes
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.parity import check_import
@@ -158,6 +159,12 @@ def export(
         served.check_options({"decode": decode, "nms": nms, **selection})
         box_choice = served.box_choice(keep) if keep else None
         artifact = evolve(artifact, postprocess=served.postprocess(), box_choice=box_choice)
+    if artifact.size and keeps_aspect(spec):
+        log.warning(
+            "this export has one size, so stretch pictures to %dx%d. For another, give --input-size.", *artifact.size
+        )
+        spec = at_one_size(spec)
+        artifact = evolve(artifact, spec=spec)
     if not export_format.trainable:
         graph, weights = for_inference(spec.graph, loaded.weights)
         artifact = evolve(artifact, spec=evolve(spec, graph=graph), weights=weights)

@@ -220,7 +220,8 @@ class Graph:
 
     def macs(self, name: str) -> int:
         """The multiply-accumulates of one node for one image."""
-        return self[name].op.macs(self.input_type(name), self.types[name])
+        first, *others = (self.types[source] for source in self[name].inputs)
+        return self[name].op.macs(first, self.types[name], *others)
 
     def only_reader(self, name: str) -> Node | None:
         """The node that alone reads this conv or dense layer, if there is one."""

@@ -20,7 +20,7 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _ONE_NUMBER = ((1,), (1, 1, 1))  # as a vector or a map
 
-Resize = Literal["crop", "stretch", "letterbox"]
+Resize = Literal["crop", "stretch", "letterbox", "keep_aspect"]
 Default = Literal["input_size", "preprocessing", "labels"]
 
 
@@ -31,6 +31,8 @@ class Preprocessing:
     Args:
         resize: "crop" scales the picture until it covers input size / `crop_fraction`, and takes the centre.
             "stretch" ignores its aspect. "letterbox" scales it until it fits, and puts it on grey.
+            "keep_aspect" scales its shorter side to the input size, so that inputs differ in size, as DETR's do. For
+            an input size that is not square, it becomes "stretch".
         crop_fraction: The share of each side that "crop" keeps, from 0.1 to 1.
         interpolation: "nearest", "bilinear" or "bicubic".
         channel_order: "rgb" or "bgr".
@@ -44,6 +46,8 @@ class Preprocessing:
         letterbox_align: Where "letterbox" puts the picture: in the "centre", or at the "top_left", as YOLOX does. There
             its size is rounded down.
         letterbox_grey: The pixel value around it.
+        longest_side: The most that "keep_aspect" makes of the longer side, as a multiple of the input size. A picture
+            that would exceed it is scaled less.
 
     Raises:
         ZooError: If a number is out of range.
@@ -64,6 +68,11 @@ class Preprocessing:
     crop_rounding: Literal["even", "down", "paddle"] = added_field(version=2, default="even")
     letterbox_align: Literal["centre", "top_left"] = added_field(version=2, default="centre")
     letterbox_grey: int = added_field(version=2, default=128, validator=within(0, 255))
+    longest_side: float = added_field(version=2, default=1333 / 800, validator=within(1, 32))
+
+    @property
+    def SINCE_VERSION(self) -> int:
+        return 2 if self.resize == "keep_aspect" else 1
 
     def fits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels}
@@ -133,6 +142,8 @@ class ModelSpec:
         self.task.check_graph(self.graph, self.name)
         if self.task.NEEDS_WHOLE_PICTURE and self.preprocessing.resize == "crop":
             raise ZooError(f"{self.name} must see the whole picture. Choose the resize stretch or letterbox.")
+        if keeps_aspect(self):
+            self._settle_aspect()
         for labels in (self.labels, self.label_ids):
             if labels and len(labels) != self.num_classes:
                 raise ZooError(
@@ -140,6 +151,15 @@ class ModelSpec:
                 )
         if not self.preprocessing.fits(self.in_channels):
             raise ZooError(f"mean and std need one number, or one for each of the {self.in_channels} input channels.")
+
+    def _settle_aspect(self) -> None:
+        if not self.task.TAKES_MIXED_SIZES:
+            raise ZooError(
+                f"{self.name} needs inputs of one size, so its resize cannot be keep_aspect. Choose stretch."
+            )
+        height, width = self.input_size
+        if height != width or self.graph.fixed_size:
+            object.__setattr__(self, "preprocessing", evolve(self.preprocessing, resize="stretch"))
 
     def _read_one_score_as_two_classes(self) -> None:
         """Files of version 1 have no record for this, and at most the second class's label."""
@@ -161,7 +181,7 @@ class ModelSpec:
 
     @property
     def input_size(self) -> tuple[int, int]:
-        """The height and width that a picture is resized to."""
+        """The height and width that a picture is resized to. Under "keep_aspect", those of a square picture."""
         return self.graph.input_shape[1:]
 
     @property
@@ -231,6 +251,16 @@ def _feature_info(graph: Graph, layer: str) -> FeatureInfo:
     value = graph.types[layer]
     stride = graph.strides.get(graph.patches(layer) if value.kind == "tokens" else layer)
     return FeatureInfo(layer, value.channels, int(stride) if stride and stride.is_integer() else stride)
+
+
+def keeps_aspect(spec: ModelSpec) -> bool:
+    """Whether each picture's input has a size of its own."""
+    return spec.preprocessing.resize == "keep_aspect"
+
+
+def at_one_size(spec: ModelSpec) -> ModelSpec:
+    """A model that keeps the aspect stretches in its place. Any other stays as it is."""
+    return evolve(spec, preprocessing=evolve(spec.preprocessing, resize="stretch")) if keeps_aspect(spec) else spec
 
 
 def as_stated(spec: ModelSpec, subject: Default) -> ModelSpec:

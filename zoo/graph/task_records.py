@@ -25,6 +25,7 @@ class TaskRecord:
     HAS_HEAD: ClassVar[bool] = True
     RETURNS_LIST: ClassVar[bool] = False  # even where there is one output
     NEEDS_WHOLE_PICTURE: ClassVar[bool] = False
+    TAKES_MIXED_SIZES: ClassVar[bool] = False  # whether nothing that reads the outputs needs the input's size
 
     def head_width(self, index: int, num_classes: int) -> int:
         """The width of head number `index`."""
@@ -94,6 +95,18 @@ class Regression(PictureScores):
 
 
 @frozen
+class Suppression:
+    """How a detector chooses among its candidates. The defaults are ours, and an imported one has its original's."""
+
+    most_iou: float = field(default=0.45, validator=within(0, 1))
+    least_score: float = 0.0  # it raises the usual threshold for answers, and leaves that for scoring
+    best_class_only: bool = False  # or else a box may come once for each class
+    across_classes: bool = False  # whether a box also suppresses those of other classes
+    counts_end_pixel: bool = False  # whether a box is x2 - x1 + 1 of the picture's pixels wide, as in Pascal VOC
+    stops_at_last_pixel: bool = False  # whether x2 and y2 were clipped to one less than the picture's size
+
+
+@frozen
 class Detection(TaskRecord):
     """YOLO maps. Each output has its anchors, as (width, height) in input pixels.
 
@@ -104,6 +117,7 @@ class Detection(TaskRecord):
 
     RETURNS_LIST: ClassVar[bool] = True
     NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+    SUPPRESSION: ClassVar[Suppression] = Suppression()
     BOX_CHANNELS: ClassVar[int] = 5  # those of an anchor that come before its classes
 
     anchors: tuple[tuple[tuple[float, float], ...], ...] = field(validator=not_empty)
@@ -145,6 +159,7 @@ class AnchorFreeDetection(TaskRecord):
     SINCE_VERSION: ClassVar[int] = 2
     RETURNS_LIST: ClassVar[bool] = True
     NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+    SUPPRESSION: ClassVar[Suppression] = Suppression(best_class_only=True)
 
     def num_classes(self, first_output_width: int) -> int:
         return first_output_width - Detection.BOX_CHANNELS
@@ -165,15 +180,31 @@ def _coarsest_stride(graph: Graph) -> int:
 
 
 @frozen
-class Suppression:
-    """How a detector chooses among its candidates. The defaults are ours, and an imported one has its original's."""
+class QueryDetection(TaskRecord):
+    """DETR's two outputs, each with a row a query: logits, of which the last is for no object, and a box.
 
-    most_iou: float = field(default=0.45, validator=within(0, 1))
-    least_score: float = 0.0  # it raises the usual threshold for answers, and leaves that for scoring
-    best_class_only: bool = False  # or else a box may come once for each class
-    across_classes: bool = False  # whether a box also suppresses those of other classes
-    counts_end_pixel: bool = False  # whether a box is x2 - x1 + 1 of the picture's pixels wide, as in Pascal VOC
-    stops_at_last_pixel: bool = False  # whether x2 and y2 were clipped to one less than the picture's size
+    A box is its centre, width and height, as fractions of the input. `decoder_outputs` are the values of the decoder's
+    layers. The outputs are computed from the last alone, and in training from each of the others too.
+    """
+
+    SINCE_VERSION: ClassVar[int] = 2
+    RETURNS_LIST: ClassVar[bool] = True
+    NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+    TAKES_MIXED_SIZES: ClassVar[bool] = True
+    SUPPRESSION: ClassVar[Suppression] = Suppression(most_iou=1.0, best_class_only=True)
+
+    decoder_outputs: tuple[str, ...] = ()
+
+    def head_width(self, index: int, num_classes: int) -> int:
+        return num_classes + 1 if index == 0 else 4
+
+    def num_classes(self, first_output_width: int) -> int:
+        return first_output_width - 1
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        logits, *others = graph.output_types
+        if len(logits.shape) != 2 or logits.channels < 2 or others != [logits.with_channels(4)]:
+            raise ZooError(f"{model} must end in logits of (queries, classes + 1) and boxes of (queries, 4).")
 
 
 @frozen
@@ -208,6 +239,7 @@ class Embedding(TaskRecord):
     """One output that no head has turned into answers."""
 
     HAS_HEAD: ClassVar[bool] = False
+    TAKES_MIXED_SIZES: ClassVar[bool] = True
 
 
 @frozen
@@ -216,6 +248,7 @@ class FeatureMaps(TaskRecord):
 
     HAS_HEAD: ClassVar[bool] = False
     RETURNS_LIST: ClassVar[bool] = True
+    TAKES_MIXED_SIZES: ClassVar[bool] = True
 
 
 tag_subclasses(TaskRecord, "type", abstract=(PictureScores,))

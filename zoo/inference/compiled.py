@@ -1,5 +1,6 @@
 """A model compiled for inference on an engine. The Predictor and scoring both run one."""
 
+import itertools
 from collections.abc import Iterable
 from typing import NoReturn
 
@@ -50,9 +51,13 @@ class CompiledModel:
         outputs = self._runner(relayout(batch, data_format, self.data_format))
         return self.spec.graph.relayout_outputs(outputs, self.data_format, data_format)
 
-    def run_for_task(self, batch: Array) -> list[Array]:
-        """The same with channels last, as tasks take them. No answer is made of outputs that are not finite."""
-        outputs = self.run(batch, "NHWC")
+    def run_for_task(self, inputs: Iterable[Array]) -> list[Array]:
+        """The same with channels last, as tasks take them. No answer is made of outputs that are not finite.
+
+        The inputs may differ in size. Neighbours of one size run together.
+        """
+        runs = [self.run(np.stack(list(alike)), "NHWC") for _, alike in itertools.groupby(inputs, np.shape)]
+        outputs = runs[0] if len(runs) == 1 else [np.concatenate(parts) for parts in zip(*runs, strict=True)]
         if all(np.isfinite(output).all() for output in outputs):
             return outputs
         remedy = "Choose float32 or bfloat16" if self.precision == "float16" else "Check its weights and preprocessing"

@@ -12,7 +12,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
 from zoo.data.images import Picture, UnreadableImage, iterate_pictures
 from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame
+from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame, stack_inputs
 from zoo.graph.adapt import with_size
 from zoo.graph.spec import ModelSpec
 from zoo.inference import decoders, engines
@@ -153,7 +153,7 @@ class Predictor:
             A float32 batch in `data_format`.
 
         Raises:
-            ZooError: If there is no picture, or one cannot be read.
+            ZooError: If there is no picture, one cannot be read, or the model gives them inputs of different sizes.
 
         Example:
             >>> zoo.Predictor("resnet_cifar32", backend="paddle").preprocess(np.zeros((48, 64, 3), np.uint8)).shape
@@ -163,7 +163,7 @@ class Predictor:
         inputs = [preprocess(picture, self.spec) for picture in iterate_pictures(images)]
         if not inputs:
             raise ZooError("there are no images to preprocess. Give at least one.")
-        return relayout(np.stack(inputs), "NHWC", self.data_format)
+        return relayout(stack_inputs(inputs, self.spec), "NHWC", self.data_format)
 
     def predict(
         self,
@@ -257,7 +257,7 @@ class Predictor:
 
         for batch in batched(prefetched(read, iterate_pictures(images), 2 * self._batch_size), self._batch_size):
             inputs = [item.values for item in batch if isinstance(item, _Input)]
-            outputs = self._model.run_for_task(np.stack(inputs)) if inputs else []
+            outputs = self._model.run_for_task(inputs) if inputs else []
             by_picture = zip(*outputs, strict=True)
             for item in batch:
                 if isinstance(item, _Input):

@@ -7,9 +7,10 @@ from attrs import define, field
 
 from zoo.base.arrays import Array, DataFormat, in_layout, relayout
 from zoo.base.errors import ZooError
+from zoo.base.tensor_ops import FreeShape
 from zoo.data.images import Picture
-from zoo.data.preprocessing import preprocess
-from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.data.preprocessing import preprocess, stack_inputs
+from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
 from zoo.inference.predictor import Predictor
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.reference import Live, Named, Ref, parse_model
@@ -33,9 +34,10 @@ class Preprocessor:
     _notes: set[str] = field(factory=set, init=False, repr=False)  # those given already
 
     @property
-    def input_shape(self) -> tuple[int, int, int]:
+    def input_shape(self) -> FreeShape:
         spec = self.built.spec
-        return in_layout(self.built.data_format, spec.in_channels, *spec.input_size)
+        height, width = (None, None) if keeps_aspect(spec) else spec.input_size
+        return in_layout(self.built.data_format, spec.in_channels, height, width)
 
     def __call__(self, pictures: Picture | list[Picture]) -> Array:
         """One input for one picture. A batch for a list, or for an array of (batch, height, width, channels)."""
@@ -54,9 +56,8 @@ class Preprocessor:
 
     def _make_batch(self, pictures: list[Picture]) -> Array:
         spec = self.built.spec
-        batch = np.empty((len(pictures), *spec.input_size, spec.in_channels), np.float32)
-        for index, picture in enumerate(pictures):
-            batch[index] = preprocess(self._as_bytes(picture) if isinstance(picture, np.ndarray) else picture, spec)
+        inputs = [preprocess(self._as_bytes(each) if isinstance(each, np.ndarray) else each, spec) for each in pictures]
+        batch = stack_inputs(inputs, spec) if inputs else np.empty((0, *spec.input_size, spec.in_channels), np.float32)
         return np.ascontiguousarray(relayout(batch, "NHWC", self.built.data_format))
 
     def _as_bytes(self, pixels: Array) -> Array:

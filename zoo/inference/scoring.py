@@ -62,7 +62,7 @@ def score(
     task.check_scorable(dataset)
     scorer = task.scorer(dataset, keep)
 
-    def run_traced(batch: list[_Input], images: Array, trace: Trace) -> list[Array]:
+    def run_traced(batch: list[_Input], images: list[Array], trace: Trace) -> list[Array]:
         is_first = not trace.speeds
         if is_first:
             model.run_for_task(images)  # the first call compiles
@@ -78,7 +78,7 @@ def score(
     inputs = _read_inputs(dataset, model.spec, batch_size, skipped, reads_ahead=trace is None)
     with bar("scoring", len(dataset), unit="image") as shown:
         for batch in batched(inputs, batch_size):
-            images = np.stack([item.image for item in batch])
+            images = [item.image for item in batch]
             outputs = run_traced(batch, images, trace) if trace else model.run_for_task(images)
             scorer.add(outputs, [item.frame for item in batch], [item.target for item in batch])
             for watch in watchers:

@@ -19,7 +19,7 @@ from zoo.files.text import read_text
 from zoo.graph import marks, ops
 from zoo.graph.graph import Graph
 from zoo.graph.spec import Default, ModelSpec, Preprocessing
-from zoo.graph.task_records import DecodedDetection, Detection, TaskRecord
+from zoo.graph.task_records import AnchorFreeDetection, DecodedDetection, Detection, QueryDetection, TaskRecord
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import Lifted, Lifting
 
@@ -197,8 +197,8 @@ def _with_all_of(notes: _Notes, spec: ModelSpec) -> ModelSpec:
     graph = _without_relayout(spec.graph) if notes.data_format == "NHWC" else spec.graph
     _check_outputs(notes, graph)
     task = notes.task
-    if isinstance(task, Detection) and list(notes.outputs) == _DECODED_OUTPUTS:
-        task = DecodedDetection(graph.output_types[1].channels)
+    if isinstance(task, Detection | AnchorFreeDetection | QueryDetection) and list(notes.outputs) == _DECODED_OUTPUTS:
+        task = DecodedDetection(graph.output_types[1].channels, task.SUPPRESSION)
     ends_in_heads = task.HAS_HEAD and not isinstance(task, DecodedDetection)
     graph = evolve(graph, heads=marks.find_heads(graph) if ends_in_heads else ())
     spec = ModelSpec(evolve(graph, output_names=()), task, notes.preprocessing, notes.labels, notes.label_ids, name)

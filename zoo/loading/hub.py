@@ -31,7 +31,7 @@ _CONFIG = timm_config.NAME
 _INDEX_ADDRESS = re.compile(rf"(?P<repo>[^/]+/[^/]+)/(?P<file>[^/@]+{re.escape(INDEX_SUFFIX)})(?P<revision>@.+)?")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.\w+$)")
 # The fields that no shape shows. A model that the user names takes these from a config, and must have the others.
-_UNSEEN_FIELDS = ("epsilon", "head_epsilon", "same_padding", "stride_on")
+_UNSEEN_FIELDS = ("epsilon", "head_epsilon", "same_padding", "stride_on", "norm_each_layer")
 
 
 def read_path(path: Path, is_model_given: bool) -> Checkpoint:

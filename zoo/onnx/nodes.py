@@ -115,6 +115,9 @@ class Nodes:
     def sigmoid(self, x: Value) -> Value:
         return self.add("Sigmoid", x)
 
+    def softmax(self, x: Value) -> Value:
+        return self.add("Softmax", x, axis=-1)
+
     def exp(self, x: Value) -> Value:
         return self.add("Exp", x)
 

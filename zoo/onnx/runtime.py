@@ -18,7 +18,7 @@ from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_count
 from zoo.graph import ops
-from zoo.graph.spec import ModelSpec
+from zoo.graph.spec import ModelSpec, keeps_aspect
 from zoo.onnx.model import build
 
 TITLE = "OpenVINO"
@@ -46,14 +46,17 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
     _forks.check()
     model = _core().read_model(build(Artifact(spec, weights, DATA_FORMAT)).SerializeToString())
     if precision == "int8":
-        has_attention = any(isinstance(node.op, ops.Attention | ops.MatMul) for node in spec.graph.nodes)
+        has_attention = any(
+            isinstance(node.op, ops.Attention | ops.CrossAttention | ops.MatMul) for node in spec.graph.nodes
+        )
         model = _quantize(model, calibration, has_attention)
     requests: dict[tuple[int, ...] | None, Any] = {}  # by the batch's shape; None serves any
+    fixed_shapes = 0 if keeps_aspect(spec) else _FIXED_SHAPES
     busy = threading.Lock()
 
     def runner(batch: Array) -> list[Array]:
         with busy:
-            gets_fixed_shape = batch.shape in requests or len(requests) < _FIXED_SHAPES
+            gets_fixed_shape = batch.shape in requests or len(requests) < fixed_shapes
             shape = batch.shape if gets_fixed_shape else None
             if shape not in requests:
                 requests[shape] = _make_request(model, shape, precision)

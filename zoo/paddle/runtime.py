@@ -19,7 +19,7 @@ from zoo.base.process import cpu_count, cpu_has_bfloat16
 from zoo.files.paths import scratch
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph
-from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
 from zoo.paddle import box_ops, engine_thread, tensor_ops
 from zoo.paddle.model import build
 
@@ -30,6 +30,7 @@ _NUMBERS_A_MAP = 5e6  # the most that a piece's largest map should hold
 _MOST_ONEDNN_AXES = 5  # besides the batch
 _MOST_BFLOAT16_PLACES = 256
 _GPU_POOL_MB = 256
+_CACHED_SHAPES = 2
 _ROUNDED_ONLY = "the weights are rounded to float16, and the arithmetic is float32"
 _TF32_FLAGS = ["FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"]
 
@@ -225,6 +226,8 @@ def _make_config(folder: Path, spec: ModelSpec, precision: str) -> inference.Con
         config.disable_onednn()
         return config
     config.enable_onednn()
+    if keeps_aspect(spec):  # or it would keep kernels and a copy of the weights for each size that it meets
+        config.set_onednn_cache_capacity(_CACHED_SHAPES)
     if precision == "bfloat16" and not _counts_beyond_bfloat16(spec.graph):
         config.enable_onednn_bfloat16()
     return config

@@ -67,6 +67,7 @@ exp = paddle.exp
 log = paddle.log
 floor = paddle.floor
 sigmoid = functional.sigmoid
+softmax = functional.softmax
 softplus = functional.softplus
 log_softmax = functional.log_softmax
 reshape = paddle.reshape

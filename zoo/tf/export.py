@@ -31,6 +31,7 @@ _SYMBOLIC: Any = SimpleNamespace(
     tensor=lambda value, like=None: np.asarray(value, np.float32),
     concat=keras.ops.concatenate,
     sigmoid=keras.ops.sigmoid,
+    softmax=keras.ops.softmax,
     exp=keras.ops.exp,
     minimum=keras.ops.minimum,
     reshape=keras.ops.reshape,

@@ -23,8 +23,9 @@ def preprocess(model: Any) -> Callable[..., Any]:
     """Make the function from a picture to a model's input, for `tf.data`. It equals `Predictor.preprocess`.
 
     The function takes pixels from 0 to 255, uint8 or float, as (height, width, channels) or (height, width); or a
-    string with a path or a file's bytes; or a batch of either. It gives float32 of a static shape. Further arguments,
-    such as a label, come back unchanged beside the input, and of a dict only "image" is replaced.
+    string with a path or a file's bytes; or a batch of either. It gives float32, of a static shape unless the model
+    keeps the aspect. Further arguments, such as a label, come back unchanged beside the input, and of a dict only
+    "image" is replaced.
 
     Args:
         model: A built model, a Predictor, a ModelSpec, or anything that `describe` takes. The first two decide the

@@ -15,8 +15,9 @@ from zoo.backends.precision import POLICY
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
+from zoo.base.tensor_ops import FreeShape
 from zoo.graph.graph import Graph
-from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
 from zoo.tf.model import build, variables
 
 TITLE = "TensorFlow"
@@ -98,7 +99,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
         return tf.constant(value)
 
     @lru_cache(maxsize=4)
-    def trace(shape: tuple[int, ...]) -> Any:
+    def trace(shape: FreeShape) -> Any:
         def forward(x: tf.Tensor) -> Any:
             trainable = list(map(freeze, model.trainable_variables))
             non_trainable = list(map(freeze, model.non_trainable_variables))
@@ -109,7 +110,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
 
     def runner(batch: Array) -> list[Array]:
         with busy:
-            forward = trace(batch.shape[1:])
+            forward = trace((None, None, spec.in_channels) if keeps_aspect(spec) else batch.shape[1:])
             return _to_arrays(forward(tf.constant(batch)))
 
     return _forks.protect(runner)

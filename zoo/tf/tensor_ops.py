@@ -70,6 +70,7 @@ exp = tf.exp
 log = tf.math.log
 floor = tf.floor
 sigmoid = tf.sigmoid
+softmax = tf.nn.softmax
 softplus = tf.nn.softplus
 log_softmax = tf.nn.log_softmax
 reshape = tf.reshape

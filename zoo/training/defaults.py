@@ -138,7 +138,7 @@ def _implied_fields(user_fields: dict[str, Any], preset: dict[str, Any], start: 
     if "epochs" in user_fields:
         implied["min_steps"] = 0
     if isinstance(user_fields.get("learning_rate"), dict):
-        implied["head_rate"] = 1
+        implied |= {"head_rate": 1, "backbone_rate": 1}
     if user_fields.get("schedule", "piecewise") != "piecewise":
         implied["boundaries"] = []
     if user_fields.get("boundaries"):

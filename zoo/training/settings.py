@@ -31,6 +31,7 @@ class DataSettings:
 class OptimizerSettings:
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
     head_rate: float = field(default=10.0, validator=within(0))
+    backbone_rate: float = added_field(version=2, default=1.0, validator=within(0))
     momentum: float = field(default=0.9, validator=within(0, 1))
     nesterov: bool = False
     betas: tuple[float, float] = field(default=(0.9, 0.999), validator=within(0, 0.999999))

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import NamedVariable
+from zoo.graph import ops
 from zoo.graph.graph import Graph
 from zoo.optimization.decay import check_patterns, decay_rates, matches
 from zoo.training.recipe import Recipe
@@ -23,6 +24,8 @@ def select_tensors(recipe: Recipe, graph: Graph, added_layers: Collection[str] =
     """Raises ZooError for a pattern that matches nothing, and where nothing would learn."""
     check_patterns(list(recipe.freeze), list(graph.layers), "freeze")
     named = [name for name in graph.layers if any(matches(name, pattern) for pattern in recipe.freeze)]
+    if recipe.freeze_norms:
+        named += [name for name in graph.layers if isinstance(graph[name].op, ops.BatchNorm)]
     frozen_owners = {graph[name].owner for name in named}
     frozen_layers = {name for name in graph.layers if graph[name].owner in frozen_owners}
     if len(frozen_layers) == len(graph.layers):
@@ -40,9 +43,22 @@ def select_tensors(recipe: Recipe, graph: Graph, added_layers: Collection[str] =
     rates = decay_rates(recipe.optimizer.weight_decay, variables)
     decay = {variable.name: rate for variable, rate in zip(variables, rates, strict=True) if variable.trainable}
     shares = _share_rates(recipe.schedule, graph, list(decay), added_layers)
+    if recipe.optimizer.backbone_rate != 1:
+        for name in shares.keys() & _backbone_params(graph):
+            shares[name] *= recipe.optimizer.backbone_rate
     head_params, head_rate = graph.head_params, recipe.optimizer.head_rate
     factors = {name: share * head_rate if name in head_params else share for name, share in shares.items()}
     return TrainedTensors(frozenset(frozen_layers), decay, factors)
+
+
+def _backbone_params(graph: Graph) -> set[str]:
+    """Those of the layers up to the last feature map."""
+    if not graph.features:
+        raise ZooError(
+            "backbone_rate is for the layers up to the last feature map, and we find none in this model. Set it to 1, "
+            "or give learning_rate by pattern."
+        )
+    return {name for layer in graph.ancestors(graph.features) for name in graph.tensors(layer).values()}
 
 
 def _share_rates(

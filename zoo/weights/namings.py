@@ -42,6 +42,9 @@ _TRANSFORMERS_VIT = Naming(
 
 # Paddle's models use dropout that scales in inference, which the gains move into the next kernel.
 NAMINGS = (
+    Naming("transformers' DETR", r"model\.query_position_embeddings\.weight", renames.TRANSFORMERS_DETR),
+    Naming("the original DETR", r"transformer\.decoder\.layers\.0\.multihead_attn\.in_proj_weight",
+           refusal="we read DETR under transformers' names, so convert it for that library first"),
     Naming("transformers' ResNet", r"embedder\.embedder\.convolution\.weight", renames.TRANSFORMERS_RESNET),
     # Since its version 5, a state dict has other names than a saved folder.
     evolve(_TRANSFORMERS_VIT, marker=r"layers\.0\.attention\.q_proj\.weight", joined=("q_proj", "k_proj", "v_proj")),

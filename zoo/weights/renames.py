@@ -76,6 +76,19 @@ TRANSFORMERS_VIT = _table(
     (r"layernorm", "norm"),
     ("classifier", "head"),
 )
+_IN_DETR_LAYER = {
+    "self_attn.o_proj": "self_attn.out_proj", "encoder_attn.o_proj": "encoder_attn.out_proj",
+    "mlp.fc1": "fc1", "mlp.fc2": "fc2",
+}  # fmt: skip
+# Since its version 5, a state dict has no `conv_encoder`, and the names above. The ResNet is timm's, or its own.
+TRANSFORMERS_DETR = _table(
+    (
+        r"model\.backbone\.(?:conv_encoder\.)?model\.(\D.*)",
+        lambda graph, layer: f"backbone.{TRANSFORMERS_RESNET(layer, graph)}",
+    ),
+    (r"model\.(\w+\.layers\.\d+)\.(\D.*)", lambda _, layer, part: f"{layer}.{_IN_DETR_LAYER.get(part, part)}"),
+    (r"model\.(\D.*)", lambda _, layer: layer),
+)
 PADDLECLAS_RESNET = _table(
     (r"stem\.(\d)\.(conv|bn)", _in_stem),
     (

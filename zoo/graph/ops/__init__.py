@@ -49,7 +49,17 @@ from zoo.graph.ops.maps import (
     Window,
 )
 from zoo.graph.ops.shapes import Concat, Expand, Flatten, Reshape, Slice, Take, ToMap, ToTensor, Transpose
-from zoo.graph.ops.tokens import Attention, ClassToken, FirstToken, Grid, Position
+from zoo.graph.ops.tokens import (
+    Attention,
+    ClassToken,
+    CrossAttention,
+    FirstToken,
+    Grid,
+    LearntTokens,
+    Position,
+    SinePositions,
+    ToTokens,
+)
 
 __all__ = [
     "LRN",
@@ -67,6 +77,7 @@ __all__ = [
     "Concat",
     "Conv",
     "ConvTranspose",
+    "CrossAttention",
     "Dense",
     "Dropout",
     "Elementwise",
@@ -79,6 +90,7 @@ __all__ = [
     "GroupNorm",
     "L2Normalize",
     "LayerNorm",
+    "LearntTokens",
     "MatMul",
     "Math",
     "MathFunction",
@@ -100,12 +112,14 @@ __all__ = [
     "ShapeError",
     "Shuffle",
     "Sides",
+    "SinePositions",
     "Slice",
     "Softmax",
     "Table",
     "Take",
     "ToMap",
     "ToTensor",
+    "ToTokens",
     "Transpose",
     "Upsample",
     "Window",

@@ -36,8 +36,8 @@ class Op:
         """The op's tensors by role, given its first input."""
         return {}
 
-    def macs(self, x: ValueType, y: ValueType) -> int:
-        """The multiply-accumulates for one example, from its first input and its output. Only products count."""
+    def macs(self, x: ValueType, y: ValueType, *others: ValueType) -> int:
+        """The multiply-accumulates for one example, from its first input, its output and its other inputs."""
         return 0
 
     def output_stride(self, input_stride: float) -> float:

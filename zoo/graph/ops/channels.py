@@ -39,7 +39,7 @@ class Dense(Op):
     def params(self, x: ValueType) -> dict[str, Param]:
         return with_bias(Param("dense", (self.units, x.channels), self.init), self.bias)
 
-    def macs(self, x: ValueType, y: ValueType) -> int:
+    def macs(self, x: ValueType, y: ValueType, *others: ValueType) -> int:
         return math.prod(y.shape) * x.channels
 
 

@@ -77,7 +77,7 @@ class MatMul(Op):
             raise cannot_join(inputs)
         return plain_type((*map(max, leading), left[-2], right[-1]))
 
-    def macs(self, x: ValueType, y: ValueType) -> int:
+    def macs(self, x: ValueType, y: ValueType, *others: ValueType) -> int:
         return math.prod(y.shape) * x.shape[-1]
 
 

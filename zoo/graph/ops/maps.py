@@ -102,7 +102,7 @@ class Conv(Window):
     def params(self, x: ValueType) -> dict[str, Param]:
         return with_bias(Param("conv", (self.filters, x.channels // self.groups, *self.kernel), self.init), self.bias)
 
-    def macs(self, x: ValueType, y: ValueType) -> int:
+    def macs(self, x: ValueType, y: ValueType, *others: ValueType) -> int:
         return math.prod(y.shape) * (x.channels // self.groups) * math.prod(self.kernel)
 
 
@@ -186,7 +186,7 @@ class ConvTranspose(Op):
     def params(self, x: ValueType) -> dict[str, Param]:
         return with_bias(Param("transposed_conv", (self.filters, x.channels, *self.kernel), self.init), self.bias)
 
-    def macs(self, x: ValueType, y: ValueType) -> int:
+    def macs(self, x: ValueType, y: ValueType, *others: ValueType) -> int:
         return math.prod(x.shape) * self.filters * math.prod(self.kernel)
 
     def output_stride(self, input_stride: float) -> float:

@@ -3,12 +3,13 @@
 A record has the keys that bear on inference, with transformers' defaults, since it may leave those out of a file.
 """
 
+import re
 from typing import Any, ClassVar
 
 from attrs import field, fields_dict, frozen
 
 from zoo.base.errors import ZooError
-from zoo.base.schema import not_empty, within
+from zoo.base.schema import not_empty, structure, within
 from zoo.graph import ops
 from zoo.graph.builder import pair
 from zoo.graph.graph import Graph
@@ -30,6 +31,8 @@ class Inexact(ZooError):
 class Architecture:
     MODELS: ClassVar[tuple[str, ...]]  # ours, of which the nearest lends its name
     PROCESSOR: ClassVar[str]  # where the processor's file names none
+    HEAD: ClassVar[str] = "ForImageClassification"  # ends the name of its class with the head that we have
+    OPENS_BARE: ClassVar[bool] = True  # whether we have its class without a head too
 
     num_channels: int = 3
     image_size: int | tuple[int, int] | None = None
@@ -48,9 +51,14 @@ class Architecture:
                 raise Inexact(f"its {key} is {value!r:.60}, and ours can only be {default!r}.")
 
 
-def _activation(name: str) -> str:
+def keys_of(cls: type, data: dict[str, Any]) -> dict[str, Any]:
+    """The entries of a config that are set, and that this record has."""
+    return {key: data[key] for key in fields_dict(cls) if data.get(key) is not None}
+
+
+def _activation(name: str, key: str = "hidden_act") -> str:
     if name not in _ACTIVATIONS:
-        raise Inexact(f"its hidden_act is {name!r:.60}, and ours is one of {', '.join(_ACTIVATIONS)}.")
+        raise Inexact(f"its {key} is {name!r:.60}, and ours is one of {', '.join(_ACTIVATIONS)}.")
     return _ACTIVATIONS[name]
 
 
@@ -229,10 +237,74 @@ class EfficientNet(Architecture):
                 raise Inexact(f"for an input of {size}, its depthwise_padding is not TensorFlow's SAME at {name}.")
 
 
+@frozen
+class Detr(Architecture):
+    MODELS = ("detr_resnet50", "detr_resnet101")
+    PROCESSOR = "Detr"
+    HEAD = "ForObjectDetection"
+    OPENS_BARE = False
+    TIMM_BACKBONES: ClassVar = re.compile(r"resnet(18|34|50|101)d?|resnet152|resnext50_32x4d|wide_resnet(50|101)_2")
+
+    backbone: str = "resnet50"
+    use_timm_backbone: bool = True
+    backbone_kwargs: dict[str, Any] = field(factory=dict)
+    backbone_config: dict[str, Any] | None = None  # where there is one, it takes the place of the three above
+    dilation: bool = False
+    d_model: int = 256
+    num_queries: int = 100
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    encoder_ffn_dim: int = 2048
+    decoder_ffn_dim: int = 2048
+    encoder_attention_heads: int = 8
+    decoder_attention_heads: int = 8
+    activation_function: str = "relu"
+    position_embedding_type: str = "sine"
+    auxiliary_loss: bool = False
+
+    def fields(self) -> Fields:
+        self._require_defaults("position_embedding_type")
+        if (self.encoder_ffn_dim, self.encoder_attention_heads) != (self.decoder_ffn_dim, self.decoder_attention_heads):
+            raise Inexact("its encoder and its decoder differ in ffn_dim or attention_heads, and ours do not.")
+        return {
+            "backbone": self._backbone(),
+            "width": self.d_model,
+            "heads": self.encoder_attention_heads,
+            "hidden": self.encoder_ffn_dim,
+            "encoder_depth": self.encoder_layers,
+            "decoder_depth": self.decoder_layers,
+            "queries": self.num_queries,
+            "activation": _activation(self.activation_function, "activation_function"),
+            "norm_each_layer": self.auxiliary_loss,
+        }
+
+    def _backbone(self) -> str | Fields:
+        config = self.backbone_config
+        if config is None and not self.use_timm_backbone:
+            raise Inexact(f"its backbone is {self.backbone!r:.80}, and it has no backbone_config that describes that.")
+        if config is None:
+            return self._timm_backbone(
+                self.backbone, {"output_stride": 16 if self.dilation else None} | self.backbone_kwargs
+            )
+        if config.get("model_type") == "timm_backbone":
+            return self._timm_backbone(str(config.get("backbone")), config)
+        if config.get("model_type") != "resnet":
+            raise Inexact(f"its backbone's model_type is {config.get('model_type')!r:.80}, and ours is a ResNet.")
+        return {"name": "resnet50"} | structure(keys_of(ResNet, config), ResNet, "its backbone_config").fields()
+
+    def _timm_backbone(self, name: str, options: dict[str, Any]) -> str | Fields:
+        name, _, _ = name.partition(".")  # less the tag of the weights that it started from
+        if not self.TIMM_BACKBONES.fullmatch(name):
+            raise Inexact(f"its backbone is timm's {name!r:.80}, and ours is a ResNet, such as resnet50.")
+        stride = options.get("output_stride")
+        return {"name": name, "output_stride": stride} if stride else name
+
+
 BY_MODEL_TYPE: dict[str, type[Architecture]] = {
     "resnet": ResNet,
     "vit": ViT,
     "convnext": ConvNeXt,
     "mobilenet_v2": MobileNetV2,
     "efficientnet": EfficientNet,
+    "detr": Detr,
 }

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from attrs import evolve, field, fields_dict, frozen
+from attrs import evolve, field, frozen
 
 from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import structure, within
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import MultiLabel, Regression
-from zoo.importers.transformers.architectures import BY_MODEL_TYPE, Architecture, Inexact
+from zoo.graph.task_records import Classification, MultiLabel, Regression, TaskRecord
+from zoo.importers.transformers.architectures import BY_MODEL_TYPE, Architecture, Inexact, keys_of
 from zoo.weights import catalog
 from zoo.weights.checkpoint import Checkpoint
 
-_CLASSIFIER = "ForImageClassification"
+_BARE = "Model"
 _MULTI_LABEL = "multi_label_classification"
 _NOT_IN_EMBEDDING = ("pooler.dense.weight", "pooler.dense.bias", "embeddings.mask_token")  # of a ViTModel
 
@@ -27,14 +27,16 @@ class Head:
     @property
     def num_classes(self) -> int:
         """0 for a model that was saved without a head."""
-        if self.architectures and not self.architectures[0].endswith(_CLASSIFIER):
+        if self.architectures and self.architectures[0].endswith(_BARE):
             return 0
         return self.num_labels if self.id2label is None else len(self.id2label)
 
-    def check(self) -> None:
-        """Raise Inexact unless it is a classifier's, of one label or several; a regressor's; or none."""
-        if self.architectures and not self.architectures[0].endswith((_CLASSIFIER, "Model")):
-            raise Inexact(f"it is a {self.architectures[0]!r:.80}, and we have only its classifier and its bare model.")
+    def check(self, architecture: type[Architecture]) -> None:
+        """Raise Inexact unless we have this head for the architecture, and its task."""
+        endings = (architecture.HEAD, _BARE) if architecture.OPENS_BARE else (architecture.HEAD,)
+        if self.architectures and not self.architectures[0].endswith(endings):
+            bare = " and its bare model" if architecture.OPENS_BARE else ""
+            raise Inexact(f"it is a {self.architectures[0]!r:.80}, and we have only its {architecture.HEAD}{bare}.")
         if self.num_classes and self.problem_type not in (
             None,
             "single_label_classification",
@@ -44,13 +46,10 @@ class Head:
             raise Inexact(f"its problem_type is {self.problem_type!r:.60}, and we have no such task.")
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
-        """As in transformers' loss, one output is a regressor's."""
         if not spec.num_classes:
             return spec
-        if self.problem_type == _MULTI_LABEL:
-            spec = evolve(spec, task=MultiLabel())
-        elif self.problem_type == "regression" or spec.num_classes == 1:
-            spec = evolve(spec, task=Regression())
+        if isinstance(spec.task, Classification):
+            spec = evolve(spec, task=self._pick_task(spec.num_classes))
         if not self.id2label:
             return spec
         indices = [str(index) for index in range(spec.num_classes)]
@@ -58,6 +57,12 @@ class Head:
             raise ZooError(f"id2label lacks {abridge(missing)}. Number the classes from 0.")
         spec = evolve(spec, labels=tuple(self.id2label[index] for index in indices))
         return evolve(spec, label_ids=_synsets(spec))
+
+    def _pick_task(self, num_outputs: int) -> TaskRecord:
+        """As in transformers' loss, one output is a regressor's."""
+        if self.problem_type == _MULTI_LABEL:
+            return MultiLabel()
+        return Regression() if self.problem_type == "regression" or num_outputs == 1 else Classification()
 
 
 def _synsets(spec: ModelSpec) -> tuple[str, ...]:
@@ -80,13 +85,9 @@ def read(data: dict[str, Any], where: str) -> tuple[Architecture, Head]:
     if data.get("auto_map") or data.get("quantization_config"):
         raise Inexact("it has an auto_map or a quantization_config, so its layers are not transformers' usual ones.")
     cls = BY_MODEL_TYPE[data["model_type"]]
-    head = structure(_keys_of(Head, data), Head, where)
-    head.check()
-    return structure(_keys_of(cls, data), cls, where), head
-
-
-def _keys_of(cls: type, data: dict[str, Any]) -> dict[str, Any]:
-    return {key: data[key] for key in fields_dict(cls) if data.get(key) is not None}
+    head = structure(keys_of(Head, data), Head, where)
+    head.check(cls)
+    return structure(keys_of(cls, data), cls, where), head
 
 
 def without_pooler(checkpoint: Checkpoint) -> Checkpoint:

@@ -3,6 +3,7 @@
 transformers' processors that run on Pillow are the ones that we equal.
 """
 
+import logging
 import re
 from typing import Any
 
@@ -12,8 +13,10 @@ from attrs import field, fields_dict, frozen
 from zoo.base.schema import structure, within
 from zoo.graph.builder import pair
 from zoo.graph.ops import Pair
-from zoo.graph.spec import Preprocessing, crop_fraction_for
+from zoo.graph.spec import IMAGENET_MEAN, IMAGENET_STD, Preprocessing, crop_fraction_for
 from zoo.importers.transformers.architectures import Inexact
+
+log = logging.getLogger(__name__)
 
 NAME = "preprocessor_config.json"
 
@@ -32,6 +35,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "MobileNetV2": {"size": 256, "do_center_crop": True},
     "EfficientNet": {"size": 346, "resample": 3, "crop_size": 289, "include_top": True},
 }
+_DETR = "Detr"  # which serves no other model
+_DETR_DEFAULTS = {"size": 800, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_STD}
 _SIZED_BY_SHORTEST_EDGE = ("ConvNext", "MobileNetV2")  # where `size` is one number
 _ONLY_FOR_EFFICIENTNET = ("include_top", "rescale_offset")
 
@@ -58,8 +63,6 @@ class Processor:
         """The input's size, and how a picture gets there. Raises Inexact."""
         if self.resample not in _INTERPOLATIONS:
             raise Inexact(f"its processor's resample is {self.resample}, and we have {_INTERPOLATIONS}.")
-        if self.do_pad or not self.do_resize:
-            raise Inexact("its processor pads pictures or does not resize them, and ours resizes all to one size.")
         size, geometry = self._geometry()
         mean, std = self._normalization()
         scale = self.rescale_factor if self.do_rescale else 1.0
@@ -71,6 +74,8 @@ class Processor:
         }
 
     def _geometry(self) -> tuple[Pair, Steps]:
+        if self.do_pad or not self.do_resize:
+            raise Inexact("its processor pads pictures or does not resize them, and ours resizes all to one size.")
         resized = _read_size(self.size, self.kind in _SIZED_BY_SHORTEST_EDGE)
         crop = pair(_read_size(self.crop_size)) if self.do_center_crop and self.crop_size else None
         if self.kind == "ConvNext" and isinstance(resized, int) and crop in (None, pair(resized)):
@@ -97,6 +102,36 @@ class Processor:
         return tuple(mean.tolist()), tuple(std.tolist())
 
 
+@frozen
+class DetrProcessor(Processor):
+    """It pads a batch, and the model masks that out. We run each picture at its own size, as a batch of one would."""
+
+    max_size: int = 1333  # where `size` is one number
+    pad_size: dict[str, int | None] | None = None
+
+    def _geometry(self) -> tuple[Pair, Steps]:
+        if not self.do_resize:
+            raise Inexact("its processor does not resize pictures, and ours does.")
+        if self.pad_size:
+            log.warning("its processor pads each picture to a pad_size, and we do not. So the boxes differ a little.")
+        match self.size:
+            case int(shorter):
+                longer = self.max_size
+            case {"shortest_edge": int(shorter), "longest_edge": int(longer)}:
+                pass
+            case {"max_height": int(shorter), "max_width": int(longer)} if shorter == longer:
+                pass
+            case {"height": int(), "width": int()}:
+                return pair(_read_size(self.size)), _STRETCH
+            case _:
+                raise Inexact(
+                    f"its processor has the size {self.size!r:.100}. We take a shortest_edge with a longest_edge, a "
+                    "height and width, or a max_height that equals its max_width."
+                )
+        size = pair(_read_size(min(shorter, longer)))
+        return size, {"resize": "keep_aspect", "crop_fraction": 1.0, "longest_side": longer / size[0]}
+
+
 def _read_size(size: Size, number_is_shortest_edge: bool = False) -> int | Pair:
     """A shortest edge, or a height and a width."""
     if isinstance(size, dict):
@@ -117,10 +152,11 @@ def read(data: object, usual_kind: str, where: str) -> tuple[Pair, Preprocessing
     given = {key: value for key, value in structure(data, dict[str, Any], where).items() if value is not None}
     name = str(given.get("image_processor_type") or given.get("feature_extractor_type") or usual_kind)
     kind = _CLASS_SUFFIX.sub("", name)
-    if kind not in _DEFAULTS:
-        raise Inexact(f"its processor is {name!r:.80}, and we know those of {', '.join(_DEFAULTS)}.")
-    keys = [key for key in fields_dict(Processor) if kind == "EfficientNet" or key not in _ONLY_FOR_EFFICIENTNET]
+    cls, defaults = (DetrProcessor, {_DETR: _DETR_DEFAULTS}) if usual_kind == _DETR else (Processor, _DEFAULTS)
+    if kind not in defaults:
+        raise Inexact(f"its processor is {name!r:.80}, and for this model we know those of {', '.join(defaults)}.")
+    keys = [key for key in fields_dict(cls) if kind == "EfficientNet" or key not in _ONLY_FOR_EFFICIENTNET]
     known = {key: given[key] for key in keys if key in given}
-    processor = structure(_DEFAULTS[kind] | known | {"kind": kind}, Processor, where)
+    processor = structure(defaults[kind] | known | {"kind": kind}, cls, where)
     size, steps = processor.translate()
     return size, structure(steps, Preprocessing, where)

@@ -1,12 +1,17 @@
-"""The ops of a vision transformer's tokens, as Paddle layers."""
+"""The ops of a transformer's tokens, as Paddle layers."""
 
 import paddle
 from paddle import Tensor, nn
 
+from zoo.base.arrays import DataFormat, in_layout
 from zoo.base.errors import ZooError
 from zoo.graph import ops
 from zoo.paddle.layers import TO_NCHW, OpLayer
 from zoo.paddle.ops.site import lowers
+
+
+def _as_tokens(x: Tensor, data_format: DataFormat) -> Tensor:
+    return x.flatten(2).transpose([0, 2, 1]) if data_format == "NCHW" else x.flatten(1, 2)  # (N, H * W, C)
 
 
 @lowers(ops.ClassToken)
@@ -17,7 +22,7 @@ class ClassToken(OpLayer):
         is_known = min(size) > 0  # a traced axis that is free has length -1
         if is_known and size != expected:  # as many patches in another grid would pass unnoticed
             raise ZooError(f"this model takes {expected} patches, not {size}. Build it with that input_size.")
-        patches = x.flatten(2).transpose([0, 2, 1]) if self.data_format == "NCHW" else x.flatten(1, 2)  # (N, H * W, C)
+        patches = _as_tokens(x, self.data_format)
         class_token = paddle.zeros_like(patches[:, :1]) + self.weight  # (N, 1, C)
         return paddle.concat([class_token, patches], 1)  # (N, 1 + H * W, C)
 
@@ -34,18 +39,22 @@ class Attention(OpLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         """`x` is (N, L, 3 * C): the queries, the keys and the values, side by side."""
-        channels, length = self.op.output(self.input_type).shape
-        head_width = channels // self.op.heads
+        return _attend(self.op.heads, self.op.output(self.input_type).channels, *paddle.split(x, 3, 2))
 
-        def split_heads(third: Tensor) -> Tensor:
-            return third.reshape([-1, length, self.op.heads, head_width]).transpose([0, 2, 1, 3])
 
-        query, key, value = (split_heads(third) for third in paddle.split(x, 3, 2))  # (N, heads, L, head_width)
-        scores = paddle.matmul(query * head_width**-0.5, key, transpose_y=True)  # (N, heads, L, L)
-        attention = nn.functional.softmax(scores)
-        mixed = paddle.matmul(attention, value)  # (N, heads, L, head_width)
-        mixed = mixed.transpose([0, 2, 1, 3])  # (N, L, heads, head_width)
-        return mixed.reshape([-1, length, channels])  # (N, L, C)
+def _attend(heads: int, channels: int, *parts: Tensor) -> Tensor:
+    """`parts` are the queries, the keys and the values, each (N, L, C). In a reshape, 0 keeps an axis as it is."""
+    head_width = channels // heads
+
+    def split_heads(tokens: Tensor) -> Tensor:
+        return tokens.reshape([0, 0, heads, head_width]).transpose([0, 2, 1, 3])
+
+    query, key, value = (split_heads(part) for part in parts)  # (N, heads, L, head_width)
+    scores = paddle.matmul(query * head_width**-0.5, key, transpose_y=True)  # (N, heads, L, L)
+    attention = nn.functional.softmax(scores)
+    mixed = paddle.matmul(attention, value)  # (N, heads, L, head_width)
+    mixed = mixed.transpose([0, 2, 1, 3])  # (N, L, heads, head_width)
+    return mixed.reshape([0, 0, channels])  # (N, L, C)
 
 
 @lowers(ops.FirstToken)
@@ -61,3 +70,42 @@ class Grid(OpLayer):
         patches = tokens[:, 1:]  # (N, H * W, C)
         x = patches.reshape([-1, height, width, channels])
         return x.transpose(TO_NCHW) if self.data_format == "NCHW" else x
+
+
+@lowers(ops.ToTokens)
+class ToTokens(OpLayer):
+    def forward(self, x: Tensor) -> Tensor:
+        return _as_tokens(x, self.data_format)
+
+
+@lowers(ops.LearntTokens)
+class LearntTokens(OpLayer):
+    def forward(self, x: Tensor) -> Tensor:
+        return paddle.zeros_like(x[:, :1]) + self.weight  # (N, L, C)
+
+
+@lowers(ops.SinePositions)
+class SinePositions(OpLayer):
+    op: ops.SinePositions
+
+    def forward(self, x: Tensor) -> Tensor:
+        dtype = "float64" if x.dtype == paddle.float64 else "float32"  # 16 bits cannot count the places
+        shape = [1, *in_layout(self.data_format, -1, 1, 1)]
+        waves = self.op.waves(self.input_type.channels)
+        down, across, phases = (paddle.assign(numbers.reshape(shape).astype(dtype)) for numbers in waves)
+
+        def shares_along(axis: int) -> Tensor:
+            others = [each for each in (1, 2, 3) if each != axis]
+            ones = paddle.ones_like(paddle.slice(x, others, [0, 0], [1, 1]), dtype)
+            return paddle.cumsum(ones, axis) / paddle.sum(ones, axis, keepdim=True)
+
+        rows, columns = self.spatial_axes
+        return paddle.sin(shares_along(rows) * down + (shares_along(columns) * across + phases)).astype(x.dtype)
+
+
+@lowers(ops.CrossAttention)
+class CrossAttention(OpLayer):
+    op: ops.CrossAttention
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        return _attend(self.op.heads, self.input_type.channels, query, key, value)

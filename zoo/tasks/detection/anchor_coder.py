@@ -7,7 +7,7 @@ import numpy as np
 from zoo.base.arrays import DataFormat, Weights
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.graph.task_records import Detection, Suppression
+from zoo.graph.task_records import Detection
 from zoo.tasks.detection import maps
 from zoo.tasks.detection.anchor_loss import AnchorLoss
 from zoo.tasks.detection.anchors import decode_corners, levels_of, slots_of
@@ -22,7 +22,7 @@ class AnchorCoder(BoxCoder):
         self._sizes = maps.sizes_of(spec.graph)
         self._levels = levels_of(spec, self._sizes)
         self._channels = Detection.BOX_CHANNELS + spec.num_classes  # of one prediction
-        self.suppression = Suppression()
+        self.suppression = Detection.SUPPRESSION
 
     @property
     def num_candidates(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from zoo.base.arrays import DataFormat, Weights
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import BuiltSpec, ModelSpec
-from zoo.graph.task_records import Suppression
+from zoo.graph.task_records import AnchorFreeDetection
 from zoo.tasks.detection import maps
 from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
 from zoo.tasks.detection.cells import cells_of, decode_corners
@@ -22,7 +22,7 @@ class AnchorFreeCoder(BoxCoder):
         self._spec = spec
         self._sizes = maps.sizes_of(spec.graph)
         self._cells = cells_of(spec.graph, self._sizes)
-        self.suppression = Suppression(best_class_only=True)
+        self.suppression = AnchorFreeDetection.SUPPRESSION
 
     @property
     def num_candidates(self) -> int:

@@ -1,18 +1,20 @@
 """What sets one kind of detector apart. Readers, augmentation, NMS, mAP and drawing are shared by all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
 from attrs import field, frozen
 
-from zoo.base.arrays import DataFormat, Weights
+from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.schema import within
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Suppression
 
 IGNORE_THRESHOLD = 0.7
+_NEVER = -1.0  # a score below every threshold
 
 
 @frozen
@@ -28,6 +30,7 @@ class BoxCoder(ABC):
     FROM_SCRATCH_PRESET: ClassVar[str] = "detection"
     SETTINGS: ClassVar[tuple[str, ...]] = ()  # the fields of DetectionSettings that its loss reads
 
+    _spec: ModelSpec
     suppression: Suppression
 
     @abstractmethod
@@ -52,6 +55,14 @@ class BoxCoder(ABC):
         """The weights with any new head set to expect few objects. At even odds, background swamps the first steps."""
         return weights
 
+    def training_spec(self) -> ModelSpec:
+        """The model with the outputs that the loss takes."""
+        return self._spec
+
+    def encode_corners(self, corners: Array, size: tuple[int, int]) -> Array:
+        """True boxes as the loss takes them, from corners in the pixels of an input of this size."""
+        return corners
+
     @abstractmethod
     def loss_terms(
         self,
@@ -61,4 +72,13 @@ class BoxCoder(ABC):
         settings: DetectionSettings,
         data_format: DataFormat,
     ) -> dict[str, Tensor]:
-        """The targets are `boxes` (batch, count, 4) as corners in pixels, and `labels` and `scores` (batch, count)."""
+        """The targets are `boxes` (batch, count, 4) from `encode_corners`, and `labels` and `scores` (batch, count)."""
+
+
+def ruling_out(xp: Arithmetic, scores: Tensor, classes: Sequence[int], num_classes: int) -> Tensor:
+    """Scores (batch, candidates, classes) with which these classes are never an answer."""
+    if not classes:
+        return scores
+    ceiling = np.full((1, 1, num_classes), np.finfo(np.float32).max)
+    ceiling[..., classes] = _NEVER
+    return xp.minimum(scores, xp.tensor(ceiling, scores))

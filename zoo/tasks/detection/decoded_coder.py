@@ -3,23 +3,19 @@
 from collections.abc import Mapping
 from typing import NoReturn
 
-import numpy as np
-
 from zoo.base.arrays import DataFormat
 from zoo.base.errors import NoLoss
 from zoo.base.tensor_ops import Arithmetic, Tensor, TensorOps
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import DecodedDetection
-from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
-
-_NEVER = -1.0  # a score below every threshold
+from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings, ruling_out
 
 
 class DecodedCoder(BoxCoder):
     def __init__(self, spec: ModelSpec) -> None:
         assert isinstance(spec.task, DecodedDetection)
         self._spec = spec
-        self._background = spec.task.background
+        self._background = [] if spec.task.background is None else [spec.task.background]
         self.suppression = spec.task.suppression
 
     @property
@@ -28,11 +24,7 @@ class DecodedCoder(BoxCoder):
 
     def decode(self, xp: Arithmetic, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         corners, scores = outputs
-        if self._background is None:
-            return corners, scores
-        ceiling = np.full((1, 1, self._spec.num_classes), np.finfo(np.float32).max)
-        ceiling[..., self._background] = _NEVER
-        return corners, xp.minimum(scores, xp.tensor(ceiling, scores))
+        return corners, ruling_out(xp, scores, self._background, self._spec.num_classes)
 
     def check_trainable(self) -> NoReturn:
         raise NoLoss(

@@ -52,3 +52,28 @@ yolox:
   mixup_off_steps: 0.05
   average: 0.9998
   validate_every: 10
+detr_fine_tune:
+  epochs: 20
+  min_steps: 600
+  batch_size: 2
+  learning_rate: 0.0001
+  backbone_rate: 0.1
+  head_rate: 10
+  weight_decay: 0.0001
+  clip_norm: 0.1
+  freeze: [backbone.conv1, backbone.layer1]
+  freeze_norms: true
+  min_area: 0.6
+  color_jitter: 0.2
+  validate_every: 2
+detr:
+  epochs: 300
+  batch_size: 8
+  learning_rate: 0.0001
+  head_rate: 1
+  weight_decay: 0.0001
+  clip_norm: 0.1
+  schedule: piecewise
+  boundaries: [0.667]
+  min_area: 0.4
+  validate_every: 10

@@ -19,7 +19,14 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.files.text import read_packaged_yaml
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import AnchorFreeDetection, DecodedDetection, Detection, Suppression, TaskRecord
+from zoo.graph.task_records import (
+    AnchorFreeDetection,
+    DecodedDetection,
+    Detection,
+    QueryDetection,
+    Suppression,
+    TaskRecord,
+)
 from zoo.tasks import classes
 from zoo.tasks.detection import drawing, nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
@@ -29,6 +36,7 @@ from zoo.tasks.detection.box_coder import BoxCoder, DetectionSettings
 from zoo.tasks.detection.claiming import as_detector
 from zoo.tasks.detection.decoded_coder import DecodedCoder
 from zoo.tasks.detection.overlap import extents, iou
+from zoo.tasks.detection.query_coder import QueryCoder
 from zoo.tasks.results import Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets, Task
 
@@ -38,6 +46,7 @@ _CODERS: dict[type[TaskRecord], type[BoxCoder]] = {
     Detection: AnchorCoder,
     AnchorFreeDetection: AnchorFreeCoder,
     DecodedDetection: DecodedCoder,
+    QueryDetection: QueryCoder,
 }
 
 _SCORE_TO_SHOW = 0.25
@@ -70,6 +79,11 @@ class DetectionTask(Task):
     def claim_outputs(cls, spec: ModelSpec, weights: Weights) -> ModelSpec | None:
         return spec if type(spec.task) in cls.RECORDS else as_detector(spec, weights)
 
+    def check_options(self, options: Mapping[str, object]) -> None:
+        super().check_options(options)
+        if options.get("nms_threshold") is not None and self.coder.suppression.most_iou == 1:
+            raise ZooError(f"{self.spec.name} needs no NMS, so nms_threshold does nothing. Leave it out.")
+
     def check_trainable(self) -> None:
         self.coder.check_trainable()
 
@@ -100,6 +114,9 @@ class DetectionTask(Task):
         spec, weights = classes.with_data_classes(spec, weights, train, seed)
         return spec, cls(spec).coder.with_prior(weights)
 
+    def training_spec(self) -> ModelSpec:
+        return self.coder.training_spec()
+
     def encode_target(self, target: Array, frame: Frame, size: tuple[int, int]) -> Targets:
         height, width = size
         placed = frame.place(target[:, :4])  # (count, 4), in the input's pixels
@@ -108,10 +125,11 @@ class DetectionTask(Task):
         inside = _areas(visible) > 0
         if not inside.any():
             return _targets(np.zeros((1, 4)), [0], [0])  # one row of padding
-        return _targets(visible[inside], target[inside, boxes.CLASS], counts[inside])
+        return _targets(self.coder.encode_corners(visible[inside], size), target[inside, boxes.CLASS], counts[inside])
 
     def sample_targets(self) -> Targets:
-        return _targets([[0, 0, side / 2, side / 2] for side in self.spec.input_size], [0, 0], [1, 1])
+        corners = np.array([[0, 0, side / 2, side / 2] for side in self.spec.input_size])
+        return _targets(self.coder.encode_corners(corners, self.spec.input_size), [0, 0], [1, 1])
 
     def mix_targets(self, own: Targets, other: Targets, share: float) -> Targets:
         """The boxes of both pictures, each weighted by its picture's share."""
@@ -127,6 +145,15 @@ class DetectionTask(Task):
 
     def fit_settings(self, settings: DetectionSettings, train: Dataset) -> DetectionSettings:
         self.check_settings(settings)
+        most_true = max(map(len, train.targets()))
+        if most_true > self.coder.num_candidates:
+            log.warning(
+                "a picture of %s has %d boxes, and %s can find at most %d.",
+                train.origin,
+                most_true,
+                self.spec.name,
+                self.coder.num_candidates,
+            )
         return settings
 
     def loss(self, settings: DetectionSettings, data_format: DataFormat) -> Loss:

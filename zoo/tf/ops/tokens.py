@@ -1,8 +1,10 @@
-"""The ops of a vision transformer's tokens, as Keras layers."""
+"""The ops of a transformer's tokens, as Keras layers."""
 
 import keras
+import numpy as np
 from keras import layers
 
+from zoo.base.arrays import Array, in_layout
 from zoo.graph import ops
 from zoo.tf.ops.site import TO_NCHW, TO_NHWC, Site, Tensor, lower, name_op
 
@@ -35,12 +37,24 @@ def _position(op: ops.Position, site: Site, x: Tensor) -> Tensor:
 @lower.register
 def _attention(op: ops.Attention, site: Site, x: Tensor) -> Tensor:
     """`x` is (N, L, 3 * C): the queries, the keys and the values, side by side."""
-    channels, length = op.output(site.x).shape
-    head_width = channels // op.heads
+    channels = op.output(site.x).channels
+    parts = [name_op(site, f"part{third}", x[:, :, third * channels : (third + 1) * channels]) for third in range(3)]
+    return _attend(site, op.heads, parts)
+
+
+@lower.register
+def _cross_attention(op: ops.CrossAttention, site: Site, *inputs: Tensor) -> Tensor:
+    return _attend(site, op.heads, list(inputs))
+
+
+def _attend(site: Site, heads: int, parts: list[Tensor]) -> Tensor:
+    """`parts` are the queries, the keys and the values, each (N, L, C). L may be free."""
+    _, length, channels = parts[0].shape
+    head_width = channels // heads
 
     def split_heads(third: int, axes: tuple[int, int, int]) -> Tensor:
-        y = name_op(site, f"part{third}", x[:, :, third * channels : (third + 1) * channels])  # (N, L, C)
-        y = layers.Reshape((length, op.heads, head_width), **site.named(f"split{third}"))(y)
+        y = parts[third]
+        y = layers.Reshape((y.shape[1] or -1, heads, head_width), **site.named(f"split{third}"))(y)
         return layers.Permute(axes, **site.named(f"heads{third}"))(y)
 
     query = split_heads(0, (2, 1, 3))  # (N, heads, L, head_width)
@@ -51,7 +65,7 @@ def _attention(op: ops.Attention, site: Site, x: Tensor) -> Tensor:
     attention = layers.Activation("softmax", **site.named("softmax"))(scores)
     mixed = name_op(site, "mix", keras.ops.matmul(attention, value))  # (N, heads, L, head_width)
     mixed = layers.Permute((2, 1, 3), **site.named("tokens"))(mixed)  # (N, L, heads, head_width)
-    return layers.Reshape((length, channels), **site.named())(mixed)  # (N, L, C)
+    return layers.Reshape((length or -1, channels), **site.named())(mixed)  # (N, L, C)
 
 
 @lower.register
@@ -68,3 +82,38 @@ def _grid(op: ops.Grid, site: Site, _: Tensor, tokens: Tensor) -> Tensor:
         return layers.Reshape((height, width, channels), **site.named())(patches)
     x = layers.Reshape((height, width, channels), **site.named("nhwc"))(patches)
     return layers.Permute(TO_NCHW, **site.named())(x)
+
+
+@lower.register
+def _to_tokens(op: ops.ToTokens, site: Site, x: Tensor) -> Tensor:
+    if site.data_format == "NCHW":
+        x = layers.Permute(TO_NHWC, **site.named("nhwc"))(x)
+    return layers.Reshape((-1, site.x.channels), **site.named())(x)  # (N, H * W, C)
+
+
+@lower.register
+def _queries(op: ops.LearntTokens, site: Site, x: Tensor) -> Tensor:
+    return _learnt_tokens(site, x, op.length)
+
+
+@lower.register
+def _sine_positions(op: ops.SinePositions, site: Site, x: Tensor) -> Tensor:
+    """Places are counted by summing ones, since a Functional model cannot ask for a size that is free."""
+
+    def by_channel(numbers: Array) -> Array:
+        return np.asarray(numbers, site.wide_dtype).reshape(1, *in_layout(site.data_format, -1, 1, 1))
+
+    def angles_along(part: str, axis: int, rates: Array) -> Tensor:
+        line = name_op(site, f"{part}-line", x[tuple(slice(None if each in (0, axis) else 1) for each in range(4))])
+        ones = name_op(site, f"{part}-ones", keras.ops.ones_like(line, site.wide_dtype))
+        places = name_op(site, f"{part}-places", keras.ops.cumsum(ones, axis))
+        length = name_op(site, f"{part}-length", keras.ops.sum(ones, axis, keepdims=True))
+        shares = name_op(site, f"{part}-shares", keras.ops.divide(places, length))
+        return name_op(site, part, keras.ops.multiply(shares, by_channel(rates)))
+
+    down, across, phases = op.waves(site.x.channels)
+    rows = angles_along("rows", site.batch_axis(1), down)
+    columns = angles_along("columns", site.batch_axis(2), across)
+    columns = name_op(site, "phases", keras.ops.add(columns, by_channel(phases)))
+    angles = name_op(site, "angles", keras.ops.add(rows, columns))
+    return layers.Identity(**site.named())(name_op(site, "sines", keras.ops.sin(angles)))

@@ -22,7 +22,15 @@ Targets = dict[str, str]  # from the source's tensor to the canonical one
 PADDLE_SUFFIXES = {"running_mean": "_mean", "running_var": "_variance"}
 RENAMED = "-layer"  # ends a Paddle sublayer's name that would hide an attribute. No node's name holds a dash.
 _GUESSABLE = (
-    ops.Conv | ops.Dense | ops.BatchNorm | ops.LayerNorm | ops.Affine | ops.Scale | ops.ClassToken | ops.Position
+    ops.Conv
+    | ops.Dense
+    | ops.BatchNorm
+    | ops.LayerNorm
+    | ops.Affine
+    | ops.Scale
+    | ops.ClassToken
+    | ops.Position
+    | ops.LearntTokens
 )
 _KERAS_ROLES = {
     "kernel": "weight", "depthwise_kernel": "weight", "gamma": "weight", "variable_0": "weight",

@@ -70,6 +70,8 @@ def _reshape_kernel(kernel: Array, wanted: Shape) -> Array:
     """A flat kernel gets its shape, a scale loses its axes, and a conv that spans its input is a dense layer."""
     if kernel.ndim == 1 and kernel.size == math.prod(wanted):
         return kernel.reshape(wanted)
+    if kernel.ndim == 2 and wanted == (1, *kernel.shape):  # learnt tokens, stored as an embedding
+        return kernel.reshape(wanted)
     if kernel.ndim == 3 and kernel.shape == (*wanted, 1, 1):
         return kernel.reshape(wanted)
     if kernel.ndim == 4:
