@@ -27,7 +27,7 @@ yolox_fine_tune:
   epochs: 12
   min_steps: 300
   batch_size: 8
-  learning_rate: 0.002
+  learning_rate: 0.001
   head_rate: 3
   measure_norms: true
   min_area: 0.6
