@@ -140,6 +140,12 @@ def test_a_detr_that_we_do_not_compute_is_refused(config, processor, message, tm
         zoo.describe(saved(tmp_path, OWN, config, processor))
 
 
+def test_a_size_that_only_limits_the_longer_side_is_taken_without_its_padding(tmp_path, caplog):
+    processor = {"size": {"max_height": 60, "max_width": 60}, "pad_size": {"height": 60, "width": 60}}
+    assert input_size_for((100, 50), zoo.describe(saved(tmp_path, OWN, None, processor))) == (30, 60)
+    assert "pads each picture" in caplog.text
+
+
 def test_pictures_of_mixed_sizes_get_transformers_boxes(folder):
     predictor = zoo.Predictor(folder, engine="openvino", labels=["a", "b", "c"])
     results = predictor.predict(noise.pictures(), score_threshold=0)
@@ -212,13 +218,15 @@ def test_int8_calibrates_on_pictures_of_mixed_sizes(folder):
     assert np.abs(boxes[0] - detr.expected()[f"{OWN} boxes"][1]).mean() < 0.05
 
 
-def test_an_onnx_export_takes_every_size(folder, predictor, tmp_path):
+def test_an_onnx_export_takes_every_size(folder, predictor, tmp_path, caplog):
     import onnxruntime
 
     export = zoo.export(folder, tmp_path / "m.onnx", backend="paddle")
     session = onnxruntime.InferenceSession(export.target)
     assert_gives_transformers_outputs(lambda x: session.run(["logits", "pred_boxes"], {"input": x}), predictor)
     assert json.loads((tmp_path / "m.onnx.json").read_text())["preprocessing"]["resize"] == "keep_aspect"
+    zoo.load(export.target, "paddle")
+    assert "opens at one size, so pictures are stretched to 48x48" in caplog.text
 
 
 def test_keras_itself_opens_an_export_and_takes_every_size(folder, predictor, tmp_path):

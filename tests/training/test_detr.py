@@ -47,7 +47,7 @@ def test_the_trained_model_has_no_auxiliary_layer_and_the_size_that_it_trained_a
 def test_fine_tuning_holds_the_norms_and_moves_the_backbone_less(run, start):
     before, after = load_file(start), load_file(run.last)
     moved = {name: np.abs(after[name] - before[name]).max() for name in before if not name.startswith("class_")}
-    assert not any(gap for name, gap in moved.items() if ".bn" in name or name.startswith("backbone.layer1"))
+    assert not any(gap for name, gap in moved.items() if ".bn" in name)
     assert moved["backbone.layer2.0.conv1.weight"] / moved["input_projection.weight"] == pytest.approx(0.1, rel=0.5)
 
 

@@ -123,6 +123,9 @@ def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
         except ZooError as error:
             complaints.append(f"{place} does not fit the model, so it is not taken: {error}")
             continue
+        if spec.preprocessing.resize != notes.preprocessing.resize:
+            height, width = spec.input_size
+            complaints.append(f"it opens at one size, so pictures are stretched to {height}x{width}.")
         weights = {name: lifted.weights[name] for name in spec.graph.params}
         lifted = evolve(lifted, spec=spec, weights=weights, defaults=notes.defaults)
         break

@@ -61,7 +61,6 @@ detr_fine_tune:
   head_rate: 10
   weight_decay: 0.0001
   clip_norm: 0.1
-  freeze: [backbone.conv1, backbone.layer1]
   freeze_norms: true
   min_area: 0.6
   color_jitter: 0.2
