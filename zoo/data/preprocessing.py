@@ -59,6 +59,7 @@ def input_size_for(picture_size: tuple[int, int], spec: ModelSpec) -> Pair:
     if not keeps_aspect(spec):
         return spec.input_size
     side, _ = spec.input_size
+    assert spec.preprocessing.longest_side is not None
     longest = round(side * spec.preprocessing.longest_side)
     shorter, longer = sorted(picture_size)
     exact = longest * shorter / longer if longer / shorter * side > longest else side

@@ -19,6 +19,7 @@ NEWEST_VERSION = 2  # of a stored ModelSpec. A file is written with the lowest t
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _ONE_NUMBER = ((1,), (1, 1, 1))  # as a vector or a map
+_USUAL_LONGEST_SIDE = 1333 / 800
 
 Resize = Literal["crop", "stretch", "letterbox", "keep_aspect"]
 Default = Literal["input_size", "preprocessing", "labels"]
@@ -47,7 +48,7 @@ class Preprocessing:
             its size is rounded down.
         letterbox_grey: The pixel value around it.
         longest_side: The most that "keep_aspect" makes of the longer side, as a multiple of the input size. A picture
-            that would exceed it is scaled less.
+            that would exceed it is scaled less. The default is DETR's, 1333 / 800.
 
     Raises:
         ZooError: If a number is out of range.
@@ -68,11 +69,11 @@ class Preprocessing:
     crop_rounding: Literal["even", "down", "paddle"] = added_field(version=2, default="even")
     letterbox_align: Literal["centre", "top_left"] = added_field(version=2, default="centre")
     letterbox_grey: int = added_field(version=2, default=128, validator=within(0, 255))
-    longest_side: float = added_field(version=2, default=1333 / 800, validator=within(1, 32))
+    longest_side: float | None = added_field(version=2, default=None, validator=within(1, 32))
 
-    @property
-    def SINCE_VERSION(self) -> int:
-        return 2 if self.resize == "keep_aspect" else 1
+    def __attrs_post_init__(self) -> None:
+        if self.resize == "keep_aspect" and self.longest_side is None:  # which also makes a file of it version 2
+            object.__setattr__(self, "longest_side", _USUAL_LONGEST_SIDE)
 
     def fits(self, channels: int) -> bool:
         return {len(self.mean), len(self.std)} <= {1, channels}
