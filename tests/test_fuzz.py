@@ -17,10 +17,13 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.support import open_file
+from zoo.data.evidence import open_source
 from zoo.data.images import read_image
+from zoo.data.options import BY_EVIDENCE
 from zoo.data.readers import tfrecord_container
 from zoo.importers import timm_config
 from zoo.importers.keras import model as keras_model
+from zoo.tasks import lookup as tasks
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
 from zoo.tasks.regression import RegressionTask
@@ -61,7 +64,7 @@ def splits_of(task, whole_folder=False):
 
 
 def as_numbers(file):
-    return RegressionTask.claims(file), splits_of(RegressionTask)(file)
+    return tasks.claims(RegressionTask, open_source(file, BY_EVIDENCE)), splits_of(RegressionTask)(file)
 
 
 def described_by_timm(file):

@@ -27,6 +27,8 @@ ON_MAPS = [
     ops.Conv(filters=4, kernel=(3, 3), groups=2, bias=True),
     ops.Conv(filters=6, kernel=(3, 3), groups=6, stride=(2, 2), padding=(1, 1, 1, 1)),
     ops.Conv(filters=12, kernel=(3, 3), groups=6, padding="same", bias=True),
+    ops.Conv(filters=6, kernel=(3, 3), groups=6, stride=(2, 1), padding=(1, 1, 1, 1), bias=True),
+    ops.Conv(filters=6, kernel=(3, 3), groups=6, stride=(1, 2), padding="same"),
     ops.Conv(filters=6, kernel=(3, 3), groups=6, dilation=(2, 2), padding=(2, 2, 2, 2)),
     *(
         pool(kernel=(kernel, kernel), stride=(stride, stride), padding=padding)

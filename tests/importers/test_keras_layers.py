@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, ops
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 import zoo
 from tests.importers.test_keras import enliven
@@ -42,7 +43,8 @@ def convolutions(x):
         for size, stride in [(3, 2), (2, 2), (4, 2), (1, 2), (3, 1), ((2, 3), (3, 2))]:
             yield layers.Conv2DTranspose(2, size, stride, padding, activation="relu")(x)
         yield layers.Conv2DTranspose(2, 3, 2, padding, output_padding=1, use_bias=False)(x)
-        yield layers.Conv2DTranspose(2, 3, 1, padding, dilation_rate=2)(x)
+        if IsMklEnabled():  # without oneDNN, Keras itself cannot run it
+            yield layers.Conv2DTranspose(2, 3, 1, padding, dilation_rate=2)(x)
         yield layers.Conv1D(4, 3, 2, padding, groups=2)(tokens(x))
         yield layers.Conv1DTranspose(2, 3, 2, padding)(tokens(x))
         yield layers.SeparableConv1D(2, 3, 1, padding, depth_multiplier=2)(tokens(x))

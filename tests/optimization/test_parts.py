@@ -152,7 +152,7 @@ def test_fit_takes_the_same_steps_on_both(tmp_path):
     assert np.abs(zoo.get_weights(on_tf)["conv1.weight"] - before["conv1.weight"]).max() > 1e-3
 
 
-@pytest.mark.parametrize("name", zoo.tf.__all__)
+@pytest.mark.parametrize("name", sorted({*zoo.tf.__all__} - {"preprocess"}))  # which takes each framework's own input
 def test_both_backends_show_the_same_help(name):
     text = inspect.getdoc(getattr(zoo.tf, name))
     assert "Example:" in text

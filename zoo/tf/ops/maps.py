@@ -1,6 +1,9 @@
 """The ops that move over the rows and columns of a map, as Keras layers."""
 
+import math
+
 import keras
+from attrs import evolve
 from keras import layers
 
 from zoo.base.arrays import in_layout
@@ -27,14 +30,26 @@ def _pad_for_window(op: ops.Window, site: Site, x: Tensor, pad_with_zeros: bool 
 
 @lower.register
 def _conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
+    # Only oneDNN has a depthwise kernel for a stride that differs down and across.
+    has_even_stride = op.stride[0] == op.stride[1]
+    if op.is_depthwise(site.x) and not has_even_stride and op.padding != "same":
+        return _subsample_conv(op, site, x)
     x, padding = _pad_for_window(op, site, x)
     options = {"strides": op.stride, "padding": padding, "dilation_rate": op.dilation, "use_bias": op.bias}
-    if op.is_depthwise(site.x):
+    if op.is_depthwise(site.x) and has_even_stride:
         options |= {"depth_multiplier": op.filters // op.groups, "depthwise_initializer": site.initializer}
         return site.call(layers.DepthwiseConv2D(op.kernel, **options, **site.spatial()), x)
     options |= {"groups": op.groups, "kernel_initializer": site.initializer}
     layer_class = PatchConv if _trains_faster_as_patches(op, site) else layers.Conv2D
     return site.call(layer_class(op.filters, op.kernel, **options, **site.spatial()), x)
+
+
+def _subsample_conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
+    """The conv at the stride that both axes share, less the rows or columns that it should have skipped."""
+    shared = math.gcd(*op.stride)
+    y = _conv(evolve(op, stride=(shared, shared)), site, x)
+    rows, columns = (slice(None, None, stride // shared) for stride in op.stride)
+    return name_op(site, "stride", y[(slice(None), *in_layout(site.data_format, slice(None), rows, columns))])
 
 
 def _trains_faster_as_patches(op: ops.Conv, site: Site) -> bool:
