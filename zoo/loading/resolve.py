@@ -117,8 +117,8 @@ def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec |
     diagnose.warn_if_matched_by_shape(checkpoint, matched, design.spec)
     if entry:
         diagnose.note_usual_preprocessing(checkpoint, entry)
-    if entry and not request.statement.preprocessing:
-        diagnose.warn_of_input_scale(checkpoint, weights, design.spec)
+        if not request.statement.preprocessing:
+            diagnose.warn_of_input_scale(checkpoint, weights, design.spec)
     return Loaded(annotate(design, checkpoint), weights, _final_rows(matched.weights, matched.rows, weights))
 
 

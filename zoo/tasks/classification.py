@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
-from zoo.base.tensor_ops import Loss, Tensor, TensorOps
+from zoo.base.tensor_ops import NUMPY, Loss, Tensor, TensorOps
 from zoo.base.versions import added_field
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
@@ -127,7 +127,7 @@ class ClassificationTask(LabellingTask):
         """(batch, classes). An imported model may end in its own softmax or sigmoid."""
         scores = outputs.reshape(len(outputs), -1).astype(np.float64)
         if not self.spec.graph.link_function():
-            scores = _softmax(scores) if isinstance(self.spec.task, Classification) else sigmoid(scores)
+            scores = NUMPY.softmax(scores) if isinstance(self.spec.task, Classification) else sigmoid(scores)
         if isinstance(self.spec.task, BinaryClassification):
             return np.concatenate([1 - scores, scores], axis=1)
         return scores
@@ -145,11 +145,6 @@ class ClassificationTask(LabellingTask):
 def _scores_classes_apart(spec: ModelSpec) -> bool:
     ends_in_sigmoids = isinstance(spec.task, Classification) and spec.graph.link_function() == "sigmoid"
     return ends_in_sigmoids or isinstance(spec.task, MultiLabel)
-
-
-def _softmax(logits: Array) -> Array:
-    odds = np.exp(logits - logits.max(1, keepdims=True))
-    return np.asarray(odds / odds.sum(1, keepdims=True))
 
 
 class _Accuracy:

@@ -141,7 +141,7 @@ class Task(ABC):
 
     def loss_arguments(self, xp: TensorOps, outputs: list[Tensor], targets: Mapping[str, Tensor]) -> tuple[Any, Any]:
         """What a user's `loss(outputs, targets)` gets. One number for each class or label comes as (batch, width)."""
-        output, *other_outputs = self.training_spec().graph.output_types
+        output, *other_outputs = self.spec.graph.output_types
         if other_outputs or not output.is_one_place:
             return outputs, dict(targets)
         (target,) = targets.values()

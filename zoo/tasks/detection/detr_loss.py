@@ -64,9 +64,10 @@ def _extents_of(boxes: Tensor) -> Boxes:
     return extents(centres - halves, centres + halves)
 
 
-def _find_targets(num_layers: int, logits: Array, predicted: Array, corners: Array, *others: Array) -> list[Array]:
+def _find_targets(
+    num_layers: int, logits: Array, predicted: Array, corners: Array, labels: Array, scores: Array
+) -> list[Array]:
     """In each layer, the classes' weights add up to 1 over the batch, and the boxes' are shares of all true boxes."""
-    labels, scores = others
     boxes = np.concatenate([(corners[..., :2] + corners[..., 2:]) / 2, corners[..., 2:] - corners[..., :2]], 2)
     num_boxes = max(scores[(boxes[..., 2:] > 0).all(2)].sum(), 1)
     by_layer = []
