@@ -17,7 +17,7 @@ from .inference.predictor import Predictor as Predictor
 from .inference.verify import verify as verify
 from .registry import list_models as list_models
 from .registry import register as register
-from .tasks.detection.drawing import draw as draw
+from .tasks.drawing import draw as draw
 from .training.bench import bench as bench
 from .training.run import train as train
 

@@ -27,7 +27,7 @@ def fixed_spec(**fields):
 
 
 def answers(spec, picture_size=(32, 32)):
-    return lookup.of(spec).answer([BOXES, SCORES], Frame(picture_size, 0, 0, 32, 32), Selection())
+    return lookup.of(spec).answer([BOXES, SCORES], Frame(picture_size, 0, 0, 32, 32), Selection()).predictions
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from zoo.data.sequences.targets import encode_numbers
 from zoo.data.split_names import WHOLE
 from zoo.graph.task_records import Classification, TaskRecord
 from zoo.graph.values import vector_type
-from zoo.tasks.results import Prediction, Scores
+from zoo.tasks.results import Answer, Prediction, Scores
 from zoo.tasks.task import Task
 
 AXES = ("cos", "sin")
@@ -86,7 +86,7 @@ class HueTask(Task):
         return Loss(terms, {"point": (2,)})
 
     def answer(self, outputs, frame, keep):
-        return (Prediction(0, "hue", to_degrees(outputs[0])),)
+        return Answer((Prediction(0, "hue", to_degrees(outputs[0])),))
 
     def scorer(self, dataset, keep):
         return NearScorer(self.spec.task.tolerance)

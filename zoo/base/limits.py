@@ -13,6 +13,7 @@ ANNOTATION_BYTES = 2**31  # of a file that may hold a whole data set's boxes, or
 ARCHIVE_FILES = 5 * 10**6  # in a data set's zip
 TFRECORD_BYTES = 2**28  # of one record
 CIFAR_FILE_BYTES = 2**28  # of one file in the archive
+MASK_CLASSES = 255  # so that a pixel is a byte, with one value left for those that are ignored
 NUMBERED_CLASSES = 10**5  # where nothing names them
 
 YAML_BYTES = 2**20

@@ -20,6 +20,7 @@ from zoo.inference.engines import NATIVE, pick_engine
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.inference.writers.formats import Destination
 from zoo.tasks import lookup as tasks
+from zoo.tasks.results import Answer
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ def command(
                 unreadable += 1
                 complain(result.error)
             elif album and result.image:
-                album.add(result.image, task.draw(read_image(result.image), result.predictions))
+                album.add(result.image, task.draw(read_image(result.image), Answer(result.predictions, result.mask)))
             yield result
 
     if average:

@@ -17,7 +17,7 @@ from zoo.data.prefetch import prefetched
 
 @frozen(eq=False)
 class Example:
-    """A picture and its target. The task says what a target is: a class, a row of numbers, or rows of boxes."""
+    """A picture and its target. The task says what a target is: a class, a row of numbers, boxes or a mask."""
 
     picture: Picture
     target: Array
@@ -82,6 +82,7 @@ class Dataset:
 
     `origin` names it in messages. `classes` name what the targets count, or a regression's columns. `coco` is there
     if it was read from a COCO file. Where it `is_by_index`, its classes have no names, and count as a model's do.
+    `ignore` is the value in its mask files that was read as no class, if the user named one.
     """
 
     origin: str
@@ -90,6 +91,7 @@ class Dataset:
     indices: Array = field(repr=False)
     coco: CocoTerms | None = field(default=None, kw_only=True, repr=False)
     is_by_index: bool = field(default=False, kw_only=True)
+    ignore: int | None = field(default=None, kw_only=True)
 
     @indices.default
     def _every_index(self) -> Array:

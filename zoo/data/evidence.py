@@ -106,3 +106,4 @@ class DataKind:
     encode: Callable[[Targets, ReadOptions], Encoding]
     is_meant_by: Callable[[Targets], bool] = lambda targets: False
     has_boxes: bool = False
+    has_masks: bool = False

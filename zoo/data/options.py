@@ -20,10 +20,14 @@ _ANSWERS: dict[Question, tuple[str, str]] = {
 
 @frozen(kw_only=True)
 class ReadOptions:
-    """`reader` chooses among layouts, and `boxes` among the ways to read a box. None leaves it to the evidence."""
+    """`reader` chooses among layouts, and `boxes` among the ways to read a box. None leaves it to the evidence.
+
+    `ignore` is the value in masks that marks pixels without a class.
+    """
 
     reader: str | None = None
     boxes: str | None = None
+    ignore: int | None = field(default=None, validator=within(0, 2**16 - 1))
     max_bad_records: int = field(default=MAX_BAD_RECORDS, validator=within(0))
 
     def __attrs_post_init__(self) -> None:

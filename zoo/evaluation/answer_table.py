@@ -31,7 +31,7 @@ class AnswerTable:
 
     def add(self, example: Scored) -> None:
         task, dataset = self._pass.task, self._pass.dataset
-        answer = task.answer(example.outputs, example.frame, self._pass.keep)
+        answer = task.answer(example.outputs, example.frame, self._pass.keep).predictions
         truth = task.DATA.labels(example.target, dataset.classes)
         rows = self._make_rows(example, truth, answer, dataset.classes)
         self._table.add(dataset.path(example.number) or example.number, rows)

@@ -13,7 +13,7 @@ from zoo.data.images import UnreadableImage
 from zoo.data.prefetch import spread
 from zoo.data.preprocessing import load
 from zoo.files.paths import PathLike, as_path, atomic
-from zoo.tasks.detection.drawing import Caption, draw_boxes, printable_label
+from zoo.tasks.drawing import Caption, draw_boxes, printable_label
 
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp")
 _COLUMNS = 6

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import cmp_using, evolve, field, frozen
 
 from zoo.backends import lookup as backends
 from zoo.base.arrays import Array, in_layout, relayout
@@ -25,6 +25,8 @@ from zoo.loading.statement import LabelsArgument, OutputsArgument, Preprocessing
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Prediction, Selection
 
+_SAME_NUMBERS = cmp_using(eq=np.array_equal)
+
 
 @frozen
 class Result:
@@ -36,12 +38,16 @@ class Result:
         error: Why the picture could not be read, where unreadable ones are skipped.
         size: The (width, height) of the upright picture, in pixels. None for an unreadable one, and for a clip whose
             frames differ in size.
+        mask: A segmenter's class for each pixel of the upright picture, as uint8 (height, width).
+        embedding: The float32 vector of a model without a head.
     """
 
     image: str | None
     predictions: tuple[Prediction, ...]
     error: str | None = None
     size: tuple[int, int] | None = None
+    mask: Array | None = field(default=None, eq=_SAME_NUMBERS, hash=False, repr=False)
+    embedding: Array | None = field(default=None, eq=_SAME_NUMBERS, hash=False, repr=False)
 
 
 @frozen(eq=False)
@@ -261,8 +267,10 @@ class Predictor:
             by_picture = zip(*outputs, strict=True)
             for item in batch:
                 if isinstance(item, _Input):
-                    predictions = task.answer(list(next(by_picture)), item.frame, keep)
-                    yield Result(item.path, predictions, size=item.frame.picture_size)
+                    answer = task.answer(list(next(by_picture)), item.frame, keep)
+                    yield Result(
+                        item.path, answer.predictions, None, item.frame.picture_size, answer.mask, answer.embedding
+                    )
                 else:
                     yield item
 

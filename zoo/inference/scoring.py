@@ -16,14 +16,14 @@ from zoo.graph.spec import ModelSpec
 from zoo.inference.compiled import CompiledModel
 from zoo.inference.skipping import Faults, SkippedPictures
 from zoo.tasks import lookup as tasks
-from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.results import Answer, Scores, Selection
 
 
 @define
 class Trace:
     """What comparing precisions needs: each picture's best answer, and each batch's images a second."""
 
-    answers: dict[int, tuple[Prediction, ...]] = Factory(dict)  # by the example's number
+    answers: dict[int, Answer] = Factory(dict)  # by the example's number
     speeds: list[float] = Factory(list)
 
 

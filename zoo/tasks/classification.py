@@ -24,7 +24,7 @@ from zoo.tasks.class_scores import MACRO_SCORES, score_classes
 from zoo.tasks.class_weights import balance, note_imbalance, read_class_weights, weigh_classes
 from zoo.tasks.labelling import LabellingTask, sigmoid
 from zoo.tasks.losses import weighted_cross_entropy
-from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.results import Answer, Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Targets
 
 log = logging.getLogger(__name__)
@@ -118,10 +118,10 @@ class ClassificationTask(LabellingTask):
             logits = xp.concat([logits * 0, logits], 1)
         return logits, targets["probabilities"]
 
-    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
+    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         probabilities = self._probabilities(outputs[0].reshape(1, -1))[0]
         best = np.argsort(-probabilities, kind="stable")[: keep.top_k or _TOP_K].tolist()
-        return tuple(Prediction(index, self.spec.label(index), float(probabilities[index])) for index in best)
+        return Answer(tuple(Prediction(index, self.spec.label(index), float(probabilities[index])) for index in best))
 
     def _probabilities(self, outputs: Array) -> Array:
         """(batch, classes). An imported model may end in its own softmax or sigmoid."""

@@ -1,7 +1,7 @@
 """Multi-label classification. An example's target is a vector with 1 for each label that it has, and 0 for the rest."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,9 @@ from zoo.graph.task_records import BinaryClassification, Classification, Embeddi
 from zoo.tasks import classes
 from zoo.tasks.class_scores import MACRO_SCORES, score_classes, share_of
 from zoo.tasks.class_weights import note_imbalance, read_class_weights, weigh_classes
-from zoo.tasks.detection.drawing import draw_labels
+from zoo.tasks.drawing import draw_labels
 from zoo.tasks.labelling import LabellingTask, sigmoid
-from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.results import Answer, Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets
 
 log = logging.getLogger(__name__)
@@ -134,19 +134,19 @@ class MultiLabelTask(LabellingTask):
 
         return Loss(terms, {"probabilities": (num_labels,)})
 
-    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
+    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         probabilities = self.probabilities(outputs[0].ravel())
         ranking = np.argsort(-probabilities, kind="stable")
         best = ranking[probabilities[ranking] >= threshold_of(keep)][: keep.top_k].tolist()
-        return tuple(Prediction(index, self.spec.label(index), float(probabilities[index])) for index in best)
+        return Answer(tuple(Prediction(index, self.spec.label(index), float(probabilities[index])) for index in best))
 
     def probabilities(self, outputs: Array) -> Array:
         """Of the same shape. An imported model may end in its own sigmoid."""
         scores = outputs.astype(np.float64)
         return scores if self.spec.graph.link_function() else sigmoid(scores)
 
-    def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
-        return {each.index for each in first} == {each.index for each in second}
+    def agree(self, first: Answer, second: Answer) -> bool:
+        return {each.index for each in first.predictions} == {each.index for each in second.predictions}
 
     def check_scorable(self, dataset: Dataset) -> None:
         if not any(target.any() for target in dataset.targets()):
@@ -158,8 +158,8 @@ class MultiLabelTask(LabellingTask):
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
         return _LabelScores(dataset.classes, self.probabilities, threshold_of(keep))
 
-    def draw(self, image: Image.Image, predictions: Sequence[Prediction]) -> Image.Image:
-        return draw_labels(image, predictions)
+    def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
+        return draw_labels(image, answer.predictions)
 
 
 def threshold_of(keep: Selection) -> float:

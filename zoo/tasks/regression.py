@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BIG_FIVE, BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.losses import mean_squared_error
-from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.results import Answer, Prediction, Scores, Selection
 from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place, ending_in_one_place
 
 log = logging.getLogger(__name__)
@@ -109,13 +109,13 @@ class RegressionTask(Task):
 
         return Loss(terms, {"values": (self.spec.num_classes,)})
 
-    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
+    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         values = outputs[0].ravel().tolist()
-        return tuple(Prediction(index, self.spec.label(index), value) for index, value in enumerate(values))
+        return Answer(tuple(Prediction(index, self.spec.label(index), value) for index, value in enumerate(values)))
 
-    def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+    def agree(self, first: Answer, second: Answer) -> bool:
         """Whether each output is within 0.01, or 1% for one above 1."""
-        pairs = zip(first, second, strict=True)
+        pairs = zip(first.predictions, second.predictions, strict=True)
         return all(math.isclose(a.score, b.score, rel_tol=0.01, abs_tol=0.01) for a, b in pairs)
 
     def score_names(self) -> tuple[str, ...]:

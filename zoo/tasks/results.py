@@ -4,6 +4,7 @@ from collections import Counter
 
 from attrs import field, frozen
 
+from zoo.base.arrays import Array
 from zoo.base.schema import within
 
 _ERRORS = ("mae",)  # in the targets' units. Every other score is a fraction
@@ -16,7 +17,7 @@ class Prediction:
     Attributes:
         index: The class, or a regressor's output, counted from 0.
         label: Its name.
-        score: The class's probability, or the regressor's number.
+        score: The class's probability, the regressor's number, or the class's share of a segmenter's mask.
         box: A detector's (x1, y1, x2, y2), in the pixels of the upright picture.
     """
 
@@ -24,6 +25,15 @@ class Prediction:
     label: str
     score: float
     box: tuple[float, ...] | None = None
+
+
+@frozen(eq=False)
+class Answer:
+    """All that a task says of one picture. A `Result` shows each part to the user."""
+
+    predictions: tuple[Prediction, ...] = ()
+    mask: Array | None = None
+    embedding: Array | None = None
 
 
 @frozen(kw_only=True)

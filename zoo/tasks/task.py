@@ -1,7 +1,7 @@
 """What a task owns. Training, the Predictor, evaluation and export know a task only through this class."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -21,7 +21,7 @@ from zoo.data.splits import Splits
 from zoo.graph.adapt import without_last_reshape
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import TaskRecord
-from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.results import Answer, Scores, Selection
 
 Targets = dict[str, Array]  # what the loss takes for one example, by name
 Start = Literal["from_scratch", "from_weights"]
@@ -150,12 +150,12 @@ class Task(ABC):
     # Answers and scores
 
     @abstractmethod
-    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
+    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         """From one picture's outputs."""
 
-    def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+    def agree(self, first: Answer, second: Answer) -> bool:
         """Whether two answers for one picture are the same to a user."""
-        return first[0].index == second[0].index
+        return first.predictions[0].index == second.predictions[0].index
 
     def check_scorable(self, dataset: Dataset) -> None:  # noqa: B027  most data sets are
         """Raise ZooError if an aligned data set can give no score."""
@@ -167,7 +167,7 @@ class Task(ABC):
     @abstractmethod
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer: ...
 
-    def draw(self, image: Image.Image, predictions: Sequence[Prediction]) -> Image.Image:
+    def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
         """A copy of the picture with the answers on it. Only a task with `draw` among its OPTIONS is asked."""
         raise NotImplementedError
 

@@ -22,7 +22,7 @@ class ClassificationFindings:
         self._worst: Worst[Scored] = Worst(MOST_MISTAKES)
 
     def add(self, example: Scored) -> None:
-        (answer,) = self._scoring.task.answer(example.outputs, example.frame, Selection(top_k=1))
+        (answer,) = self._scoring.task.answer(example.outputs, example.frame, Selection(top_k=1)).predictions
         truth = int(example.target)
         self._pairs[truth, answer.index] += 1
         if answer.index != truth:
@@ -43,7 +43,9 @@ class ClassificationFindings:
         ]
 
     def _describe(self, example: Scored) -> Mistake:
-        ranking = self._scoring.task.answer(example.outputs, example.frame, Selection(top_k=len(self._names)))
+        ranking = self._scoring.task.answer(
+            example.outputs, example.frame, Selection(top_k=len(self._names))
+        ).predictions
         answer = ranking[0]
         truth = next(prediction for prediction in ranking if prediction.index == example.target)
         facts = {

@@ -17,8 +17,8 @@ from zoo.evaluation.report.scores import score_table
 from zoo.evaluation.report.worst import Worst
 from zoo.inference.scoring import Scored
 from zoo.tasks.detection.average_precision import Matches, match_boxes
-from zoo.tasks.detection.drawing import Corners, meet, place_caption
 from zoo.tasks.detection.task import DetectionTask, pick_most_boxes
+from zoo.tasks.drawing import Corners, meet, place_caption
 from zoo.tasks.results import Scores, Selection
 
 _MOST_PICTURES = 18

@@ -1,7 +1,7 @@
 """Detection. An example's target is rows of boxes, as `zoo.data.boxes` lays them out."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -27,8 +27,8 @@ from zoo.graph.task_records import (
     Suppression,
     TaskRecord,
 )
-from zoo.tasks import classes
-from zoo.tasks.detection import drawing, nms
+from zoo.tasks import classes, drawing
+from zoo.tasks.detection import nms
 from zoo.tasks.detection.anchor_coder import AnchorCoder
 from zoo.tasks.detection.anchor_free_coder import AnchorFreeCoder
 from zoo.tasks.detection.average_precision import precision_curves
@@ -37,7 +37,7 @@ from zoo.tasks.detection.claiming import as_detector
 from zoo.tasks.detection.decoded_coder import DecodedCoder
 from zoo.tasks.detection.overlap import extents, iou
 from zoo.tasks.detection.query_coder import QueryCoder
-from zoo.tasks.results import Prediction, Scores, Selection
+from zoo.tasks.results import Answer, Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets, Task
 
 log = logging.getLogger(__name__)
@@ -162,7 +162,7 @@ class DetectionTask(Task):
 
         return Loss(terms, {"boxes": (None, 4), "labels": (None,), "scores": (None,)})
 
-    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> tuple[Prediction, ...]:
+    def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         most = keep.top_k or _MOST_BOXES
         rows = self.detect(outputs, frame, evolve(keep, top_k=most + 1), self.usual_score)  # one more, to notice a cut
         if len(rows) > most and keep.top_k is None and not self._said_that_it_cut:
@@ -174,10 +174,11 @@ class DetectionTask(Task):
             )
         rows = rows[:most]
         rows[:, :4] *= (*frame.picture_size, *frame.picture_size)
-        return tuple(
+        predictions = tuple(
             Prediction(int(index), self.spec.label(int(index)), score, tuple(round(side, 2) for side in corners))
             for *corners, index, score in rows.tolist()
         )
+        return Answer(predictions)
 
     def detect(self, outputs: list[Array], frame: Frame, keep: Selection, usual_score: float) -> Array:
         """(boxes, 6) for one picture, best first: corners as fractions of the picture, the class and the score."""
@@ -206,14 +207,13 @@ class DetectionTask(Task):
         most_iou = rule.most_iou if keep.nms_threshold is None else keep.nms_threshold
         return evolve(rule, least_score=least_score, most_iou=most_iou)
 
-    def agree(self, first: Sequence[Prediction], second: Sequence[Prediction]) -> bool:
+    def agree(self, first: Answer, second: Answer) -> bool:
         """Whether the best boxes have one class and overlap by half, or neither has a box."""
-        if not (first and second):
-            return not first and not second
-        a, b = np.array(first[0].box), np.array(second[0].box)
-        return first[0].index == second[0].index and bool(
-            iou(NUMPY, extents(a[:2], a[2:]), extents(b[:2], b[2:])) > 0.5
-        )
+        if not (first.predictions and second.predictions):
+            return first.predictions == second.predictions
+        best, other = first.predictions[0], second.predictions[0]
+        a, b = np.array(best.box), np.array(other.box)
+        return best.index == other.index and bool(iou(NUMPY, extents(a[:2], a[2:]), extents(b[:2], b[2:])) > 0.5)
 
     def check_scorable(self, dataset: Dataset) -> None:
         if not any((rows[:, boxes.KIND] == boxes.PLAIN).any() for rows in dataset.targets()):
@@ -226,8 +226,8 @@ class DetectionTask(Task):
         keep = evolve(keep, top_k=keep.top_k or pick_most_boxes(dataset))
         return _MeanAveragePrecision(self, dataset.classes, keep)
 
-    def draw(self, image: Image.Image, predictions: Sequence[Prediction]) -> Image.Image:
-        return drawing.draw(image, predictions)
+    def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
+        return drawing.draw(image, answer.predictions)
 
     def postprocess(self) -> Postprocess:
         count = self.coder.num_candidates

@@ -1,4 +1,4 @@
-"""Pictures with their boxes drawn."""
+"""Pictures with their boxes or labels drawn."""
 
 import colorsys
 from collections.abc import Sequence
