@@ -7,6 +7,7 @@ from attrs import asdict
 
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
+from zoo.data.splits import MaskSummary, SplitSummary
 from zoo.evaluation.inspection import Inspection, inspect_data
 
 _MOST_CLASSES = 100
@@ -17,10 +18,11 @@ _MOST_CLASSES = 100
 @click.option(
     "--task",
     metavar="NAME",
-    help="classification, multi_label, detection or regression. The default is told from the data.",
+    help="classification, multi_label, detection, segmentation or regression. The default is told from the data.",
 )
 @options.reader
 @options.boxes
+@options.ignore
 @click.option(
     "--draw", metavar="PICTURE", help="Write a contact sheet of examples, with their labels as they are read."
 )
@@ -49,7 +51,16 @@ def _print_counts(inspection: Inspection) -> None:
         rows.append(["boxes", *(split.boxes for split in splits)])
     has_counts = any(split.per_class for split in splits)
     for name in inspection.classes[:_MOST_CLASSES]:
-        rows.append([f"  {name}", *(split.per_class.get(name, 0) if has_counts else "" for split in splits)])
+        rows.append([f"  {name}", *(_describe_class(split, name) if has_counts else "" for split in splits)])
+    if with_masks := [split for split in splits if isinstance(split, MaskSummary)]:
+        rows.append(["ignored", *(f"{split.ignored_share:.2%} of pixels" for split in with_masks)])
     print_table(["", *inspection.splits], rows, right=inspection.splits)
     if len(inspection.classes) > _MOST_CLASSES:
         say(f"and {len(inspection.classes) - _MOST_CLASSES} more classes, which --json lists.")
+
+
+def _describe_class(split: SplitSummary, name: str) -> str:
+    count = split.per_class.get(name, 0)
+    if isinstance(split, MaskSummary):
+        return f"{count} with {split.pixel_shares.get(name, 0):6.2%} of pixels"
+    return str(count)

@@ -111,6 +111,9 @@ reader = click.option("--reader", metavar="NAME", help="The layout to read, wher
 boxes = click.option(
     "--boxes", metavar="HOW[,HOW]", help="Where two ways fit: pixels or fractions; upright or stored; polygon or box."
 )
+ignore = click.option(
+    "--ignore", type=int, metavar="ID", help="The value in masks that marks pixels without a class, as 255 does."
+)
 max_bad_records = click.option(
     "--max-bad-records",
     type=click.IntRange(0),

@@ -3,13 +3,19 @@
 from functools import cached_property
 from typing import NoReturn
 
+from attrs import evolve
+
 from zoo.base.errors import ZooError, unknown
 from zoo.base.notes import Notes
 from zoo.data.comparison import Difference, Pictures, find_difference, labelled_pictures
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import DataKind, Deferred, Evidence, Reader, Source, Strength, reading
+from zoo.data.kinds import MASKS
 from zoo.data.leftovers import describe_unread, note_system_files, note_unread
+from zoo.data.options import BY_EVIDENCE
 from zoo.data.split_names import WHOLE
+
+_FOR_A_SEGMENTER = "It looks like segmentation data, which is for a segmenter such as unet_resnet18."
 
 
 class Candidate:
@@ -70,10 +76,17 @@ def choose(source: Source, kind: DataKind) -> Candidate:
     """Raises ZooError if no reader explains the source, or two that are as likely disagree."""
     _check_options(source, kind)
     candidates = find_candidates(source, kind)
-    if not candidates or not candidates[0].splits:
-        _refuse_as_unknown(source, kind)
+    try:
+        if not candidates or not candidates[0].splits:
+            _refuse_as_unknown(source, kind)
+    except ZooError as error:
+        if not kind.has_masks and _holds_masks(source, Strength.WEAK):
+            raise ZooError(f"{error} {_FOR_A_SEGMENTER}") from None
+        raise
     best, *rivals = candidates
     remarks = []
+    if not (kind.has_masks or kind.has_boxes) and _holds_masks(source, best.evidence.strength):
+        remarks.append(f"{source.path} is read as {best.name}, without masks. {_FOR_A_SEGMENTER}")
     for rival in rivals:
         best, remark = _settle(best, rival, source)
         remarks += [remark] if remark else []
@@ -86,6 +99,11 @@ def choose(source: Source, kind: DataKind) -> Candidate:
     return best
 
 
+def _holds_masks(source: Source, least: Strength) -> bool:
+    candidates = find_candidates(evolve(source, options=BY_EVIDENCE), MASKS)
+    return bool(candidates) and candidates[0].evidence.strength >= least
+
+
 def _check_options(source: Source, kind: DataKind) -> None:
     names = dict.fromkeys(reader.name for reader in kind.readers)
     options = source.options
@@ -93,6 +111,7 @@ def _check_options(source: Source, kind: DataKind) -> None:
         raise unknown("reader for this task", options.reader, names)
     if options.boxes is not None and not kind.has_boxes:
         raise ZooError("boxes does nothing for a task without boxes. Leave it out.")
+    kind.check_ignore(options)
 
 
 def _refuse_as_unknown(source: Source, kind: DataKind) -> NoReturn:

@@ -41,7 +41,7 @@ def labelled_pictures(splits: Mapping[str, Dataset], kind: DataKind) -> Pictures
     """Those that are files and have a label. A picture without one may be background, or only unknown to the format."""
     pictures: Pictures = {}
     for split, dataset in splits.items():
-        for path, target in zip(dataset.paths(), dataset.targets(), strict=True):
+        for path, target in zip(dataset.paths(), dataset.brief_targets(), strict=True):
             if path and (labels := kind.labels(target, dataset.classes)):
                 path = os.path.abspath(path)
                 earlier_splits = pictures[path].splits if path in pictures else frozenset()
@@ -87,6 +87,8 @@ def _compare_names(witnesses: dict[tuple[str, str], str]) -> Difference | None:
 def _pair_labels(first: list[Label], second: list[Label], path: str) -> NamePairs | None:
     """The two names of each thing in a picture. None if the things are not the same."""
     if first[0].box is None:
+        if {label.text for label in first} == {label.text for label in second}:  # perhaps in another order
+            return [(label.text, label.text) for label in first]
         return [(one.text, other.text) for one, other in zip(first, second, strict=False)]
     pairs = _pair_boxes(first, second, np.full(4, _SLACK_SHARE))
     if pairs is not None:

@@ -12,6 +12,7 @@ from zoo.base.arrays import Array
 from zoo.base.progress import progress
 from zoo.data.coco_terms import CocoTerms
 from zoo.data.images import Picture, UnreadableImage, read_image
+from zoo.data.masks import PixelCounts
 from zoo.data.prefetch import prefetched
 
 
@@ -82,7 +83,8 @@ class Dataset:
 
     `origin` names it in messages. `classes` name what the targets count, or a regression's columns. `coco` is there
     if it was read from a COCO file. Where it `is_by_index`, its classes have no names, and count as a model's do.
-    `ignore` is the value in its mask files that was read as no class, if the user named one.
+    `ignore` is the value in its mask files that was read as no class, if the user named one. `pixels` is there if
+    its targets are masks.
     """
 
     origin: str
@@ -92,6 +94,7 @@ class Dataset:
     coco: CocoTerms | None = field(default=None, kw_only=True, repr=False)
     is_by_index: bool = field(default=False, kw_only=True)
     ignore: int | None = field(default=None, kw_only=True)
+    pixels: PixelCounts | None = field(default=None, kw_only=True, repr=False)
 
     @indices.default
     def _every_index(self) -> Array:
@@ -105,6 +108,10 @@ class Dataset:
 
     def targets(self) -> Iterator[Array]:
         return map(self.examples.target, self.indices.tolist())
+
+    def brief_targets(self) -> Iterator[Array]:
+        """Enough of each to tell its labels. Of a mask, that is one pixel of each value, and nothing is decoded."""
+        return map(self.pixels.values_in, self.indices.tolist()) if self.pixels else self.targets()
 
     def paths(self) -> Iterator[str | None]:
         return map(self.examples.path, self.indices.tolist())
@@ -124,14 +131,16 @@ class Dataset:
         return evolve(self, indices=self.indices[keep])
 
     def with_targets(self, convert: Callable[[Array], Array], classes: tuple[str, ...]) -> "Dataset":
-        """The same pictures, each with `convert` of its target."""
+        """The same pictures, each with `convert` of its target. Of a mask, it must convert each pixel by itself."""
         examples = _ConvertedExamples(self.examples, convert)
-        return evolve(self, examples=examples, classes=classes, coco=None, is_by_index=False)
+        pixels = evolve(self.pixels, values=convert(self.pixels.values[None])[0]) if self.pixels else None
+        return evolve(self, examples=examples, classes=classes, coco=None, is_by_index=False, pixels=pixels)
 
     def fingerprint(self) -> int:
         """Changes with the examples and their order, but not with the place of their folder. Runs store it."""
         checksum = 0
-        for target in map(np.asarray, self.targets()):
+        targets = [self.pixels.values, self.pixels.counts[self.indices]] if self.pixels else self.targets()
+        for target in map(np.asarray, targets):
             checksum = zlib.crc32(target.astype("<i8" if target.dtype.kind == "i" else "<f4").tobytes(), checksum)
         names = "\n".join(os.path.basename(path) for path in self.paths() if path)
         return zlib.crc32(os.fsencode(names), checksum)

@@ -107,3 +107,7 @@ class DataKind:
     is_meant_by: Callable[[Targets], bool] = lambda targets: False
     has_boxes: bool = False
     has_masks: bool = False
+
+    def check_ignore(self, options: ReadOptions) -> None:
+        if options.ignore is not None and not self.has_masks:
+            raise ZooError("ignore does nothing for a task without masks. Leave it out.")

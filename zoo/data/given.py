@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeGuard
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from zoo.base.errors import ZooError, abridge, prefixed
 from zoo.base.notes import Notes
@@ -14,6 +14,7 @@ from zoo.data.evidence import DataKind, Deferred, open_source
 from zoo.data.options import ReadOptions
 from zoo.data.sequences.class_names import find_class_names
 from zoo.data.sequences.examples import GivenSequence
+from zoo.data.sequences.items import Target
 from zoo.data.sequences.targets import Targets
 from zoo.data.split_names import WHOLE, pick_splits
 from zoo.data.splits import Splits
@@ -66,10 +67,24 @@ class GivenData:
     def splits(self, kind: DataKind, options: ReadOptions) -> Splits:
         if options.reader and not any(map(is_path, self._parts.values())):
             raise ZooError("reader chooses among layouts of files, and data is not in files. Leave it out.")
+        kind.check_ignore(options)
         splits: dict[str, Dataset | Deferred] = {
-            split: Deferred(partial(_read_part, split, part, kind, options)) for split, part in self._parts.items()
+            split: Deferred(partial(self._read_part, split, kind, options)) for split in self._parts
         }
         return Splits(str(self), kind, _Reading(self.title, splits, Notes()))
+
+    def _read_part(self, split: str, kind: DataKind, options: ReadOptions) -> Dataset:
+        part = self._parts[split]
+        if isinstance(part, GivenSequence):
+            return part.dataset(kind.encode(evolve(part.targets, of_every_split=self._every_target), options))
+        splits = Splits.of_source(open_source(part, options), kind)
+        name = splits.named(split) if len(splits) > 1 else next(iter(splits))
+        splits.announce([name])
+        return splits[name]
+
+    def _every_target(self) -> list[Target]:
+        sequences = [part for part in self._parts.values() if isinstance(part, GivenSequence)]
+        return [target for sequence in sequences for target in sequence.targets.all]
 
 
 def _name_splits(data: Mapping[Any, Any]) -> dict[str, str]:
@@ -79,15 +94,6 @@ def _name_splits(data: Mapping[Any, Any]) -> dict[str, str]:
         others = abridge(repr(key) for key in data if key not in keys.values()) or "no splits"
         raise ZooError(f"data has {others}. A mapping takes only the splits train, val and test, each once.")
     return keys
-
-
-def _read_part(split: str, part: PathLike | GivenSequence, kind: DataKind, options: ReadOptions) -> Dataset:
-    if isinstance(part, GivenSequence):
-        return part.dataset(kind.encode(part.targets, options))
-    splits = Splits.of_source(open_source(part, options), kind)
-    name = splits.named(split) if len(splits) > 1 else next(iter(splits))
-    splits.announce([name])
-    return splits[name]
 
 
 @frozen(eq=False)

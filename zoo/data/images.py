@@ -22,6 +22,7 @@ from zoo.files.paths import PathLike, as_path
 Picture = PathLike | Image.Image | Array | Buffer | BinaryFile | Encoded
 
 UPRIGHT = 1  # the EXIF orientation
+ON_ITS_SIDE = (5, 6, 7, 8)  # those that swap the width and the height
 
 
 class UnreadableImage(ZooError):
@@ -87,13 +88,13 @@ def read_image(picture: Picture) -> Image.Image:
             "an image is a path, a file's bytes, a binary file, a Pillow image or a uint8 array, "
             f"not {type(picture).__name__}."
         )
-    with _open_image(source) as image:
+    with open_image(source) as image:
         return _to_rgb(ImageOps.exif_transpose(image))
 
 
 def stored_size(path: PathLike) -> tuple[int, int, int]:
     """The width and height before any turn, and the EXIF orientation, from the header alone."""
-    with _open_image(path) as image:
+    with open_image(path) as image:
         # Pillow decodes a whole PNG to look for EXIF data, and has turned a TIFF's size already.
         if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
             return image.width, image.height, UPRIGHT
@@ -103,8 +104,14 @@ def stored_size(path: PathLike) -> tuple[int, int, int]:
         return image.width, image.height, orientation
 
 
+def upright_size(path: PathLike) -> tuple[int, int]:
+    """The width and height, from the header alone."""
+    width, height, orientation = stored_size(path)
+    return (height, width) if orientation in ON_ITS_SIDE else (width, height)
+
+
 @contextmanager
-def _open_image(picture: PathLike | Image.Image | Encoded) -> Iterator[Image.Image]:
+def open_image(picture: PathLike | Image.Image | Encoded) -> Iterator[Image.Image]:
     name = "a Pillow image" if isinstance(picture, Image.Image) else picture
     remedy = "Check the file, or save it again as JPEG or PNG."
     if isinstance(picture, Encoded):

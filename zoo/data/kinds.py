@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attrs import evolve
 
 from zoo.base.arrays import Array
-from zoo.data import boxes
+from zoo.data import boxes, masks
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import DataKind, Deferred, Evidence, Label, Reader, Source, Strength
 from zoo.data.labels import as_label_sets
@@ -14,6 +14,7 @@ from zoo.data.readers import (
     cifar,
     class_lists,
     coco,
+    coco_masks,
     createml,
     csv_boxes,
     csv_label_sets,
@@ -23,8 +24,12 @@ from zoo.data.readers import (
     flowers102,
     folders,
     labelme,
+    labelme_masks,
+    mask_folders,
+    mask_lists,
     tfrecord,
     voc,
+    yolo_masks,
     yolo_txt,
 )
 from zoo.data.sequences import targets
@@ -48,6 +53,10 @@ def _box_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
         Label(classes[int(index)], int(index), tuple(corners), is_optional=kind != boxes.PLAIN)
         for *corners, index, kind in target.tolist()
     ]
+
+
+def _mask_labels(target: Array, classes: tuple[str, ...]) -> list[Label]:
+    return _set_labels(masks.count_pixels(target)[: len(classes)], classes)
 
 
 def _one_label_each(find_classes: Callable[[Source], Evidence | None]) -> Callable[[Source], Evidence | None]:
@@ -126,6 +135,23 @@ BOXES = DataKind(
     labels=_box_labels,
     encode=targets.encode_boxes,
     has_boxes=True,
+)
+# A target is a mask, as `masks.py` describes it.
+MASKS = DataKind(
+    readers=(
+        Reader("lists", mask_lists.find),
+        Reader("voc", mask_folders.find_voc),
+        Reader("folders", mask_folders.find),
+        Reader("coco", coco_masks.find),
+        Reader("labelme", labelme_masks.find),
+        Reader("yolo", yolo_masks.find),
+    ),
+    wanted="images with masks. Give a folder with images/ and masks/ whose files have the same names, PaddleSeg's "
+    "lists, or the images with their COCO, LabelMe or YOLO polygons",
+    labels=_mask_labels,
+    encode=targets.encode_masks,
+    is_meant_by=targets.Targets.are_masks,
+    has_masks=True,
 )
 
 

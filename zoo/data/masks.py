@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from attrs import frozen
 
 from zoo.base.arrays import Array
 
@@ -18,6 +19,23 @@ def count_pixels(mask: Array) -> Array:
     for start in range(0, len(pixels), _PIXELS_AT_ONCE):
         counts += np.bincount(pixels[start : start + _PIXELS_AT_ONCE], minlength=_VALUES)
     return counts
+
+
+@frozen(eq=False)
+class PixelCounts:
+    """What the masks of a data set hold, so that no one need decode them to know it."""
+
+    values: Array  # uint8 (columns,): the class that each column counts, or IGNORED
+    counts: Array  # (examples, columns)
+
+    def total(self, examples: Array) -> Array:
+        """As `count_pixels`, of these examples together."""
+        totals = np.zeros(_VALUES, np.int64)
+        np.add.at(totals, self.values, self.counts[examples].sum(axis=0, dtype=np.int64))
+        return totals
+
+    def values_in(self, example: int) -> Array:
+        return np.asarray(self.values[self.counts[example] > 0])
 
 
 @cache

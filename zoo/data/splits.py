@@ -12,6 +12,7 @@ from zoo.base.notes import Notes
 from zoo.data.choice import choose
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import DataKind, Deferred, Source
+from zoo.data.masks import IGNORED
 from zoo.data.problems import find_class_problems, find_file_problems
 from zoo.data.split_names import WHOLE, split_named
 from zoo.files.paths import PathLike
@@ -35,6 +36,19 @@ class SplitSummary:
     images: int
     boxes: int | None
     per_class: dict[str, int]
+
+
+@frozen
+class MaskSummary(SplitSummary):
+    """The counts of one split with masks. `per_class` has the pictures in which each class is seen.
+
+    Attributes:
+        pixel_shares: Each class's share of all the pixels.
+        ignored_share: The share of those that have no class. With it, the shares add up to 1.
+    """
+
+    pixel_shares: dict[str, float]
+    ignored_share: float
 
 
 @frozen
@@ -103,6 +117,8 @@ class Splits(Mapping[str, Dataset]):
         classes = tuple(dict.fromkeys(label for name in names for label in self[name].classes))
         counts = {name: split.per_class for name, split in splits.items()}
         counted_classes = [label for label in classes if any(label in per_class for per_class in counts.values())]
+        ignored = {_ignored_class(self[name]) for name in names}
+        counted_classes = [label for label in counted_classes if label not in ignored]
         files = {name: self._files(name) for name in _USUAL_ORDER if name in self and name in (*names, "train")}
         problems = [*find_file_problems(files), *find_class_problems(counted_classes, counts)]
         return Summary(self._reading.name, classes, splits, (*problems, *self._reading.notes.lines()))
@@ -117,14 +133,26 @@ class Splits(Mapping[str, Dataset]):
 
     def _count(self, dataset: Dataset) -> SplitSummary:
         labels_of, classes = self.kind.labels, dataset.classes
-        counts = Counter([label.class_index for target in dataset.targets() for label in labels_of(target, classes)])
+        counts = Counter(
+            [label.class_index for target in dataset.brief_targets() for label in labels_of(target, classes)]
+        )
         has_classes = None not in counts
         per_class = {name: counts[index] for index, name in enumerate(dataset.classes)} if has_classes else {}
+        if dataset.pixels:
+            pixels = dataset.pixels.total(dataset.indices)
+            shares = (pixels / pixels.sum()).tolist()
+            return MaskSummary(len(dataset), None, per_class, dict(zip(classes, shares, strict=False)), shares[IGNORED])
         return SplitSummary(len(dataset), counts.total() if self.kind.has_boxes else None, per_class)
 
     def _files(self, name: str) -> Sequence[str]:
         split = self._reading.splits[name]
         return split.pictures if isinstance(split, Deferred) else [path for path in split.paths() if path]
+
+
+def _ignored_class(dataset: Dataset) -> str | None:
+    """It stays, empty, where later classes need their ids."""
+    is_class = dataset.ignore is not None and dataset.ignore < len(dataset.classes)
+    return dataset.classes[dataset.ignore or 0] if is_class else None
 
 
 def _describe_counts(split: SplitSummary) -> str:

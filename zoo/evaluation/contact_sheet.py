@@ -14,6 +14,7 @@ from zoo.data.prefetch import spread
 from zoo.data.preprocessing import load
 from zoo.files.paths import PathLike, as_path, atomic
 from zoo.tasks.drawing import Caption, draw_boxes, printable_label
+from zoo.tasks.segmentation.overlay import draw_legend, overlay_mask
 
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp")
 _COLUMNS = 6
@@ -52,7 +53,7 @@ def write(path: PathLike, splits: Mapping[str, Dataset], kind: DataKind) -> None
 
 def _pick(dataset: Dataset, kind: DataKind, most: int) -> list[int]:
     by_class = defaultdict(list)
-    for index, target in enumerate(dataset.targets()):
+    for index, target in enumerate(dataset.brief_targets()):
         for class_index in {label.class_index for label in kind.labels(target, dataset.classes)} or {None}:
             by_class[class_index].append(index)
     turns = chain.from_iterable(zip_longest(*(spread(indices, most) for indices in by_class.values())))
@@ -69,6 +70,10 @@ def _draw_tile(dataset: Dataset, index: int, kind: DataKind) -> Image.Image:
     else:
         labels = kind.labels(example.target, dataset.classes)
         picture = ImageOps.contain(picture, (_SIDE, _SIDE))
+        if kind.has_masks:
+            names = {label.class_index or 0: label.text for label in labels}
+            picture = overlay_mask(picture, example.target, names)
+            draw_legend(picture, names)
         draw_boxes(picture, [_caption(label, picture) for label in labels if label.box])
         tile.paste(picture, ((_SIDE - picture.width) // 2, (_SIDE - picture.height) // 2))
         text = f"{len(labels)} boxes" if kind.has_boxes else ", ".join(label.text for label in labels)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,18 @@ def peek(path: PathLike) -> str:
             return file.read(PEEK_BYTES).replace(b"\0", b"").decode("ascii", "ignore").replace("\r", "\n")
     except OSError:
         return ""
+
+
+def contains(path: PathLike, pattern: re.Pattern[bytes]) -> bool:
+    """Whether a short ASCII pattern is anywhere in a file, which is read piece by piece. False if it cannot be read."""
+    tail = b""
+    with suppress(OSError), open(path, "rb") as file:
+        while block := file.read(2**20):
+            text = tail + block.replace(b"\0", b"")
+            if pattern.search(text):
+                return True
+            tail = text[-(2**10) :]
+    return False
 
 
 def _read_bytes(path: PathLike, limit: int) -> bytearray:

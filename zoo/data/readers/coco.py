@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Container
+from collections.abc import Callable, Container
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from attrs import evolve
@@ -28,20 +28,58 @@ from zoo.files import untrusted
 from zoo.files.text import PEEK_BYTES, peek, read_text
 
 _NOT_BOXES = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+KIND_OF_FILE = "COCO JSON with images, annotations and categories"
 _ROUNDING = 1e-4  # as a share of the picture
 
 ById = dict[str, dict[str, Any]]  # the file's images, or its categories
 
 
+class Files(NamedTuple):
+    by_split: dict[str, list[Path]]
+    explained: list[str]
+
+
+class Content(NamedTuple):
+    images: ById
+    categories: ById
+    names: dict[str, str]  # of the categories, by id, in the order of the classes
+    records: list[dict[str, Any]]  # the annotations
+
+    def identify(self, record: dict[str, Any], file: Path) -> tuple[str, str]:
+        """The id of an annotation's image, and the name of its category."""
+        image_id = _known_id(record, "image_id", self.images, file)
+        return image_id, self.names[_known_id(record, "category_id", self.names, file)]
+
+    def find_images(self, file: Path) -> list[str]:
+        split = split_in([file.name, file.absolute().parent.name])
+        return find_near(file, [image["file_name"] for image in self.images.values()], split)
+
+    def classes(self, used: set[str]) -> list[str]:
+        """Roboflow lists a supercategory as a category too, with no annotations."""
+        supercategories = {
+            category.get("supercategory")
+            for category in self.categories.values()
+            if category.get("supercategory") != category["name"]
+        }
+        return [name for name in self.names.values() if name in used or name not in supercategories]
+
+
 def find(source: Source) -> Evidence | None:
+    files = find_files(source)
+    if files is None:
+        return None
+    return Evidence(Strength.STATED, partial(defer_splits, source, files, _read_split), files.explained)
+
+
+def find_files(source: Source) -> Files | None:
     if source.is_file:
         is_own = source.path.suffix.lower() == ".json" and not _is_another_tools(peek(source.path))
-        return Evidence(Strength.STATED, partial(_read_splits, source, {WHOLE: [source.path]})) if is_own else None
+        return Files({WHOLE: [source.path]}, []) if is_own else None
     near = [source.folder, *source.folder.subfolders]
-    return _find_in(source, near) or _find_in(source, [inner for folder in near[1:] for inner in folder.subfolders])
+    return _find_in(near) or _find_in([inner for folder in near[1:] for inner in folder.subfolders])
 
 
-def _find_in(source: Source, folders: list[Folder]) -> Evidence | None:
+def _find_in(folders: list[Folder]) -> Files | None:
     by_split: dict[str, list[Path]] = {}
     explained = []
     for folder in folders:
@@ -52,7 +90,7 @@ def _find_in(source: Source, folders: list[Folder]) -> Evidence | None:
             elif _is_coco(file):
                 explained.append(str(file))
                 by_split.setdefault(split_in([name, *reversed(folder.parts)]), []).append(file)
-    return Evidence(Strength.STATED, partial(_read_splits, source, by_split), explained) if by_split else None
+    return Files(by_split, explained) if by_split else None
 
 
 def _is_another_tools(start: str) -> bool:
@@ -69,7 +107,8 @@ def _is_coco(file: Path) -> bool:
     return '"categories"' in start and file.stat().st_size > PEEK_BYTES
 
 
-def _read_splits(source: Source, by_split: dict[str, list[Path]]) -> LazySplits:
+def defer_splits(source: Source, found: Files, read: Callable[[Path, ReadOptions], Dataset]) -> LazySplits:
+    by_split = found.by_split
     if "train" in by_split and WHOLE in by_split:  # likely the file that the others were split from
         note(f"{abridge(by_split.pop(WHOLE))} names no split, so it is left out.")
     for split, files in by_split.items():
@@ -80,29 +119,33 @@ def _read_splits(source: Source, by_split: dict[str, list[Path]]) -> LazySplits:
             raise ZooError(
                 f"{source.path} has several COCO files for one split: {abridge(files)}. Name one, or keep one."
             )
-    return {split: Deferred(partial(_read_split, file, source.options)) for split, (file,) in by_split.items()}
+    return {split: Deferred(partial(read, file, source.options)) for split, (file,) in by_split.items()}
+
+
+def read_content(file: Path) -> Content:
+    """To be called inside `untrusted.reading`."""
+    content = json.loads(read_text(file, limits.ANNOTATION_BYTES))
+    images = _index_by_id(content["images"], "images", file)
+    categories = _index_by_id(content["categories"], "categories", file)
+    if not images:
+        raise ZooError(f"{file} lists no images. Check the path.")
+    return Content(images, categories, _category_names(categories, file), content["annotations"])
 
 
 def _read_split(file: Path, options: ReadOptions) -> Dataset:
-    with untrusted.reading(file, "COCO JSON with images, annotations and categories"):
-        content = json.loads(read_text(file, limits.ANNOTATION_BYTES))
-        images = _index_by_id(content["images"], "images", file)
-        categories = _index_by_id(content["categories"], "categories", file)
-        if not images:
-            raise ZooError(f"{file} lists no images. Check the path.")
-        names = _category_names(categories, file)
-        boxes_by_image = _read_boxes(content["annotations"], images, names, file)
-        split = split_in([file.name, file.absolute().parent.name])
-        paths = find_near(file, [image["file_name"] for image in images.values()], split)
+    with untrusted.reading(file, KIND_OF_FILE):
+        content = read_content(file)
+        images, categories, names, records = content
+        boxes_by_image = _read_boxes(content, file)
+        paths = content.find_images(file)
         annotations = []
         for (image_id, image), path in zip(images.items(), paths, strict=True):
             size = stated_size(image.get("width"), image.get("height"))
             annotations.append(Annotation(f"{file}, {os.path.basename(path)}", path, boxes_by_image[image_id], size))
-        non_classes = _unused_supercategories(categories, annotations)
-    classes = [name for name in names.values() if name not in non_classes]
+        classes = content.classes({box.label for annotation in annotations for box in annotation.boxes})
     placed = place_boxes(str(file), annotations, options)
     dataset = boxes.of_placed(str(file), annotations, placed, classes)
-    used = {_normalize_id(record["category_id"]) for record in content["annotations"]}
+    used = {_normalize_id(record["category_id"]) for record in records}
     ids = _category_ids(categories, names, used)
     terms = CocoTerms(
         [
@@ -110,7 +153,7 @@ def _read_split(file: Path, options: ReadOptions) -> Dataset:
             for each, own in zip(images.values(), placed, strict=True)
         ],
         [ids[name] for name in dataset.classes],
-        _find_differences(content["annotations"], placed, [names[key] for key in used]),
+        _find_differences(records, placed, [names[key] for key in used]),
     )
     return evolve(dataset, coco=terms)
 
@@ -160,17 +203,21 @@ def _category_names(categories: ById, file: Path) -> dict[str, str]:
     return names
 
 
-def _read_boxes(records: list[dict[str, Any]], images: ById, names: dict[str, str], file: Path) -> dict[str, list[Box]]:
-    by_image: dict[str, list[Box]] = {image_id: [] for image_id in images}
-    for record in records:
-        image_id = _known_id(record, "image_id", images, file)
-        category_id = _known_id(record, "category_id", names, file)
+def _read_boxes(content: Content, file: Path) -> dict[str, list[Box]]:
+    by_image: dict[str, list[Box]] = {image_id: [] for image_id in content.images}
+    for record in content.records:
+        image_id, name = content.identify(record, file)
+        if not record.get("bbox") and record.get("segmentation"):
+            raise ZooError(
+                f"{file} has an annotation with a segmentation and no bbox. Add the boxes, or take a segmenter such as "
+                "unet_resnet18."
+            )
         try:
             x, y, width, height = map(float, record["bbox"])
         except (TypeError, ValueError):
             raise ZooError(f"{file}: the bbox {record['bbox']!r:.60} is not four numbers. Correct it.") from None
         kind = CROWD if int(record.get("iscrowd") or 0) else PLAIN
-        by_image[image_id].append(Box((x, y, x + width, y + height), names[category_id], kind))
+        by_image[image_id].append(Box((x, y, x + width, y + height), name, kind))
     return by_image
 
 
@@ -179,14 +226,3 @@ def _known_id(record: dict[str, Any], key: str, known: Container[str], file: Pat
     if normalized not in known:
         raise ZooError(f"{file}: an annotation has the unknown {key} {record[key]!r:.40}. Correct it.")
     return normalized
-
-
-def _unused_supercategories(categories: ById, annotations: list[Annotation]) -> set[str | None]:
-    """Roboflow lists a supercategory as a category too, with no boxes."""
-    supercategories = {
-        category.get("supercategory")
-        for category in categories.values()
-        if category.get("supercategory") != category["name"]
-    }
-    used = {box.label for annotation in annotations for box in annotation.boxes}
-    return supercategories - used

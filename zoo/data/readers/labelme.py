@@ -4,7 +4,7 @@ import json
 import math
 import os
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo.base import limits
 from zoo.base.errors import ZooError
@@ -19,19 +19,34 @@ from zoo.data.split_names import split_in
 from zoo.files import untrusted
 from zoo.files.text import peek, read_text
 
+KIND_OF_FILE = "LabelMe JSON with shapes"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _SAMPLED_FILES = 5
 
 
+class Files(NamedTuple):
+    images: list[LabelledImage]
+    paired: list[str]
+    orphans: list[str]
+
+    @property
+    def explained(self) -> list[str]:
+        return [*self.paired, *self.orphans]
+
+
 def find(source: Source) -> Evidence | None:
+    files = find_files(source)
+    return Evidence(Strength.STATED, partial(_read_splits, source, files), files.explained) if files else None
+
+
+def find_files(source: Source) -> Files | None:
     if source.is_file:
         return None
     images, orphans = pair_by_name(source.folder, ".json")
     files = [image.label_file for image in images if image.label_file]
     if not any(map(_is_labelme, files[:_SAMPLED_FILES])):
         return None
-    orphans = list(filter(_is_labelme, orphans))
-    return Evidence(Strength.STATED, partial(_read_splits, source, images, orphans), [*files, *orphans])
+    return Files(images, files, list(filter(_is_labelme, orphans)))
 
 
 def _is_labelme(file: str) -> bool:
@@ -40,14 +55,18 @@ def _is_labelme(file: str) -> bool:
     return '"shapes"' in start or '"imageData"' in start
 
 
-def _read_splits(source: Source, images: list[LabelledImage], orphans: list[str]) -> LazySplits:
-    note_orphans(source.path, map(os.path.basename, orphans))
+def sort_into_splits(source: Source, files: Files) -> dict[str, list[LabelledImage]]:
+    note_orphans(source.path, map(os.path.basename, files.orphans))
     splits: dict[str, list[LabelledImage]] = {}
-    for image in drop_derived(source.path, images):
+    for image in drop_derived(source.path, files.images):
         splits.setdefault(split_in(image.folder.parts), []).append(image)
+    return splits
+
+
+def _read_splits(source: Source, files: Files) -> LazySplits:
     return {
         split: Deferred(partial(_read_split, source, split_images), [image.path for image in split_images])
-        for split, split_images in splits.items()
+        for split, split_images in sort_into_splits(source, files).items()
     }
 
 
@@ -61,7 +80,7 @@ def _read_annotation(image: LabelledImage) -> Annotation:
     file = image.label_file
     if file is None:
         return Annotation(image.path, image.path)
-    with untrusted.reading(file, "LabelMe JSON with shapes"):
+    with untrusted.reading(file, KIND_OF_FILE):
         content = json.loads(read_text(file, limits.ANNOTATION_BYTES))
         size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
         return Annotation(file, image.path, _read_boxes(content["shapes"], file), size)
@@ -72,9 +91,7 @@ def _read_boxes(shapes: list[dict[str, Any]], file: str) -> list[Box]:
     objects: dict[object, Box] = {}
     for number, shape in enumerate(shapes):
         kind = shape.get("shape_type") or "polygon"
-        label = str(shape["label"] or "").strip()
-        if not label:
-            raise ZooError(f"{file} has a shape without a label. Give it one, or remove it.")
+        label = read_label(shape, file)
         if kind in _WITHOUT_AREA:
             note(f"{file}: its points and lines are left out, as they have no box.", "files have points or lines")
             continue
@@ -86,6 +103,13 @@ def _read_boxes(shapes: list[dict[str, Any]], file: str) -> list[Box]:
             corners = around_points([corners[:2], corners[2:], others[:2], others[2:]])
         objects[key] = Box(corners, label)
     return list(objects.values())
+
+
+def read_label(shape: dict[str, Any], file: str) -> str:
+    label = str(shape["label"] or "").strip()
+    if not label:
+        raise ZooError(f"{file} has a shape without a label. Give it one, or remove it.")
+    return label
 
 
 def _enclose(kind: str, points: list[tuple[float, float]]) -> Corners:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from zoo.base import limits
 from zoo.base.errors import ZooError, abridge
@@ -67,7 +68,23 @@ class _Folders:
         return files
 
 
+class Split(NamedTuple):
+    """The images of one split, each with its label file if it has one; and the lines and class names of those files."""
+
+    pairs: list[tuple[str, str | None]]
+    lines: dict[str, list[yolo_lines.Line]]
+    settings: Settings
+    names_for: Callable[[str], Names]  # a folder of label files
+
+
+Interpret = Callable[[Source, Split], Dataset]
+
+
 def find(source: Source) -> Evidence | None:
+    return find_for(source, _of_boxes)
+
+
+def find_for(source: Source, interpret: Interpret) -> Evidence | None:
     if source.is_file and source.path.suffix.lower() not in yolo_settings.EXTENSIONS:
         return None
     folders = _Folders(source.folder)
@@ -80,7 +97,8 @@ def find(source: Source) -> Evidence | None:
     starts = [start for file in files[:_SAMPLED_FILES] if (start := peek(file).strip())]
     are_captions = bool(starts) and not any(re.match(r"[\d#]", start) for start in starts)
     strength = Strength.WEAK if are_captions else Strength.STATED
-    return Evidence(strength, partial(_read_splits, source, folders, images), [*files, *_own_text_files(source.folder)])
+    explained = [*files, *_own_text_files(source.folder)]
+    return Evidence(strength, partial(_read_splits, source, folders, images, interpret), explained)
 
 
 def _own_text_files(top: Folder) -> list[str]:
@@ -100,7 +118,7 @@ def _find_images(top: Folder, folders: _Folders) -> list[LabelledImage]:
     ]
 
 
-def _read_splits(source: Source, folders: _Folders, images: list[LabelledImage]) -> LazySplits:
+def _read_splits(source: Source, folders: _Folders, images: list[LabelledImage], interpret: Interpret) -> LazySplits:
     top = source.folder
     around = [folders.at(path) for path in _enclosing_folders(Path(os.path.abspath(top.path)))]
     inner = _inner_top(top, images)
@@ -125,11 +143,10 @@ def _read_splits(source: Source, folders: _Folders, images: list[LabelledImage])
         nearby = [folder, top, *around, *filter(None, [top.child("labels")]), *folder.lineage()]
         return settings.names or yolo_settings.find_names(nearby)
 
-    return {
-        split: Deferred(partial(_read_split, source, folders, paths, settings, names_for), paths)
-        for split, paths in splits.items()
-        if paths
-    }
+    def read(paths: list[str]) -> Dataset:
+        return interpret(source, _read_split(source, folders, paths, settings, names_for))
+
+    return {split: Deferred(partial(read, paths), paths) for split, paths in splits.items() if paths}
 
 
 def _enclosing_folders(root: Path) -> list[Path]:
@@ -184,7 +201,7 @@ def _note_unlisted(source: Source, images: list[LabelledImage], splits: dict[str
 
 def _read_split(
     source: Source, folders: _Folders, images: list[str], settings: Settings, names_for: Callable[[str], Names]
-) -> Dataset:
+) -> Split:
     origin = str(source.path)
     pairs = [(image, folders.label_file(image)) for image in images]
     note_background(origin, [os.path.basename(image) for image, file in pairs if file is None], "a label file")
@@ -192,7 +209,14 @@ def _read_split(
     note_orphans(origin, [name for paths in folder_pairs for name in _find_orphans(*map(folders.at, paths))])
 
     files = [file for _, file in pairs if file]
-    lines = {file: yolo_lines.read_lines(file) for file in progress(files, "reading boxes", len(files))}
+    lines = {file: yolo_lines.read_lines(file) for file in progress(files, "reading labels", len(files))}
+    return Split(pairs, lines, settings, names_for)
+
+
+def _of_boxes(source: Source, split: Split) -> Dataset:
+    origin = str(source.path)
+    pairs, lines, settings, names_for = split
+    files = [file for _, file in pairs if file]
     long_lines = source.options.box_answer("long_lines") or ("box" if settings.has_poses else None)
     long_lines = long_lines or yolo_lines.decide_long_lines(origin, [line for file in files for line in lines[file]])
     in_pixels = source.options.box_answer("unit") == "pixels"
@@ -202,21 +226,22 @@ def _read_split(
             return Annotation(image, image)
         names = names_for(os.path.dirname(file))
         file_boxes = [
-            Box(yolo_lines.to_corners(line, long_lines, in_pixels), _name_class(line, names)) for line in lines[file]
+            Box(yolo_lines.to_corners(line, long_lines, in_pixels), name_class(line, names)) for line in lines[file]
         ]
         return Annotation(file, image, file_boxes, in_fractions=True)
 
     annotations = [annotate(*pair) for pair in pairs]
-    name_lists = list(map(names_for, dict.fromkeys(map(os.path.dirname, files))))
-    return boxes.dataset(origin, annotations, source.options, _join_classes(origin, name_lists, annotations))
+    return boxes.dataset(origin, annotations, source.options, join_classes(origin, split))
 
 
-def _join_classes(origin: str, name_lists: list[Names], annotations: list[Annotation]) -> Names:
+def join_classes(origin: str, split: Split) -> Names:
+    """To be called once `name_class` has passed every line."""
+    name_lists = list(map(split.names_for, dict.fromkeys(map(os.path.dirname, split.lines))))
     if any(name_lists) and not all(name_lists):
         raise ZooError(f"only some label folders of {origin} have class names. Put one classes.txt at its top.")
     if any(name_lists):
         return tuple(name for names in name_lists for name in names)
-    numbers = (int(box.label) for annotation in annotations for box in annotation.boxes)
+    numbers = (int(line.class_number) for lines in split.lines.values() for line in lines)
     return numbered(1 + max(numbers, default=-1))
 
 
@@ -228,7 +253,7 @@ def _find_orphans(image_folder: Folder, label_folder: Folder) -> list[str]:
     return [name for name in label_folder.files_ending(".txt") if stem_of(name) not in stems]
 
 
-def _name_class(line: yolo_lines.Line, names: Names) -> str:
+def name_class(line: yolo_lines.Line, names: Names) -> str:
     count = len(names) or limits.NUMBERED_CLASSES
     number = line.class_number
     if not number.is_integer() or not 0 <= number < count:

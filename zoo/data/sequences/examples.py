@@ -13,6 +13,7 @@ from zoo.base.errors import ZooError, abridge, prefixed, reason
 from zoo.base.progress import progress
 from zoo.data.dataset import Dataset, Example
 from zoo.data.images import UnreadableImage
+from zoo.data.segmentation.values import StoredMask
 from zoo.data.sequences.class_names import find_class_names
 from zoo.data.sequences.items import Item, Target, read_item
 from zoo.data.sequences.targets import Encoding, Targets
@@ -53,9 +54,11 @@ class GivenSequence:
     def _survey(self) -> tuple[list[Target], list[str | None]]:
         if not len(self):
             raise ZooError(f"{self.origin} is empty. Give it examples, or leave it out.")
-        targets, paths = [], []
-        for picture, target in progress(map(self.item, range(len(self))), "reading targets", len(self)):
-            targets.append(target)
+        targets: list[Target] = []
+        paths = []
+        for index in progress(range(len(self)), "reading targets", len(self)):
+            picture, target = self.item(index)
+            targets.append(target.survey(self.name_example(index)) if isinstance(target, StoredMask) else target)
             paths.append(picture if isinstance(picture, str) else None)
         return targets, paths
 
@@ -73,9 +76,15 @@ class GivenSequence:
                 return encoding.encode(target)
 
         targets, paths = self._survey
-        encoded = [encode(index, target) for index, target in enumerate(targets)]
-        examples = _SequenceExamples(self, encode, encoded, paths)
-        return Dataset(self.origin, examples, encoding.classes, is_by_index=not self.targets.have_names)
+        encoded = None if encoding.pixels else [encode(index, target) for index, target in enumerate(targets)]
+        return Dataset(
+            self.origin,
+            _SequenceExamples(self, encode, encoded, paths),
+            encoding.classes,
+            is_by_index=not self.targets.have_names,
+            ignore=encoding.ignore,
+            pixels=encoding.pixels,
+        )
 
 
 def _by_position(sequence: Any) -> Any:
@@ -94,11 +103,11 @@ def _is_stream(sequence: object) -> bool:
 class _SequenceExamples:
     sequence: GivenSequence
     encode: Callable[[int, Target], Array]
-    targets: list[Array]
+    targets: list[Array] | None  # masks are too large to keep
     paths: list[str | None]
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.paths)
 
     def __getitem__(self, index: int) -> Example:
         # The target is taken anew, since a data set that augments by itself gives other boxes each time.
@@ -106,7 +115,7 @@ class _SequenceExamples:
         return Example(picture, self.encode(index, target))
 
     def target(self, index: int) -> Array:
-        return self.targets[index]
+        return self[index].target if self.targets is None else self.targets[index]
 
     def path(self, index: int) -> str | None:
         return self.paths[index]

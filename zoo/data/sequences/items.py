@@ -10,14 +10,18 @@ from PIL import Image
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge
 from zoo.data.annotations import CROWD, DIFFICULT, PLAIN
-from zoo.data.images import read_image, stored_size
+from zoo.data.encoded import Encoded, is_encoded, take_bytes
+from zoo.data.image_names import is_image_name
+from zoo.data.images import read_image, upright_size
+from zoo.data.segmentation.values import StoredMask, Survey, read_mask, to_values
 
-_PICTURE_KEYS = ("image", "img", "picture", "jpg", "png", "path", "image_path", "file", "file_name")
+_PICTURE_KEYS = ("image", "img", "picture", "jpg", "png", "path", "image_path", "file", "file_name", "pixel_values")
 _TARGET_KEYS = ("label", "labels", "target", "targets", "class", "cls", "category", "objects", "annotations")
 _CORNER_KEYS = ("boxes", "bboxes")
 _COCO_KEY = "bbox"  # x, y, width and height
 BOX_LABEL_KEYS = ("labels", "label", "category", "categories", "category_id", "classes", "class")
-_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
+_MASK_KEYS = ("mask", "masks", "annotation", "segmentation", "segmentation_mask", "seg")
+_WIDEST_BOX_ROW = 6  # a narrower array that is not of its picture's size is no mask
 _KIND_KEYS = {"difficult": DIFFICULT, "iscrowd": CROWD}
 
 
@@ -32,7 +36,8 @@ class Boxes(NamedTuple):
     form: str  # how the four numbers were read, for messages
 
 
-Target = Array | Boxes  # an array has one axis, and holds numbers or names
+# An array has one axis, and holds numbers or names. Of a mask, only the survey is kept.
+Target = Array | Boxes | StoredMask | Survey
 
 
 class Item(NamedTuple):
@@ -55,6 +60,8 @@ def read_item(item: object) -> Item:
             "list(zip(pictures, targets))."
         )
     picture = _read_picture(picture)
+    if mask := _read_mask(target, picture):
+        return Item(picture, mask)
     if isinstance(target, list | tuple) and target and all(isinstance(box, Mapping) for box in target):
         target = {key: [box.get(key, 0) for box in target] for key in target[0]}  # from a mapping for each box
     return Item(picture, _read_boxes(target, picture) if isinstance(target, Mapping) else _read_values(target))
@@ -62,6 +69,8 @@ def read_item(item: object) -> Item:
 
 def find_target_key(row: Mapping[str, Any]) -> str:
     others = [key for key in row if str(key).lower() not in _PICTURE_KEYS]
+    if not any(str(key).lower() in _TARGET_KEYS for key in others):
+        others = [key for key in others if str(key).lower() in _MASK_KEYS] or others
     return others[0] if len(others) == 1 else _pick_key(row, _TARGET_KEYS, "target")
 
 
@@ -104,12 +113,55 @@ def _holds_bytes(pixels: Array) -> bool:
     return pixels.max() != 1 and not (pixels % 1).any()  # a picture of 0 and 1 alone is most likely scaled
 
 
+def _read_mask(target: Any, picture: _Picture) -> StoredMask | None:
+    """None for a target of another kind."""
+    if isinstance(target, Mapping) and target.keys() == {"bytes", "path"}:
+        target = take_bytes(target["bytes"]) if is_encoded(target["bytes"]) else target["path"]
+    is_file = isinstance(target, str | os.PathLike) and is_image_name(os.path.basename(target))
+    if is_file or isinstance(target, Image.Image | Encoded):
+        mask = read_mask(os.fspath(target) if is_file else target)
+    elif len(getattr(target, "shape", ())) in (2, 3):
+        pixels = np.asarray(target)
+        is_small = min(sorted(pixels.shape)[-2:]) <= _WIDEST_BOX_ROW
+        if pixels.dtype.kind not in "biuf" or (is_small and not _has_size(pixels, picture)):
+            return None
+        mask = StoredMask(to_values(_drop_channels(pixels), "its mask"))
+    else:
+        return None
+    if mask.size != (size := _upright_size(picture)):
+        raise ZooError(
+            f"its mask is {mask.size[0]}x{mask.size[1]}, and its picture {size[0]}x{size[1]}. Give both one size; "
+            "resize a mask only by nearest neighbour."
+        )
+    return mask
+
+
+def _has_size(pixels: Array, picture: _Picture) -> bool:
+    """A row or a column of numbers is no mask."""
+    return np.squeeze(pixels).ndim > 1 and _upright_size(picture)[::-1] in (pixels.shape[:2], pixels.shape[-2:])
+
+
+def _drop_channels(pixels: Array) -> Array:
+    """Those of a colour stay. A channel for each class becomes the class's index."""
+    if pixels.ndim == 2:
+        return pixels
+    if pixels.shape[0] < min(pixels.shape[1:]):
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.shape[2] == 1:
+        return pixels[..., 0]
+    if pixels.max() == 1 and ((pixels == 1).sum(axis=2) == 1).all():
+        return np.asarray(pixels.argmax(axis=2))
+    if pixels.shape[2] not in (3, 4) or not 0 <= pixels.min() <= pixels.max() <= 255:
+        raise ZooError(f"its mask has {pixels.shape[2]} channels. Give (height, width), with each pixel's class id.")
+    return pixels
+
+
 def _read_values(target: object) -> Array:
     values = _to_array(sorted(target) if isinstance(target, set | frozenset) else target)
     if values is None or np.squeeze(values).ndim > 1:
         raise ZooError(
-            f"its target is {target!r:.60}. Give a class's name or index, a list of those, numbers, or a mapping with "
-            "`boxes` and `labels`."
+            f"its target is {target!r:.60}. Give a class's name or index, a list of those, numbers, a mask of the "
+            "picture's size, or a mapping with `boxes` and `labels`."
         )
     return values.reshape(-1)
 
@@ -167,5 +219,4 @@ def _upright_size(picture: _Picture) -> tuple[int, int]:
         return picture.shape[1], picture.shape[0]
     if isinstance(picture, Image.Image):
         return picture.size
-    width, height, orientation = stored_size(picture)
-    return (height, width) if orientation in _ON_ITS_SIDE else (width, height)
+    return upright_size(picture)

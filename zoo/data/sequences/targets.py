@@ -12,7 +12,11 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge, suggest
 from zoo.base.notes import note
 from zoo.data import boxes, labels
+from zoo.data.masks import PixelCounts
 from zoo.data.options import ReadOptions
+from zoo.data.segmentation.class_table import ClassTable
+from zoo.data.segmentation.coding import decide_coding
+from zoo.data.segmentation.values import StoredMask, Survey
 from zoo.data.sequences.items import Boxes, Target
 
 _MOST_UNSOUND = 0.1  # a larger share of empty or overhanging boxes shows that their numbers mean something else
@@ -23,6 +27,8 @@ _OVERHANG = 0.05  # of the picture
 class Encoding:
     classes: tuple[str, ...]
     encode: Callable[[Target], Array]  # raises ZooError for a target that does not fit
+    pixels: PixelCounts | None = None  # of masks
+    ignore: int | None = None
 
 
 @frozen(eq=False, slots=False)
@@ -32,11 +38,12 @@ class Targets:
     origin: str
     all: Sequence[Target]
     names: tuple[str, ...] | None
+    of_every_split: Callable[[], Sequence[Target]] = tuple
 
     @cached_property
     def rows(self) -> list[Array]:
-        """Those that are no boxes."""
-        return [target for target in self.all if not isinstance(target, Boxes)]
+        """Those that are no boxes or masks."""
+        return [target for target in self.all if isinstance(target, np.ndarray)]
 
     @cached_property
     def table(self) -> Array | None:
@@ -48,7 +55,7 @@ class Targets:
 
     @property
     def have_names(self) -> bool:
-        classes = (target.labels if isinstance(target, Boxes) else target for target in self.all)
+        classes = [*self.rows, *(target.labels for target in self.all if isinstance(target, Boxes))]
         return bool(self.names) or any(map(_is_text, classes))
 
     @property
@@ -62,6 +69,9 @@ class Targets:
     @property
     def are_one_hot(self) -> bool:
         return self.are_flags and all(row.sum() == 1 for row in self.rows)
+
+    def are_masks(self) -> bool:
+        return all(isinstance(target, Survey) for target in self.all)
 
     def are_only_numbers(self) -> bool:
         """Whether they can be no classes. Rows that sum to 1 may be soft labels."""
@@ -139,13 +149,34 @@ def encode_boxes(targets: Targets, options: ReadOptions) -> Encoding:
 
     def encode(target: Target) -> Array:
         if not isinstance(target, Boxes):
-            if len(target):
+            if len(_as_row(target)):
                 raise ZooError("its target has no boxes. Give a mapping with `boxes`, as pixel corners, and `labels`.")
             return np.zeros((0, boxes.KIND + 1), np.float32)
         corners, is_sound, _ = boxes.mend(in_fractions(target))
         return np.column_stack([corners, find_indices(target.labels), target.kinds])[is_sound].astype(np.float32)
 
     return Encoding(classes, encode)
+
+
+def encode_masks(targets: Targets, options: ReadOptions) -> Encoding:
+    no_mask = "its target is no mask. Give an array of (height, width) class ids, a Pillow image, or a mask's file."
+    surveys = []
+    for index, target in enumerate(targets.all):
+        if not isinstance(target, Survey):
+            raise ZooError(f"example {index} of {targets.origin}: {no_mask}")
+        surveys.append(target)
+    every_survey = [target for target in targets.of_every_split() if isinstance(target, Survey)] or surveys
+    table = ClassTable("the labels", dict(enumerate(map(labels.tidy_name, targets.names)))) if targets.names else None
+    coding = decide_coding("data", every_survey, table, options.ignore)
+    for fault in filter(None, map(coding.find_fault, surveys)):
+        raise ZooError(fault)
+
+    def encode(target: Target) -> Array:
+        if not isinstance(target, StoredMask):
+            raise ZooError(no_mask)
+        return coding.apply(target)
+
+    return Encoding(coding.classes, encode, coding.count(surveys), options.ignore)
 
 
 def _check_boxes(origin: str, corners: Array, form: str) -> None:
@@ -163,6 +194,8 @@ def _check_boxes(origin: str, corners: Array, form: str) -> None:
 def _as_row(target: Target) -> Array:
     if isinstance(target, Boxes):
         raise ZooError("its target has boxes, and the model is no detector. Take one, such as yolov3_resnet18.")
+    if not isinstance(target, np.ndarray):
+        raise ZooError("its target is a mask, and the model is no segmenter. Take one, such as unet_resnet18.")
     return target
 
 

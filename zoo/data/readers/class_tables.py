@@ -1,0 +1,260 @@
+"""The files that name the classes of masks, and perhaps give their ids and colours."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from attrs import evolve
+
+from zoo.base.errors import ZooError, abridge
+from zoo.base.notes import note
+from zoo.data.image_names import extension_pattern, stem_of
+from zoo.data.labels import tidy_name
+from zoo.data.listing import Folder
+from zoo.data.segmentation.class_table import ClassTable
+from zoo.data.segmentation.values import name_colour, pack_colours
+from zoo.data.split_names import split_named
+from zoo.files import untrusted
+from zoo.files.text import peek, read_labels, read_text, read_yaml
+
+_EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".yaml", ".yml", ".names")
+_WORD = "class(?:es)?|labels?|categories|colou?rs?|palette|names|codes|legend"
+_USUAL_NAME = re.compile(rf"(?:[\W_]*(?:{_WORD}|id2|dict|list|map|mapping|table|ids?|seg|rgb))+", re.I)
+_LIKELY_NAME = re.compile(rf"(?<![a-z])(?:{_WORD})(?![a-z])", re.I)
+_SETTINGS = ("data.yaml", "dataset.yaml", "dataset.json", "meta.json")  # which may have a table among other things
+_TABLE_KEYS = ("classes", "labels", "names", "categories", "id2label", "class_names", "label2id")
+# Titles and keys, in small letters and without spaces. The more telling come first.
+_NAME_TITLES = ("name", "classname", "labelname", "classnames", "names", "title", "class", "label", "category")
+_ID_TITLES = ("pixelvalue", "id", "classid", "labelid", "index", "idx", "value", "pixel", "label", "class")
+_COLOUR_TITLES = ("color", "colour", "rgb", "hex", "colorrgb", "hexcolor", "rgbvalues", "colorcode", "hexcode")
+_CHANNEL_TITLES = (("r", "g", "b"), ("red", "green", "blue"))
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 5
+_HEX = re.compile(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?\b", re.I)
+_TRIPLE = re.compile(r"(?:rgb)?[(\[]?(?<![\w.-])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\s,;]*\d)(?!\w)[)\]]?")
+_ID_FIRST = re.compile(r"(-?\d+)(?:[\s:,;=|]+(.*))")
+_ID_LAST = re.compile(r"(.*?)\s*[\t:,;=|]\s*(-?\d+)")
+_PUNCTUATION = " \t:,;=|\"'"
+
+
+class _Entry(NamedTuple):
+    name: str | None = None
+    id: int | None = None
+    colour: int | None = None
+
+
+def find_files(folders: Iterable[Folder]) -> list[Path]:
+    files = []
+    for folder in dict.fromkeys(folders):
+        names = [name for name in folder.files_ending(*_EXTENSIONS) if _may_be_table(name)]
+        image_stems = set(map(stem_of, folder.images)) if names else set()
+        files += [Path(folder.join(name)) for name in names if stem_of(name) not in image_stems]
+    return [file for file in files if not re.search(rf"\w{extension_pattern()}\b", peek(file), re.I)]
+
+
+def _may_be_table(name: str) -> bool:
+    stem = stem_of(name)
+    is_named_so = _USUAL_NAME.fullmatch(stem) or _LIKELY_NAME.search(stem) or name.lower().endswith(".names")
+    return name.lower() in _SETTINGS or bool(is_named_so and not split_named(stem))
+
+
+def read_tables(files: list[Path]) -> ClassTable | None:
+    """Several must agree. One may have the names, and another the colours."""
+    usual = [file for file in files if _USUAL_NAME.fullmatch(file.stem)]
+    tables = list(map(_read_table, usual)) or list(filter(None, map(_try_table, files)))
+    plain = _merge([table for table in tables if not table.colours])
+    coloured = _merge([table for table in tables if table.colours])
+    if plain is None or coloured is None:
+        return plain or coloured
+    ids = {name: each for each, name in plain.names.items()}
+    if ids.keys() >= set(coloured.names.values()):
+        return evolve(plain, colours={colour: ids[coloured.names[each]] for colour, each in coloured.colours.items()})
+    if plain.names.keys() == coloured.names.keys() and all(map(_HEX.fullmatch, coloured.names.values())):
+        return evolve(plain, colours=coloured.colours)
+    raise _disagreement(plain, coloured)
+
+
+def _try_table(file: Path) -> ClassTable | None:
+    try:
+        return _read_table(file)
+    except ZooError as error:
+        if file.name.lower() not in _SETTINGS:
+            note(f"no classes are taken from {file.name}: {error}")
+        return None
+
+
+def _merge(tables: list[ClassTable]) -> ClassTable | None:
+    """Each split may have its own, which lacks the classes that the split lacks."""
+    if not tables:
+        return None
+    merged, *others = tables
+    for table in others:
+        names, colours = table.names | merged.names, table.colours | merged.colours
+        if not (table.names.items() <= names.items() and table.colours.items() <= colours.items()):
+            raise _disagreement(merged, table)
+        merged = evolve(merged, names=names, colours=colours)
+    return merged
+
+
+def _disagreement(first: ClassTable, second: ClassTable) -> ZooError:
+    return ZooError(f"{first.origin} and {second.origin} give the masks other classes. Keep one, or make them agree.")
+
+
+def _read_table(file: Path) -> ClassTable:
+    with untrusted.reading(file, "a table of classes"):
+        if file.suffix.lower() == ".json":
+            entries = _read_structure(json.loads(read_text(file)), file)
+        elif file.suffix.lower() in (".yaml", ".yml"):
+            entries = _read_structure(read_yaml(file), file)
+        else:
+            entries = _read_text(file)
+    entries = [entry for entry in entries if entry.name != "__ignore__"]  # LabelMe lists it before the class 0
+    states_ids = all(entry.id is not None for entry in entries)
+    names: dict[int, str] = {}
+    colours: dict[int, int] = {}
+    for place, entry in enumerate(entries):
+        each = entry.id if states_ids and entry.id is not None else place
+        name = tidy_name(entry.name or ("" if entry.colour is None else name_colour(entry.colour))).strip()
+        if not name:
+            raise ZooError(f"{file} has no name for the class {each}. Give it one.")
+        if each < 0:
+            continue
+        if names.setdefault(each, name) != name:
+            raise ZooError(f"{file} gives the id {each} to {abridge([names[each], name])}. Give each its own.")
+        if entry.colour is not None and colours.setdefault(entry.colour, each) != each:
+            first = names[colours[entry.colour]]
+            note(f"{file}: {first!r} and {name!r} have one colour, which stands for the first.", "colours are shared")
+    if not names:
+        raise ZooError(f"{file} names no classes. Give one a line, or remove the file.")
+    return ClassTable(str(file), names, colours, states_ids=states_ids)
+
+
+def _read_text(file: Path) -> list[_Entry]:
+    lines = [line.strip() for line in read_text(file).rstrip("\x1a").splitlines() if line.strip(_PUNCTUATION)]
+    lines = [line for line in lines if not line.startswith("#") or _HEX.match(line)]
+    for start, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        separator = max(_SEPARATORS, key=line.count)
+        rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        titles = list(map(_simplify_title, next(rows)))
+        if _are_titles(titles, may_stand_alone=start == 0 and file.suffix.lower() != ".txt"):
+            return [_read_record(dict(zip(titles, row, strict=False))) for row in rows]
+    entries = list(map(_read_line, lines))
+    if all(entry.colour is not None for entry in entries) or all(entry.id is not None for entry in entries):
+        return entries
+    if len(lines) == 1:
+        return [_Entry(name) for name in re.split(f"[{_SEPARATORS}]", lines[0].strip(_PUNCTUATION))]
+    if sum(entry.colour is not None or entry.id is not None for entry in entries) > len(entries) / 2:
+        odd = next(line for line, entry in zip(lines, entries, strict=True) if _form(entry) != _usual_form(entries))
+        raise ZooError(f"{file}: {odd!r:.80} is unlike the other lines. Correct or remove it.")
+    return [_Entry(name.strip('"')) for name in read_labels(file) if name.strip() in lines]
+
+
+def _form(entry: _Entry) -> tuple[bool, bool]:
+    return entry.id is None, entry.colour is None
+
+
+def _usual_form(entries: list[_Entry]) -> tuple[bool, bool]:
+    forms = list(map(_form, entries))
+    return max(forms, key=forms.count)
+
+
+def _simplify_title(title: object) -> str:
+    return re.sub("[^a-z]", "", str(title).lower())
+
+
+def _are_titles(cells: list[str], may_stand_alone: bool) -> bool:
+    known = {*_NAME_TITLES, *_ID_TITLES, *_COLOUR_TITLES, *_CHANNEL_TITLES[0], *_CHANNEL_TITLES[1]}
+    titles = known.intersection(cells)
+    if len(cells) == 1:
+        return may_stand_alone and cells[0] in _NAME_TITLES
+    return len(titles) > 1 and (len(titles) > 2 or not titles <= set(_CHANNEL_TITLES[1]))
+
+
+def _read_line(line: str) -> _Entry:
+    """A name, an id and a colour in any order. CVAT's lines go on after the colour."""
+    colour = None
+    if match := _HEX.search(line) or _TRIPLE.search(line):
+        colour = _read_colour(match[0])
+        before, after = line[: match.start()], line[match.end() :]
+        line = before if before.endswith(":") else f"{before.strip(_PUNCTUATION)}\t{after.strip(_PUNCTUATION)}"
+        line = line.strip(_PUNCTUATION)
+        if line.isdecimal():
+            return _Entry(None, int(line), colour)
+    if match := _ID_FIRST.fullmatch(line):
+        return _Entry(match[2].strip(_PUNCTUATION), int(match[1]), colour)
+    if match := _ID_LAST.fullmatch(line):
+        return _Entry(match[1].strip(_PUNCTUATION), int(match[2]), colour)
+    return _Entry(line, None, colour)
+
+
+def _read_colour(value: object) -> int | None:
+    """From `#ff8000`, `255, 128, 0` or a list. None for anything else."""
+    text = " ".join(map(str, value[:3])) if isinstance(value, list) else str(value).strip()
+    if match := _HEX.fullmatch(text):
+        channels = list(bytes.fromhex(match[1]))
+    elif match := _TRIPLE.fullmatch(re.sub(r"\.0+\b", "", text)):
+        channels = list(map(int, match.groups()))
+    else:
+        return None
+    if max(channels) > 255:
+        raise ValueError(f"the colour {text} has a number over 255")
+    return int(pack_colours(np.array([channels], np.uint8))[0])
+
+
+def _read_id(value: object) -> int | None:
+    match = re.fullmatch(r"(-?\d+)(?:[.,]0+)?", str(value).strip())
+    return int(match[1]) if match else None
+
+
+def _read_record(record: dict[str, Any]) -> _Entry:
+    """A row under its titles, or an object of JSON. Under `label` or `class` may be a name or an id."""
+    id_title = next((title for title in _ID_TITLES if _read_id(record.get(title)) is not None), None)
+    name = next((str(record[title]) for title in _NAME_TITLES if title in record and title != id_title), None)
+    colour = next((record[title] for title in _COLOUR_TITLES if title in record), None)
+    if isinstance(colour, str) and re.fullmatch("[0-9a-fA-F]{6}", colour.strip()):
+        colour = "#" + colour.strip()
+    for titles in _CHANNEL_TITLES:
+        if titles[0] in record:
+            colour = [record.get(title) for title in titles]
+    if colour and _read_colour(colour) is None and isinstance(colour, list):
+        raise ValueError(f"{colour!r:.60} is no colour")
+    return _Entry(name, _read_id(record[id_title]) if id_title else None, _read_colour(colour))
+
+
+def _read_structure(content: Any, file: Path) -> list[_Entry]:
+    if isinstance(content, dict):
+        inner = next((content[key] for key in _TABLE_KEYS if isinstance(content.get(key), list | dict)), None)
+        if inner is None and file.name.lower() in _SETTINGS:
+            return []
+        content = content if inner is None else inner
+    if isinstance(content, dict):
+        return [_join_entries(_read_value(key), _read_value(value)) for key, value in content.items()]
+    if not isinstance(content, list):
+        raise ValueError("it is no list or mapping")
+    return list(map(_read_value, content))
+
+
+def _read_value(value: Any) -> _Entry:
+    if isinstance(value, dict):
+        return _read_record({_simplify_title(key): each for key, each in value.items()})
+    if (colour := _read_colour(value)) is not None:
+        return _Entry(colour=colour)
+    if (number := _read_id(value)) is not None:
+        return _Entry(id=number)
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r:.60} is no name, id or colour")
+    return _Entry(value)
+
+
+def _join_entries(key: _Entry, value: _Entry) -> _Entry:
+    if key.id is not None and value == _Entry(id=value.id):  # a class that is named by a number
+        return _Entry(str(value.id), key.id)
+    return _Entry(
+        key.name or value.name,
+        value.id if key.id is None else key.id,
+        value.colour if key.colour is None else key.colour,
+    )

@@ -1,0 +1,1 @@
+"""From masks as people store them to class indices."""
