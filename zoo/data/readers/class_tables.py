@@ -15,7 +15,7 @@ from zoo.base.notes import note
 from zoo.data.image_names import extension_pattern, stem_of
 from zoo.data.labels import tidy_name
 from zoo.data.listing import Folder
-from zoo.data.segmentation.class_table import ClassTable
+from zoo.data.segmentation.class_table import ClassTable, is_background
 from zoo.data.segmentation.values import name_colour, pack_colours
 from zoo.data.split_names import split_named
 from zoo.files import untrusted
@@ -38,6 +38,7 @@ _HEX = re.compile(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?\b", re.I)
 _TRIPLE = re.compile(r"(?:rgb)?[(\[]?(?<![\w.-])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\s,;]*\d)(?!\w)[)\]]?")
 _ID_FIRST = re.compile(r"(-?\d+)(?:[\s:,;=|]+(.*))")
 _ID_LAST = re.compile(r"(.*?)\s*[\t:,;=|]\s*(-?\d+)")
+_COMMENT = re.compile(r"#([\s#]|$|\w+:\w+:)")
 _PUNCTUATION = " \t:,;=|\"'"
 
 
@@ -135,31 +136,26 @@ def _read_table(file: Path) -> ClassTable:
 
 def _read_text(file: Path) -> list[_Entry]:
     lines = [line.strip() for line in read_text(file).rstrip("\x1a").splitlines() if line.strip(_PUNCTUATION)]
-    lines = [line for line in lines if not line.startswith("#") or _HEX.match(line)]
+    lines = [line for line in lines if not _COMMENT.match(line)]
     for start, line in enumerate(lines[:_MOST_TITLE_LINES]):
         separator = max(_SEPARATORS, key=line.count)
         rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
         titles = list(map(_simplify_title, next(rows)))
         if _are_titles(titles, may_stand_alone=start == 0 and file.suffix.lower() != ".txt"):
             return [_read_record(dict(zip(titles, row, strict=False))) for row in rows]
+    if lines and _are_titles(list(map(_simplify_title, lines[0].split())), may_stand_alone=False):
+        del lines[0]
     entries = list(map(_read_line, lines))
-    if all(entry.colour is not None for entry in entries) or all(entry.id is not None for entry in entries):
+    coloured = [entry.colour is not None for entry in entries]
+    numbered = [entry.id is not None for entry in entries]
+    if all(coloured) or all(numbered):
         return entries
     if len(lines) == 1:
         return [_Entry(name) for name in re.split(f"[{_SEPARATORS}]", lines[0].strip(_PUNCTUATION))]
-    if sum(entry.colour is not None or entry.id is not None for entry in entries) > len(entries) / 2:
-        odd = next(line for line, entry in zip(lines, entries, strict=True) if _form(entry) != _usual_form(entries))
-        raise ZooError(f"{file}: {odd!r:.80} is unlike the other lines. Correct or remove it.")
-    return [_Entry(name.strip('"')) for name in read_labels(file) if name.strip() in lines]
-
-
-def _form(entry: _Entry) -> tuple[bool, bool]:
-    return entry.id is None, entry.colour is None
-
-
-def _usual_form(entries: list[_Entry]) -> tuple[bool, bool]:
-    forms = list(map(_form, entries))
-    return max(forms, key=forms.count)
+    for has_form in (coloured, numbered):
+        if has_form.count(True) > 2 * has_form.count(False) and not is_background(lines[has_form.index(False)]):
+            raise ZooError(f"{file}: {lines[has_form.index(False)]!r:.80} is unlike the other lines. Correct it.")
+    return [_Entry(name.strip('"')) for name in read_labels(file) if name in lines]
 
 
 def _simplify_title(title: object) -> str:

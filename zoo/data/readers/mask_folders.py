@@ -5,6 +5,7 @@ The splits are in lists of names, such as those of ImageSets/Segmentation, or el
 
 import re
 from collections import defaultdict
+from collections.abc import Container
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -126,7 +127,7 @@ def _find_image_sets(folder: Folder) -> dict[str, Path]:
     return files
 
 
-def _listed_stem(line: str, stems: set[str] | dict[str, list[File]]) -> str:
+def _listed_stem(line: str, stems: Container[str]) -> str:
     """A line has a name or a path, and perhaps more columns."""
     names = [base_name(text) for text in (line, line.split()[0])]
     spellings = [stem_of(name) if is_image_name(name) else name for name in names]
@@ -145,6 +146,7 @@ def _read_splits(source: Source, pairing: Pairing, lists: Lists, tables: list[Pa
 
 
 def _note_unpaired(source: Source, pairing: Pairing) -> None:
+    """Previews and masks of single objects are no loss."""
     picture_folders = {picture.folder for picture in pairing.masks}
     mask_folders = {mask.folder for masks in pairing.masks.values() for mask in masks}
     picture_parts = {part for folder in picture_folders for part in folder.parts}
@@ -152,10 +154,11 @@ def _note_unpaired(source: Source, pairing: Pairing) -> None:
     pictures, orphans, spare = [], [], [mask.path for mask in pairing.spare_masks]
     for file in pairing.unpaired:
         own_parts = set(file.folder.parts) - picture_parts
-        is_derived = any(mask_names.names_masks(part) or mask_names.names_no_classes(part) for part in own_parts)
-        if not is_derived and not (file.affix and file.folder in mask_folders):
+        if file.base in bases and any(map(mask_names.names_no_classes, (*own_parts, file.affix))):
+            continue
+        if not any(map(mask_names.names_masks, own_parts)) and not (file.affix and file.folder in mask_folders):
             pictures.append(file.path)
-        elif file.base in bases and (file.folder not in mask_folders or mask_names.names_no_classes(file.affix)):
+        elif file.base in bases and file.folder not in mask_folders:
             spare.append(file.path)
         else:
             orphans.append(file.path)
@@ -196,7 +199,7 @@ def _split_by_lists(source: Source, pictures: list[File], lists: Lists) -> dict[
                 by_stem[stem_of(picture.name)].append(picture)
         for split, file in files.items():
             lines = {line: _listed_stem(line, by_stem) for line in read_lines(file) if not line.startswith("#")}
-            if absent := [stem for stem in lines.values() if stem not in by_stem]:
+            if absent := [line for line, stem in lines.items() if stem not in by_stem]:
                 note(f"{file}: left out {len(absent)} lines without an image and its mask: {abridge(absent, 3)}.")
             found = (_pick_listed(line, by_stem.get(stem, [])) for line, stem in lines.items())
             splits[split] += dict.fromkeys(picture for each in found for picture in each)

@@ -24,9 +24,9 @@ _AFFIX = rf"(?:{_MASK}|{_MAYBE_MASK}|ground[ _-]truth)"
 _DETAIL = rf"(?:{_AFFIX}|{_OF_IDS}|{_OF_COLOURS}|{_NO_CLASSES}|train)"
 _MASK_SUFFIX = re.compile(rf"(.+?)(?:[ _.-]+|(?<=\d))({_AFFIX}(?:[ _.-]*{_DETAIL})*(?:[ _-]?\d{{1,2}})?)")
 _MASK_LETTER = re.compile(r"(.+)_(l|m|p|lab)")
-_MASK_PREFIX = re.compile(rf"({_AFFIX})(?:[ _.-]+|(?=\d))(.+)")
+_MASK_PREFIX = re.compile(rf"({_AFFIX})(?:[ _.-]+|(?=\d)|$)(.*)")
 _PICTURE_AFFIX = rf"(?:{_PICTURE}|leftimg8bit|sat|rgb|raw|training|test|0000)"
-_PICTURE_AFFIXES = re.compile(rf"^{_PICTURE_AFFIX}(?:[ _.-]+|(?=\d))|[ _.-]+{_PICTURE_AFFIX}$")
+_PICTURE_AFFIXES = re.compile(rf"^{_PICTURE_AFFIX}(?:[ _.-]+|(?=\d)|$)|[ _.-]+{_PICTURE_AFFIX}$")
 HINT = re.compile(r"mask|ann|label|lbl|trimap|truth|gt|seg|semantic|target|manual|matte|_(?:[lmp]|lab)\.")
 
 

@@ -1,6 +1,5 @@
 """The values of all the masks of a data set together, and what their look says about them."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ _LEAST_LEVEL_GAP = 4
 _JPEG_NOISE = 8  # in grey levels
 _MOST_SOLID_EDGE = 0.25  # of the pixels of a value that is only found on edges
 _MOST_EDGE_PIXELS = 0.25  # of all
+_MOST_SOLID_NOISE = 0.03  # of all solid pixels
 _FEWEST_BLENDS = 8
 
 
@@ -65,13 +65,15 @@ def have_soft_edges(surveys: Sequence[Survey]) -> bool:
     census = Census.of(surveys)
     if not len(census.values) or not WHITE - LARGEST_USUAL_ID < census.values[-1] <= WHITE:
         return False
-    grey = solid_grey = 0
+    grey = solid_grey = solid_ids = 0
     for survey in surveys:
         noise = _JPEG_NOISE if survey.is_lossy else 0
         is_grey = (survey.values > BLACK + noise) & (survey.values < WHITE - noise)
         grey += int(survey.counts[is_grey].sum())
         solid_grey += int(survey.solid[is_grey].sum())
-    if solid_grey > _MOST_SOLID_EDGE * grey:
+        dark = survey.solid[survey.values <= BLACK + noise]
+        solid_ids += int(dark.sum() - dark.max(initial=0))  # besides the background
+    if solid_grey > _MOST_SOLID_EDGE * grey or solid_ids > _MOST_SOLID_NOISE * census.solid.sum():
         return False
     is_bright = (census.values > LARGEST_USUAL_ID) & (census.values < WHITE)
     is_middling = is_bright & (census.values <= WHITE - LARGEST_USUAL_ID)
@@ -87,14 +89,16 @@ def are_coloured(surveys: Sequence[Survey]) -> bool:
 
 
 def have_unlike_palettes(surveys: Sequence[Survey]) -> bool:
-    """Whether one colour has other indices in other files, as a program that makes PNG files smaller leaves them."""
+    """Whether each file numbers its colours in its own way, as GIFs do, and PNGs that a program has made smaller."""
     if len({None if survey.palette is None else survey.palette.tobytes() for survey in surveys}) < 2:
         return False
-    indices = defaultdict(set)  # by colour
+    pairs: set[tuple[int, int]] = set()  # of a colour and its index
     for survey in surveys:
         colours = survey.in_colours().values.tolist()
         if len(set(colours)) < len(colours):
             return False
-        for colour, index in zip(colours, survey.values.tolist(), strict=True):
-            indices[colour].add(index)
-    return any(len(each) > 1 for each in indices.values())
+        pairs.update(zip(colours, survey.values.tolist(), strict=True))
+    if len({colour for colour, _ in pairs}) < len(pairs):
+        return True
+    skip_no_index = all(survey.palette is not None and survey.values[-1] < len(survey.values) for survey in surveys)
+    return skip_no_index and len({index for _, index in pairs}) < len(pairs)

@@ -129,7 +129,7 @@ def decide_coding(origin: str, surveys: Sequence[Survey], table: ClassTable | No
     if table:
         _note_void_classes(table.origin, {each: names[each] for each in ids if each in names and each != ignore})
     elif not colours:
-        _note_odd_value(surveys, whole, [each for each in ids if indices.get(each, IGNORED) != IGNORED])
+        _note_odd_value(surveys, whole, [each for each in ids if indices.get(each, IGNORED) != IGNORED], ignore)
     if ignore is not None and ignore not in ids:
         note(f"no mask of {origin} holds {ignore}, the value to ignore.")
 
@@ -167,7 +167,8 @@ def _means_colours(origin: str, surveys: Sequence[Survey], table: ClassTable | N
             return True
     if not census.have_unlike_palettes(surveys):
         return False
-    note(f"{origin}: one colour has other indices in other masks, so their colours are read, and not their indices.")
+    if any(survey.in_colours().values.max() >= FIRST_COLOUR for survey in with_palettes):
+        note(f"{origin}: the palettes of its masks differ, so their colours are read, and not their indices.")
     return True
 
 
@@ -281,15 +282,15 @@ def _note_void_classes(origin: str, names: Names) -> None:
             note(f"{origin}: {name!r} is read as a class. Instead, {_how_to_ignore(each)}.")
 
 
-def _note_odd_value(surveys: Sequence[Survey], whole: Census, ids: list[int]) -> None:
+def _note_odd_value(surveys: Sequence[Survey], whole: Census, ids: list[int], ignore: int | None) -> None:
     """Where nothing names the classes, a wrong value would become one."""
     if len(ids) < 3:
         return
     if are_levels(ids, None) and len(surveys) >= _FEWEST_TO_COMPARE:
         odd = [each for each in whole.values[whole.masks == 1].tolist() if each in ids]
     else:
-        follow_each_other = ids[-2] - ids[0] == len(ids) - 2
-        odd = ids[-1:] if follow_each_other and ids[-1] > ids[-2] + 1 else []
+        gaps = set(range(ids[0], ids[-1])) - {*ids, ignore}
+        odd = ids[-1:] if gaps and min(gaps) > ids[-2] else []
     for value in odd:
         holders = [survey.name for survey in surveys if value in survey.values]
         note(
