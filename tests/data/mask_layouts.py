@@ -120,8 +120,8 @@ def as_paddleseg(root):
 def as_table(root):
     as_files(root, "a/{name}.jpg", "b/{number}.png")
     for split, examples in by_split().items():
-        lines = [f'"a\\{example.name}.jpg";"b\\{EXAMPLES.index(example)}.png"' for example in examples]
-        write(root / f"{split}.csv", "\n".join(["image;mask", *lines]))
+        lines = [f'"b\\{EXAMPLES.index(example)}.png";"a\\{example.name}.jpg"' for example in examples]
+        write(root / f"{split}.csv", "\n".join(["mask;image", *lines]))
     write(root / "id2label.json", dict(enumerate(CLASSES)))
 
 

@@ -69,7 +69,6 @@ def test_folders_as_people_name_them(pictures, expected, tmp_path):
     [
         ("train/1.png test/2.png", "holds no labelled images"),
         ("train/1.png test/2.png trainannot/3.png", "look like splits"),
-        ("images/1.png masks/1.png", "holds no labelled images"),
         ("val/a/1.png valid/a/2.png", "two names for the val split"),
     ],
 )
@@ -255,7 +254,7 @@ def first_box(root, boxes=None):
 )
 def test_a_long_yolo_line_is_read_as_it_fits(line, box, is_noted, tmp_path):
     assert first_box(lay_out(tmp_path, "a.png", a__txt=line)) == pytest.approx(box)
-    assert bool(problems(tmp_path)) == is_noted
+    assert ("label files" in problems(tmp_path) or "give --boxes" in problems(tmp_path)) == is_noted
 
 
 def test_the_user_chooses_how_boxes_are_read(tmp_path):

@@ -294,6 +294,7 @@ HEX = "{r:02X}{g:02X}{b:02X}"
         ("class_dict.csv", lines("{name},{r},{g},{b}", "name,r,g,b"), reversed_palette),
         ("class_dict_seg.csv", lines("{id};{b};{g};{r};{name}", "Classes\nID;Blue;Green;Red;Class name"), in_colours),
         ("colors.csv", lines('{name},"({r}, {g}, {b})"', "class,color"), in_colours),
+        ("colors.csv", lines("{r},{g},{b},{name}", "R,G,B,Object"), in_colours),
         ("colors.tsv", lines("{name}\t" + HEX, "label\thex"), in_colours),
         ("label_colors.txt", lines("{r} {g} {b}\t{name}"), in_colours),
         ("label_colors.txt", lines("{id} {r} {g} {b} {name}"), in_colours),
@@ -518,6 +519,15 @@ def test_a_sequence_of_files_and_its_mistakes(tmp_path):
 
 
 # Other tasks
+
+
+@pytest.mark.parametrize("second", ["http://example.org/{name}", "photos/{name}", "small/{name}"])
+def test_a_table_of_classes_with_two_columns_of_pictures_has_no_masks(second, tmp_path):
+    for name in ("photos/a.png", "small/a.png"):
+        save(tmp_path / name, layouts.picture(EXAMPLES[0]))
+    write(tmp_path / "train.csv", f"name,copy,label\nphotos/a.png,{second.format(name='a.png')},cat")
+    with pytest.raises(ZooError, match="holds no images with masks"):
+        read(tmp_path)
 
 
 @pytest.mark.parametrize("writer", [layouts.as_folders, layouts.as_colours, layouts.as_roboflow, layouts.as_paddleseg])

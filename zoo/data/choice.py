@@ -80,7 +80,8 @@ def choose(source: Source, kind: DataKind) -> Candidate:
         if not candidates or not candidates[0].splits:
             _refuse_as_unknown(source, kind)
     except ZooError as error:
-        if not kind.has_masks and _holds_masks(source, Strength.WEAK):
+        least = max([Strength.LIKELY, *(candidate.evidence.strength for candidate in candidates)])
+        if not kind.has_masks and _holds_masks(source, least):
             raise ZooError(f"{error} {_FOR_A_SEGMENTER}") from None
         raise
     best, *rivals = candidates

@@ -107,7 +107,8 @@ def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
     # To a reader of classes, the folders and tables of masks look like labels too.
     told = {_detail(best), (False, False)} if best.DATA.has_masks else {_detail(best)}
     for other in others:
-        if _detail(other) not in told and (strengths[other] > Strength.WEAK or other.DATA.has_masks):
+        are_masks_among_classes = other.DATA.has_masks and not best.DATA.has_boxes
+        if _detail(other) not in told and (strengths[other] > Strength.WEAK or are_masks_among_classes):
             notes.add(f"{source.path} also has labels for {other.NAME}. To see those, give --task {other.NAME}.")
         told.add(_detail(other))
     return best

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import evolve
 
-from zoo.base.errors import ZooError, abridge
+from zoo.base.errors import ZooError, abridge, reason
 from zoo.base.notes import note
 from zoo.data.image_names import extension_pattern, stem_of
 from zoo.data.labels import tidy_name
@@ -18,7 +18,6 @@ from zoo.data.listing import Folder
 from zoo.data.segmentation.class_table import ClassTable, is_background
 from zoo.data.segmentation.values import name_colour, pack_colours
 from zoo.data.split_names import split_named
-from zoo.files import untrusted
 from zoo.files.text import peek, read_labels, read_text, read_yaml
 
 _EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".yaml", ".yml", ".names")
@@ -32,6 +31,7 @@ _NAME_TITLES = ("name", "classname", "labelname", "classnames", "names", "title"
 _ID_TITLES = ("pixelvalue", "id", "classid", "labelid", "index", "idx", "value", "pixel", "label", "class")
 _COLOUR_TITLES = ("color", "colour", "rgb", "hex", "colorrgb", "hexcolor", "rgbvalues", "colorcode", "hexcode")
 _CHANNEL_TITLES = (("r", "g", "b"), ("red", "green", "blue"))
+_TITLES = {*_NAME_TITLES, *_ID_TITLES, *_COLOUR_TITLES, *_CHANNEL_TITLES[0], *_CHANNEL_TITLES[1]}
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 5
 _HEX = re.compile(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?\b", re.I)
@@ -106,14 +106,7 @@ def _disagreement(first: ClassTable, second: ClassTable) -> ZooError:
 
 
 def _read_table(file: Path) -> ClassTable:
-    with untrusted.reading(file, "a table of classes"):
-        if file.suffix.lower() == ".json":
-            entries = _read_structure(json.loads(read_text(file)), file)
-        elif file.suffix.lower() in (".yaml", ".yml"):
-            entries = _read_structure(read_yaml(file), file)
-        else:
-            entries = _read_text(file)
-    entries = [entry for entry in entries if entry.name != "__ignore__"]  # LabelMe lists it before the class 0
+    entries = [entry for entry in _read_entries(file) if entry.name != "__ignore__"]  # LabelMe's, before the class 0
     states_ids = all(entry.id is not None for entry in entries)
     names: dict[int, str] = {}
     colours: dict[int, int] = {}
@@ -132,6 +125,17 @@ def _read_table(file: Path) -> ClassTable:
     if not names:
         raise ZooError(f"{file} names no classes. Give one a line, or remove the file.")
     return ClassTable(str(file), names, colours, states_ids=states_ids)
+
+
+def _read_entries(file: Path) -> list[_Entry]:
+    try:
+        if file.suffix.lower() == ".json":
+            return _read_structure(json.loads(read_text(file)), file)
+        if file.suffix.lower() in (".yaml", ".yml"):
+            return _read_structure(read_yaml(file), file)
+        return _read_text(file)
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise ZooError(f"{file} cannot be read as a table of classes: {reason(error)}. Correct it.") from error
 
 
 def _read_text(file: Path) -> list[_Entry]:
@@ -163,8 +167,7 @@ def _simplify_title(title: object) -> str:
 
 
 def _are_titles(cells: list[str], may_stand_alone: bool) -> bool:
-    known = {*_NAME_TITLES, *_ID_TITLES, *_COLOUR_TITLES, *_CHANNEL_TITLES[0], *_CHANNEL_TITLES[1]}
-    titles = known.intersection(cells)
+    titles = _TITLES.intersection(cells)
     if len(cells) == 1:
         return may_stand_alone and cells[0] in _NAME_TITLES
     return len(titles) > 1 and (len(titles) > 2 or not titles <= set(_CHANNEL_TITLES[1]))
@@ -173,7 +176,8 @@ def _are_titles(cells: list[str], may_stand_alone: bool) -> bool:
 def _read_line(line: str) -> _Entry:
     """A name, an id and a colour in any order. CVAT's lines go on after the colour."""
     colour = None
-    if match := _HEX.search(line) or _TRIPLE.search(line):
+    first_cell, _, _ = line.partition("\t")  # a name after a tab may start with a number
+    if match := _HEX.search(line) or _TRIPLE.fullmatch(first_cell) or _TRIPLE.search(line):
         colour = _read_colour(match[0])
         before, after = line[: match.start()], line[match.end() :]
         line = before if before.endswith(":") else f"{before.strip(_PUNCTUATION)}\t{after.strip(_PUNCTUATION)}"
@@ -206,17 +210,23 @@ def _read_id(value: object) -> int | None:
     return int(match[1]) if match else None
 
 
+def _is_text(cell: object) -> bool:
+    return isinstance(cell, str) and any(map(str.isalpha, cell))
+
+
 def _read_record(record: dict[str, Any]) -> _Entry:
     """A row under its titles, or an object of JSON. Under `label` or `class` may be a name or an id."""
     id_title = next((title for title in _ID_TITLES if _read_id(record.get(title)) is not None), None)
-    name = next((str(record[title]) for title in _NAME_TITLES if title in record and title != id_title), None)
+    others = [title for title, cell in record.items() if title not in _TITLES and _is_text(cell)]
+    name_title = next((title for title in (*_NAME_TITLES, *others) if title in record and title != id_title), None)
+    name = None if name_title is None or record[name_title] is None else str(record[name_title])
     colour = next((record[title] for title in _COLOUR_TITLES if title in record), None)
     if isinstance(colour, str) and re.fullmatch("[0-9a-fA-F]{6}", colour.strip()):
         colour = "#" + colour.strip()
     for titles in _CHANNEL_TITLES:
         if titles[0] in record:
             colour = [record.get(title) for title in titles]
-    if colour and _read_colour(colour) is None and isinstance(colour, list):
+    if isinstance(colour, list) and _read_colour(colour) is None:
         raise ValueError(f"{colour!r:.60} is no colour")
     return _Entry(name, _read_id(record[id_title]) if id_title else None, _read_colour(colour))
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from zoo.base.errors import ZooError
 from zoo.base.notes import note
-from zoo.data.annotations import stated_size
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.images import upright_size
 from zoo.data.options import ReadOptions
 from zoo.data.readers import coco
 from zoo.data.segmentation.examples import Pair, read_splits
-from zoo.data.segmentation.polygons import NO_CLASS, Region, number_labels, paint
+from zoo.data.segmentation.polygons import NO_CLASS, Region, Size, number_labels, paint, whole_size
 from zoo.data.segmentation.values import StoredMask
 from zoo.data.split_names import WHOLE
 from zoo.files import untrusted
@@ -50,7 +49,7 @@ def _read_split(file: Path, options: ReadOptions) -> Dataset:
         pairs = []
         for (image_id, image), path in zip(content.images.items(), content.find_images(file), strict=True):
             name = f"the mask of {os.path.basename(path)} in {file}"
-            size = stated_size(image.get("width"), image.get("height"))
+            size = whole_size(image.get("width"), image.get("height"))
             pairs.append(Pair(path, name, partial(_draw, name, path, regions[image_id], size)))
     return read_splits(str(file), {WHOLE: pairs}, table, options)[WHOLE]
 
@@ -68,6 +67,5 @@ def _note_boxes(file: Path, records: list[dict[str, Any]]) -> None:
         note(f"{file}: {count} annotations have no segmentation, so the pixels in their boxes are ignored.")
 
 
-def _draw(name: str, picture: str, regions: list[Region], size: tuple[float, float] | None) -> StoredMask:
-    width, height = size or upright_size(picture)
-    return paint(name, regions, (int(width), int(height)))
+def _draw(name: str, picture: str, regions: list[Region], size: Size | None) -> StoredMask:
+    return paint(name, regions, size or upright_size(picture))

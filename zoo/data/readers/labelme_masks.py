@@ -5,7 +5,6 @@ import json
 import math
 import re
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from zoo.base import limits
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.base.notes import note
 from zoo.base.progress import progress
-from zoo.data.annotations import Size, around_centre, around_points, stated_size
+from zoo.data.annotations import around_centre, around_points
 from zoo.data.dataset import Dataset
 from zoo.data.encoded import Encoded
 from zoo.data.evidence import Evidence, Source, Strength
@@ -25,7 +24,7 @@ from zoo.data.prefetch import spread
 from zoo.data.readers import class_tables, labelme
 from zoo.data.segmentation.class_table import is_background
 from zoo.data.segmentation.examples import Pair, read_splits
-from zoo.data.segmentation.polygons import NO_CLASS, blank_canvas, number_labels
+from zoo.data.segmentation.polygons import NO_CLASS, Size, blank_canvas, number_labels, whole_size
 from zoo.data.segmentation.values import StoredMask, read_mask
 from zoo.files import untrusted
 from zoo.files.text import contains, read_text
@@ -89,7 +88,7 @@ def _read_splits(source: Source, files: labelme.Files) -> dict[str, Dataset]:
 
 def _order_labels(source: Source, labels: set[str]) -> list[str]:
     """As the list that LabelMe was started with has them, or else sorted."""
-    lists = [Path(file) for file in class_tables.find_files([source.folder]) if file.suffix.lower() == ".txt"]
+    lists = [file for file in class_tables.find_files([source.folder]) if file.suffix.lower() == ".txt"]
     table = class_tables.read_tables(lists)
     listed = [table.names[each] for each in sorted(table.names)] if table else []
     others = sorted_classes(str(source.path), labels - set(listed))
@@ -108,16 +107,15 @@ def _read_drawing(file: str) -> _Drawing:
             if kind not in _POINTS:
                 raise ZooError(f"{file} has a shape of the unknown type {kind!r:.40}. Make it a polygon.")
             if len(points) < _POINTS[kind] or not np.isfinite(points).all():
-                note(f"{file}: a {kind} has too few points, and is left out.", "files have unfinished shapes")
+                note(f"{file}: a {kind} lacks some of its points, and is left out.", "files have unfinished shapes")
                 continue
             picture = base64.b64decode(shape["mask"]) if kind == "mask" else b""
             shapes.append(_Shape(labelme.read_label(shape, file), kind, points, picture))
-        return _Drawing(shapes, stated_size(content.get("imageWidth"), content.get("imageHeight")))
+        return _Drawing(shapes, whole_size(content.get("imageWidth"), content.get("imageHeight")))
 
 
 def _draw(file: str, picture: str, drawing: _Drawing, ids: dict[str, int]) -> StoredMask:
-    width, height = drawing.size or upright_size(picture)
-    canvas = Image.fromarray(blank_canvas(file, (int(width), int(height))).astype(np.int32))
+    canvas = Image.fromarray(blank_canvas(file, drawing.size or upright_size(picture)).astype(np.int32))
     pen = ImageDraw.Draw(canvas)
     for shape in drawing.shapes:
         try:

@@ -4,7 +4,7 @@ The splits are in lists of names, such as those of ImageSets/Segmentation, or el
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,6 @@ from zoo.base.notes import note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import is_image_name, stem_of
-from zoo.data.images import UnreadableImage
 from zoo.data.listing import Folder
 from zoo.data.prefetch import spread
 from zoo.data.readers import class_tables, mask_lists, mask_names
@@ -23,14 +22,13 @@ from zoo.data.readers.image_lists import find_lists, read_lines
 from zoo.data.readers.image_paths import base_name
 from zoo.data.readers.mask_pairs import File, Pairing, pair_masks
 from zoo.data.segmentation.examples import Pair, read_splits
-from zoo.data.segmentation.values import read_mask
+from zoo.data.segmentation.values import is_photo
 from zoo.data.split_names import WHOLE, split_named
 from zoo.files.text import peek
 
 _SAMPLED_MASKS = 3
 _SAMPLED_LINES = 20
-_FEWEST_PHOTO_VALUES = 100
-_MOST_SOLID_PHOTO = 0.3  # of its pixels
+_LEAST_CLASS_SHARE = 0.25  # of the pictures with masks; fewer beside them are figures or samples
 
 Lists = dict[Folder, dict[str, Path]]  # for the folder that they are about, the file of each split
 
@@ -71,15 +69,7 @@ def _find_pairing(top: Folder) -> Pairing | None:
     if pairing is None:
         return None
     sample = spread([masks[0].path for masks in pairing.masks.values()], _SAMPLED_MASKS)
-    return None if all(map(_is_photo, sample)) else pairing
-
-
-def _is_photo(path: str) -> bool:
-    try:
-        survey = read_mask(path).survey(path)
-    except UnreadableImage:
-        return False
-    return len(survey.values) > _FEWEST_PHOTO_VALUES and survey.solid.sum() < _MOST_SOLID_PHOTO * survey.counts.sum()
+    return None if all(map(is_photo, sample)) else pairing
 
 
 def _lie_in_class_folders(pairing: Pairing) -> bool:
@@ -90,7 +80,9 @@ def _lie_in_class_folders(pairing: Pairing) -> bool:
     }
     groups = {tuple(part for part in parts if not split_named(part)) for parts in shared}
     series = {re.sub(r"(?<=\D)\d+", "", "/".join(group)) for group in groups}
-    has_other_classes = any(not _is_near(file.folder, shared) for file in pairing.unpaired)
+    unpaired = Counter(file.folder for file in pairing.unpaired)
+    elsewhere = sum(count for folder, count in unpaired.items() if not _is_near(folder, shared))
+    has_other_classes = elsewhere >= _LEAST_CLASS_SHARE * len(pairing.masks)
     return len(series) > 1 or (series != {""} and has_other_classes)
 
 

@@ -17,6 +17,7 @@ from zoo.data.readers import class_tables, mask_names
 from zoo.data.readers.image_lists import find_lists, read_lines
 from zoo.data.readers.image_paths import is_image_path, locate_tail
 from zoo.data.segmentation.examples import Pair, read_splits
+from zoo.data.segmentation.values import is_photo
 from zoo.data.split_names import WHOLE, pick_splits, split_named
 from zoo.files.text import peek
 
@@ -55,9 +56,18 @@ def _find_tables(folder: Folder) -> dict[str, Path]:
 
 
 def _lists_masks(file: Path) -> bool:
-    """A table of bare names leaves it to the folders to say which file is the mask."""
-    pairs = filter(None, map(_split_line, peek(file).strip().splitlines()[:_SAMPLED_LINES]))
-    return any(picture != mask for picture, mask in pairs)
+    """A table of classes may have two columns of pictures too, such as a name and an address."""
+    pair = next(filter(None, map(_split_line, peek(file).strip().splitlines()[:_SAMPLED_LINES])), None)
+    if pair is None or pair[0] == pair[1]:
+        return False
+    if _names_mask(pair[0]) != _names_mask(pair[1]):
+        return True
+    if any(one.endswith(f"/{other}") for one, other in (pair, pair[::-1])):
+        return False
+    paths = [
+        _locate(home, text) for home in _homes(file) for text in pair if not text.lower().endswith(mask_names.LOSSY)
+    ]
+    return any(os.path.isfile(path) and not is_photo(path) for path in paths)
 
 
 def _split_line(line: str) -> tuple[str, str] | None:
@@ -88,7 +98,9 @@ def _read_splits(source: Source, files: dict[str, Path]) -> dict[str, Dataset]:
         rest := [path for path in source.folder.image_paths() if os.path.abspath(path) not in listed]
     ):
         note(f"{source.path}: left out {len(rest)} images and masks that no list pairs: {abridge(rest, 3)}.")
-    homes = {os.path.abspath(os.path.dirname(pair.mask)) for each in pairs.values() for pair in spread(each, 20)}
+    homes = {
+        os.path.abspath(os.path.dirname(pair.mask)) for each in pairs.values() for pair in spread(each, _SAMPLED_LINES)
+    }
     homes |= {os.path.abspath(file.parent) for file in files.values()}
     near = (
         [] if source.is_file else [folder for folder in source.folder.walk() if os.path.abspath(folder.path) in homes]
@@ -98,26 +110,39 @@ def _read_splits(source: Source, files: dict[str, Path]) -> dict[str, Dataset]:
 
 
 def _read_pairs(file: Path) -> list[Pair]:
-    texts = []
+    texts: list[tuple[str, str]] = []
+    titles: list[str] = []
     for line in read_lines(file):
-        is_title = not texts and not any(map(is_image_path, re.split(r"[\s,;|\"']+", line)))
+        cells = re.findall(r"[^\s,;|\"']+", line)
         if pair := _split_line(line):
             texts.append(pair)
-        elif not is_title and not line.startswith("#") and line.strip(",;|\t"):
+        elif not texts and not any(map(is_image_path, cells)):
+            titles = cells
+        elif cells and not line.startswith("#"):
             raise ZooError(f"{file}: {line!r:.80} is not an image and its mask. Correct or remove the line.")
-    if texts and _looks_like_mask(texts[0][0]) and not _looks_like_mask(texts[0][1]):
+    if texts and _is_mask_first(titles, texts[0]):
         texts = [(picture, mask) for mask, picture in texts]
     home = _find_home(file, [picture for picture, _ in spread(texts, _SAMPLED_LINES)])
     return [Pair.of_files(_locate(home, picture), _locate(home, mask)) for picture, mask in dict.fromkeys(texts)]
 
 
-def _looks_like_mask(text: str) -> bool:
+def _is_mask_first(titles: list[str], paths: tuple[str, str]) -> bool:
+    telling = [title for title in titles if _names_mask(title) or mask_names.names_pictures(title)]
+    first, second = map(_names_mask, telling if len(telling) == 2 else paths)
+    return first and not second
+
+
+def _names_mask(text: str) -> bool:
     return any(map(mask_names.names_masks, re.split(r"[/\\]", text)[-2:]))
 
 
-def _find_home(file: Path, pictures: list[str]) -> Path:
+def _homes(file: Path) -> tuple[Path, Path]:
     """The paths start at the list's folder, or at the one above."""
-    for home in (file.parent, Path(os.path.normpath(file.parent / os.pardir))):
+    return file.parent, Path(os.path.normpath(file.parent / os.pardir))
+
+
+def _find_home(file: Path, pictures: list[str]) -> Path:
+    for home in _homes(file):
         if not pictures or any(os.path.isfile(_locate(home, text)) for text in pictures):
             return home
     raise ZooError(f"cannot find the images of {file}, such as {pictures[0]!r:.80}. Start its paths at its folder.")

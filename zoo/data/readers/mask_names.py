@@ -27,7 +27,9 @@ _MASK_LETTER = re.compile(r"(.+)_(l|m|p|lab)")
 _MASK_PREFIX = re.compile(rf"({_AFFIX})(?:[ _.-]+|(?=\d)|$)(.*)")
 _PICTURE_AFFIX = rf"(?:{_PICTURE}|leftimg8bit|sat|rgb|raw|training|test|0000)"
 _PICTURE_AFFIXES = re.compile(rf"^{_PICTURE_AFFIX}(?:[ _.-]+|(?=\d)|$)|[ _.-]+{_PICTURE_AFFIX}$")
-HINT = re.compile(r"mask|ann|label|lbl|trimap|truth|gt|seg|semantic|target|manual|matte|_(?:[lmp]|lab)\.")
+_AFFIX_PARTS = ("mask", "ann", "label", "lbl", "trimap", "truth", "gt", "seg", "semantic", "target", "manual", "matte")
+_LETTER_PARTS = ("_l.", "_m.", "_p.", "_lab.")
+LOSSY = (".jpg", ".jpeg")
 
 
 @lru_cache(2**12)
@@ -84,6 +86,11 @@ def place_of(folder: Folder) -> tuple[str, ...]:
 
 def are_of_one_split(first: Folder, second: Folder) -> bool:
     return len({split_of(first), split_of(second)} - {WHOLE}) < 2
+
+
+def may_have_affix(names: str) -> bool:
+    """A quick look at the text of many file names, in small letters."""
+    return any(part in names for part in (*_AFFIX_PARTS, *_LETTER_PARTS))
 
 
 def split_affix(stem: str, is_lossy: bool) -> tuple[str, str]:

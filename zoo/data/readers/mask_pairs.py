@@ -12,8 +12,6 @@ from zoo.data.image_names import stem_of
 from zoo.data.listing import Folder
 from zoo.data.readers import mask_names
 
-_LOSSY = (".jpg", ".jpeg")
-
 
 @frozen(eq=False)
 class File:
@@ -28,7 +26,7 @@ class File:
     @classmethod
     def of(cls, folder: Folder, name: str) -> "File":
         stem = unicodedata.normalize("NFC", stem_of(name)).lower()
-        return cls(folder, name, stem, *mask_names.split_affix(stem, name.lower().endswith(_LOSSY)))
+        return cls(folder, name, stem, *mask_names.split_affix(stem, name.lower().endswith(mask_names.LOSSY)))
 
     @property
     def path(self) -> str:
@@ -72,8 +70,8 @@ def pair_masks(top: Folder) -> Pairing | None:
 
 def _may_hold_masks(folder: Folder) -> bool:
     """A quick look, for the usual case that has none."""
-    text = "\n".join([*folder.parts, *folder.images]).lower()
-    if mask_names.HINT.search(text):
+    text = "\n".join(folder.images).lower()
+    if any(map(mask_names.names_masks, folder.parts)) or mask_names.may_have_affix(text):
         return True
     return ".png" in text and ".jp" in text and len(set(map(stem_of, folder.images))) < len(folder.images)
 
@@ -129,7 +127,7 @@ def _pick_pictures(namesakes: list[File]) -> list[File]:
 
 def _match_by_format(files: list[File]) -> Masks:
     """x.png beside x.jpg, where most files lie so."""
-    photos = {(file.folder, file.stem): file for file in files if file.name.lower().endswith(_LOSSY)}
+    photos = {(file.folder, file.stem): file for file in files if file.name.lower().endswith(mask_names.LOSSY)}
     lossless = [file for file in files if file.name.lower().endswith(".png") and (file.folder, file.stem) in photos]
     return {photos[file.folder, file.stem]: [file] for file in lossless} if 4 * len(lossless) > len(files) else {}
 

@@ -1,13 +1,14 @@
 """YOLO text whose lines are polygons: a class, and then x and y in turns, as fractions of the picture."""
 
 import os
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 from attrs import evolve
 
 from zoo.base.errors import ZooError
-from zoo.base.notes import note
+from zoo.base.notes import Notes, note
 from zoo.data.annotations import around_centre
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
@@ -19,7 +20,6 @@ from zoo.data.segmentation.examples import Pair, read_splits
 from zoo.data.segmentation.polygons import NO_CLASS, Region, number_labels, paint
 from zoo.data.segmentation.values import StoredMask
 from zoo.data.split_names import WHOLE
-from zoo.files.text import peek
 
 _LEAST_POLYGON_VALUES = 6
 _LARGEST_FRACTION = 1.5  # of a polygon that overhangs
@@ -31,28 +31,32 @@ def find(source: Source) -> Evidence | None:
     found = yolo_txt.find_for(source, _of_polygons)
     if found is None or found.strength == Strength.WEAK:
         return None
-    lines = [line.split() for file in spread(list(found.files), _SAMPLED_FILES) for line in peek(file).splitlines()]
-    has_polygons = any(
-        len(cells) > _LEAST_POLYGON_VALUES and len(cells) % 2 and cells[0].isdecimal() for cells in lines
-    )
+    has_polygons = source.options.reader is not None or _has_polygons(spread(list(found.files), _SAMPLED_FILES))
     return evolve(found, strength=Strength.LIKELY) if has_polygons else None
+
+
+def _has_polygons(files: list[str]) -> bool:
+    """A long line may also be a box with landmarks."""
+    lines = []
+    with Notes().collecting():
+        for file in files:
+            with suppress(ZooError):  # it may be a list of images or names
+                lines += yolo_lines.read_lines(file)
+        return yolo_lines.decide_long_lines("", lines) == "polygon"
 
 
 def _of_polygons(source: Source, split: yolo_txt.Split) -> Dataset:
     origin = str(source.path)
     lines = [line for each in split.lines.values() for line in each]
-    if split.settings.has_poses or (
-        source.options.reader is None and yolo_lines.decide_long_lines(origin, lines) == "box"
-    ):
-        raise ZooError(
-            f"{origin} has boxes with more columns, and no polygons. If they are polygons, give --reader yolo."
-        )
+    boxes = [line.where for line in lines if len(line.values) < _LEAST_POLYGON_VALUES]
+    if split.settings.has_poses or (boxes and len(boxes) == len(lines)):
+        raise ZooError(f"{origin} has boxes or poses, and no polygons. Export it for segmentation.")
     labels = {
         file: [yolo_txt.name_class(line, split.names_for(os.path.dirname(file))) for line in file_lines]
         for file, file_lines in split.lines.items()
     }
     table, ids = number_labels(origin, yolo_txt.join_classes(origin, split))
-    if boxes := [line.where for line in lines if len(line.values) < _LEAST_POLYGON_VALUES]:
+    if boxes:
         note(f"{origin}: {len(boxes)} lines have only a box, whose pixels are ignored, such as {boxes[0]}.")
     pairs = []
     for image, file in split.pairs:

@@ -65,10 +65,7 @@ class Coding:
     def find_fault(self, survey: Survey) -> str | None:
         """Why the mask cannot be used, with the remedy. A few stray pixels only get a note."""
         if survey.is_lossy and not self.rounds_greys and survey.values.any():
-            return (
-                f"{survey.name} is a JPEG, whose compression changes class ids and colours. Export the masks again as "
-                "PNG from the tool that made them."
-            )
+            return describe_lossy(survey.name)
         is_stray = self._look_up(survey.values, survey.palette) == _UNKNOWN
         if not is_stray.any():
             return None
@@ -145,6 +142,13 @@ def decide_coding(origin: str, surveys: Sequence[Survey], table: ClassTable | No
         is_coloured=bool(colours),
         rounds_greys=rounds_greys,
         ignores_strays=bool(colours) or has_blends,
+    )
+
+
+def describe_lossy(name: str) -> str:
+    return (
+        f"{name} is a JPEG, whose compression changes class ids and colours. Export the masks again as PNG from the "
+        "tool that made them."
     )
 
 

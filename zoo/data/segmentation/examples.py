@@ -17,7 +17,7 @@ from zoo.data.images import ON_ITS_SIDE, UPRIGHT, UnreadableImage, stored_size
 from zoo.data.options import ReadOptions
 from zoo.data.prefetch import prefetched
 from zoo.data.segmentation.class_table import ClassTable
-from zoo.data.segmentation.coding import Coding, decide_coding
+from zoo.data.segmentation.coding import Coding, decide_coding, describe_lossy
 from zoo.data.segmentation.values import StoredMask, Survey, read_mask
 
 _MOST_VALUES = 2**12  # in one mask, with the blends on its edges
@@ -111,7 +111,9 @@ def _check(pair: Pair) -> _Checked | str:
     except UnreadableImage as error:
         return str(error)
     checked = _Checked(pair, mask.survey(pair.mask))
-    if len(checked.survey.values) > _MOST_VALUES and not mask.is_lossy:
+    if len(checked.survey.values) > _MOST_VALUES:
+        if mask.is_lossy:
+            return describe_lossy(pair.mask)
         return f"{pair.mask} has {len(checked.survey.values)} values, as a photo has. Give it one for each class."
     try:
         width, height, orientation = stored_size(pair.picture)

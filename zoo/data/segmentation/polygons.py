@@ -8,6 +8,7 @@ import numpy as np
 from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
+from zoo.data.annotations import stated_size
 from zoo.data.images import UnreadableImage
 from zoo.data.labels import tidy_name
 from zoo.data.segmentation.class_table import BACKGROUND, ClassTable, is_background
@@ -41,9 +42,15 @@ def number_labels(origin: str, labels: Iterable[str]) -> tuple[ClassTable, dict[
     return table, {label: names.index(name) for label, name in tidy_names.items()}
 
 
+def whole_size(width: float | str | None, height: float | str | None) -> Size | None:
+    """That which a file states, if it knows one."""
+    size = stated_size(width, height)
+    return (int(size[0]), int(size[1])) if size else None
+
+
 def blank_canvas(name: str, size: Size) -> Array:
     width, height = size
-    if not 0 < width * height <= limits.IMAGE_PIXELS or width < 0:
+    if width * height > limits.IMAGE_PIXELS:
         raise UnreadableImage(f"{name} is for a picture of {width}x{height}, which we cannot hold. Correct the size.")
     return np.zeros((height, width), np.int16)
 

@@ -18,6 +18,8 @@ BLACK, WHITE = 0, 255
 _LOSSY_FORMATS = ("JPEG", "MPO")
 _JPEG_TINT = 24  # by so much the channels of a grey JPEG may differ
 _PALETTE_SIZE = 256
+_FEWEST_PHOTO_VALUES = 100
+_MOST_SOLID_PHOTO = 0.3  # of its pixels
 
 
 def pack_colours(rgb: Array) -> Array:
@@ -103,6 +105,15 @@ def read_mask(source: str | Image.Image | Encoded) -> StoredMask:
         pixels = pixels[..., 1]
     name = source if isinstance(source, str) else "its mask"
     return StoredMask(to_values(pixels, name), is_lossy=is_lossy, is_upright=is_upright)
+
+
+def is_photo(path: str) -> bool:
+    """Whether a file that may be a mask has many values and few regions."""
+    try:
+        survey = read_mask(path).survey(path)
+    except UnreadableImage:
+        return False
+    return len(survey.values) > _FEWEST_PHOTO_VALUES and survey.solid.sum() < _MOST_SOLID_PHOTO * survey.counts.sum()
 
 
 def _read_palette(image: Image.Image) -> Array | None:
