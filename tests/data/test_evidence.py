@@ -254,7 +254,7 @@ def first_box(root, boxes=None):
 )
 def test_a_long_yolo_line_is_read_as_it_fits(line, box, is_noted, tmp_path):
     assert first_box(lay_out(tmp_path, "a.png", a__txt=line)) == pytest.approx(box)
-    assert ("label files" in problems(tmp_path) or "give --boxes" in problems(tmp_path)) == is_noted
+    assert bool(zoo.inspect_data(tmp_path, "detection").problems) == is_noted
 
 
 def test_the_user_chooses_how_boxes_are_read(tmp_path):

@@ -44,7 +44,8 @@ def test_every_layout_gives_the_examples_back(layout, tmp_path, monkeypatch):
         assert read_back(writer.root) == expected(examples, layout), seed
         monkeypatch.chdir(writer.root)
         assert read_back(".") == expected(examples, layout), seed
-        assert all("left out" in problem for problem in zoo.inspect_data(".").problems), seed
+        task = "detection" if layout == "as_labelme" else None  # its polygons are for segmentation too
+        assert all("left out" in problem for problem in zoo.inspect_data(".", task).problems), seed
 
 
 def two_layouts(root, change):

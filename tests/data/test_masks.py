@@ -375,6 +375,19 @@ def test_an_odd_value_is_named_where_nothing_states_the_classes(usual, odd, prob
     assert re.search(problem, problems(read(tmp_path)))
 
 
+def test_blends_between_colours_without_a_table_are_ignored(tmp_path):
+    mask = np.zeros((200, 200), np.uint8)
+    mask[np.hypot(*np.ogrid[-100:100, -100:100]) < 60] = 1
+    colours = np.asarray(Image.fromarray(in_colours(mask)).filter(ImageFilter.SMOOTH_MORE))
+    save(tmp_path / "a.png", colours)
+    save(tmp_path / "a_mask.png", colours)
+    splits = read(tmp_path)
+    assert splits["all"].classes == ("#000000", "#fa1405")
+    is_blend = (colours != in_colours(mask)).any(axis=2)
+    np.testing.assert_array_equal(splits["all"][0].target, np.where(is_blend, 255, mask))
+    assert f"a_mask.png: {is_blend.sum()} pixels are ignored" in problems(splits)
+
+
 def test_a_few_pixels_of_an_unknown_colour_are_ignored(tmp_path):
     layouts.as_colours(tmp_path)
     colours, expected = in_colours(EXAMPLES[3].mask), EXAMPLES[3].mask

@@ -133,9 +133,8 @@ class Splits(Mapping[str, Dataset]):
 
     def _count(self, dataset: Dataset) -> SplitSummary:
         labels_of, classes = self.kind.labels, dataset.classes
-        counts = Counter(
-            [label.class_index for target in dataset.brief_targets() for label in labels_of(target, classes)]
-        )
+        targets = dataset.brief_targets()
+        counts = Counter([label.class_index for target in targets for label in labels_of(target, classes)])
         has_classes = None not in counts
         per_class = {name: counts[index] for index, name in enumerate(dataset.classes)} if has_classes else {}
         if dataset.pixels:
@@ -151,8 +150,9 @@ class Splits(Mapping[str, Dataset]):
 
 def _ignored_class(dataset: Dataset) -> str | None:
     """It stays, empty, where later classes need their ids."""
-    is_class = dataset.ignore is not None and dataset.ignore < len(dataset.classes)
-    return dataset.classes[dataset.ignore or 0] if is_class else None
+    if dataset.ignore is None or dataset.ignore >= len(dataset.classes):
+        return None
+    return dataset.classes[dataset.ignore]
 
 
 def _describe_counts(split: SplitSummary) -> str:

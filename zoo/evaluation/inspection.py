@@ -98,7 +98,7 @@ def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
             raise ZooError(f"{source.path} is not in the layout {source.options.reader!r:.40}. Leave out --reader.")
         raise ZooError(
             f"{source.path} holds no labelled images in a layout that we read. Give class folders; a table or lists of "
-            f"images and labels; images/ and masks/; or the files of a tool that draws boxes or polygons."
+            "images and labels; images/ and masks/; or the files of a tool that draws boxes or polygons."
             f"{describe_unread(source)}"
         )
     best, *others = sorted(

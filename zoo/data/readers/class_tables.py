@@ -48,6 +48,15 @@ class _Entry(NamedTuple):
     colour: int | None = None
 
 
+def find_around(top: Folder, mask_folders: Iterable[Folder]) -> list[Path]:
+    """From the masks up to the top. The table of a single split, which the user named, may lie above it."""
+    folders = [above for folder in mask_folders for above in folder.lineage()]
+    files = find_files([*folders, top, *(folder for folder in top.subfolders if not folder.has_images())])
+    if files or not split_named(top.name):
+        return files
+    return find_files([Folder(Path(top.path).absolute().parent)])
+
+
 def find_files(folders: Iterable[Folder]) -> list[Path]:
     files = []
     for folder in dict.fromkeys(folders):

@@ -55,7 +55,7 @@ def _find(source: Source, wants_voc: bool) -> Evidence | None:
     if is_voc != wants_voc and (wants_voc or not is_forced):
         return None
     lists = _find_name_lists(source.folder, pairing)
-    tables = class_tables.find_files(mask_lists.folders_for_tables(source.folder, mask_folders))
+    tables = class_tables.find_around(source.folder, mask_folders)
     image_sets = [folder for folder in source.folder.walk() if "imagesets" in map(str.lower, folder.parts)]
     explained = [folder.join(name) for folder in image_sets for name in folder.files]
     explained += [str(file) for files in lists.values() for file in files.values()]
@@ -183,7 +183,7 @@ def _split_by_folders(masks: dict[File, File]) -> dict[str, list[File]]:
 
 
 def _split_by_lists(source: Source, pictures: list[File], lists: Lists) -> dict[str, list[File]]:
-    splits = defaultdict(list)
+    splits: dict[str, list[File]] = defaultdict(list)
     for root, files in lists.items():
         by_stem = defaultdict(list)
         for picture in pictures:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from zoo.data.readers.image_lists import find_lists, read_lines
 from zoo.data.readers.image_paths import is_image_path, locate_tail
 from zoo.data.segmentation.examples import Pair, read_splits
 from zoo.data.segmentation.values import is_photo
-from zoo.data.split_names import WHOLE, pick_splits, split_named
+from zoo.data.split_names import WHOLE, pick_splits
 from zoo.files.text import peek
 
 _TABLES = (".csv", ".tsv")
@@ -64,9 +63,8 @@ def _lists_masks(file: Path) -> bool:
         return True
     if any(one.endswith(f"/{other}") for one, other in (pair, pair[::-1])):
         return False
-    paths = [
-        _locate(home, text) for home in _homes(file) for text in pair if not text.lower().endswith(mask_names.LOSSY)
-    ]
+    lossless = [text for text in pair if not text.lower().endswith(mask_names.LOSSY)]
+    paths = [_locate(home, text) for home in _homes(file) for text in lossless]
     return any(os.path.isfile(path) and not is_photo(path) for path in paths)
 
 
@@ -77,15 +75,6 @@ def _split_line(line: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def folders_for_tables(top: Folder, mask_folders: Iterable[Folder]) -> list[Folder]:
-    """Where a table of classes may lie. That of a single split, which the user named, lies above it."""
-    folders = [above for folder in mask_folders for above in folder.lineage()]
-    folders += [top, *(folder for folder in top.subfolders if not folder.has_images())]
-    if split_named(top.name) and not class_tables.find_files(folders):
-        return [Folder(os.path.dirname(os.path.abspath(top.path)))]
-    return folders
-
-
 def _read_splits(source: Source, files: dict[str, Path]) -> dict[str, Dataset]:
     pairs = {}
     for split, file in files.items():
@@ -93,20 +82,21 @@ def _read_splits(source: Source, files: dict[str, Path]) -> dict[str, Dataset]:
             note(f"{file} has no masks, so it gives no split.")
         else:
             pairs[split] = _read_pairs(file)
-    listed = {os.path.abspath(path) for each in pairs.values() for pair in each for path in (pair.picture, pair.mask)}
-    if not source.is_file and (
-        rest := [path for path in source.folder.image_paths() if os.path.abspath(path) not in listed]
-    ):
-        note(f"{source.path}: left out {len(rest)} images and masks that no list pairs: {abridge(rest, 3)}.")
-    homes = {
-        os.path.abspath(os.path.dirname(pair.mask)) for each in pairs.values() for pair in spread(each, _SAMPLED_LINES)
-    }
-    homes |= {os.path.abspath(file.parent) for file in files.values()}
-    near = (
-        [] if source.is_file else [folder for folder in source.folder.walk() if os.path.abspath(folder.path) in homes]
-    )
-    table = class_tables.read_tables(class_tables.find_files(folders_for_tables(source.folder, near)))
+    every_pair = [pair for each in pairs.values() for pair in each]
+    near = []
+    if not source.is_file:
+        _note_unlisted(source, every_pair)
+        files_near = [*files.values(), *(pair.mask for pair in spread(every_pair, _SAMPLED_LINES))]
+        places = {os.path.dirname(os.path.abspath(file)) for file in map(str, files_near)}
+        near = [folder for folder in source.folder.walk() if os.path.abspath(folder.path) in places]
+    table = class_tables.read_tables(class_tables.find_around(source.folder, near))
     return read_splits(str(source.path), pairs, table, source.options)
+
+
+def _note_unlisted(source: Source, pairs: list[Pair]) -> None:
+    listed = {os.path.abspath(path) for pair in pairs for path in (pair.picture, pair.mask)}
+    if rest := [path for path in source.folder.image_paths() if os.path.abspath(path) not in listed]:
+        note(f"{source.path}: left out {len(rest)} images and masks that no list pairs: {abridge(rest, 3)}.")
 
 
 def _read_pairs(file: Path) -> list[Pair]:
@@ -145,7 +135,10 @@ def _find_home(file: Path, pictures: list[str]) -> Path:
     for home in _homes(file):
         if not pictures or any(os.path.isfile(_locate(home, text)) for text in pictures):
             return home
-    raise ZooError(f"cannot find the images of {file}, such as {pictures[0]!r:.80}. Start its paths at its folder.")
+    raise ZooError(
+        f"cannot find the images of {file}, such as {pictures[0]!r:.80}. Start its paths at its folder. To pair the "
+        "files by their names instead, give --reader folders."
+    )
 
 
 def _locate(home: Path, text: str) -> str:

@@ -40,7 +40,7 @@ class Census:
     def without_blends(self) -> list[int]:
         """The values, less those that smoothing left on the edges between colours or grey levels."""
         is_blend = (self.solid < _MOST_SOLID_EDGE * self.counts) & (self.values > BLACK)
-        are_many = np.count_nonzero(is_blend) >= max(_FEWEST_BLENDS, np.count_nonzero(~is_blend))
+        are_many = int(is_blend.sum()) >= max(_FEWEST_BLENDS, len(is_blend) / 2)
         are_thin = self.counts[is_blend].sum() < _MOST_EDGE_PIXELS * self.counts.sum()
         is_blended = are_many and are_thin and self.values[is_blend].max() > LARGEST_USUAL_ID
         values: list[int] = (self.values[~is_blend] if is_blended else self.values).tolist()

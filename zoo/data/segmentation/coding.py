@@ -111,7 +111,7 @@ def decide_coding(origin: str, surveys: Sequence[Survey], table: ClassTable | No
         surveys = [survey for survey in surveys if not survey.is_lossy]
     whole = Census.of(surveys)
     held = [value for value in whole.without_blends() if value >= 0]
-    has_blends = len(held) < np.count_nonzero(whole.values >= 0)
+    has_blends = len(held) < len(whole.values[whole.values >= 0])
 
     colours: dict[int, int] = {}
     if census.are_coloured(surveys) or (table and held and table.colours.keys() >= set(held)):
