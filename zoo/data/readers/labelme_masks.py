@@ -60,9 +60,9 @@ def find(source: Source) -> Evidence | None:
     if files is None:
         return None
     sample = spread(files.paired, _SAMPLED_FILES)
-    outlined = sum(contains(file, _OUTLINE) for file in sample)
-    boxed = sum(contains(file, _RECTANGLE) for file in sample)
-    strength = Strength.STATED if outlined > boxed else Strength.LIKELY if outlined else Strength.WEAK
+    strength = Strength.WEAK
+    if any(contains(file, _OUTLINE) for file in sample):
+        strength = Strength.LIKELY if any(contains(file, _RECTANGLE) for file in sample) else Strength.STATED
     return Evidence(strength, partial(_read_splits, source, files), files.explained)
 
 
