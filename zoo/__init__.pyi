@@ -13,11 +13,11 @@ from .exporting.export import export as export
 from .graph.builder import Builder as Builder
 from .graph.spec import ModelSpec as ModelSpec
 from .graph.spec import Preprocessing as Preprocessing
+from .inference.drawing import draw as draw
 from .inference.predictor import Predictor as Predictor
 from .inference.verify import verify as verify
 from .registry import list_models as list_models
 from .registry import register as register
-from .tasks.drawing import draw as draw
 from .training.bench import bench as bench
 from .training.run import train as train
 

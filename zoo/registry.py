@@ -67,6 +67,11 @@ class Entry:
     def backbone_field(self) -> str | None:
         return next((key for key, attribute in self.cfg_fields().items() if attribute.type is ModelSpec), None)
 
+    def defaults_for(self, backbone: "Entry") -> dict[str, Any]:
+        """The fields that this family asks of its backbone, as far as that has them and does not set them itself."""
+        wanted = self.cfg_fields()[self.backbone_field or ""].metadata.get("fields", {})
+        return {key: value for key, value in backbone.own_fields(wanted).items() if key not in backbone.row}
+
     def require_family(self) -> Family:
         if self.family is None:
             raise ZooError(
@@ -311,13 +316,13 @@ def check_is_backbone(entry: Entry) -> None:
         raise ZooError(f"{entry.name} stands on a backbone, and cannot be one. Name a classifier.")
 
 
-def _describe_backbone(backbone: object) -> ModelSpec:
+def _describe_backbone(backbone: object, owner: Entry) -> ModelSpec:
     if isinstance(backbone, ModelSpec):
         return backbone
     name, fields = split_backbone(backbone)
     entry = find(name)
     check_is_backbone(entry)
-    return entry.describe(**fields)
+    return entry.describe(**owner.defaults_for(entry) | fields)
 
 
 def _family_fields(fields: Fields) -> dict[str, Any]:
@@ -331,7 +336,7 @@ def _describe_by_module(module_name: str, name: str, fields: Fields) -> ModelSpe
     _check_known(name, values, list(attributes))
     for key in (key for key in values if attributes[key].type is ModelSpec):
         with prefixed(name):
-            values[key] = feature_maps(_describe_backbone(values[key]))
+            values[key] = feature_maps(_describe_backbone(values[key], _entry_of_module(module_name, name, {})))
     cfg = structure(values, module.Cfg, name)
     with prefixed(name):
         spec: ModelSpec = module.describe(cfg)

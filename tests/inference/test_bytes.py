@@ -15,7 +15,7 @@ from zoo.base import limits
 from zoo.data import encoded
 from zoo.data.images import read_image
 from zoo.inference.calibration import calibration_inputs
-from zoo.tasks.drawing import draw
+from zoo.inference.drawing import draw
 
 
 @pytest.fixture(scope="module")

@@ -91,6 +91,9 @@ class TensorOps(Arithmetic, Extrema, Protocol):
 
     def log_softmax(self, x: Tensor) -> Tensor: ...
 
+    def as_indices(self, x: Tensor) -> Tensor:
+        """Whole numbers as int64."""
+
     def one_hot(self, indices: Tensor, count: int) -> Tensor: ...
 
     def on_host(self, function: HostFunction, inputs: list[Tensor], shapes: Sequence[FreeShape]) -> list[Tensor]:

@@ -52,6 +52,7 @@ _RECORDINGS: dict[str, Callable[[Path], AbstractContextManager[Recorder]]] = {
 @options.nms_threshold
 @options.reader
 @options.boxes
+@options.ignore
 @options.max_bad_records
 @click.option("--confusion", metavar="PICTURE", help="Draw the confusion matrix.")
 @click.option("--report", metavar="DIR", help="Write index.html there: the scores, and the worst mistakes.")
@@ -71,6 +72,7 @@ def command(
     nms_threshold: float | None,
     reader: str | None,
     boxes: str | None,
+    ignore: int | None,
     max_bad_records: int | None,
     confusion: str | None,
     report: str | None,
@@ -79,7 +81,7 @@ def command(
     as_json: bool,
     **other_settings: Any,
 ) -> None:
-    """Score models: top-1, precision, recall and F1, mAP, or mean accuracy; overall, and for each class or output.
+    """Score models: top-1, precision, recall and F1, mAP, mIoU or mean accuracy; overall, and by class or output.
 
     With several models, each gets a numbered file for --confusion and --out, and a numbered folder in --report.
     """
@@ -89,7 +91,7 @@ def command(
         splits=_split_names(split),
         precisions=_split_names(precision) or (precision,),
         keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
-        reading=ReadOptions(reader=reader, boxes=boxes, max_bad_records=max_bad_records),
+        reading=ReadOptions(reader=reader, boxes=boxes, ignore=ignore, max_bad_records=max_bad_records),
         options=stated,
         **other_settings,
     )

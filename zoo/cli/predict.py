@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 import click
-from attrs import asdict
+from attrs import Attribute, asdict
 
 from zoo.backends import lookup as backends
 from zoo.base.errors import abridge
@@ -36,11 +36,12 @@ log = logging.getLogger(__name__)
     help="The least score of a box, or of one of several labels.  [default: 0.25 for a box, 0.5 for a label]",
 )
 @options.nms_threshold
-@click.option("--draw", metavar="DIR", help="Write each picture there with its boxes, or its several labels.")
+@click.option("--draw", metavar="DIR", help="Write each picture there with its boxes, its mask, or its several labels.")
 @click.option(
-    "--out", metavar="PATH", help="Write the answers: .csv, .json for COCO results, or a folder for YOLO text."
+    "--out", metavar="PATH", help="Write the answers: .csv, .json for COCO results, or a folder for masks or YOLO text."
 )
 @click.option("--average", is_flag=True, help="Average a regressor over each folder, and over the files, as one clip.")
+@click.option("--tile", metavar="PIXELS", type=int, help="Run a segmenter over a large picture in tiles of this side.")
 @options.precision
 @options.engine
 @options.calibrate
@@ -62,7 +63,7 @@ def command(
     as_json: bool,
     **selection: Any,
 ) -> None:
-    """Give each image's classes, labels, boxes or scores.
+    """Give each image's classes, labels, boxes or scores, or the classes of its mask.
 
     An unreadable image is named and skipped, and the exit code is 2.
     """
@@ -122,11 +123,15 @@ def _group_clips(paths: tuple[str, ...]) -> list[list[str]]:
 
 def _print_results(results: Iterable[Result], as_json: bool) -> None:
     if as_json:
-        print_json_list(asdict(result, filter=lambda _, value: value is not None) for result in results)
+        print_json_list(asdict(result, filter=_is_printed) for result in results)
         return
     for result in results:
         if not result.error:
             _print_result(result)
+
+
+def _is_printed(field: "Attribute[Any]", value: object) -> bool:
+    return value is not None and field.name != "mask"
 
 
 def _print_result(result: Result) -> None:

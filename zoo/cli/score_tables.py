@@ -79,7 +79,7 @@ def _print_absent_classes(result: Evaluation, title: str) -> None:
 
 def _make_heading(breakdown: str, result: Evaluation) -> str:
     """`per_class` and `per_output` break down the task's first score. Any other table goes by its name."""
-    first_metric = next(iter(result.overall))
+    first_metric = next(iter(result.overall)).replace("miou", "iou")
     headings = {
         "per_class": f"{first_metric} by class",
         "per_class_50": "map50 by class",

@@ -7,6 +7,7 @@ import click
 from zoo.base.errors import abridge
 from zoo.cli import options
 from zoo.cli.output import print_json, say
+from zoo.loading.request import given
 from zoo.tasks.results import format_score
 from zoo.training.run import train
 
@@ -20,6 +21,7 @@ from zoo.training.run import train
 @click.option("--epochs", type=click.IntRange(1))
 @options.reader
 @options.boxes
+@options.ignore
 @options.max_bad_records
 @options.stated
 @options.fields
@@ -34,6 +36,7 @@ def command(
     epochs: int | None,
     reader: str | None,
     boxes: str | None,
+    ignore: int | None,
     max_bad_records: int | None,
     stated: dict[str, Any],
     fields: dict[str, Any],
@@ -43,8 +46,7 @@ def command(
     """Train or fine-tune a model. --set takes the fields of the recipe and of the model."""
     flags = {"data": data, "pretrained": pretrained, "epochs": epochs, "reader": reader, "boxes": boxes}
     given_flags = {name: value for name, value in flags.items() if value}
-    if max_bad_records is not None:  # 0 counts as given
-        given_flags["max_bad_records"] = max_bad_records
+    given_flags |= given(ignore=ignore, max_bad_records=max_bad_records)  # of which 0 counts too
     run = options.call(train, recipe, fields=fields | given_flags | stated, **settings)
     if as_json:
         print_json(

@@ -47,7 +47,11 @@ def preprocess(picture: Picture, spec: ModelSpec) -> Array:
 
 def preprocess_with_frame(picture: Picture, spec: ModelSpec) -> tuple[Array, Frame]:
     """One input, and where the picture lies in it. An input of its own size is measured as if it had the spec's."""
-    planes = load(picture, spec.in_channels)
+    return preprocess_planes(load(picture, spec.in_channels), spec)
+
+
+def preprocess_planes(planes: list[Image.Image], spec: ModelSpec) -> tuple[Array, Frame]:
+    """The same for a picture that is loaded."""
     size = input_size_for(planes[0].size, spec)
     resized = [resize(plane, size, spec.preprocessing) for plane in planes]
     frame = place_picture(planes[0].size, spec.input_size, spec.preprocessing)

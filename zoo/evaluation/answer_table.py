@@ -10,7 +10,8 @@ from zoo.evaluation.result import Evaluation
 from zoo.files.tables import Cell, ImageTable, Row, join_list, write_table
 from zoo.inference.scoring import Scored
 from zoo.inference.writers.tables import CORNERS
-from zoo.tasks.results import Prediction, Scores
+from zoo.tasks.results import Answer, Scores
+from zoo.tasks.segmentation.scores import count_confusion, score_pixels
 
 
 @contextmanager
@@ -31,7 +32,7 @@ class AnswerTable:
 
     def add(self, example: Scored) -> None:
         task, dataset = self._pass.task, self._pass.dataset
-        answer = task.answer(example.outputs, example.frame, self._pass.keep).predictions
+        answer = task.answer(example.outputs, example.frame, self._pass.keep)
         truth = task.DATA.labels(example.target, dataset.classes)
         rows = self._make_rows(example, truth, answer, dataset.classes)
         self._table.add(dataset.path(example.number) or example.number, rows)
@@ -40,33 +41,33 @@ class AnswerTable:
         """The rows were written as they came."""
 
 
-def _class_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
-    true, best = truth[0], answer[0]
+def _class_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+    true, best = truth[0], answer.predictions[0]
     is_correct = true.class_index == best.index
     return [
         [("label", true.text), ("predicted", names[best.index]), ("score", best.score), ("correct", int(is_correct))]
     ]
 
 
-def _list_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
-    is_correct = {label.class_index for label in truth} == {each.index for each in answer}
+def _list_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+    is_correct = {label.class_index for label in truth} == {each.index for each in answer.predictions}
     row: Row = [
         ("labels", join_list(label.text for label in truth)),
-        ("predicted", join_list(names[each.index] for each in answer)),
-        ("scores", join_list(each.score for each in answer)),
+        ("predicted", join_list(names[each.index] for each in answer.predictions)),
+        ("scores", join_list(each.score for each in answer.predictions)),
         ("correct", int(is_correct)),
     ]
     return [row]
 
 
-def _number_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
+def _number_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
     row: Row = []
-    for name, true, predicted in zip(names, example.target.tolist(), answer, strict=True):
+    for name, true, predicted in zip(names, example.target.tolist(), answer.predictions, strict=True):
         row += [(name, true), (f"predicted_{name}", predicted.score)]
     return [row]
 
 
-def _box_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction], names: Sequence[str]) -> list[Row]:
+def _box_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
     """A row for each true box, then one for each predicted box. A picture with neither has an empty row."""
     size = example.frame.picture_size
     true_titles = ("label", *CORNERS)
@@ -76,9 +77,18 @@ def _box_rows(example: Scored, truth: list[Label], answer: Sequence[Prediction],
     for label in truth:
         corners = (round(fraction * side, 2) for fraction, side in zip(label.box or (), size * 2, strict=True))
         rows.append((label.text, *corners, *no_answer))
-    rows += [(*no_truth, names[each.index], each.score, *(each.box or ())) for each in answer]
+    rows += [(*no_truth, names[each.index], each.score, *(each.box or ())) for each in answer.predictions]
     titles = (*true_titles, *predicted_titles, "width", "height")
     return [list(zip(titles, (*cells, *size), strict=True)) for cells in rows or [no_truth + no_answer]]
 
 
-_ROWS = {"detection": _box_rows, "multi_label": _list_rows, "regression": _number_rows}
+def _mask_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+    """The picture's own scores. A class that is neither true nor predicted in it has an empty cell."""
+    assert answer.mask is not None
+    confusion = count_confusion(example.target, answer.mask, len(names))
+    scores = score_pixels(confusion, names) if confusion.any() else Scores({}, {"per_class": {}})
+    row: Row = [(name, scores.overall.get(name)) for name in ("miou", "pixel_accuracy")]
+    return [row + [(f"iou_{name}", scores.itemized["per_class"].get(name)) for name in names]]
+
+
+_ROWS = {"detection": _box_rows, "segmentation": _mask_rows, "multi_label": _list_rows, "regression": _number_rows}

@@ -79,6 +79,7 @@ def evaluate(
     nms_threshold: float | None = None,
     reader: str | None = None,
     boxes: str | None = None,
+    ignore: int | None = None,
     max_bad_records: int = MAX_BAD_RECORDS,
     confusion: PathLike | None = None,
     report: PathLike | None = None,
@@ -103,8 +104,10 @@ def evaluate(
         nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
         reader: As for `inspect_data`.
         boxes: As for `inspect_data`.
+        ignore: The value in masks that marks pixels without a class. The default is the one that the model was
+            trained to ignore.
         max_bad_records: The unreadable pictures, and the damaged TFRecords, that may be skipped in a split.
-        confusion: A picture file to draw a classifier's confusion matrix into.
+        confusion: A picture file to draw a classifier's or a segmenter's confusion matrix into.
         report: A folder to write `index.html` into: one page with the scores and the worst mistakes.
 
     Returns:
@@ -127,7 +130,7 @@ def evaluate(
         "batch_size": batch_size,
         "options": given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels),
         "keep": {"score_threshold": score_threshold, "nms_threshold": nms_threshold},
-        "reading": {"reader": reader, "boxes": boxes, "max_bad_records": max_bad_records},
+        "reading": {"reader": reader, "boxes": boxes, "ignore": ignore, "max_bad_records": max_bad_records},
     }
     evaluator = Evaluator([data], structure(arguments, Settings, "evaluate"))
     recorders: list[Recorder] = []
@@ -153,7 +156,7 @@ class Evaluator:
             str(as_path(data, "data")) if is_path(data) else GivenData(data) for data in datasets
         ]
         self._settings = settings
-        self._opened: dict[tuple[str, Data], _OpenData] = {}  # by task and data
+        self._opened: dict[tuple[str, Data, ReadOptions], _OpenData] = {}  # the first is the task
         for precision in settings.precisions:
             check_precision_name(precision)
         calibration.check_calibration_is_used(settings.calibrate, settings.precisions)
@@ -238,16 +241,19 @@ class Evaluator:
             yield evaluation
 
     def _open(self, task: Task, data: Data) -> _OpenData:
-        if (task.NAME, data) not in self._opened:
-            splits = task.open_splits(data, self._settings.reading)
+        reading = task.read_options(self._settings.reading)
+        if (task.NAME, data, reading) not in self._opened:
+            if reading.ignore != self._settings.reading.ignore:
+                log.info("%s was trained to ignore the value %s in masks.", task.spec.name, reading.ignore)
+            splits = task.open_splits(data, reading)
             usual = list(splits) if task.SCORES_EVERY_SPLIT else list(splits)[:1]
             to_score = list(map(splits.named, self._settings.splits)) or usual
             splits.announce(to_score)
             if to_score[0] in (WHOLE, "train"):
                 which = "the training" if to_score[0] == "train" else "all"
                 log.warning("scoring %s images of %s. Any that the model was trained on flatter it.", which, data)
-            self._opened[task.NAME, data] = _OpenData(splits, to_score)
-        return self._opened[task.NAME, data]
+            self._opened[task.NAME, data, reading] = _OpenData(splits, to_score)
+        return self._opened[task.NAME, data, reading]
 
     def _compile(self, loaded: Loaded, task: Task, backend: str | None, precision: str) -> CompiledModel:
         settings = self._settings

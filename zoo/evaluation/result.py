@@ -20,14 +20,16 @@ class Evaluation:
         micro_f1: A multi-label classifier's F1 over all its labels together.
         mean_accuracy: 1 less a regressor's mean absolute error.
         mae: A regressor's mean absolute error, in the targets' units.
-        per_class: The accuracy, or the average precision, of each class.
+        miou: A segmenter's mean intersection over union, of the classes that are true or predicted somewhere.
+        pixel_accuracy: The share of the pixels that it gets right. Neither counts the ignored ones.
+        per_class: The accuracy, the average precision, or the intersection over union of each class.
         per_class_50: Each class's average precision at an overlap of 0.5.
         per_class_precision: For each class, the share of its predictions that are right; 0 if it has none. A
             classifier's classes are those that are true or predicted, and a multi-label classifier's are all.
-        per_class_recall: The share of its pictures that are found; 0 if it has none.
+        per_class_recall: The share of its pictures or pixels that are found; 0 if it has none.
         per_class_f1: The harmonic mean of those two.
         per_output: `mean_accuracy` for each of a regressor's outputs.
-        confusion: A classifier's count of each pair of true and predicted class.
+        confusion: The pictures, or a segmenter's pixels, of each pair of true and predicted class.
         model: The model, as it was given.
         data: The data set.
         split: Its split.
@@ -51,6 +53,8 @@ class Evaluation:
     micro_f1: float | None = None
     mean_accuracy: float | None = None
     mae: float | None = None
+    miou: float | None = None
+    pixel_accuracy: float | None = None
     per_class: dict[str, float] | None = field(default=None, repr=False)
     per_class_50: dict[str, float] | None = field(default=None, repr=False)
     per_class_precision: dict[str, float] | None = field(default=None, repr=False)

@@ -10,9 +10,10 @@ from zoo.base.errors import ZooError, abridge, prefixed, unknown
 from zoo.base.schema import structure, within
 from zoo.graph import marks, ops
 from zoo.graph.builder import pair
-from zoo.graph.evidence import infer_task_from_graph
+from zoo.graph.evidence import infer_segmentation, infer_task_from_graph
 from zoo.graph.graph import Graph, Node
 from zoo.graph.heads import resize_heads
+from zoo.graph.mask_ending import find_mask_ending
 from zoo.graph.ops import ShapeError
 from zoo.graph.spec import ModelSpec, Resize, as_stated
 from zoo.graph.task_records import (
@@ -23,6 +24,7 @@ from zoo.graph.task_records import (
     MultiLabel,
     PictureScores,
     Regression,
+    Segmentation,
     TaskRecord,
 )
 
@@ -83,6 +85,8 @@ def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
         return _embedding_with_classes(spec, count)
     if count == spec.num_classes:
         return spec
+    if isinstance(spec.task, Segmentation):
+        return _segmenter_with_classes(spec, count)
     if isinstance(spec.task, PictureScores) and not spec.graph.heads:
         spec = evolve(spec, graph=evolve(spec.graph, heads=marks.find_heads(spec.graph, gives_scores=True)))
     if not spec.graph.heads:
@@ -95,10 +99,14 @@ def with_classes(spec: ModelSpec, count: int) -> ModelSpec:
 
 
 def _embedding_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
-    """A vector gets a head. A map of scores, such as a segmenter's, has one already."""
+    """A vector gets a head. A map of scores has one already."""
     graph = spec.graph
     if graph.output_types[0].is_one_place:
         return evolve(spec, graph=_with_added_head(graph, count), task=Classification()) if count else spec
+    ending = find_mask_ending(graph)
+    is_unmarked_segmenter = infer_segmentation(evolve(graph, heads=marks.find_heads(graph)), None) is not None
+    if count and ending and (is_unmarked_segmenter or ending.gives == "levels"):
+        return with_classes(as_segmenter(spec), count)
     heads = () if graph.last_activation() and not graph.link_function() else marks.find_heads(graph)
     if count == 0 and heads and graph.outputs[0] not in graph.features:
         raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
@@ -107,6 +115,38 @@ def _embedding_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
     if not heads:
         raise _no_head(spec)
     return _with_new_heads(spec, evolve(graph, heads=heads), count)
+
+
+def as_segmenter(spec: ModelSpec) -> ModelSpec:
+    """The trained model, with its output read as a mask. Raises ZooError if it cannot be."""
+    if isinstance(spec.task, Segmentation):
+        return evolve(spec, task=evolve(spec.task, doubt=""))
+    if spec.graph.output_types[0].is_one_place:
+        raise ZooError(
+            f"{spec.name} answers for a whole picture, and gives no mask. To segment with it, train a segmenter that "
+            "has it as its backbone: unet_resnet18, with --set backbone=MODEL."
+        )
+    Segmentation().check_graph(spec.graph, spec.name)
+    graph = evolve(spec.graph, heads=marks.find_heads(spec.graph, gives_scores=True))
+    preprocessing = spec.preprocessing
+    if preprocessing.resize == "crop":
+        preprocessing = evolve(preprocessing, resize="stretch", crop_fraction=1.0)
+    return with_record(evolve(spec, graph=graph, preprocessing=preprocessing), Segmentation())
+
+
+def _segmenter_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
+    """1 asks for one channel, which is the second of two classes. An ending that cannot follow is cut off."""
+    graph, ending = spec.graph, find_mask_ending(spec.graph)
+    assert ending is not None
+    if count == 0:
+        raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
+    if count == graph.types[ending.logits].channels:
+        return spec
+    if count == 1 or ending.are_apart or ending.gives == "levels":
+        graph = graph.ending_at([ending.logits])
+    if not graph.heads:
+        raise _no_head(spec)
+    return _with_new_heads(_unlabelled(spec, graph, Segmentation()), graph, count)
 
 
 def _with_added_head(graph: Graph, count: int) -> Graph:
@@ -243,7 +283,10 @@ def cut_at(spec: ModelSpec, names: Sequence[str]) -> ModelSpec:
 
 
 def _only_drops_link(spec: ModelSpec, layer: str) -> bool:
-    """Whether this layer holds the logits of a classifier, and its task would make the same probabilities of them."""
+    """Whether this layer holds the model's logits, and its task would make the same answers of them."""
+    if isinstance(spec.task, Segmentation):
+        ending = find_mask_ending(spec.graph)
+        return ending is not None and ending.gives != "levels" and layer == ending.logits
     link = "softmax" if isinstance(spec.task, Classification) else "sigmoid"
     is_classifier = isinstance(spec.task, Classification | BinaryClassification | MultiLabel)
     return is_classifier and spec.graph.link_function() == link and layer == spec.graph.logits()

@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 from attrs import frozen
 
-from zoo.graph import agreement, ops
+from zoo.base import limits
+from zoo.graph import agreement, mask_ending, ops
 from zoo.graph.graph import INPUT, Graph
 from zoo.graph.task_records import (
     BinaryClassification,
@@ -14,6 +15,7 @@ from zoo.graph.task_records import (
     FeatureMaps,
     MultiLabel,
     Regression,
+    Segmentation,
     TaskRecord,
 )
 
@@ -22,6 +24,8 @@ LossKind = Literal["classes", "binary", "margin", "numbers"]
 
 # A rescaling that shrinks or shifts its input by more than this is meant for pixels from 0 to 255.
 _PIXEL_MAGNITUDE = 10
+_FINEST_MASK_STRIDE = 0.75  # a finer map is an enlarged picture
+_COARSEST_LOGITS_STRIDE = 8.5
 _NO_LOSS = "stores no loss that we know"
 
 
@@ -40,7 +44,9 @@ def infer_task(graph: Graph, loss: StoredLoss | None) -> TaskRecord:
         return FeatureMaps()
     output = graph.output_types[0]
     link = graph.link_function()
-    if not output.is_one_place or not (graph.heads or link or loss):
+    if not output.is_one_place:
+        return infer_segmentation(graph, loss) or Embedding()
+    if not (graph.heads or link or loss):
         return Embedding()
     if link == "softmax":
         if output.channels == 1:
@@ -59,7 +65,9 @@ def infer_task_from_graph(graph: Graph) -> TaskRecord:
     link = graph.link_function()
     last = graph[graph.outputs[0]]
     is_choice = last.name in agreement.stepped_layers(graph)
-    if not output.is_one_place or not (graph.heads or link) or isinstance(last.op, ops.L2Normalize) or is_choice:
+    if not output.is_one_place:
+        return infer_segmentation(graph, None) or Embedding()
+    if not (graph.heads or link) or isinstance(last.op, ops.L2Normalize) or is_choice:
         return Embedding()
     if link == "softmax":
         return infer_task(graph, None)
@@ -72,6 +80,30 @@ def infer_task_from_graph(graph: Graph) -> TaskRecord:
     if agreement.logits_of(graph, last.name) and last.op != ops.Math("log"):
         return Regression(doubt="changes its numbers after a softmax or a sigmoid")
     return Classification()
+
+
+def infer_segmentation(graph: Graph, loss: StoredLoss | None) -> Segmentation | None:
+    """A map may also hold features, a picture, depths, a pose's heat maps or a detector's cells."""
+    ending = mask_ending.find_mask_ending(graph)
+    if ending is None or ending.gives == "levels" or not mask_ending.covers_input(graph, ending):
+        return None
+    channels, height, _ = graph.shapes[ending.logits]
+    stride = graph.input_shape[1] / height
+    if channels > limits.MASK_CLASSES or stride < _FINEST_MASK_STRIDE:
+        return None
+    if ending.gives != "logits" and not ending.are_apart:
+        return Segmentation()
+    if not graph.heads or stride > _COARSEST_LOGITS_STRIDE or (loss and loss.kind == "numbers"):
+        return None
+    has_pictures_channels = channels == graph.input_shape[0] > 1
+    if ending.are_apart and channels == 1:
+        return Segmentation()
+    if ending.are_apart:
+        doubt = f"ends in a map of {channels} sigmoids, of which each pixel gets only the best"
+        return None if has_pictures_channels else Segmentation(doubt)
+    if loss or not (channels == 1 or has_pictures_channels or round(stride) > 1):
+        return Segmentation()
+    return Segmentation(f"ends in a map of {'x'.join(map(str, ending.shape))} without a softmax or a sigmoid")
 
 
 def _infer_from_one_output(graph: Graph, loss: StoredLoss | None) -> TaskRecord:

@@ -43,6 +43,11 @@ class Node:
         """The layer that its parameters are named after. That one may have been cut off."""
         return self.shares or self.name
 
+    @property
+    def operands(self) -> tuple[str, ...]:
+        """The inputs whose numbers it reads."""
+        return self.inputs[:-1] if self.op.MEASURES_LAST_INPUT else self.inputs
+
     def output(self, earlier: Mapping[str, ValueType]) -> ValueType:
         """The type of its value, given those of all earlier nodes."""
         if self.name in earlier or not _NAME.fullmatch(self.name):

@@ -2,6 +2,7 @@
 
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
+from zoo.graph.mask_ending import find_mask_ending
 
 # An embedding often ends in one of these, so they follow a head only where the outputs are known to be scores.
 _NORMS = ops.BatchNorm | ops.LayerNorm | ops.GroupNorm | ops.PReLU
@@ -14,6 +15,9 @@ def find_heads(graph: Graph, gives_scores: bool = False) -> tuple[str, ...]:
 
     An output has one head, or is the sum of several. With `gives_scores`, the caller knows that it is no embedding.
     """
+    ending = find_mask_ending(graph)
+    if ending and ending.gives != "levels" and ending.logits != graph.outputs[0]:
+        return find_heads(graph.ending_at([ending.logits]), gives_scores or ending.gives != "logits")
     heads: list[str] = []
     for output in graph.outputs:
         own, tail = _trace_back(graph, output)
@@ -38,11 +42,11 @@ def _trace_back(graph: Graph, output: str) -> tuple[list[str], list[Node]]:
             layers.append(node.name)
             continue
         learns_more = node.name in graph.layers and not isinstance(node.op, _NORMS | ops.Scale)
-        joins_otherwise = len(node.inputs) > 1 and not isinstance(node.op, ops.Elementwise)
-        if learns_more or joins_otherwise or INPUT in node.inputs:
+        joins_otherwise = len(node.operands) > 1 and not isinstance(node.op, ops.Elementwise)
+        if learns_more or joins_otherwise or INPUT in node.operands:
             return [], []
         tail.append(node)
-        wanted.update(node.inputs)
+        wanted.update(node.operands)
     return layers[::-1], tail[::-1]
 
 

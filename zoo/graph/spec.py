@@ -190,7 +190,7 @@ class ModelSpec:
         """The classes, or a regressor's outputs. 0 for embeddings and feature maps."""
         if not self.task.HAS_HEAD:
             return 0
-        return self.task.num_classes(self.graph.output_types[0].channels)
+        return self.task.count_classes(self.graph)
 
     @property
     def num_params(self) -> int:

@@ -7,9 +7,11 @@ from typing import ClassVar
 
 from attrs import field, frozen
 
+from zoo.base import limits
 from zoo.base.errors import ZooError
 from zoo.base.schema import not_empty, tag_subclasses, within
 from zoo.base.versions import added_field
+from zoo.graph import mask_ending
 from zoo.graph.graph import Graph
 from zoo.graph.ops import Concat
 from zoo.graph.values import plain_type
@@ -34,6 +36,9 @@ class TaskRecord:
     def num_classes(self, first_output_width: int) -> int:
         return first_output_width
 
+    def count_classes(self, graph: Graph) -> int:
+        return self.num_classes(graph.output_types[0].channels)
+
     def check_graph(self, graph: Graph, model: str) -> None:
         """Raise ZooError if the record's own fields contradict the graph."""
 
@@ -43,15 +48,23 @@ class TaskRecord:
 
 
 @frozen
-class PictureScores(TaskRecord):
-    """One row of numbers for the whole picture. The graph alone cannot always tell what they mean.
+class Guessable(TaskRecord):
+    """Outputs of which the graph alone cannot always tell what they mean.
 
     Where an importer had to guess, `doubt` gives its evidence, as words that follow the model's name.
     """
 
     TAKEN_AS: ClassVar[str]
+    TO_SETTLE: ClassVar[str]  # how the user ends the doubt
 
     doubt: str = added_field(version=2, default="")
+
+
+@frozen
+class PictureScores(Guessable):
+    """One row of numbers for the whole picture."""
+
+    TO_SETTLE: ClassVar[str] = "To choose, give --task classification, --task multi_label or --task regression"
 
 
 @frozen
@@ -235,6 +248,44 @@ class DecodedDetection(TaskRecord):
 
 
 @frozen
+class Segmentation(Guessable):
+    """A score for each class at each place of the picture, or what `zoo.graph.mask_ending` finds made of those.
+
+    One channel is the second of two classes. `ignore` is the value in its training masks that stood for no class.
+    """
+
+    SINCE_VERSION: ClassVar[int] = 2
+    NEEDS_WHOLE_PICTURE: ClassVar[bool] = True
+    TAKES_MIXED_SIZES: ClassVar[bool] = True
+    TAKEN_AS: ClassVar[str] = "a segmenter"
+    TO_SETTLE: ClassVar[str] = (
+        "If it is none, take its raw outputs from Predictor.run. If it is, give --task segmentation"
+    )
+
+    ignore: int | None = field(default=None, validator=within(0, 2**16 - 1))
+
+    def count_classes(self, graph: Graph) -> int:
+        ending = mask_ending.find_mask_ending(graph)
+        assert ending is not None
+        return mask_ending.count_classes(graph, ending)
+
+    def check_graph(self, graph: Graph, model: str) -> None:
+        ending = mask_ending.find_mask_ending(graph)
+        if ending is None:
+            raise ZooError(
+                f"{model} does not end in one map of scores, or in a softmax, a sigmoid or an argmax of one, so it "
+                "gives no mask. Cut it at such a map with --outputs, at a layer that `zoo show` lists."
+            )
+        if not mask_ending.covers_input(graph, ending):
+            raise ZooError(
+                f"the convs of {model} do not pad, so its map leaves out the picture's margins and gives no mask of "
+                "all of it. Take its raw outputs from Predictor.run."
+            )
+        if (count := mask_ending.count_classes(graph, ending)) > limits.MASK_CLASSES:
+            raise ZooError(f"{model} has {count} classes, and a mask holds at most {limits.MASK_CLASSES}. Merge some.")
+
+
+@frozen
 class Embedding(TaskRecord):
     """One output that no head has turned into answers."""
 
@@ -251,4 +302,4 @@ class FeatureMaps(TaskRecord):
     TAKES_MIXED_SIZES: ClassVar[bool] = True
 
 
-tag_subclasses(TaskRecord, "type", abstract=(PictureScores,))
+tag_subclasses(TaskRecord, "type", abstract=(Guessable, PictureScores))

@@ -1,7 +1,8 @@
 """A model compiled for inference on an engine. The Predictor and scoring both run one."""
 
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -14,6 +15,8 @@ from zoo.graph.optimize import for_inference
 from zoo.inference import engines
 from zoo.inference.calibration import calibration_inputs
 from zoo.loading.reference import Loaded
+
+_MOST_OUTPUT_NUMBERS = 2**25  # of a batch
 
 
 class CompiledModel:
@@ -46,6 +49,11 @@ class CompiledModel:
     def __deepcopy__(self, memo: object) -> "CompiledModel":
         return self  # it never changes
 
+    def limit_batch(self, batch_size: int) -> int:
+        """The pictures to run at a time. A score for each class at each pixel would soon fill the memory."""
+        numbers = sum(math.prod(output.shape) for output in self.spec.graph.output_types)
+        return max(1, min(batch_size, _MOST_OUTPUT_NUMBERS // numbers))
+
     def run(self, batch: Array, data_format: DataFormat) -> list[Array]:
         """The outputs for a float32 batch. It and the maps among them are in `data_format`."""
         outputs = self._runner(relayout(batch, data_format, self.data_format))
@@ -57,8 +65,14 @@ class CompiledModel:
         The inputs may differ in size. Neighbours of one size run together.
         """
         runs = [self.run(np.stack(list(alike)), "NHWC") for _, alike in itertools.groupby(inputs, np.shape)]
-        outputs = runs[0] if len(runs) == 1 else [np.concatenate(parts) for parts in zip(*runs, strict=True)]
-        if all(np.isfinite(output).all() for output in outputs):
-            return outputs
+        if all(np.isfinite(output).all() for outputs in runs for output in outputs):
+            return runs[0] if len(runs) == 1 else [_join_batches(parts) for parts in zip(*runs, strict=True)]
         remedy = "Choose float32 or bfloat16" if self.precision == "float16" else "Check its weights and preprocessing"
         raise ZooError(f"the outputs of {self.spec.name} are not finite in {self.precision}. {remedy}.")
+
+
+def _join_batches(batches: Sequence[Array]) -> Array:
+    """Maps of unlike sizes become an array of arrays."""
+    if len({batch.shape[1:] for batch in batches}) == 1:
+        return np.concatenate(batches)
+    return np.fromiter(itertools.chain.from_iterable(batches), object)

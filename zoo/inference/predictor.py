@@ -15,7 +15,7 @@ from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame, stack_inputs
 from zoo.graph.adapt import with_size
 from zoo.graph.spec import ModelSpec
-from zoo.inference import decoders, engines
+from zoo.inference import decoders, engines, tiles
 from zoo.inference.compiled import CompiledModel
 from zoo.loading.defaults import warn_of_default_labels, warn_of_default_preprocessing
 from zoo.loading.reference import Live, ModelArgument, parse_model
@@ -23,7 +23,8 @@ from zoo.loading.request import given
 from zoo.loading.resolve import load_to_run
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
-from zoo.tasks.results import Prediction, Selection
+from zoo.tasks.results import Answer, Prediction, Selection
+from zoo.tasks.task import Task
 
 _SAME_NUMBERS = cmp_using(eq=np.array_equal)
 
@@ -34,7 +35,8 @@ class Result:
 
     Attributes:
         image: The picture's path, if it was given by one.
-        predictions: Each has an `index`, a `label`, a `score`, and for a detector a `box`.
+        predictions: Each has an `index`, a `label`, a `score`, and for a detector a `box`. A segmenter's are the
+            classes in its mask, each with its share of the pixels as its score.
         error: Why the picture could not be read, where unreadable ones are skipped.
         size: The (width, height) of the upright picture, in pixels. None for an unreadable one, and for a clip whose
             frames differ in size.
@@ -109,7 +111,7 @@ class Predictor:
         labels: LabelsArgument = None,
         batch_size: int = 8,
     ) -> None:
-        self._batch_size = count(batch_size, "batch_size")
+        batch_size = count(batch_size, "batch_size")
         engine = engines.pick_engine(engine, precision)
         reference = parse_model(model)
         if isinstance(reference, Live):
@@ -122,6 +124,7 @@ class Predictor:
         options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
         loaded = load_to_run(reference, options=options)
         self._model = CompiledModel(loaded, backend, engine, precision, calibrate)
+        self._batch_size = self._model.limit_batch(batch_size)
         self.spec = loaded.spec
         self.precision = self._model.precision
         self.data_format = backends.pick_data_format(data_format, self._model.data_format)
@@ -179,9 +182,10 @@ class Predictor:
         score_threshold: float | None = None,
         nms_threshold: float | None = None,
         average: bool = False,
+        tile: int | None = None,
         skip_unreadable: bool = False,
     ) -> list[Result]:
-        """Answer for each picture: with classes, labels or boxes, best first, or with a regressor's outputs in order.
+        """Answer for each picture: with classes, labels or boxes, best first; a regressor's outputs; or a mask.
 
         Args:
             images: Paths, the bytes of picture files, open binary files, Pillow images or uint8 RGB arrays (height,
@@ -193,6 +197,8 @@ class Predictor:
                 0.5. A picture may have none.
             nms_threshold: The most that a box may overlap a better one of its class. The default is 0.45.
             average: For a regressor, whether the pictures are one clip, so that the one result is their mean.
+            tile: For a segmenter, the side in pixels of the overlapping tiles in which it sees each picture. The
+                default is the whole picture at once, resized to the input.
             skip_unreadable: Whether an unreadable picture gets a result with an `error`, in place of raising it.
 
         Returns:
@@ -212,6 +218,7 @@ class Predictor:
             top_k=top_k,
             score_threshold=score_threshold,
             nms_threshold=nms_threshold,
+            tile=tile,
             skip_unreadable=skip_unreadable,
         )
         return [mean_of(results, _path_of(images))] if average else list(results)
@@ -223,6 +230,7 @@ class Predictor:
         top_k: int | None = None,
         score_threshold: float | None = None,
         nms_threshold: float | None = None,
+        tile: int | None = None,
         skip_unreadable: bool = False,
     ) -> Iterator[Result]:
         """Answer as `predict` does, but yield each result when it is ready, so that memory stays flat.
@@ -232,6 +240,7 @@ class Predictor:
             top_k: As for `predict`.
             score_threshold: As for `predict`.
             nms_threshold: As for `predict`.
+            tile: As for `predict`.
             skip_unreadable: As for `predict`.
 
         Yields:
@@ -247,11 +256,32 @@ class Predictor:
         """
         options = {"top_k": top_k, "score_threshold": score_threshold, "nms_threshold": nms_threshold}
         task = tasks.of(self.spec)
-        task.check_options(options)
+        task.check_options(options | {"tile": tile})
         keep = structure(options, Selection, "predict")
         self._warn_once(warn_of_default_preprocessing)
         self._warn_once(warn_of_default_labels)
+        if tile is None:
+            yield from self._answer_whole(images, task, keep, skip_unreadable)
+        else:
+            yield from self._answer_in_tiles(images, tiles.check_side(tile), skip_unreadable)
 
+    def _answer_in_tiles(
+        self, images: Picture | Iterable[Picture], side: int, skip_unreadable: bool
+    ) -> Iterator[Result]:
+        """Such pictures are large, so none is read ahead."""
+        for picture in iterate_pictures(images):
+            try:
+                answer, size = tiles.segment(self._model, picture, side, self._batch_size)
+            except UnreadableImage as error:
+                if not skip_unreadable:
+                    raise
+                yield Result(_path_of(picture), (), str(error))
+            else:
+                yield _make_result(_path_of(picture), answer, size)
+
+    def _answer_whole(
+        self, images: Picture | Iterable[Picture], task: Task, keep: Selection, skip_unreadable: bool
+    ) -> Iterator[Result]:
         def read(picture: Picture) -> _Input | Result:
             try:
                 values, frame = decoders.call(lambda: preprocess_with_frame(picture, self.spec))
@@ -268,9 +298,7 @@ class Predictor:
             for item in batch:
                 if isinstance(item, _Input):
                     answer = task.answer(list(next(by_picture)), item.frame, keep)
-                    yield Result(
-                        item.path, answer.predictions, None, item.frame.picture_size, answer.mask, answer.embedding
-                    )
+                    yield _make_result(item.path, answer, item.frame.picture_size)
                 else:
                     yield item
 
@@ -299,6 +327,10 @@ class Predictor:
             f"run takes a preprocessed float batch in {self.data_format}, such as (N, {wanted}), "
             f"not {batch.dtype} {batch.shape}. For pictures, use predict or preprocess."
         )
+
+
+def _make_result(path: str | None, answer: Answer, size: tuple[int, int]) -> Result:
+    return Result(path, answer.predictions, size=size, mask=answer.mask, embedding=answer.embedding)
 
 
 def mean_of(frames: Iterable[Result], name: str | None) -> Result:

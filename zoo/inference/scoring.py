@@ -61,6 +61,7 @@ def score(
     task = tasks.of(model.spec)
     task.check_scorable(dataset)
     scorer = task.scorer(dataset, keep)
+    batch_size = model.limit_batch(batch_size)
 
     def run_traced(batch: list[_Input], images: list[Array], trace: Trace) -> list[Array]:
         is_first = not trace.speeds
@@ -71,7 +72,8 @@ def score(
         if is_first or len(batch) == batch_size:  # a short last batch would be compiled anew
             trace.speeds.append(len(batch) / (time.perf_counter() - start))
         for item, *own_outputs in zip(batch, *outputs, strict=True):
-            trace.answers[item.number] = task.answer(own_outputs, item.frame, evolve(keep, top_k=1))
+            answer = task.answer(own_outputs, item.frame, evolve(keep, top_k=1))
+            trace.answers[item.number] = task.summarize_answer(answer)
         return outputs
 
     # Reading ahead would take cores from the model while it is timed.

@@ -82,6 +82,25 @@ def check_implied_fields(checkpoint: Checkpoint, spec: ModelSpec) -> None:
         raise ZooError(f"{checkpoint.origin} is {naming.title}, which needs {wanted}. Build the model with that.")
 
 
+def check_computes_as_named(checkpoint: Checkpoint, spec: ModelSpec) -> None:
+    """A naming cannot set the fields of a backbone, so the model must have them already."""
+    naming = checkpoint.naming
+    if checkpoint.spec or naming is None or naming.computes_as is None:
+        return
+
+    def settings(graph: Graph) -> dict[str, object]:
+        layers = {name: graph[name].op for name in graph.layers}
+        norms = {name: op.epsilon for name, op in layers.items() if isinstance(op, ops.BatchNorm)}
+        return norms | {name: (op.stride, op.dilation) for name, op in layers.items() if isinstance(op, ops.Conv)}
+
+    needed = settings(registry.find(naming.computes_as).describe().graph)
+    if other := next((name for name, own in settings(spec.graph).items() if needed.get(name, own) != own), None):
+        raise ZooError(
+            f"{checkpoint.origin} is {naming.title}, whose layer {other} has other settings than in this {spec.name}. "
+            f"Build {naming.computes_as} for it, without a backbone."
+        )
+
+
 def interchangeable_specs(entry: Entry, fields: Fields) -> Iterator[ModelSpec]:
     """The model under each other value of a field that was set, and is meant to change what trained weights compute."""
     for key in entry.own_fields(fields):

@@ -130,5 +130,6 @@ def _backbone_request(model: Named, options: Options, needs_weights: bool, pretr
     backbone = parse_model(argument)
     if isinstance(backbone, Named):
         registry.check_is_backbone(backbone.entry)
+        fields = model.entry.defaults_for(backbone.entry) | fields
     has_weights = pretrained or not isinstance(backbone, Named) or backbone.tag is not None
     return make_request(backbone, "own" if needs_weights and has_weights else "none", fields)

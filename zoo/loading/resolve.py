@@ -114,6 +114,7 @@ def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec |
     entry = request.model.entry if isinstance(request.model, Named) else None
     others = diagnose.interchangeable_specs(entry, design.fields) if entry else ()
     diagnose.check_architecture(checkpoint, matched, design.spec, others)
+    diagnose.check_computes_as_named(checkpoint, design.spec)
     diagnose.warn_if_matched_by_shape(checkpoint, matched, design.spec)
     if entry:
         diagnose.note_usual_preprocessing(checkpoint, entry)

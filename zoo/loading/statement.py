@@ -80,6 +80,10 @@ def _with_preprocessing(spec: ModelSpec, preprocessing: PreprocessingArgument) -
     if preprocessing is None:
         return spec
     if isinstance(preprocessing, Preprocessing):
+        if spec.task.NEEDS_WHOLE_PICTURE and _has_usual_crop(preprocessing):
+            own = spec.preprocessing
+            log.warning("%s must see the whole picture, so its resize stays %s.", spec.name, own.resize)
+            preprocessing = evolve(preprocessing, resize=own.resize, crop_fraction=own.crop_fraction)
         return as_stated(evolve(spec, preprocessing=preprocessing), "preprocessing")
     fields = schema.unstructure(spec.preprocessing) | dict(preprocessing)
     changed = schema.structure(fields, Preprocessing, "preprocessing")
@@ -87,6 +91,12 @@ def _with_preprocessing(spec: ModelSpec, preprocessing: PreprocessingArgument) -
         _check_mean_suits_scale(changed)
     spec = evolve(spec, preprocessing=changed)
     return as_stated(spec, "preprocessing") if preprocessing.keys() & _SCALING else spec
+
+
+def _has_usual_crop(preprocessing: Preprocessing) -> bool:
+    """As one has that states only a mean and a std."""
+    usual = Preprocessing()
+    return (preprocessing.resize, preprocessing.crop_fraction) == (usual.resize, usual.crop_fraction)
 
 
 def _warn_if_scaled_twice(spec: ModelSpec) -> None:

@@ -8,5 +8,6 @@ A row holds the fields of its `Cfg`. It may also have:
 - `presets`, the recipe presets that train it `from_scratch` and `from_weights`.
 
 A field whose metadata has `ask` changes no shape, so the user must give it for weights of unknown origin.
-`blocks.py` is no family: it holds the blocks that several of them share.
+A backbone's metadata may have `fields`, which are the defaults for any backbone whose family has them.
+`blocks.py` and `segmenters.py` are no families: they hold what several of them share.
 """

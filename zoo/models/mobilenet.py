@@ -48,6 +48,7 @@ class Cfg:
     scale_ends: bool = True  # whether the scales reach the stem, the head, and the depth of the first and last stage
     same_padding: bool = False  # TensorFlow's, which differs at stride 2
     output_stride: OutputStride = field(default=None, metadata=ANY_OUTPUT_STRIDE)
+    dilate_early: bool = False  # torchvision's way: the conv that loses its stride is dilated too
     epsilon: float = 1e-5
     dropout: float = 0.0
     drop_path: float = field(default=0.0, validator=within(0, 0.999))  # which the last block nearly reaches
@@ -107,9 +108,8 @@ def depthwise_branch(
         y = g.activation(g.batch_norm("bn1", y), activation)
 
     init = Init("he_normal", math.sqrt(y.channels))  # by the fan-out of one group
-    y = g.conv(
-        "conv_dw", y, y.channels, block.kernel, step.stride, dilation=step.dilation_before, groups=y.channels, init=init
-    )
+    dilation = step.dilation_after if cfg.dilate_early else step.dilation_before
+    y = g.conv("conv_dw", y, y.channels, block.kernel, step.stride, dilation=dilation, groups=y.channels, init=init)
     y = g.activation(g.batch_norm(depthwise_norm, y), activation)
 
     if block.squeeze:

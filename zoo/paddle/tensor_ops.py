@@ -93,8 +93,12 @@ def pick(rows: Tensor, indices: Tensor) -> Tensor:
     return paddle.gather_nd(rows, paddle.stack([images, indices], -1))
 
 
+def as_indices(x: Tensor) -> Tensor:
+    return x.astype("int64")
+
+
 def one_hot(indices: Tensor, count: int) -> Tensor:
-    return functional.one_hot(indices.astype("int64"), count)
+    return functional.one_hot(as_indices(indices), count)
 
 
 def on_host(function: HostFunction, inputs: list[Tensor], shapes: Sequence[FreeShape]) -> list[Tensor]:

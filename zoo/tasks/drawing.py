@@ -33,25 +33,8 @@ class _Mark:
     caption_box: Corners
 
 
-def draw(picture: Picture, predictions: Sequence[Prediction]) -> Image.Image:
-    """Draw a detector's answers, each box with its label and score. The best lie on top.
-
-    Args:
-        picture: A path, a Pillow image or a uint8 array (height, width, channels).
-        predictions: Those of the picture's result, from `Predictor.predict`.
-
-    Returns:
-        An upright RGB copy of the picture.
-
-    Raises:
-        ZooError: If the picture cannot be read.
-
-    Example:
-        >>> picture = np.zeros((96, 128, 3), np.uint8)
-        >>> detector = zoo.Predictor(zoo.build("yolov3_tiny", backend="paddle", input_size=64))
-        >>> zoo.draw(picture, detector.predict(picture)[0].predictions).size
-        (128, 96)
-    """
+def draw_detections(picture: Picture, predictions: Sequence[Prediction]) -> Image.Image:
+    """A copy of the picture, with each box's label and score. The best lie on top."""
     image = load(picture, 3)[0].copy()
     captions = [
         Caption(prediction.box, prediction.index, f"{printable_label(prediction.label)} {prediction.score:.2f}")

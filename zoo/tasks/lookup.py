@@ -13,11 +13,12 @@ from zoo.data.given import Data, GivenData
 from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.sequences.targets import Targets
 from zoo.graph.spec import ModelSpec
-from zoo.graph.task_records import PictureScores
+from zoo.graph.task_records import Guessable
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
 from zoo.tasks.multi_label import MultiLabelTask
 from zoo.tasks.regression import RegressionTask
+from zoo.tasks.segmentation.task import SegmentationTask
 from zoo.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ TASKS: list[type[Task]] = [
     DetectionTask,
     MultiLabelTask,
     RegressionTask,
+    SegmentationTask,
 ]
 _NAME_A_TASK = (
     "Or say what they mean with --task or task=, if need be after cutting it with --outputs or outputs= at a layer "
@@ -81,15 +83,9 @@ def settle(spec: ModelSpec, weights: Weights, wanted: object) -> ModelSpec:
 def _warn_of_doubt(spec: ModelSpec) -> bool:
     """Returns whether there is one."""
     record = spec.task
-    if not isinstance(record, PictureScores) or not record.doubt:
+    if not isinstance(record, Guessable) or not record.doubt:
         return False
-    log.warning(
-        "%s %s. It is taken as %s. To choose, give --task classification, --task multi_label or --task regression, "
-        "or task=.",
-        spec.name,
-        record.doubt,
-        record.TAKEN_AS,
-    )
+    log.warning("%s %s. It is taken as %s. %s, or task=.", spec.name, record.doubt, record.TAKEN_AS, record.TO_SETTLE)
     return True
 
 
@@ -108,6 +104,9 @@ def named(name: object) -> type[Task]:
 
 def for_training(spec: ModelSpec, data: Data, wanted: object, options: ReadOptions = BY_EVIDENCE) -> type[Task]:
     """The model's own task, unless another can adopt the model, and is wanted or claims the data."""
+    for task in TASKS:
+        if wanted == task.NAME and type(spec.task) in task.ADOPTS_IF_NAMED:
+            return task
     adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
     needs_adopter = bool(adopters) and _own_task(spec) is None and spec.graph.output_types[0].is_one_place
     if not needs_adopter:
@@ -115,7 +114,7 @@ def for_training(spec: ModelSpec, data: Data, wanted: object, options: ReadOptio
     usual = adopters[0] if needs_adopter else type(of(spec))
     if wanted is None:
         return _find_claimant(adopters, data, options) or usual
-    for task in (usual, *adopters, *(task for task in TASKS if type(spec.task) in task.ADOPTS_IF_NAMED)):
+    for task in (usual, *adopters):
         if wanted == task.NAME:
             return task
     raise ZooError(f"{spec.name} is for {usual.NAME}, and cannot be trained for {wanted!r}. Leave out task.")

@@ -54,6 +54,7 @@ class Task(ABC):
     OPTIONS: ClassVar[tuple[str, ...]] = ()  # those of predict, eval and export that mean something for it
     SETTINGS: ClassVar[type] = NoSettings  # an attrs class of the recipe's fields that are its own
     SCORES_EVERY_SPLIT: ClassVar[bool] = False  # unless one is named
+    SIZE_FOLLOWS_DATA: ClassVar[bool] = False  # whether a named model is trained at the shape of the data's pictures
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -91,6 +92,10 @@ class Task(ABC):
     @classmethod
     def open_splits(cls, data: Data, options: ReadOptions = BY_EVIDENCE) -> Splits:
         return open_splits(data, cls.DATA, options)
+
+    def read_options(self, options: ReadOptions) -> ReadOptions:
+        """The user's, with what the model remembers of how its training data was read."""
+        return options
 
     @classmethod
     def claims(cls, source: Source) -> bool:
@@ -152,6 +157,10 @@ class Task(ABC):
     @abstractmethod
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         """From one picture's outputs."""
+
+    def summarize_answer(self, answer: Answer) -> Answer:
+        """As much of it as `agree` needs. One is kept for each picture of a split."""
+        return answer
 
     def agree(self, first: Answer, second: Answer) -> bool:
         """Whether two answers for one picture are the same to a user."""

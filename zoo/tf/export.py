@@ -23,7 +23,7 @@ from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
 from zoo.graph.spec import BuiltSpec
 from zoo.tf import box_ops
-from zoo.tf.model import build
+from zoo.tf.model import Purpose, build
 from zoo.tf.runtime import DATA_FORMAT
 
 # The same functions as in `tensor_ops`, but ones that a Functional model can hold.
@@ -39,9 +39,9 @@ _SYMBOLIC: Any = SimpleNamespace(
 )
 
 
-def _build_model(artifact: Artifact, dtype: str, model_format: DataFormat) -> keras.Model:
+def _build_model(artifact: Artifact, dtype: str, model_format: DataFormat, purpose: Purpose) -> keras.Model:
     """The export as one Keras model, which computes in the layout `model_format`."""
-    model = build(BuiltSpec(artifact.spec, model_format), artifact.weights, dtype=dtype, purpose="export")
+    model = build(BuiltSpec(artifact.spec, model_format), artifact.weights, dtype=dtype, purpose=purpose)
     if model_format == artifact.data_format and not artifact.postprocess:
         return model
 
@@ -53,7 +53,7 @@ def _build_model(artifact: Artifact, dtype: str, model_format: DataFormat) -> ke
 
 
 def _write_keras(path: Path, artifact: Artifact) -> None:
-    _build_model(artifact, artifact.precision, artifact.data_format).save(path)
+    _build_model(artifact, artifact.precision, artifact.data_format, "export").save(path)
 
 
 def _open_keras(path: Path, artifact: Artifact) -> Runner:
@@ -67,7 +67,7 @@ def _open_keras(path: Path, artifact: Artifact) -> Runner:
 
 
 def _write_saved_model(path: Path, artifact: Artifact) -> None:
-    model = _build_model(artifact, artifact.precision, DATA_FORMAT)  # not every CPU has kernels for NCHW
+    model = _build_model(artifact, artifact.precision, DATA_FORMAT, "serving")  # not every CPU has kernels for NCHW
     _save_for_serving(path, artifact, model)
 
 
@@ -98,7 +98,7 @@ def _open_saved_model(path: Path, artifact: Artifact) -> Runner:
 
 def _write_litert(path: Path, artifact: Artifact) -> None:
     with scratch() as folder, redirect_stdout(io.StringIO()), muffled(quietly=ZooError):
-        model = _build_model(artifact, "float32", "NHWC")
+        model = _build_model(artifact, "float32", "NHWC", "serving")
         _keep_to_builtin_ops(model)
         _save_for_serving(folder, artifact, model)
         converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))

@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from zoo.base.tensor_ops import FreeShape
+
 
 @keras.saving.register_keras_serializable(package="twinzoo")
 class LRN(keras.layers.Layer):
@@ -77,3 +79,14 @@ class PatchConv(keras.layers.Conv2D):
         patches = tf.image.extract_patches(inputs, window, strides, rates, self.padding.upper())  # (N, H, W, patch)
         matrix = tf.reshape(kernel, (-1, self.filters))  # (patch, filters)
         return tf.tensordot(patches, matrix, 1)  # (N, H, W, filters)
+
+
+class Stretch(keras.layers.Layer):
+    """A bilinear resize of an NHWC map to the size of another, from one kernel. Keras's own needs a fixed size."""
+
+    def call(self, x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+        size = like.shape[1:3] if like.shape[1:3].is_fully_defined() else tf.shape(like)[1:3]
+        return tf.cast(tf.image.resize(x, size), x.dtype)
+
+    def compute_output_shape(self, x_shape: FreeShape, like_shape: FreeShape) -> FreeShape:
+        return *like_shape[:3], x_shape[3]

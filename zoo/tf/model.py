@@ -31,7 +31,8 @@ if keras.backend.backend() != "tensorflow":
 
 # A user gets stock layers. Our own loop gets faster ones, for the spec's input size, and the Predictor fused ones.
 # For the Predictor and an export, the input and the heads are float32, so that close scores do not round to a tie.
-Purpose = Literal["user", "training", "predictor", "export"]
+# A model for serving is an export that is stored as a graph, without its layers.
+Purpose = Literal["user", "training", "predictor", "export", "serving"]
 
 _NORM_ATTRIBUTES = {"running_mean": "moving_mean", "running_var": "moving_variance", "weight": "gamma", "bias": "beta"}
 _KERNEL_ATTRIBUTES = {"weight": "kernel", "bias": "bias"}
@@ -46,7 +47,7 @@ def build(
     """`dtype` is the name of a Keras policy, or POLICY for the global one with a float32 head."""
     spec = built.spec
     graph = with_few_axes(spec.graph)
-    float32_ends = purpose in ("predictor", "export")
+    float32_ends = purpose in ("predictor", "export", "serving")
     follows_policy = dtype == POLICY
     if follows_policy:
         dtype = keras.config.dtype_policy().name
@@ -69,6 +70,7 @@ def build(
             dtype=dtype_of(node.name),
             model_seed=seed,
             for_training=purpose == "training",
+            keeps_to_stock=purpose in ("user", "export"),
             owner=node.owner,
             holders=holders,
         )

@@ -91,9 +91,13 @@ def pick(rows: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     return tf.gather(rows, tf.cast(indices, tf.int32), batch_dims=1)
 
 
+def as_indices(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(x, tf.int64)
+
+
 def one_hot(indices: tf.Tensor, count: int) -> tf.Tensor:
     """An index out of range gives NaN, where TensorFlow's own would silently give no loss."""
-    rows = tf.one_hot(tf.cast(indices, tf.int64), count)
+    rows = tf.one_hot(as_indices(indices), count)
     return rows / tf.reduce_sum(rows, -1, keepdims=True)
 
 

@@ -14,8 +14,9 @@ from attrs import evolve, field, frozen
 from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.data.augmentation import mosaic
 from zoo.data.augmentation.builtin import COLOUR_DRAWS, DRAWS, Augmentation, Augmented
+from zoo.data.augmentation.geometry import Geometry
 from zoo.data.augmentation.mixing import CutMix, Mixup
-from zoo.data.augmentation.targets import Geometry, geometry_of
+from zoo.data.augmentation.targets import geometry_of
 from zoo.data.augmentation.transform import UserTransform
 from zoo.data.dataset import Dataset, Example
 from zoo.data.images import UnreadableImage

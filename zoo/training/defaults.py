@@ -60,7 +60,7 @@ def complete_recipe(
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields.get("preset"), task, spec, start)
     preset_fields = task.presets()[preset]
-    fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
+    fields = preset_fields | _implied_fields(user_fields, preset_fields, start, objects) | user_fields
     recipe = from_flat(
         fields | {"model": origin.name, "task": task.NAME, "preset": preset, "objects": objects.names or None}
     )
@@ -133,8 +133,12 @@ def _pick_preset(wanted: object, task: type[Task], spec: ModelSpec, start: Start
     return of_family if of_family in presets else task.usual_preset(spec, start)
 
 
-def _implied_fields(user_fields: dict[str, Any], preset: dict[str, Any], start: Start) -> dict[str, Any]:
+def _implied_fields(
+    user_fields: dict[str, Any], preset: dict[str, Any], start: Start, objects: UserObjects
+) -> dict[str, Any]:
     implied: dict[str, Any] = {}
+    if objects.transform is not None or user_fields.get("crop", "resized") != "resized":
+        implied["window"] = None
     if "epochs" in user_fields:
         implied["min_steps"] = 0
     if isinstance(user_fields.get("learning_rate"), dict):

@@ -41,6 +41,10 @@ class Origin:
     def is_named(self) -> bool:
         return isinstance(self.model, Named)
 
+    def has_usual_size(self, recipe: Recipe) -> bool:
+        """Whether the model has its family's input size, and none that the user or their weights chose."""
+        return isinstance(self.model, Named) and "input_size" not in self.model.entry.user_fields and not recipe.weights
+
     def is_foreign(self, spec: ModelSpec) -> bool:
         """A file of one of our models trains as its name does, unless an export has folded its batch norms."""
         if self.is_named:

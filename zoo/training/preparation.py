@@ -17,7 +17,7 @@ from zoo.graph.spec import ModelSpec
 from zoo.loading.defaults import for_training
 from zoo.tasks.task import Task
 from zoo.training.goal import Goal, make_goal
-from zoo.training.one_size import with_one_size
+from zoo.training.one_size import with_one_size, with_pictures_shape
 from zoo.training.origin import Origin
 from zoo.training.recipe import Recipe, from_flat
 from zoo.training.state import Progress, State
@@ -152,7 +152,11 @@ def _starting_model(recipe: Recipe, origin: Origin, train: Dataset) -> tuple[Mod
     if recipe.cfg.get("num_classes", count) != count:
         raise ZooError(f"num_classes is {recipe.cfg['num_classes']}, but {train.origin} has {count}. Leave it out.")
     loaded = origin.load(recipe, count)
-    spec = with_one_size(for_training(loaded.spec), train, is_size_given="input_size" in recipe.cfg)
+    spec = for_training(loaded.spec)
+    is_size_given = "input_size" in recipe.cfg
+    if recipe.task_class.SIZE_FOLLOWS_DATA and not is_size_given and origin.has_usual_size(recipe):
+        spec = with_pictures_shape(spec, train)
+    spec = with_one_size(spec, train, is_size_given)
     return recipe.task_class.prepare_model(spec, in_float32(loaded.weights), train, recipe.seed)
 
 

@@ -18,13 +18,16 @@ class DataSettings:
     data: str | None  # None where the user gave an object
     reader: str | None = added_field(version=2, default=None)
     boxes: str | None = added_field(version=2, default=None)
+    ignore: int | None = added_field(version=2, default=None, validator=within(0, 2**16 - 1))
     val_fraction: float = field(default=0.15, validator=within(0, 0.9))
     skip_bad_images: bool = False
     max_bad_records: int = field(default=MAX_BAD_RECORDS, validator=within(0))
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(reader=self.reader, boxes=self.boxes, max_bad_records=self.max_bad_records)
+        return ReadOptions(
+            reader=self.reader, boxes=self.boxes, ignore=self.ignore, max_bad_records=self.max_bad_records
+        )
 
 
 @frozen(kw_only=True)

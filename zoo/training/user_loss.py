@@ -48,7 +48,7 @@ def _call(function: Callable[[Any, Any], Any], outputs: Any, targets: Any) -> An
     try:
         return function(outputs, targets)
     except Exception:
-        if hasattr(targets, "shape"):
+        if hasattr(targets, "shape") and tuple(targets.shape) == tuple(outputs.shape):
             log.warning(
                 "loss failed on outputs %s and targets %s. The targets are floats, and no indices of classes: Paddle's "
                 "cross entropy needs soft_label=True, and Keras's must not be the sparse one.",

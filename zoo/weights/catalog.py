@@ -29,6 +29,7 @@ DATA_SETS = {
     "imagenet": DataSet("ImageNet-1k", "non-commercial research only"),
     "cifar10": DataSet("CIFAR-10"),
     "coco": DataSet("COCO"),
+    "voc": DataSet("COCO, with Pascal VOC's classes"),
     "coco_91": DataSet("COCO"),  # by its ids, with gaps
 }
 

@@ -24,12 +24,18 @@ class Naming:
     refusal: str | None = None
     like: str | None = None  # a model that has the fields of `cfg`
     joined: tuple[str, ...] = ()  # layers side by side whose outputs are one layer of ours, named after the first
+    second_marker: str = ".*"  # where it takes two tensors to tell
+    training_only: str | None = None  # matches the tensors of layers that give only a further loss
+    computes_as: str | None = None  # the model whose epsilons and dilations it needs, where a backbone has them
 
 
 _CAFFE = Preprocessing(channel_order="bgr", scale=1.0, mean=(103.939, 116.779, 123.68), std=(1.0,))
 _LARGE_EPSILON: dict[str, Any] = {"epsilon": 1e-3}
 _PADDED_EVENLY: dict[str, Any] = {"same_padding": False}
 _FROM_TENSORFLOW = _LARGE_EPSILON | {"same_padding": True}
+_ON_MOBILENET = r"backbone\.1\.block\.0\.0\.weight"
+_ASPP = r"classifier\.0\.project\.0\.weight"
+_AUXILIARY_HEAD = r"(.*\.)?aux_classifier\..*"
 _TRANSFORMERS_VIT = Naming(
     "transformers' ViT",
     r"embeddings\.cls_token",
@@ -42,6 +48,11 @@ _TRANSFORMERS_VIT = Naming(
 
 # Paddle's models use dropout that scales in inference, which the gains move into the next kernel.
 NAMINGS = (
+    Naming("torchvision's LR-ASPP", _ON_MOBILENET, renames.TORCHVISION_MOBILENET_SEGMENTER,
+           second_marker=r"classifier\.low_classifier\.weight", computes_as="lraspp_mobilenet_v3_large"),
+    Naming("torchvision's DeepLabV3 on MobileNetV3", _ON_MOBILENET, renames.TORCHVISION_MOBILENET_SEGMENTER,
+           second_marker=_ASPP, training_only=_AUXILIARY_HEAD, computes_as="deeplabv3_mobilenet_v3_large"),
+    Naming("torchvision's DeepLabV3", r"aux_classifier\.0\.weight", second_marker=_ASPP, training_only=_AUXILIARY_HEAD),
     Naming("transformers' DETR", r"model\.query_position_embeddings\.weight", renames.TRANSFORMERS_DETR),
     Naming("the original DETR", r"transformer\.decoder\.layers\.0\.multihead_attn\.in_proj_weight",
            refusal="we read DETR under transformers' names, so convert it for that library first"),
@@ -143,6 +154,6 @@ def join(tensors: Weights, layers: tuple[str, ...]) -> Weights:
 def recognise(tensors: Iterable[str]) -> Naming | None:
     for names in strip_outer_modules(tensors):
         for naming in NAMINGS:
-            if any(map(re.compile(naming.marker).fullmatch, names)):
+            if all(any(map(re.compile(marker).fullmatch, names)) for marker in (naming.marker, naming.second_marker)):
                 return naming
     return None

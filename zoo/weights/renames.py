@@ -183,8 +183,13 @@ def _pick(pair: tuple[str, str], part: Part) -> str:
     return first if part in _FIRST_PARTS else second
 
 
+def _trunk_layers(graph: Graph) -> list[str]:
+    """As a classifier names them, in a model that stands on one too."""
+    return [name.removeprefix("backbone.") for name in graph.layers]
+
+
 def _mobile_blocks(graph: Graph) -> list[str]:
-    scopes = (re.match(r"blocks\.\d+\.\d+", name) for name in graph.layers)
+    scopes = (re.match(r"blocks\.\d+\.\d+", name) for name in _trunk_layers(graph))
     return list(dict.fromkeys(scope[0] for scope in scopes if scope))
 
 
@@ -195,7 +200,7 @@ def _pairs_of(graph: Graph, block: int | str) -> list[tuple[str, str]]:
         if block >= len(scopes):
             return [_IN_HEAD]
         block = scopes[block]
-    layers = [name for name in graph.layers if name.startswith(f"{block}.")]
+    layers = [name for name in _trunk_layers(graph) if name.startswith(f"{block}.")]
     return list(zip(layers[::2], layers[1::2], strict=False))
 
 
@@ -236,6 +241,9 @@ TORCHVISION_MOBILENET_V3 = _table(
     (r"features\.(\d+)\.block\.(\d)\.(\w+)", lambda graph, index, pair, part: _in_pair(graph, index - 1, pair, part)),
     _FEATURES_LAST_CONV,
     *_V3_CLASSIFIER,
+)
+TORCHVISION_MOBILENET_SEGMENTER = _table(
+    (r"backbone\.(\d+\..*)", lambda graph, layer: "backbone." + TORCHVISION_MOBILENET_V3(f"features.{layer}", graph)),
 )
 TORCHVISION_EFFICIENTNET = _table(
     _FEATURES_STEM,

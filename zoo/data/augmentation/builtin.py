@@ -12,8 +12,8 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.base.versions import added_field
+from zoo.data.augmentation.geometry import Geometry
 from zoo.data.augmentation.rand_augment import DRAWS_AN_OP, MOST_MAGNITUDE, draw_ops
-from zoo.data.augmentation.targets import Geometry
 from zoo.data.augmentation.warps import Warp, rotate
 from zoo.data.dataset import Example
 from zoo.data.preprocessing import (
@@ -56,6 +56,7 @@ class Augmentation:
     Brightness, contrast and saturation change by up to `color_jitter` of themselves, and hue by a tenth of that.
     Each step draws one of `scales` for its input size. `mixup` and `cutmix` are the alphas of the Beta distributions
     of their shares. `rand_augment` is a number of ops, and `rotation` the most degrees either way.
+    With a `window`, a step's inputs shrink to about that side, and show that much less of their pictures.
     """
 
     crop: Literal["resized", "shift", "none"] = "resized"
@@ -72,6 +73,7 @@ class Augmentation:
     rotation: float = added_field(version=2, default=0.0, validator=within(0, 180))
     vertical_flip: bool = added_field(version=2, default=False)
     mosaic: float = added_field(version=2, default=0.0, validator=within(0, 1))  # the share of the inputs
+    window: int | None = added_field(version=2, default=None, validator=within(32, 2**15))
 
     def __attrs_post_init__(self) -> None:
         if self.mixup_off_steps >= 1 and self.mixup_off_steps % 1:
@@ -80,6 +82,12 @@ class Augmentation:
             raise ZooError("rand_augment_magnitude does nothing alone. Set rand_augment, the number of ops, such as 2.")
 
     def check_targets(self, geometry: Geometry) -> None:
+        if (self.mixup or self.cutmix) and not geometry.BLENDS:
+            raise ZooError(
+                "mixup and cutmix blend two labels, and a pixel has one class. Leave them out, or use mosaic."
+            )
+        if self.window and self.crop != "resized":
+            raise ZooError(f"window is a part of the picture, which `crop: {self.crop}` does not take. Leave one out.")
         if self.cutmix and geometry.IS_PLACED:
             raise ZooError(
                 "cutmix shares a label between two whole pictures, and this task's targets say where things are. "
@@ -103,16 +111,27 @@ class Augmentation:
 
     def input_sizes(self, spec: ModelSpec) -> list[Pair]:
         """The sizes among which a step draws: the model's own times each scale, in whole cells of its coarsest map."""
-        if not self.scales:
+        shrink = self._window_share(spec)
+        if not self.scales and shrink == 1:
             return [spec.input_size]
         if spec.graph.fixed_size:
             raise ZooError(f"the weights of {spec.name} fix its input size. Leave out scales.")
         cell = max(1, round(max(spec.graph.strides.values())))
         sizes = []
-        for scale in self.scales:
-            height, width = (max(1, round(side * scale / cell)) * cell for side in spec.input_size)
+        for scale in self.scales or (1,):
+            height, width = (max(1, round(side * shrink * scale / cell)) * cell for side in spec.input_size)
             sizes.append(with_size(spec, (height, width)).input_size)
         return sizes
+
+    def _window_share(self, spec: ModelSpec) -> float:
+        """Of the input's side. A model whose size is fixed sees all of it."""
+        if self.window is None or spec.graph.fixed_size:
+            return 1
+        return min(1, self.window / math.sqrt(math.prod(spec.input_size)))
+
+    def _area_share(self, spec: ModelSpec) -> float:
+        """Of the picture, for the largest region. A window shows things on average as large as in inference."""
+        return min(1, self._window_share(spec) ** 2 * 2 / (1 + self.min_area))
 
     def apply(self, example: Example, geometry: Geometry, spec: ModelSpec, size: Pair, draws: Array) -> Augmented:
         """The example as an input of this size."""
@@ -124,7 +143,7 @@ class Augmentation:
         picture_size = planes[0].size
 
         if self.crop == "resized":
-            region = self._draw_region(picture_size, size, preprocessing, crop_draws)
+            region = self._draw_region(picture_size, size, spec, crop_draws)
             planes, frame = _resize_region(planes, region, size, preprocessing)
         else:
             planes = [resize(plane, size, preprocessing) for plane in planes]
@@ -152,15 +171,14 @@ class Augmentation:
             values, frame = _flip_vertically(values, frame)
         return Augmented(values, target, frame)
 
-    def _draw_region(
-        self, picture_size: tuple[int, int], size: Pair, preprocessing: Preprocessing, draws: list[float]
-    ) -> Region:
+    def _draw_region(self, picture_size: tuple[int, int], size: Pair, spec: ModelSpec, draws: list[float]) -> Region:
         """A part of the picture. Its aspect is within 4/3 of the one that the model sees when it predicts."""
         left_draw, top_draw, area_draw, aspect_draw = draws
         picture_width, picture_height = picture_size
         input_height, input_width = size
         area = picture_width * picture_height * (self.min_area + (1 - self.min_area) * area_draw)
-        aspect = input_width / input_height if preprocessing.resize == "crop" else picture_width / picture_height
+        area *= self._area_share(spec)
+        aspect = input_width / input_height if spec.preprocessing.resize == "crop" else picture_width / picture_height
         aspect *= (4 / 3) ** (2 * aspect_draw - 1)
 
         width = math.sqrt(area * aspect)

@@ -8,7 +8,7 @@ from attrs import frozen
 from PIL import Image
 
 from zoo.base.arrays import Array
-from zoo.data.augmentation.targets import Geometry
+from zoo.data.augmentation.geometry import Geometry
 from zoo.data.dataset import Example
 from zoo.data.preprocessing import Frame, load, place_picture, resample, stack_planes
 from zoo.graph.ops import Pair

@@ -14,8 +14,8 @@ from PIL import Image
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.augmentation.builtin import Augmented
+from zoo.data.augmentation.geometry import Geometry
 from zoo.data.augmentation.pipelines import check_pipelines, find_pipelines, seed_pipelines
-from zoo.data.augmentation.targets import Geometry
 from zoo.data.dataset import Example
 from zoo.data.preprocessing import load, normalize, place_picture, resize, stack_planes
 from zoo.graph.ops import Pair

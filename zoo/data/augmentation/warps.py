@@ -18,11 +18,16 @@ class Warp:
     matrix: Array  # [2, 3]
 
     def __call__(self, image: Image.Image) -> Image.Image:
+        return self._transform(image, Image.Resampling.BILINEAR, _GREY)
+
+    def move_labels(self, labels: Array, fill: int) -> Array:
+        """uint8 [height, width], by the nearest pixel."""
+        return np.asarray(self._transform(Image.fromarray(labels), Image.Resampling.NEAREST, fill))
+
+    def _transform(self, image: Image.Image, method: Image.Resampling, fill: int) -> Image.Image:
         inverse = np.linalg.inv(np.vstack([self.matrix, (0, 0, 1)]))[:2]  # Pillow asks where a pixel comes from
-        grey = (_GREY,) * len(image.getbands())
-        return image.transform(
-            image.size, Image.Transform.AFFINE, inverse.ravel().tolist(), Image.Resampling.BILINEAR, fillcolor=grey
-        )
+        colour = (fill,) * len(image.getbands())
+        return image.transform(image.size, Image.Transform.AFFINE, inverse.ravel().tolist(), method, fillcolor=colour)
 
     def move(self, points: Array) -> Array:
         """[points, 2]"""

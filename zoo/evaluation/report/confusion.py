@@ -8,7 +8,7 @@ from attrs import frozen
 
 from zoo.evaluation.report.page import Section
 
-Pairs = Counter[tuple[int, int]]  # pictures, by their true class and the model's answer
+Pairs = Counter[tuple[int, int]]  # pictures or pixels, by their true class and the model's answer
 
 _MOST_PAIRS = 15
 _MOST_IN_LARGE_CELLS = 20
@@ -37,7 +37,7 @@ class _Matrix:
     has_small_cells: bool
 
 
-def confusion_section(pairs: Pairs, names: Sequence[str]) -> Section:
+def confusion_section(pairs: Pairs, names: Sequence[str], counted: str = "Pictures") -> Section:
     """Many classes get two matrices: a large one of the most confused, and a fine one of all, or of as many as fit."""
     answers: dict[int, Counter[int]] = defaultdict(Counter)  # for each true class
     for (truth, answer), count in pairs.items():
@@ -62,6 +62,7 @@ def confusion_section(pairs: Pairs, names: Sequence[str]) -> Section:
         matrices = [make_matrix(large, False), *([make_matrix(fine, True)] if len(fine) > len(large) else [])]
     values = {
         "matrices": [matrix for matrix in matrices if matrix.rows],
+        "counted": counted,
         "num_classes": len(classes),
         "num_pairs": len(mistakes),
         "pairs": [

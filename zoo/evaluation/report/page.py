@@ -21,6 +21,8 @@ _SCORE_TITLES = {
     "map": "mAP",
     "map50": "mAP at IoU 0.5",
     "mean_accuracy": "Mean accuracy",
+    "miou": "mIoU",
+    "pixel_accuracy": "Pixel accuracy",
     "mae": "Mean absolute error",
 }
 
@@ -51,7 +53,12 @@ def render(evaluation: Evaluation, sections: Sequence[Section]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format, "counted": _count_noun}
+    templates.filters |= {
+        "percent": "{:.1%}".format,
+        "thousands": "{:,}".format,
+        "counted": _count_noun,
+        "brief": _abbreviate,
+    }
     overall = {_SCORE_TITLES.get(name, name): format_score(name, value) for name, value in evaluation.overall.items()}
     page = templates.get_template("page.jinja")
     return page.render(generator=GENERATOR, evaluation=evaluation, overall=overall, sections=sections)
@@ -59,3 +66,11 @@ def render(evaluation: Evaluation, sections: Sequence[Section]) -> str:
 
 def _count_noun(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def _abbreviate(count: int) -> str:
+    """For a cell of four characters."""
+    if count < 10**4:
+        return str(count)
+    unit, letter = next(pair for pair in ((10**9, "G"), (10**6, "M"), (10**3, "k")) if count >= pair[0])
+    return f"{count / unit:.{1 if count < 9.95 * unit else 0}f}{letter}"

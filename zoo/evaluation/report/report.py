@@ -13,6 +13,7 @@ from zoo.evaluation.report.multi_label import MultiLabelFindings
 from zoo.evaluation.report.page import GENERATOR, Findings, render
 from zoo.evaluation.report.regression import RegressionFindings
 from zoo.evaluation.report.scores import ScoresAlone
+from zoo.evaluation.report.segmentation import SegmentationFindings
 from zoo.evaluation.result import Evaluation
 from zoo.files.paths import atomic
 from zoo.inference.scoring import Scored
@@ -21,6 +22,7 @@ from zoo.tasks.detection.task import DetectionTask
 from zoo.tasks.multi_label import MultiLabelTask
 from zoo.tasks.regression import RegressionTask
 from zoo.tasks.results import Scores
+from zoo.tasks.segmentation.task import SegmentationTask
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ _FINDINGS: dict[str, Callable[[Pass], Findings]] = {
     DetectionTask.NAME: DetectionFindings,
     MultiLabelTask.NAME: MultiLabelFindings,
     RegressionTask.NAME: RegressionFindings,
+    SegmentationTask.NAME: SegmentationFindings,
 }
 _HEAD_BYTES = 1024  # of a page, in which it names its generator
 

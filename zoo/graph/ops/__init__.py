@@ -45,6 +45,7 @@ from zoo.graph.ops.maps import (
     Padding,
     Resample,
     Sides,
+    Stretch,
     Upsample,
     Window,
 )
@@ -115,6 +116,7 @@ __all__ = [
     "SinePositions",
     "Slice",
     "Softmax",
+    "Stretch",
     "Table",
     "Take",
     "ToMap",

@@ -26,6 +26,7 @@ class Op:
     """The defaults are those of an op that takes one value, keeps its type, and learns nothing."""
 
     FIXES_INPUT_SIZE: ClassVar[bool] = False  # whether the weights after it follow the height and width before it
+    MEASURES_LAST_INPUT: ClassVar[bool] = False  # whether that gives only its height and width
     TENSOR_NAMES: ClassVar[dict[str, str]] = {}  # by role, where a canonical name does not end in its role
 
     def output(self, *inputs: ValueType) -> ValueType:

@@ -11,6 +11,7 @@ from zoo.graph.ops.base import (
     Op,
     Pair,
     ShapeError,
+    cannot_join,
     only_input,
     positive,
     window_side,
@@ -157,6 +158,20 @@ class Upsample(Op):
 
     def output_stride(self, input_stride: float) -> float:
         return input_stride / self.factor[0]
+
+
+@frozen
+class Stretch(Op):
+    """A map at the height and width of a second one, whatever those are: bilinear, with half-pixel centres."""
+
+    SINCE_VERSION: ClassVar[int] = 2
+    MEASURES_LAST_INPUT: ClassVar[bool] = True
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        if [x.kind for x in inputs] != ["map", "map"]:
+            raise cannot_join(inputs)
+        x, like = inputs
+        return like.with_channels(x.channels)
 
 
 @frozen(kw_only=True)

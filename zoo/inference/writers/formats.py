@@ -12,7 +12,7 @@ from zoo.files.paths import as_path
 from zoo.graph.spec import ModelSpec
 from zoo.inference.album import is_among
 from zoo.inference.predictor import Result
-from zoo.inference.writers import coco_results, tables, yolo_text
+from zoo.inference.writers import coco_results, masks, tables, yolo_text
 from zoo.inference.writers.job import Add, Job
 from zoo.tasks import lookup as tasks
 
@@ -35,6 +35,7 @@ FORMATS = (
     Format(".csv", "a table", None, tables.of_classes),
     Format(".json", "COCO results", "detection", coco_results.of_predictions),
     Format(FOLDER, "YOLO text", "detection", yolo_text.of_predictions),
+    Format(FOLDER, "masks", "segmentation", masks.of_predictions),
 )
 
 

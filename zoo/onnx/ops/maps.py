@@ -68,6 +68,13 @@ def _upsample(op: ops.Upsample, site: Site, x: Value) -> Value:
 
 
 @lower.register
+def _stretch(op: ops.Stretch, site: Site, x: Value, like: Value) -> Value:
+    nodes = site.nodes
+    sizes = nodes.concat([nodes.add("Shape", x, end=2), nodes.add("Shape", like, start=2)], 0)
+    return nodes.add("Resize", x, None, None, sizes, mode="linear")
+
+
+@lower.register
 def _resample(op: ops.Resample, site: Site, x: Value) -> Value:
     if pool := sampling.as_pool(op, site.x):
         return lower(pool, site, x)

@@ -92,6 +92,39 @@ def _interpolate(x: Tensor, axis: int, factor: int) -> Tensor:
 
 
 @lower.register
+def _stretch(op: ops.Stretch, site: Site) -> nn.Layer:
+    return (GatheredStretch if site.for_program else Stretch)(op, site.data_format, site.x)
+
+
+class Stretch(OpLayer):
+    def forward(self, x: Tensor, like: Tensor) -> Tensor:
+        size = [like.shape[axis] for axis in self.spatial_axes]
+        if min(size) < 0:  # it is free, in a trace
+            size = [paddle.shape(like)[axis] for axis in self.spatial_axes]
+        return nn.functional.interpolate(x, size, mode="bilinear", data_format=self.data_format)
+
+
+class GatheredStretch(OpLayer):
+    """Under oneDNN, `interpolate` fails."""
+
+    def forward(self, x: Tensor, like: Tensor) -> Tensor:
+        for axis in reversed(self.spatial_axes):  # columns first, while the map is small, since they lie apart
+            x = _blend_neighbours(x, axis, paddle.shape(like)[axis])
+        return x
+
+
+def _blend_neighbours(x: Tensor, axis: int, new_length: Tensor) -> Tensor:
+    old_length = paddle.shape(x)[axis].astype("float32")
+    centres = paddle.arange(new_length).astype("float32") + 0.5
+    places = paddle.clip(centres * (old_length / new_length.astype("float32")) - 0.5, 0)
+    before = paddle.floor(places)
+    after = paddle.minimum(before + 1, old_length - 1)
+    shares = (places - before).reshape([-1 if each == axis else 1 for each in range(4)])
+    first, second = (paddle.index_select(x, each.astype("int64"), axis) for each in (before, after))
+    return first + (second - first) * shares.astype(x.dtype)
+
+
+@lower.register
 def _resample(op: ops.Resample, site: Site) -> nn.Layer:
     if pool := sampling.as_pool(op, site.x):
         return lower(pool, site)

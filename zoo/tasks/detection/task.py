@@ -227,7 +227,7 @@ class DetectionTask(Task):
         return _MeanAveragePrecision(self, dataset.classes, keep)
 
     def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
-        return drawing.draw(image, answer.predictions)
+        return drawing.draw_detections(image, answer.predictions)
 
     def postprocess(self) -> Postprocess:
         count = self.coder.num_candidates

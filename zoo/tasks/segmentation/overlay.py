@@ -1,6 +1,6 @@
 """Pictures with a mask laid over them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,9 +10,10 @@ from zoo.base.arrays import Array
 from zoo.data.labels import simplify_name
 from zoo.data.masks import IGNORED
 from zoo.tasks.drawing import printable_label
+from zoo.tasks.results import Prediction
 
 _OPACITY = 140  # of 255
-_BACKGROUNDS = ("background", "bg")
+_BACKGROUNDS = ("background", "bg", "0")
 _LINES_A_SIDE = 40
 _SMALLEST_TEXT = 10
 
@@ -24,6 +25,14 @@ def class_colours() -> Array:
 
     paired, *others = (colormaps[name](range(20), bytes=True)[:, :3] for name in ("tab20", "tab20b", "tab20c"))
     return np.resize(np.concatenate([paired[::2], paired[1::2], *others]), (IGNORED + 1, 3))
+
+
+def draw_mask(image: Image.Image, mask: Array, predictions: Sequence[Prediction]) -> Image.Image:
+    """A copy of an RGB picture, with a segmenter's answer and its legend."""
+    names = {prediction.index: prediction.label for prediction in predictions}
+    drawing = overlay_mask(image, mask, names)
+    draw_legend(drawing, names)
+    return drawing
 
 
 def overlay_mask(image: Image.Image, mask: Array, names: Mapping[int, str]) -> Image.Image:

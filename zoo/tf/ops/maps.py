@@ -1,6 +1,9 @@
 """The ops that move over the rows and columns of a map, as Keras layers."""
 
+import itertools
 import math
+import operator
+from collections.abc import Callable
 
 import keras
 from attrs import evolve
@@ -8,7 +11,7 @@ from keras import layers
 
 from zoo.base.arrays import in_layout
 from zoo.graph import ops, sampling
-from zoo.tf.layers import PatchConv
+from zoo.tf.layers import PatchConv, Stretch
 from zoo.tf.ops.site import Site, Tensor, apply_on_channels, lower, name_op
 
 
@@ -109,6 +112,39 @@ def _pad_channels(op: ops.Pad, site: Site, x: Tensor, part: str = "") -> Tensor:
 @lower.register
 def _upsample(op: ops.Upsample, site: Site, x: Tensor) -> Tensor:
     return layers.UpSampling2D(op.factor, interpolation=op.method, **site.spatial())(x)
+
+
+@lower.register
+def _stretch(op: ops.Stretch, site: Site, x: Tensor, like: Tensor) -> Tensor:
+    if not site.keeps_to_stock and site.data_format == "NHWC" and site.dtype != "float64":
+        return Stretch(**site.named())(x, like)
+    x = _stretch_axis(site, "rows", x, like, site.batch_axis(1))
+    x = _stretch_axis(site, "columns", x, like, site.batch_axis(2))
+    return layers.Identity(**site.named())(x)
+
+
+def _stretch_axis(site: Site, part: str, x: Tensor, like: Tensor, axis: int) -> Tensor:
+    """Places are counted by summing ones, since a Functional model cannot ask for a size that is free."""
+    numbers = itertools.count()
+
+    def call(function: Callable[..., Tensor], *arguments: object) -> Tensor:
+        return name_op(site, f"{part}-{next(numbers)}", function(*arguments))
+
+    def ones_along(source: Tensor) -> Tensor:
+        line = call(operator.getitem, source, tuple(slice(None) if each == axis else 0 for each in range(4)))
+        return call(keras.ops.ones_like, line, site.wide_dtype)
+
+    old_length = call(keras.ops.sum, ones_along(x))
+    ones = ones_along(like)
+    step = call(keras.ops.divide, old_length, call(keras.ops.sum, ones))
+    centres = call(keras.ops.subtract, call(keras.ops.cumsum, ones, 0), 0.5)
+    places = call(keras.ops.relu, call(keras.ops.subtract, call(keras.ops.multiply, centres, step), 0.5))
+    before = call(keras.ops.floor, places)
+    after = call(keras.ops.minimum, call(keras.ops.add, before, 1.0), call(keras.ops.subtract, old_length, 1.0))
+    shape = [-1 if each == axis else 1 for each in range(4)]
+    shares = call(keras.ops.reshape, call(keras.ops.subtract, places, before), shape)
+    first, second = (call(keras.ops.take, x, call(keras.ops.cast, each, "int32"), axis) for each in (before, after))
+    return call(keras.ops.add, first, call(keras.ops.multiply, call(keras.ops.subtract, second, first), shares))
 
 
 @lower.register

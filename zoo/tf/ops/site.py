@@ -30,6 +30,7 @@ class Site:
     dtype: str  # the name of a Keras policy
     model_seed: int
     for_training: bool
+    keeps_to_stock: bool  # whether Keras alone must be able to open the model again
     owner: str  # whose weights it uses
     holders: Holders
 

@@ -1,6 +1,7 @@
 """Matching a checkpoint to a Graph: group its tensors into layers, pair those with the graph's, and move them over."""
 
 import logging
+import re
 
 from attrs import evolve, field, frozen
 
@@ -57,6 +58,12 @@ def match(checkpoint: Checkpoint, spec: ModelSpec, full_spec: ModelSpec, overrid
         raise ZooError(f"{_does_not_fit(checkpoint, spec)} it is {naming.title}, and {naming.refusal}.")
     if naming and naming.joined:
         checkpoint = evolve(checkpoint, tensors=namings.join(checkpoint.tensors, naming.joined))
+    if naming and naming.training_only:
+        unused = {
+            name: "used only in training" for name in checkpoint.tensors if re.fullmatch(naming.training_only, name)
+        }
+        tensors = {name: array for name, array in checkpoint.tensors.items() if name not in unused}
+        checkpoint = evolve(checkpoint, tensors=tensors, left_out=checkpoint.left_out | unused)
     grouping = group(checkpoint, overrides, graph)
 
     named = pair_by_name(grouping.layers, graph, naming)

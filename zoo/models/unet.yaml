@@ -1,0 +1,1 @@
+unet_resnet18: {backbone: resnet18}
