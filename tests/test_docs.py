@@ -22,6 +22,7 @@ from tests import support
 from tests.importers import test_onnx_detectors
 from tests.oracle import noise, torch_save
 from tests.support import ROOT
+from tests.tasks.segmentation import scenes
 from tests.test_fuzz import CFG, VOC
 from zoo.base import schema
 from zoo.files.text import parse_yaml
@@ -69,6 +70,10 @@ def for_detection(folder):
     (folder / "x.cfg").write_text(CFG)
     (folder / "x.names").write_text("cell\n")
     zoo.convert(support.lively(folder / "x.cfg", "paddle"), folder / "x.weights")
+
+
+def for_segmentation(folder):
+    scenes.write(folder / "scenes")
 
 
 def for_multi_label(folder):

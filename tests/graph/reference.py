@@ -34,8 +34,8 @@ def conv(op, x, sides, weight, bias=0.0):
     return np.concatenate(groups, 1) + np.reshape(bias, (-1, 1, 1))
 
 
-def bilinear(x, axis, factor):
-    at = np.clip((np.arange(x.shape[axis] * factor) + 0.5) / factor - 0.5, 0, x.shape[axis] - 1)
+def bilinear(x, axis, length):
+    at = (np.arange(length) + 0.5) * x.shape[axis] / length - 0.5
     return np.apply_along_axis(lambda line: np.interp(at, np.arange(len(line)), line), axis, x)
 
 
@@ -168,7 +168,9 @@ def compute(op, inputs, params, kind="map"):
         case ops.Upsample(method="nearest"):
             return x.repeat(op.factor[0], 2).repeat(op.factor[1], 3)
         case ops.Upsample():
-            return bilinear(bilinear(x, 2, op.factor[0]), 3, op.factor[1])
+            return bilinear(bilinear(x, 2, x.shape[2] * op.factor[0]), 3, x.shape[3] * op.factor[1])
+        case ops.Stretch():
+            return bilinear(bilinear(x, 2, inputs[1].shape[2]), 3, inputs[1].shape[3])
         case ops.Add():
             return sum(inputs)
         case ops.Multiply():

@@ -67,6 +67,8 @@ def every_op(size, flatten):
     values += [g.concat(g.input, g.relu(g.input)), g.concat(vector, g.relu(vector)), g.apply(ops.L2Normalize(), vector)]
     values += [g.batch_norm("norm1d", vector), g.activation(vector, "softmax")]
     values += [g.layer_norm("layer_norm1d", vector), g.apply(ops.Scale(ONES), g.dense("scaled", g.input, 5))]
+    coarse = g.conv("coarse", g.input, 8, 3, 3)
+    values += [g.apply(ops.Stretch(), *pair) for pair in [(coarse, g.input), (g.input, coarse), (gate, coarse)]]
     positions = g.apply(ops.SinePositions(), g.conv("wide", g.input, 8, 1))
     places = g.apply(ops.ToTokens(), positions)
     queries = g.apply(ops.LearntTokens(ONES, 5), places)

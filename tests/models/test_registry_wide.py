@@ -12,7 +12,7 @@ from zoo.graph.initializers import lively_weights
 
 # As published by torchvision, or counted from the papers' tables and the official Darknet cfg files. timm's are in the
 # oracle.
-# yolov3_resnet18 is ours, and pinned.
+# yolov3_resnet18 and unet_resnet18 are ours, and pinned.
 PARAMETERS = {
     "alexnet": 62_378_344, "alexnet_owt": 61_100_840, "dan": 14_719_813, "dan_plus": 14_724_933,
     "resnet_cifar20": 272_474, "resnet_cifar32": 466_906,
@@ -22,12 +22,19 @@ PARAMETERS = {
     "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366, "yolov3_resnet18": 12_644_349,
     "yolox_nano": 912_159, "yolox_tiny": 5_055_855, "yolox_s": 8_968_255, "yolox_m": 25_326_495,
     "yolox_l": 54_208_895, "yolox_x": 99_071_455,
+    "deeplabv3_resnet50": 39_638_869, "lraspp_mobilenet_v3_large": 3_221_538, "unet_resnet18": 0,
     "detr_resnet50": 41_524_768 + 53_120,  # transformers', and the scales and biases of its frozen batch norms
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
 SMALL = {
     "alexnet": {"hidden": 64, "input_size": 99},
     "convnext_tiny": {"stages": [1, 2, 1], "width": 8, "input_size": (48, 67), "drop_path": 0.1},
+    "deeplabv3_resnet50": {
+        "backbone": {"name": "resnet18", "stages": [1, 1, 1], "width": 4},
+        "width": 8,
+        "rates": [2],
+        "input_size": (27, 37),
+    },
     "densenet121": {"stages": [2, 2], "growth": 4, "input_size": 40},
     "detr_resnet50": support.TINY_DETR | {"input_size": (48, 67), "dropout": 0.1},
     "hgnetv2_b0": {

@@ -1,0 +1,154 @@
+"""Masks, their scores, drawings and files."""
+
+import csv
+import json
+
+import cv2
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+from PIL import Image
+from sklearn import metrics
+
+import zoo
+from tests import support
+from tests.tasks.segmentation import scenes
+from tests.tasks.segmentation.scenes import COLOURS, NAMES, UNLABELLED, colour_reader, draw_mask
+from zoo.tasks.segmentation.overlay import class_colours
+
+
+@pytest.fixture(scope="module")
+def reader_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "reader.safetensors"
+    zoo.convert(colour_reader(), path)
+    return path
+
+
+def without_unlabelled(seed, size):
+    return draw_mask(seed, size) % UNLABELLED
+
+
+def test_a_mask_is_the_best_class_of_opencvs_enlarged_logits():
+    predictor = zoo.Predictor(colour_reader((12, 20)), backend="paddle", data_format="NHWC")
+    picture = np.random.default_rng(0).integers(0, 256, (45, 71, 3), np.uint8)
+    (result,) = predictor.predict(picture)
+    expected = cv2.resize(predictor.run(predictor.preprocess(picture))[0], (71, 45)).argmax(2)
+    assert (result.mask.dtype, result.size) == (np.uint8, (71, 45))
+    assert np.array_equal(result.mask, expected)
+    assert {each.label: each.score for each in result.predictions} == {
+        name: np.mean(expected == index) for index, name in enumerate(NAMES)
+    }
+
+
+@pytest.mark.parametrize("preprocessing", [{"resize": "letterbox"}, {"resize": "keep_aspect"}])
+def test_a_mask_lies_on_its_picture_however_that_is_fitted(preprocessing):
+    masks = [without_unlabelled(0, (48, 64)), without_unlabelled(1, (64, 40))]
+    predictor = zoo.Predictor(colour_reader((96, 96), **preprocessing), backend="paddle")
+    for result, mask in zip(predictor.predict([COLOURS[mask] for mask in masks]), masks, strict=True):
+        assert np.mean(result.mask == mask) > 0.995
+
+
+def test_the_scores_are_scikit_learns_at_the_pictures_own_size(painted):
+    model = colour_reader((5, 7), labels=())  # too coarse to be right
+    scores = zoo.evaluate(model, painted, backend="paddle", ignore=UNLABELLED)
+    results = zoo.Predictor(model, backend="paddle").predict(painted / "images/val")
+    truth = np.concatenate([np.ravel(Image.open(each.image.replace("images", "masks"))) for each in results])
+    answers = np.concatenate([each.mask.ravel() for each in results])
+    truth, answers = truth[truth != UNLABELLED], answers[truth != UNLABELLED]
+    assert 0.2 < scores.miou < 0.8
+    assert scores.miou == pytest.approx(metrics.jaccard_score(truth, answers, average="macro"))
+    assert scores.pixel_accuracy == pytest.approx(metrics.accuracy_score(truth, answers))
+    assert list(scores.per_class.values()) == pytest.approx(metrics.jaccard_score(truth, answers, average=None))
+    assert list(scores.per_class_recall.values()) == pytest.approx(metrics.recall_score(truth, answers, average=None))
+    assert scores.confusion["1", "0"] == metrics.confusion_matrix(truth, answers)[1, 0]
+
+
+def test_a_value_beyond_the_models_classes_is_refused_with_the_remedy(painted):
+    with pytest.raises(zoo.ZooError, match="--ignore 3"):
+        zoo.evaluate(colour_reader(), painted, backend="paddle")
+
+
+@pytest.mark.parametrize("size", [(48, 64), (150, 333), (20, 200)])
+def test_tiles_keep_the_detail_that_one_input_loses(size):
+    mask = np.random.default_rng(0).integers(0, 3, size, np.uint8)
+    predictor = zoo.Predictor(colour_reader(interpolation="nearest"), backend="paddle", batch_size=3)
+    (tiled,) = predictor.predict(COLOURS[mask], tile=64)
+    assert np.array_equal(tiled.mask, mask)
+    assert tiled.size == size[::-1]
+    assert size == (48, 64) or np.mean(predictor.predict(COLOURS[mask])[0].mask == mask) < 0.7
+
+
+def test_tiles_are_refused_where_they_make_no_sense():
+    with pytest.raises(zoo.ZooError, match="at least 16"):
+        zoo.Predictor(colour_reader(), backend="paddle").predict(COLOURS[None], tile=0)
+    with pytest.raises(zoo.ZooError, match="tile does nothing"):
+        zoo.Predictor(support.tiny("paddle")).predict(COLOURS[None], tile=64)
+
+
+def test_written_masks_are_a_data_set_on_which_the_model_is_perfect(reader_file, painted, tmp_path, cli):
+    arguments = ["--out", tmp_path / "set", "--draw", tmp_path / "drawn", "--json", "--backend", "paddle"]
+    code, out, error = cli("predict", reader_file, painted / "images", *arguments)
+    assert code == 0, error
+    assert json.loads(out)[0].keys() == {"image", "predictions", "size"}
+    with Image.open(tmp_path / "set/masks/val/9.png") as mask:
+        assert (mask.mode, mask.size) == ("P", (40, 56))
+    inspection = zoo.inspect_data(tmp_path / "set")
+    assert (inspection.task, inspection.classes, list(inspection.splits)) == ("segmentation", NAMES, ["train", "val"])
+    assert zoo.evaluate(reader_file, tmp_path / "set", backend="paddle").miou == 1
+    assert len(list((tmp_path / "drawn").iterdir())) == 11
+
+
+def test_a_drawing_tints_each_class_but_the_background_and_has_a_legend():
+    mask = np.zeros((200, 300), np.uint8)
+    mask[:, 150:] = 1
+    picture = COLOURS[mask]
+    predictor = zoo.Predictor(colour_reader(labels=("Background", "cat", "dog")), backend="paddle")
+    drawing = np.asarray(zoo.draw(picture, predictor.predict(picture)[0]))
+    assert np.array_equal(drawing[:100, :140], picture[:100, :140])
+    halfway = (COLOURS[1].astype(int) + class_colours()[1]) / 2
+    assert np.abs(drawing[:100, 160:] - halfway).max() < 15
+    swatches = [(drawing[-20:] == class_colours()[index]).all(2).any() for index in range(3)]
+    assert swatches == [False, True, False]
+
+
+def test_eval_writes_a_report_and_a_table(painted, tmp_path, cli):
+    zoo.convert(colour_reader((5, 7), labels=("<b>", "green", "blue")), tmp_path / "m.safetensors")
+    outputs = ["--report", tmp_path / "report", "--out", tmp_path / "t.csv", "--confusion", tmp_path / "c.png"]
+    arguments = ["--data", painted, "--ignore", UNLABELLED, "--backend", "paddle", "--json"]
+    code, out, error = cli("eval", tmp_path / "m.safetensors", *arguments, *outputs)
+    assert code == 0, error
+    (scores,) = json.loads(out)
+    page = BeautifulSoup((tmp_path / "report/index.html").read_text("utf-8"), "html.parser")
+    assert f"mIoU{scores['miou']:.2%}" in page.select_one(".overall").text
+    assert [each.text for each in page.select(".classes span")] == ["<b>", "green", "blue"]
+    assert len(page.select("figure img")) == 6
+    rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
+    assert len(rows) == 3
+    assert all(0 < float(row["miou"]) < 1 and row["iou_green"] for row in rows)
+
+
+def test_another_precision_is_compared_by_its_masks(painted):
+    scores = zoo.evaluate(colour_reader(), painted, backend="paddle", ignore=UNLABELLED, precision="float16")
+    assert scores.agreement == 1
+
+
+def test_humanseg_scores_what_paddleseg_gives(data, backend):
+    model, people = data / "models/paddle/humanseg_v1_lite", data / "segmentation/people"
+    assert zoo.evaluate(model, people, split="val", backend=backend).miou == pytest.approx(0.873, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("format_name", "target"),
+    [("onnx", "m.onnx"), ("paddle", "m"), ("keras", "m.keras"), ("litert", "m.tflite"), ("savedmodel", "m")],
+)
+def test_a_segmenter_exports_and_comes_back_as_one(format_name, target, tmp_path):
+    model = support.lively("unet_resnet18", "paddle", **scenes.TINY, num_classes=3, input_size=(27, 37))
+    assert zoo.export(model, tmp_path / target, format_name).difference < 1e-4
+    if format_name in ("onnx", "paddle", "keras"):
+        picture = COLOURS[draw_mask(0)]
+        (expected,) = zoo.Predictor(model).predict(picture)
+        (actual,) = zoo.Predictor(tmp_path / target, backend="paddle").predict(picture)
+        assert np.mean(actual.mask == expected.mask) > 0.999
+        assert zoo.describe(tmp_path / target, num_classes=5).num_classes == 5
+    if format_name == "keras":
+        support.python("-c", f"import keras; keras.models.load_model({str(tmp_path / target)!r})")
