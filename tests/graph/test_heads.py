@@ -8,7 +8,7 @@ from zoo.graph import ops
 from zoo.graph.adapt import Variation
 from zoo.graph.evidence import infer_task_from_graph
 from zoo.graph.initializers import initial_weights
-from zoo.graph.spec import ModelSpec
+from zoo.graph.spec import UNSCALED, ModelSpec
 from zoo.graph.task_records import Classification, Embedding
 from zoo.graph.values import ONES
 
@@ -25,7 +25,7 @@ def trunk():
 
 def imported(g, output):
     graph = g.finish(output)
-    return ModelSpec(graph, infer_task_from_graph(graph))
+    return ModelSpec(graph, infer_task_from_graph(graph), UNSCALED)
 
 
 def ending_in(*tail):

@@ -22,7 +22,7 @@ PARAMETERS = {
     "yolov3": 61_949_149, "yolov3_spp": 62_998_749, "yolov3_tiny": 8_852_366, "yolov3_resnet18": 12_644_349,
     "yolox_nano": 912_159, "yolox_tiny": 5_055_855, "yolox_s": 8_968_255, "yolox_m": 25_326_495,
     "yolox_l": 54_208_895, "yolox_x": 99_071_455,
-    "deeplabv3_resnet50": 39_638_869, "lraspp_mobilenet_v3_large": 3_221_538, "unet_resnet18": 0,
+    "deeplabv3_resnet50": 39_638_869, "lraspp_mobilenet_v3_large": 3_221_538, "unet_resnet18": 12_348_981,
     "detr_resnet50": 41_524_768 + 53_120,  # transformers', and the scales and biases of its frozen batch norms
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.

@@ -119,24 +119,21 @@ def _embedding_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
 
 def as_segmenter(spec: ModelSpec) -> ModelSpec:
     """The trained model, with its output read as a mask. Raises ZooError if it cannot be."""
+    graph = evolve(spec.graph, heads=spec.graph.heads or marks.find_heads(spec.graph, gives_scores=True))
     if isinstance(spec.task, Segmentation):
-        return evolve(spec, task=evolve(spec.task, doubt=""))
+        return evolve(spec, graph=graph, task=evolve(spec.task, doubt=""))
     if spec.graph.output_types[0].is_one_place:
         raise ZooError(
             f"{spec.name} answers for a whole picture, and gives no mask. To segment with it, train a segmenter that "
             "has it as its backbone: unet_resnet18, with --set backbone=MODEL."
         )
     Segmentation().check_graph(spec.graph, spec.name)
-    graph = evolve(spec.graph, heads=marks.find_heads(spec.graph, gives_scores=True))
-    preprocessing = spec.preprocessing
-    if preprocessing.resize == "crop":
-        preprocessing = evolve(preprocessing, resize="stretch", crop_fraction=1.0)
-    return with_record(evolve(spec, graph=graph, preprocessing=preprocessing), Segmentation())
+    return with_record(evolve(spec, graph=graph), Segmentation())
 
 
 def _segmenter_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
     """1 asks for one channel, which is the second of two classes. An ending that cannot follow is cut off."""
-    graph, ending = spec.graph, find_mask_ending(spec.graph)
+    graph, ending = as_segmenter(spec).graph, find_mask_ending(spec.graph)
     assert ending is not None
     if count == 0:
         raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
@@ -179,6 +176,8 @@ def with_record(spec: ModelSpec, task: TaskRecord) -> ModelSpec:
 
     A regressor's outputs are numbered otherwise, since training takes the head of one without labels to be new.
     """
+    if task.NEEDS_WHOLE_PICTURE and spec.preprocessing.resize == "crop":
+        spec = evolve(spec, preprocessing=evolve(spec.preprocessing, resize="stretch", crop_fraction=1.0))
     changed = _unlabelled(spec, spec.graph, task)
     if spec.labels and len(spec.labels) == changed.num_classes:
         return evolve(changed, labels=spec.labels, label_ids=spec.label_ids)

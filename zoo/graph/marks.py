@@ -41,13 +41,19 @@ def _trace_back(graph: Graph, output: str) -> tuple[list[str], list[Node]]:
         if graph.has_kernel(node.name):
             layers.append(node.name)
             continue
-        learns_more = node.name in graph.layers and not isinstance(node.op, _NORMS | ops.Scale)
+        learns_more = (
+            node.name in graph.layers and not isinstance(node.op, _NORMS | ops.Scale) and not _is_constant(node)
+        )
         joins_otherwise = len(node.operands) > 1 and not isinstance(node.op, ops.Elementwise)
         if learns_more or joins_otherwise or INPUT in node.operands:
             return [], []
         tail.append(node)
         wanted.update(node.operands)
     return layers[::-1], tail[::-1]
+
+
+def _is_constant(node: Node) -> bool:
+    return isinstance(node.op, ops.Table) and not node.op.learnt
 
 
 def _is_link(node: Node) -> bool:

@@ -13,6 +13,7 @@ from zoo.graph.values import Shape
 Numbers = Literal["logits", "probabilities", "levels", "classes"]
 
 _AXES = "CHW"
+_RELU = ops.Activation("relu")
 _RESIZES = ops.Upsample | ops.Resample | ops.Stretch
 _MOVES = ops.ToTensor | ops.ToMap | ops.Reshape | ops.Flatten | ops.Transpose | ops.Dropout
 
@@ -34,7 +35,7 @@ def find_mask_ending(graph: Graph) -> MaskEnding | None:
         return None
     name = graph.outputs[0]
     nodes: list[Node] = []
-    while name != INPUT and _may_end(graph[name].op):
+    while name != INPUT and _may_end(graph[name].op) and not _is_inner_relu(graph[name], nodes):
         nodes.insert(0, graph[name])
         name = graph[name].inputs[0]
     start = graph.types[name]
@@ -54,9 +55,18 @@ def count_classes(graph: Graph, ending: MaskEnding) -> int:
 def covers_input(graph: Graph, ending: MaskEnding) -> bool:
     """False where convs without padding have left only the middle of the picture, as in the first U-Net."""
     stride = graph.strides.get(ending.logits)
-    if stride is None:
+    height, rows = graph.input_shape[1], graph.shapes[ending.logits][1]
+    if stride is None or rows >= height or not any(_loses_margin(node, graph) for node in graph.nodes):
         return True
-    return graph.input_shape[1] - graph.shapes[ending.logits][1] * stride < 2 * max(stride, 1)
+    return height - rows * stride < 2 * max(stride, 1)
+
+
+def _loses_margin(node: Node, graph: Graph) -> bool:
+    op, source = node.op, node.inputs[0]
+    is_padded_before = source != INPUT and isinstance(graph[source].op, ops.Pad | ops.Take)
+    return (
+        isinstance(op, ops.Conv) and op.span[0] > op.stride[0] and op.padding == ops.NO_PADDING and not is_padded_before
+    )
 
 
 def _may_end(op: ops.Op) -> bool:
@@ -65,6 +75,11 @@ def _may_end(op: ops.Op) -> bool:
     if isinstance(op, ops.Reduce):
         return op.function == "argmax"
     return isinstance(op, ops.Softmax | _RESIZES | _MOVES)
+
+
+def _is_inner_relu(node: Node, later: list[Node]) -> bool:
+    """Some models take the softmax of a ReLU, whose values are their logits then."""
+    return node.op == _RELU and not all(isinstance(each.op, _RESIZES | _MOVES) for each in later)
 
 
 def _follow(ending: MaskEnding, node: Node, graph: Graph) -> MaskEnding | None:
@@ -101,7 +116,7 @@ def _read_out(ending: MaskEnding, node: Node, graph: Graph) -> MaskEnding | None
     op, (channels, height, width) = node.op, ending.shape
     if ending.gives == "classes":
         return None
-    if op == ops.Activation("relu"):
+    if op == _RELU:
         return evolve(ending, gives="levels") if channels == 1 and ending.gives == "logits" else None
     if op == ops.Activation("sigmoid"):
         return evolve(ending, gives="probabilities", are_apart=True) if ending.gives == "logits" else None
