@@ -19,6 +19,7 @@ from PIL import Image
 import zoo
 from scripts import models_page
 from tests import support
+from tests.data import mask_layouts
 from tests.importers import test_onnx_detectors
 from tests.oracle import noise, torch_save
 from tests.support import ROOT
@@ -47,6 +48,10 @@ def for_readme(folder):
 
 def for_training(folder):
     shutil.copytree(folder / "photos", folder / "other_photos")
+
+
+def for_masks(folder):
+    mask_layouts.as_folders(folder / "streets")
 
 
 def for_inference(folder):
