@@ -14,6 +14,7 @@ import zoo
 from tests.oracle import detr
 from tests.oracle.noise import pictures
 from tests.support import assert_parity, assert_same_weights, noise, outputs
+from tests.tasks.segmentation import scenes
 from tests.training.batching import batches_of, classifier, only_batch
 from zoo.base.arrays import difference, relayout
 from zoo.importers.keras import carrier as keras_carrier
@@ -129,6 +130,14 @@ def test_a_yolox_of_version_2_keeps_its_records_and_its_run_goes_on(squares, tmp
     assert (type(spec.task).__name__, spec.labels) == ("AnchorFreeDetection", ("red", "green"))
     assert (spec.preprocessing.letterbox_align, spec.preprocessing.letterbox_grey) == ("top_left", 114)
     run = zoo.train(out=folder, resume=True, backend="paddle", data=squares, max_steps=4)
+    assert run.losses == pytest.approx(np.load(folder / "losses.npy"), rel=1e-3)
+
+
+def test_a_segmenter_of_version_2_keeps_its_record_and_its_run_goes_on(tmp_path):
+    folder = shutil.copytree(STORED / "2/segmenter", tmp_path / "run")
+    spec = zoo.describe(folder / "checkpoint.safetensors")
+    assert (type(spec.task).__name__, spec.task.ignore, spec.num_classes) == ("Segmentation", 3, 3)
+    run = zoo.train(out=folder, resume=True, backend="paddle", data=scenes.write(tmp_path / "data"), max_steps=4)
     assert run.losses == pytest.approx(np.load(folder / "losses.npy"), rel=1e-3)
 
 

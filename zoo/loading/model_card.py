@@ -24,6 +24,7 @@ _PIPELINES = {
     "classification": "image-classification",
     "multi_label": "image-classification",
     "detection": "object-detection",
+    "segmentation": "image-segmentation",
 }
 _HUB_LICENCES = ("apache-2.0", "bsd-2-clause", "bsd-3-clause", "mit")
 _REPOSITORY = re.compile(rf"{HUB_PREFIX}([\w.-]+/[\w.-]+)")

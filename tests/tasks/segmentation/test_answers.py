@@ -99,6 +99,13 @@ def test_written_masks_are_a_data_set_on_which_the_model_is_perfect(reader_file,
     assert len(list((tmp_path / "drawn").iterdir())) == 11
 
 
+def test_a_table_of_answers_has_each_classs_share(reader_file, tmp_path, cli):
+    Image.fromarray(COLOURS[np.repeat([[0, 2, 2, 2]], 16, 1).repeat(48, 0)]).save(tmp_path / "a.png")
+    assert cli("predict", reader_file, tmp_path / "a.png", "--out", tmp_path / "t.csv", "--backend", "paddle")[0] == 0
+    (row,) = csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines())
+    assert [float(row[f"share_{name}"]) for name in NAMES] == [0.25, 0, 0.75]
+
+
 def test_a_drawing_tints_each_class_but_the_background_and_has_a_legend():
     mask = np.zeros((200, 300), np.uint8)
     mask[:, 150:] = 1

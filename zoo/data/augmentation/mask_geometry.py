@@ -22,7 +22,7 @@ def place_mask(mask: Array, frame: Frame, size: tuple[int, int], grid: tuple[int
     down = ((np.arange(rows) + 0.5) * size[0] / rows - frame.top) / frame.height  # as shares of the picture
     across = ((np.arange(columns) + 0.5) * size[1] / columns - frame.left) / frame.width
     height, width = mask.shape
-    placed = mask[np.ix_(_to_pixels(down, height), _to_pixels(across, width))]
+    placed: Array = mask[np.ix_(_to_pixels(down, height), _to_pixels(across, width))]
     placed[(down < 0) | (down >= 1)] = IGNORED
     placed[:, (across < 0) | (across >= 1)] = IGNORED
     return placed

@@ -32,6 +32,7 @@ FORMATS = (
     Format(".csv", "a table", "detection", tables.of_boxes),
     Format(".csv", "a table", "multi_label", tables.of_label_lists),
     Format(".csv", "a table", "regression", tables.of_numbers),
+    Format(".csv", "a table", "segmentation", tables.of_shares),
     Format(".csv", "a table", None, tables.of_classes),
     Format(".json", "COCO results", "detection", coco_results.of_predictions),
     Format(FOLDER, "YOLO text", "detection", yolo_text.of_predictions),

@@ -49,6 +49,17 @@ def of_boxes(job: Job) -> AbstractContextManager[Add]:
     return _writing(job, make_rows)
 
 
+def of_shares(job: Job) -> AbstractContextManager[Add]:
+    """Each class's share of a mask."""
+    titles = [f"share_{label}" for label in job.labels]
+
+    def make_rows(result: Result) -> list[Row]:
+        shares = {each.index: each.score for each in result.predictions}
+        return [[*((title, shares.get(index, 0.0)) for index, title in enumerate(titles)), *_size_cells(result)]]
+
+    return _writing(job, make_rows)
+
+
 def _size_cells(result: Result) -> Row:
     return list(zip(("width", "height"), result.size or (None, None), strict=True))
 

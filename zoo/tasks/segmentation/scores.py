@@ -26,7 +26,7 @@ def score_pixels(confusion: Array, names: Sequence[str]) -> Scores:
     """The classes that count are those that are true or predicted somewhere, as in scikit-learn."""
     seen = np.flatnonzero(confusion.sum(0) + confusion.sum(1))
     hits, true, predicted = confusion.diagonal()[seen], confusion.sum(1)[seen], confusion.sum(0)[seen]
-    seen_names = [names[index] for index in seen]
+    seen_names = [names[index] for index in seen.tolist()]
     ious = share_of(hits, true + predicted - hits)
     overall = {"miou": float(ious.mean()), "pixel_accuracy": float(hits.sum() / true.sum())}
     by_class = score_classes(seen_names, hits, true, predicted).itemized

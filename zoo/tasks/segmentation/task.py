@@ -1,5 +1,6 @@
 """Semantic segmentation. An example's target is a mask, as `zoo.data.masks` lays it out."""
 
+import logging
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from attrs import evolve
 from PIL import Image
 
 from zoo.base.arrays import Array, DataFormat, Weights
-from zoo.base.errors import ZooError
+from zoo.base.errors import ZooError, abridge
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import kinds, labels
 from zoo.data.augmentation.mask_geometry import place_mask
@@ -32,6 +33,8 @@ from zoo.tasks.segmentation.loss import SegmentationSettings, loss_terms
 from zoo.tasks.segmentation.overlay import draw_mask
 from zoo.tasks.segmentation.scores import count_confusion, score_pixels
 from zoo.tasks.task import Scorer, Start, Targets, Task
+
+log = logging.getLogger(__name__)
 
 _SAME_PIXELS = 0.99  # of two masks that are the same to a user
 _SUMMARY_SIDE = 64
@@ -92,10 +95,19 @@ class SegmentationTask(Task):
         return dataset.with_targets(table.take, names)
 
     def _check_ids(self, dataset: Dataset) -> None:
-        if len(dataset.classes) > self.spec.num_classes:
+        """Masks that name no classes count as the model does."""
+        count = len(dataset.classes)
+        if count < self.spec.num_classes:
+            log.warning(
+                "the masks of %s have %d classes without names, which are taken for the first of the %d of %s: %s. "
+                "If they are others, name them in a classes.txt.",
+                *(dataset.origin, count, self.spec.num_classes, self.spec.name),
+                abridge(map(self.spec.label, range(count))),
+            )
+        if count > self.spec.num_classes:
             last = dataset.classes[-1]
             raise ZooError(
-                f"the masks of {dataset.origin} have {len(dataset.classes)} classes, up to the value {last}, and "
+                f"the masks of {dataset.origin} have {count} classes, up to the value {last}, and "
                 f"{self.spec.name} has {self.spec.num_classes}. If a value marks unlabelled pixels, give it, as in "
                 f"--ignore {last}. Or else train the model on these masks."
             )
@@ -168,7 +180,7 @@ class SegmentationTask(Task):
         return bool(np.mean(first.mask == second.mask) >= _SAME_PIXELS)
 
     def check_scorable(self, dataset: Dataset) -> None:
-        if not any((mask != IGNORED).any() for mask in dataset.targets()):
+        if not _count_areas(dataset).any():
             raise ZooError(f"every pixel of the masks to score in {dataset.origin} is ignored. Check --ignore.")
 
     def score_names(self) -> tuple[str, ...]:
@@ -184,7 +196,8 @@ class SegmentationTask(Task):
 
 def _count_areas(dataset: Dataset) -> Array:
     """The pixels of each class."""
-    return np.asarray(sum(map(count_pixels, dataset.targets())))[: len(dataset.classes)]
+    assert dataset.pixels is not None
+    return dataset.pixels.total(dataset.indices)[: len(dataset.classes)]
 
 
 class _PixelScorer:
