@@ -101,6 +101,8 @@ def infer_segmentation(graph: Graph, loss: StoredLoss | None) -> Segmentation | 
     if ending.are_apart:
         doubt = f"ends in a map of {channels} sigmoids, of which each pixel gets only the best"
         return None if has_pictures_channels else Segmentation(doubt)
+    if _limits_its_output(graph):
+        return None
     if loss or not (channels == 1 or has_pictures_channels or round(stride) > 1):
         return Segmentation()
     return Segmentation(f"ends in a map of {'x'.join(map(str, ending.shape))} without a softmax or a sigmoid")

@@ -35,7 +35,7 @@ def find_mask_ending(graph: Graph) -> MaskEnding | None:
         return None
     name = graph.outputs[0]
     nodes: list[Node] = []
-    while name != INPUT and _may_end(graph[name].op) and not _is_inner_relu(graph[name], nodes):
+    while name != INPUT and _may_end(graph[name].op) and not _is_relu_of_logits(graph, name, nodes):
         nodes.insert(0, graph[name])
         name = graph[name].inputs[0]
     start = graph.types[name]
@@ -77,9 +77,12 @@ def _may_end(op: ops.Op) -> bool:
     return isinstance(op, ops.Softmax | _RESIZES | _MOVES)
 
 
-def _is_inner_relu(node: Node, later: list[Node]) -> bool:
+def _is_relu_of_logits(graph: Graph, name: str, later: list[Node]) -> bool:
     """Some models take the softmax of a ReLU, whose values are their logits then."""
-    return node.op == _RELU and not all(isinstance(each.op, _RESIZES | _MOVES) for each in later)
+    if graph[name].op != _RELU:
+        return False
+    is_read_out = not all(isinstance(node.op, _RESIZES | _MOVES) for node in later)
+    return graph.types[name].kind == "map" and (is_read_out or graph.types[name].channels > 1)
 
 
 def _follow(ending: MaskEnding, node: Node, graph: Graph) -> MaskEnding | None:

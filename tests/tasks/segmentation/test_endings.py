@@ -20,6 +20,7 @@ ENDINGS = {
     "logits": [],
     "logits, NHWC": [TO_NHWC],
     "softmax": [("Softmax", None, {"axis": 1})],
+    "softmax of a ReLU": [("Relu", None, {}), ("Softmax", None, {"axis": 1})],
     "log-softmax": [("LogSoftmax", None, {"axis": 1})],
     "softmax, NHWC": [TO_NHWC, ("Softmax", None, {"axis": -1})],
     "softmax, flat": [TO_NHWC, FLAT, ("Softmax", None, {"axis": -1})],
@@ -93,6 +94,7 @@ def test_one_channel_after_a_relu_is_a_mask_only_if_the_user_says_so(tmp_path):
     ("kernel", "steps", "stride"),
     [
         (FOUR_CLASSES[:3], [SIGMOID], 1),  # a picture
+        (FOUR_CLASSES[:3], [("Tanh", None, {})], 1),
         (FOUR_CLASSES, [], 16),  # a detector's cells
         (FOUR_CLASSES, [("Softmax", None, {"axis": 3})], 1),  # along the rows
         (FOUR_CLASSES, [("Relu", None, {})], 1),  # features
@@ -114,9 +116,16 @@ def test_a_mean_and_std_alone_do_not_make_a_segmenter_crop(tmp_path):
     assert zoo.describe(model, preprocessing=zoo.Preprocessing(mean=(0.5,))).preprocessing.resize == "stretch"
 
 
-@pytest.mark.parametrize(("steps", "kernel"), [(ENDINGS["argmax, no axis"], FOUR_CLASSES), ([SIGMOID], IS_GREEN)])
+@pytest.mark.parametrize(
+    ("steps", "kernel"),
+    [
+        (ENDINGS["argmax, no axis"], -FOUR_CLASSES),
+        ([SIGMOID], -IS_GREEN),
+        (ENDINGS["softmax of a ReLU"], FOUR_CLASSES / 9 + 0.001),
+    ],
+)
 def test_an_imported_segmenter_trains_from_its_logits_and_keeps_its_ending(steps, kernel, tmp_path):
-    model = write_model(tmp_path / "m.onnx", -kernel, steps, stride=2)
+    model = write_model(tmp_path / "m.onnx", kernel, steps, stride=2)
     masks = [draw_mask(seed, (HEIGHT, WIDTH)) for seed in range(4)]
     data = [(COLOURS[mask], mask if len(kernel) > 1 else np.uint8(mask == 1)) for mask in masks]
     fields = {"batch_size": 4, "epochs": 12, "learning_rate": 0.002, "color_jitter": 0, "mode": "eager"}
