@@ -55,7 +55,7 @@ def draw_labels(picture: Picture, predictions: Sequence[Prediction]) -> Image.Im
         text = f" {printable_label(prediction.label)} {prediction.score:.2f} "
         _, _, width, height = pen.textbbox((0, 0), text, font)
         bottom = top + max(height, pen.textbbox((0, 0), "g", font)[3]) + 2
-        pen.rectangle((0, top, width, bottom), _colour(prediction.index))
+        pen.rectangle((0, top, width, bottom), colour_of(prediction.index))
         pen.text((0, top), text, "black", font)
         top = bottom
     return image
@@ -76,7 +76,7 @@ def draw_boxes(image: Image.Image, captions: Sequence[Caption]) -> None:
         _, _, width, height = pen.textbbox((0, 0), text, font)
         taken = [mark.caption_box for mark in marks]
         caption_box = place_caption(caption.box, width, height + line_width, image.size, taken)
-        marks.append(_Mark(caption.box, _colour(caption.class_index), text, caption_box))
+        marks.append(_Mark(caption.box, colour_of(caption.class_index), text, caption_box))
     for mark in reversed(marks):
         pen.rectangle(mark.box, outline=mark.colour, width=line_width)
     for mark in reversed(marks):
@@ -84,8 +84,8 @@ def draw_boxes(image: Image.Image, captions: Sequence[Caption]) -> None:
         pen.text((mark.caption_box[0], mark.caption_box[1]), mark.caption, "black", font)
 
 
-def _colour(index: int) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * _GOLDEN % 1, 0.7, 1))
+def colour_of(index: int, saturation: float = 0.7, brightness: float = 1.0) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * _GOLDEN % 1, saturation, brightness))
 
 
 def place_caption(

@@ -9,10 +9,11 @@ from PIL import Image, ImageDraw, ImageFont
 from zoo.base.arrays import Array
 from zoo.data.labels import simplify_name
 from zoo.data.masks import IGNORED
-from zoo.tasks.drawing import printable_label
+from zoo.tasks.drawing import colour_of, printable_label
 from zoo.tasks.results import Prediction
 
 _OPACITY = 140  # of 255
+_SHADES = ((0.5, 1.0), (1.0, 1.0), (1.0, 0.65))  # saturation and brightness
 _BACKGROUNDS = ("background", "bg", "0")
 _LINES_A_SIDE = 40
 _SMALLEST_TEXT = 10
@@ -20,11 +21,8 @@ _SMALLEST_TEXT = 10
 
 @cache
 def class_colours() -> Array:
-    """uint8 (256, 3). Matplotlib's sixty for categories, with the ten strongest first."""
-    from matplotlib import colormaps
-
-    paired, *others = (colormaps[name](range(20), bytes=True)[:, :3] for name in ("tab20", "tab20b", "tab20c"))
-    return np.resize(np.concatenate([paired[::2], paired[1::2], *others]), (IGNORED + 1, 3))
+    """uint8 (256, 3). Classes whose hues are near get unlike shades."""
+    return np.array([colour_of(index, *_SHADES[index % len(_SHADES)]) for index in range(IGNORED + 1)], np.uint8)
 
 
 def draw_mask(image: Image.Image, mask: Array, predictions: Sequence[Prediction]) -> Image.Image:
