@@ -43,7 +43,7 @@ class Entry:
     family: Family | None  # None for a hand-written model
     module: str | None = None  # of a family of ours
     aliases: tuple[str, ...] = ()
-    presets: Mapping[str, str] = field(factory=dict)  # its recipes' presets, for from_scratch and from_weights
+    presets: Mapping[str, str] = field(factory=dict)  # its recipes' presets, as `zoo.models` describes them
     user_fields: Fields = field(factory=dict)  # the part of the row that the user gave, which no weights override
     base: str | None = None  # the model that a YAML file varies
     builders: Mapping[str, Callable[..., Model]] = field(factory=dict)  # of a hand-written model, by backend

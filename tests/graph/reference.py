@@ -2,8 +2,10 @@
 
 import math
 
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
 
 from zoo.graph import ops, sampling
 from zoo.graph.values import map_type
@@ -91,6 +93,14 @@ def sine_positions(channels, height, width):
     )
 
 
+def bicubic(plane, size, antialias):
+    """PyTorch's is OpenCV's, or with antialiasing Pillow's."""
+    height, width = size
+    if antialias:
+        return np.asarray(Image.fromarray(np.float32(plane)).resize((width, height), Image.Resampling.BICUBIC))
+    return cv2.resize(np.float64(plane), (width, height), interpolation=cv2.INTER_CUBIC)
+
+
 def compute(op, inputs, params, kind="map"):
     """`kind` is that of the first input. Only a plain tensor has its channels last."""
     x = inputs[0]
@@ -124,6 +134,10 @@ def compute(op, inputs, params, kind="map"):
             )
         case ops.Position():
             return x + params["weight"][0].T
+        case ops.GridPosition():
+            table = params["weight"][0].T  # (C, 1 + learnt patches)
+            planes = [bicubic(plane.reshape(op.grid), x.shape[2:], op.antialias).ravel() for plane in table[:, 1:]]
+            return inputs[1] + np.concatenate([table[:, :1], planes], 1)
         case ops.Attention():
             query, key, value = np.moveaxis(x.reshape(len(x), 3, op.heads, -1, x.shape[2]), 1, 0)
             shares = np.exp(np.einsum("nhci,nhcj->nhij", query, key) / math.sqrt(query.shape[2]))

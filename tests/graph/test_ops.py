@@ -1,3 +1,4 @@
+import itertools
 from typing import get_args
 
 import numpy as np
@@ -77,6 +78,9 @@ def every_op(size, flatten):
         tokens = g.apply(ops.Position(ONES), g.apply(ops.ClassToken(ONES), g.input))
         mixed = g.apply(ops.Attention(2), g.dense("qkv", g.layer_norm("token_norm", tokens), 18))
         values += [tokens, mixed, g.apply(ops.FirstToken(), mixed), g.apply(ops.Grid(), g.input, g.add(tokens, mixed))]
+        values.append(g.apply(ops.TokenScale(ONES), g.dense("token_dense", tokens, 6)))
+        for grid, antialias in itertools.product([(13, 5), (8, 11)], [False, True]):
+            values.append(g.apply(ops.GridPosition(ONES, grid, antialias), g.input, tokens))
     # Engines fuse an activation into the layer before it.
     for function in FUNCTIONS:
         x = g.batch_norm(f"{function}_norm", g.conv(f"{function}_conv", g.input, 8, 1))

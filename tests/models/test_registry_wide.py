@@ -23,6 +23,7 @@ PARAMETERS = {
     "yolox_nano": 912_159, "yolox_tiny": 5_055_855, "yolox_s": 8_968_255, "yolox_m": 25_326_495,
     "yolox_l": 54_208_895, "yolox_x": 99_071_455,
     "deeplabv3_resnet50": 39_638_869, "lraspp_mobilenet_v3_large": 3_221_538, "unet_resnet18": 12_348_981,
+    "dinov2_small": 22_056_192, "dinov2_base": 86_579_712, "dinov2_large": 304_367_616,  # timm's
     "detr_resnet50": 41_524_768 + 53_120,  # transformers', and the scales and biases of its frozen batch norms
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
@@ -37,6 +38,7 @@ SMALL = {
     },
     "densenet121": {"stages": [2, 2], "growth": 4, "input_size": 40},
     "detr_resnet50": support.TINY_DETR | {"input_size": (48, 67), "dropout": 0.1},
+    "dinov2_small": {"depth": 2, "width": 24, "grid": 5, "input_size": (48, 90), "pool": "token_and_mean"},
     "hgnetv2_b0": {
         "stages": [{"width": 16, "inner_width": 4}, {"width": 24, "inner_width": 8, "blocks": 2, "light": True}],
         "layers": 2,

@@ -120,6 +120,8 @@ def microsoft_logits(photos):
 
 def timm_variants():
     for table in sorted((HERE.parents[1] / "zoo/models").glob("*.yaml")):
+        if table.stem == "dinov2":  # which make_dinov2.py records
+            continue
         yield from (name for name, row in yaml.safe_load(table.read_text()).items() if "like" in row)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.oracle import libraries, noise, segmentation
+from tests.oracle import dinov2, libraries, noise, segmentation
 from tests.support import assert_parity, assert_same_weights, outputs, with_exhaustive
 from zoo import registry
 from zoo.graph import ops
@@ -99,7 +99,7 @@ def test_paddle_visions_weights_give_its_logits(name, tmp_path, caplog):
 
 def test_every_variant_is_in_the_oracle():
     others = ["detr_resnet101", *segmentation.MODELS[2:]]  # timm has DETR's backbone, and torchvision the others
-    assert sorted(registry.variants()) == sorted([*TIMM, *others])
+    assert sorted(registry.variants()) == sorted([*TIMM, *dinov2.recorded()["outlines"], *others])
 
 
 @pytest.mark.parametrize("name", TIMM)

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import evolve
 
 from zoo.base.arrays import Weights
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.graph.focus import FOCUS_AS_CONV
 from zoo.graph.graph import Graph
 from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
@@ -15,8 +15,10 @@ from zoo.graph.rewrite import Match, Pattern, Replacement, Rule, rewrite
 def for_inference(graph: Graph, weights: Weights) -> tuple[Graph, Weights]:
     users = Counter(node.owner for node in graph.nodes)
     shared = {owner for owner, count in users.items() if count > 1}
-    changing_weights = (_sparing(rule, shared) for rule in (DENSE_AS_CONV, FOLD_SCALE, FIX_AFFINE, FOCUS_AS_CONV))
-    return rewrite(graph, weights, (DROP_DROPOUT, MERGE_PADDING, *changing_weights))
+    changing_weights = (DENSE_AS_CONV, FOLD_SCALE, FIX_AFFINE, FOCUS_AS_CONV, FIX_POSITIONS)
+    return rewrite(
+        graph, weights, (DROP_DROPOUT, MERGE_PADDING, *(_sparing(rule, shared) for rule in changing_weights))
+    )
 
 
 def _sparing(rule: Rule, owners: set[str]) -> Rule:
@@ -103,3 +105,16 @@ def _affine_of_constants(match: Match) -> Replacement:
 
 # The two numbers of an Affine become constants, which every engine applies in one pass.
 FIX_AFFINE = Rule(Pattern("affine", ops.Affine), lambda match: True, _affine_of_constants)
+
+
+def _resampled_positions(match: Match) -> Replacement:
+    position = match["position"]
+    assert isinstance(position.op, ops.GridPosition)
+    patches, tokens = position.inputs
+    table = sampling.resample_positions(position.op, match.type_of(patches), match.tensors("position")["weight"])
+    fixed = evolve(position, op=ops.Position(position.op.init), inputs=(tokens,))
+    return Replacement(position.name, (fixed,), {fixed.tensor("weight"): table})
+
+
+# Position embeddings are resampled once, and not for each picture.
+FIX_POSITIONS = Rule(Pattern("position", ops.GridPosition), lambda match: True, _resampled_positions)

@@ -12,8 +12,8 @@ from attrs import evolve
 
 from zoo.base import limits
 from zoo.base.arrays import Array
-from zoo.graph.ops import AvgPool, Pair, Resample
-from zoo.graph.values import ValueType
+from zoo.graph.ops import AvgPool, GridPosition, Pair, Resample
+from zoo.graph.values import ValueType, map_type
 
 Convention = Literal["half_pixel", "align_corners", "asymmetric"]  # as ONNX's Resize names them
 
@@ -23,6 +23,24 @@ _ROUNDING = 1e-6  # weights that are this close count as the same
 def matrices(op: Resample, x: ValueType) -> tuple[Array, Array]:
     """(new height, height) and (new width, width). The output is `rows @ map @ columns.T`."""
     return _axis_matrix(op, 0, x.shape[1]), _axis_matrix(op, 1, x.shape[2])
+
+
+def position_matrices(op: GridPosition, patches: ValueType) -> tuple[Array, Array]:
+    """The same from the op's grid to that of the patches. It is PyTorch's bicubic, or with antialiasing Pillow's."""
+    channels, height, width = patches.shape
+    start, step = zip(_grid("half_pixel", op.grid[0], height), _grid("half_pixel", op.grid[1], width), strict=True)
+    bicubic = Resample(size=(height, width), method="cubic", start=start, step=step)
+    if op.antialias:
+        bicubic = evolve(bicubic, antialias=True, cubic_slope=-0.5, repeats_edge=False)
+    return matrices(bicubic, map_type(channels, *op.grid))
+
+
+def resample_positions(op: GridPosition, patches: ValueType, table: Array) -> Array:
+    """What the op adds to the tokens of these patches: (1, 1 + patches, channels), in the table's type."""
+    rows, columns = position_matrices(op, patches)
+    learnt = table[0, 1:].astype(np.float64).reshape(*op.grid, -1)  # (rows, columns, C)
+    resampled = np.tensordot(rows, columns @ learnt, 1)  # (H, W, C)
+    return np.concatenate([table[:, :1], resampled.reshape(1, -1, patches.channels).astype(table.dtype)], 1)
 
 
 def convention(op: Resample, x: ValueType) -> Convention | None:

@@ -19,6 +19,7 @@ from zoo.base.errors import ZooError
 from zoo.graph.adapt import Variation, cut_at
 from zoo.graph.spec import ModelSpec, as_stated
 from zoo.loading.hub import cannot_open
+from zoo.loading.position_grid import find_learnt_grid
 from zoo.loading.reference import Named
 from zoo.loading.request import Request
 from zoo.loading.sources import Contents
@@ -60,6 +61,8 @@ def _describe_named(request: Request, entry: Entry, contents: Contents, backbone
             fields |= _size_of_folded_model(checkpoint, entry)
         fields |= entry.own_fields(checkpoint.cfg)
     fields |= request.user_options(backbone)
+    if checkpoint:
+        fields |= find_learnt_grid(checkpoint, entry, fields)
     spec = entry.describe(**fields)
     full_spec = entry.describe(**fields | _UNCUT) if contents.weights and not spec.num_classes else spec
     return Design(spec, full_spec, request.variation, fields)

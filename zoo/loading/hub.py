@@ -20,6 +20,7 @@ from zoo.importers.transformers import config as transformers_config
 from zoo.importers.transformers import processor
 from zoo.importers.transformers.architectures import Architecture, Inexact
 from zoo.loading import formats, repository
+from zoo.loading.position_grid import find_learnt_grid
 from zoo.loading.repository import INDEX_SUFFIX, MODEL_FILE, WEIGHT_FILES, Repository
 from zoo.weights import download
 from zoo.weights.checkpoint import CANONICAL, Checkpoint
@@ -31,7 +32,7 @@ _CONFIG = timm_config.NAME
 _INDEX_ADDRESS = re.compile(rf"(?P<repo>[^/]+/[^/]+)/(?P<file>[^/@]+{re.escape(INDEX_SUFFIX)})(?P<revision>@.+)?")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.\w+$)")
 # The fields that no shape shows. A model that the user names takes these from a config, and must have the others.
-_UNSEEN_FIELDS = ("epsilon", "head_epsilon", "same_padding", "stride_on", "norm_each_layer")
+_UNSEEN_FIELDS = ("epsilon", "head_epsilon", "same_padding", "stride_on", "norm_each_layer", "antialias", "pool")
 
 
 def read_path(path: Path, is_model_given: bool) -> Checkpoint:
@@ -91,7 +92,8 @@ def _read_timm(repo: Repository, config: timm_config.Config, is_model_given: boo
     entry = registry.find(config.architecture)
     implied = entry.own_fields(checkpoint.implied_fields)
     with prefixed(f"the {_CONFIG} of {repo.origin}"):
-        spec = config.annotate(entry.describe(**implied, **config.options()))
+        fields = implied | config.options()
+        spec = config.annotate(entry.describe(**fields, **find_learnt_grid(checkpoint, entry, fields)))
     return evolve(checkpoint, spec=evolve(spec, defaults=config.defaults), cfg=_unseen({**entry.row, **implied}))
 
 

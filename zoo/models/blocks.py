@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from zoo.base.errors import ZooError
 from zoo.graph.builder import Builder, Value
 from zoo.graph.graph import Graph
-from zoo.graph.ops import Function
+from zoo.graph.ops import Attention, Function
 from zoo.graph.values import Init
 
 TRANSFORMER_INIT = Init("normal", 0.02)
@@ -62,6 +62,13 @@ def squeeze_excite(
         y = g.conv(expand_name, y, x.channels, 1, bias=True)
         y = g.activation(y, gate)
         return g.multiply(x, y)
+
+
+def attention(g: Builder, x: Value, heads: int) -> Value:
+    """A transformer's self-attention."""
+    y = g.dense("attn.qkv", x, 3 * x.channels, init=TRANSFORMER_INIT)
+    y = g.apply(Attention(heads), y)
+    return g.dense("attn.proj", y, x.channels, init=TRANSFORMER_INIT)
 
 
 def mlp(g: Builder, x: Value, hidden: int) -> Value:

@@ -8,7 +8,7 @@ from zoo.graph import ops
 from zoo.graph.builder import Builder, Value
 from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.graph.values import UNIFORM, Init
-from zoo.models.blocks import TRANSFORMER_INIT, drop_path_rates, mlp
+from zoo.models.blocks import TRANSFORMER_INIT, attention, drop_path_rates, mlp
 
 PREPROCESSING = Preprocessing(crop_fraction=0.9, interpolation="bicubic", mean=(0.5,), std=(0.5,))
 
@@ -27,12 +27,6 @@ class Cfg:
     def __attrs_post_init__(self) -> None:
         if self.width % self.heads:
             raise ZooError(f"width must be a multiple of heads, and {self.width} is none of {self.heads}.")
-
-
-def attention(g: Builder, x: Value, heads: int) -> Value:
-    y = g.dense("attn.qkv", x, 3 * x.channels, init=TRANSFORMER_INIT)
-    y = g.apply(ops.Attention(heads), y)
-    return g.dense("attn.proj", y, x.channels, init=TRANSFORMER_INIT)
 
 
 def block(g: Builder, cfg: Cfg, x: Value, drop_path: float) -> Value:

@@ -22,6 +22,7 @@ class DataSet:
 
     name: str
     terms: str | None = None  # those that may bind its weights, whatever their own licence
+    has_labels: bool = True
 
 
 # By the name of their labels file. Figures on different data sets do not compare, and are listed in this order.
@@ -31,6 +32,7 @@ DATA_SETS = {
     "coco": DataSet("COCO"),
     "voc": DataSet("COCO, with Pascal VOC's classes"),
     "coco_91": DataSet("COCO"),  # by its ids, with gaps
+    "lvd142m": DataSet("LVD-142M", has_labels=False),
 }
 
 
@@ -40,7 +42,7 @@ class Release:
 
     source: str  # hf:owner/repo, a URL, or the name of a file beside the catalog
     license: str
-    labels: str  # a file in labels/
+    labels: str  # a key of DATA_SETS, and a file in labels/ if that data set has any
     preprocessing: Preprocessing
     checked: Literal["file", "mapping"]
     revision: str | None = None
@@ -68,7 +70,9 @@ class Release:
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
         """The spec with this release's preprocessing and labels."""
-        return evolve(labelled(spec, self.labels), preprocessing=self.preprocessing)
+        if self.data_set.has_labels:
+            spec = labelled(spec, self.labels)
+        return evolve(spec, preprocessing=self.preprocessing)
 
 
 def labelled(spec: ModelSpec, labels: str) -> ModelSpec:

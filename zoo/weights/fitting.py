@@ -85,7 +85,7 @@ def _adapt_stems(weights: Weights, spec: ModelSpec) -> list[str]:
 def _resample_positions(weights: Weights, graph: Graph, grids: Grids, allowed: bool, misfit: str) -> list[str]:
     notes = []
     for name, new_grid in graph.grids.items():
-        old_grid = _trained_grid(weights.get(name), grids.get(name), new_grid)
+        old_grid = trained_grid(weights.get(name), grids.get(name), new_grid)
         if old_grid is None or old_grid == new_grid:
             continue
         old_size, new_size = (f"{rows}x{columns}" for rows, columns in (old_grid, new_grid))
@@ -121,7 +121,7 @@ def adapt_positions(tokens: Array, old_grid: Shape, new_grid: Shape) -> Array:
     return np.concatenate([tokens[:, :1], patches], axis=1)
 
 
-def _trained_grid(tokens: Array | None, source_grid: Shape | None, model_grid: Shape) -> Shape | None:
+def trained_grid(tokens: Array | None, source_grid: Shape | None, model_grid: Shape) -> Shape | None:
     """The patches that position embeddings were learnt for. Where the source does not say, the model's, or a square."""
     if tokens is None or tokens.ndim != 3 or not tokens[:, 1:].size:
         return None

@@ -25,7 +25,7 @@ class Naming:
     like: str | None = None  # a model that has the fields of `cfg`
     joined: tuple[str, ...] = ()  # layers side by side whose outputs are one layer of ours, named after the first
     second_marker: str = ".*"  # where it takes two tensors to tell
-    training_only: str | None = None  # matches the tensors of layers that give only a further loss
+    training_only: str | None = None  # matches the tensors that serve only in training, such as a further loss's
     computes_as: str | None = None  # the model whose epsilons and dilations it needs, where a backbone has them
 
 
@@ -45,6 +45,13 @@ _TRANSFORMERS_VIT = Naming(
     joined=("query", "key", "value"),
     like="vit_base_patch16_224",
 )
+_TRANSFORMERS_DINOV2 = Naming(
+    "transformers' DINOv2",
+    r"encoder\.layer\.0\.layer_scale1\.lambda1",
+    renames.TRANSFORMERS_VIT,
+    joined=("query", "key", "value"),
+    training_only=r".*mask_token",
+)
 
 # Paddle's models use dropout that scales in inference, which the gains move into the next kernel.
 NAMINGS = (
@@ -57,7 +64,11 @@ NAMINGS = (
     Naming("the original DETR", r"transformer\.decoder\.layers\.0\.multihead_attn\.in_proj_weight",
            refusal="we read DETR under transformers' names, so convert it for that library first"),
     Naming("transformers' ResNet", r"embedder\.embedder\.convolution\.weight", renames.TRANSFORMERS_RESNET),
+    Naming("a ViT with registers", r"(embeddings\.)?register_tokens|reg_token", refusal="ours have none"),
     # Since its version 5, a state dict has other names than a saved folder.
+    evolve(_TRANSFORMERS_DINOV2, marker=r"encoder\.layer\.0\.attention\.q_proj\.weight",
+           joined=("q_proj", "k_proj", "v_proj")),
+    _TRANSFORMERS_DINOV2,
     evolve(_TRANSFORMERS_VIT, marker=r"layers\.0\.attention\.q_proj\.weight", joined=("q_proj", "k_proj", "v_proj")),
     _TRANSFORMERS_VIT,
     Naming("transformers' ConvNeXt", r"encoder\.stages\.0\.layers\.0\.dwconv\.weight", renames.TRANSFORMERS_CONVNEXT,
@@ -86,6 +97,7 @@ NAMINGS = (
            renames.TORCHVISION_DENSENET),
     Naming("paddle.vision's DenseNet", r"conv1_func\._conv\.weight", renames.PADDLE_DENSENET),
     Naming("timm's ViT with average pooling", r"fc_norm\.weight", refusal="ours reads the class token"),
+    Naming("the original DINOv2", "mask_token", training_only=r".*mask_token"),
     Naming("timm's VGG", r"pre_logits\.fc2\.weight", renames.TIMM_VGG),
     Naming("timm's Darknet", r".*conv_down\.bn\.num_batches_tracked", cfg={"slope": 0.01},
            preprocessing=Preprocessing(), like="darknet53"),

@@ -64,6 +64,7 @@ _IN_VIT_BLOCK = {
     "layernorm_before": "norm1", "attention.attention.query": "attn.qkv", "attention.output.dense": "attn.proj",
     "layernorm_after": "norm2", "intermediate.dense": "mlp.fc1", "output.dense": "mlp.fc2",
     "attention.q_proj": "attn.qkv", "attention.o_proj": "attn.proj",
+    "layer_scale1.lambda1": "ls1.gamma", "layer_scale2.lambda1": "ls2.gamma",
 }  # fmt: skip
 TRANSFORMERS_VIT = _table(
     (r"embeddings\.cls_token", "cls_token"),

@@ -56,9 +56,11 @@ from zoo.graph.ops.tokens import (
     CrossAttention,
     FirstToken,
     Grid,
+    GridPosition,
     LearntTokens,
     Position,
     SinePositions,
+    TokenScale,
     ToTokens,
 )
 
@@ -88,6 +90,7 @@ __all__ = [
     "Function",
     "GlobalPool",
     "Grid",
+    "GridPosition",
     "GroupNorm",
     "L2Normalize",
     "LayerNorm",
@@ -122,6 +125,7 @@ __all__ = [
     "ToMap",
     "ToTensor",
     "ToTokens",
+    "TokenScale",
     "Transpose",
     "Upsample",
     "Window",

@@ -8,7 +8,9 @@ from attrs import field, frozen
 
 from zoo.base import limits
 from zoo.base.arrays import Array
-from zoo.graph.ops.base import Bare, Op, ShapeError, cannot_join, only_input, positive
+from zoo.base.schema import within
+from zoo.graph.ops.base import Bare, Op, Pair, ShapeError, cannot_join, only_input, positive
+from zoo.graph.ops.channels import Scale
 from zoo.graph.values import (
     Param,
     ValueType,
@@ -43,6 +45,37 @@ class Position(Bare):
     def params(self, x: ValueType) -> dict[str, Param]:
         channels, length = x.shape
         return {"weight": Param("table", (1, length, channels), self.init)}
+
+
+@frozen
+class GridPosition(Bare):
+    """Takes a map and the tokens that came from it, and adds a learnt vector to each token.
+
+    The vectors are the class token's, and those of a `grid` of patches, which is resampled to the map's size. So one
+    table serves every input size. `zoo.graph.sampling` has the resampling.
+    """
+
+    SINCE_VERSION: ClassVar[int] = 2
+
+    grid: Pair = field(validator=within(1, 1024))
+    antialias: bool = False
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        Grid().output(*inputs)
+        return inputs[1]
+
+    def params(self, x: ValueType) -> dict[str, Param]:
+        return {"weight": Param("table", (1, 1 + math.prod(self.grid), x.channels), self.init)}
+
+
+@frozen
+class TokenScale(Scale):
+    """Multiplies each channel of tokens."""
+
+    SINCE_VERSION: ClassVar[int] = 2
+
+    def output(self, *inputs: ValueType) -> ValueType:
+        return only_input(inputs, "tokens")
 
 
 @frozen

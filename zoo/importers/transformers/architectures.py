@@ -17,6 +17,8 @@ from zoo.models.mobilenet import round_width
 
 Fields = dict[str, Any]
 
+BARE = "Model"  # ends the name of a class without a head
+
 _ACTIVATIONS = {
     "relu": "relu", "relu6": "relu6", "gelu": "gelu", "silu": "silu", "swish": "silu", "hardswish": "hard_swish"
 }  # fmt: skip
@@ -62,6 +64,13 @@ def _activation(name: str, key: str = "hidden_act") -> str:
     return _ACTIVATIONS[name]
 
 
+def _square_patch(size: int | tuple[int, int]) -> int:
+    height, width = pair(size)
+    if height != width:
+        raise Inexact(f"its patch_size is {size}, and our patches are square.")
+    return height
+
+
 @frozen
 class ResNet(Architecture):
     MODELS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
@@ -105,14 +114,11 @@ class ViT(Architecture):
 
     def fields(self) -> Fields:
         self._require_defaults("hidden_act")
-        patch_height, patch_width = pair(self.patch_size)
-        if patch_height != patch_width:
-            raise Inexact(f"its patch_size is {self.patch_size}, and our patches are square.")
         return {
             "width": self.hidden_size,
             "heads": self.num_attention_heads,
             "depth": self.num_hidden_layers,
-            "patch": patch_height,
+            "patch": _square_patch(self.patch_size),
             "hidden": self.intermediate_size,
             "epsilon": self.layer_norm_eps,
         }
@@ -121,6 +127,38 @@ class ViT(Architecture):
         size = graph.input_shape[1:]
         if size != pair(self.image_size):
             raise Inexact(f"its processor makes pictures of {size}, but its image_size is {self.image_size}.")
+
+
+@frozen
+class Dinov2(Architecture):
+    MODELS = ("dinov2_base", "dinov2_small", "dinov2_large")
+    PROCESSOR = "Bit"
+
+    architectures: tuple[str, ...] = ()
+    image_size: int | tuple[int, int] = 224  # at which the positions were learnt
+    hidden_size: int = field(default=768, validator=within(1, 2**20))
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    mlp_ratio: float = field(default=4.0, validator=_SCALE)
+    hidden_act: str = "gelu"
+    use_swiglu_ffn: bool = False
+    layer_norm_eps: float = 1e-6
+    patch_size: int | tuple[int, int] = field(default=14, validator=within(1))
+
+    def fields(self) -> Fields:
+        self._require_defaults("hidden_act", "use_swiglu_ffn")
+        patch = _square_patch(self.patch_size)
+        is_bare = bool(self.architectures) and self.architectures[0].endswith(BARE)
+        return {
+            "width": self.hidden_size,
+            "heads": self.num_attention_heads,
+            "depth": self.num_hidden_layers,
+            "patch": patch,
+            "hidden": int(self.hidden_size * self.mlp_ratio),
+            "grid": [side // patch for side in pair(self.image_size)],
+            "pool": "token" if is_bare else "token_and_mean",
+            "epsilon": self.layer_norm_eps,
+        }
 
 
 @frozen
@@ -303,6 +341,7 @@ class Detr(Architecture):
 BY_MODEL_TYPE: dict[str, type[Architecture]] = {
     "resnet": ResNet,
     "vit": ViT,
+    "dinov2": Dinov2,
     "convnext": ConvNeXt,
     "mobilenet_v2": MobileNetV2,
     "efficientnet": EfficientNet,

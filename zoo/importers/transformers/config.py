@@ -8,11 +8,10 @@ from zoo.base.errors import ZooError, abridge
 from zoo.base.schema import structure, within
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Classification, MultiLabel, Regression, TaskRecord
-from zoo.importers.transformers.architectures import BY_MODEL_TYPE, Architecture, Inexact, keys_of
+from zoo.importers.transformers.architectures import BARE, BY_MODEL_TYPE, Architecture, Inexact, keys_of
 from zoo.weights import catalog
 from zoo.weights.checkpoint import Checkpoint
 
-_BARE = "Model"
 _MULTI_LABEL = "multi_label_classification"
 _NOT_IN_EMBEDDING = ("pooler.dense.weight", "pooler.dense.bias", "embeddings.mask_token")  # of a ViTModel
 
@@ -27,13 +26,13 @@ class Head:
     @property
     def num_classes(self) -> int:
         """0 for a model that was saved without a head."""
-        if self.architectures and self.architectures[0].endswith(_BARE):
+        if self.architectures and self.architectures[0].endswith(BARE):
             return 0
         return self.num_labels if self.id2label is None else len(self.id2label)
 
     def check(self, architecture: type[Architecture]) -> None:
         """Raise Inexact unless we have this head for the architecture, and its task."""
-        endings = (architecture.HEAD, _BARE) if architecture.OPENS_BARE else (architecture.HEAD,)
+        endings = (architecture.HEAD, BARE) if architecture.OPENS_BARE else (architecture.HEAD,)
         if self.architectures and not self.architectures[0].endswith(endings):
             bare = " and its bare model" if architecture.OPENS_BARE else ""
             raise Inexact(f"it is a {self.architectures[0]!r:.80}, and we have only its {architecture.HEAD}{bare}.")

@@ -34,10 +34,16 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "ConvNext": {"size": 384, "resample": 3, "crop_size": None},
     "MobileNetV2": {"size": 256, "do_center_crop": True},
     "EfficientNet": {"size": 346, "resample": 3, "crop_size": 289, "include_top": True},
+    "Bit": {
+        "resample": 3,
+        "do_center_crop": True,
+        "image_mean": (0.48145466, 0.4578275, 0.40821073),
+        "image_std": (0.26862954, 0.26130258, 0.27577711),
+    },
 }
 _DETR = "Detr"  # which serves no other model
 _DETR_DEFAULTS = {"size": 800, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_STD}
-_SIZED_BY_SHORTEST_EDGE = ("ConvNext", "MobileNetV2")  # where `size` is one number
+_SIZED_BY_SHORTEST_EDGE = ("ConvNext", "MobileNetV2", "Bit")  # where `size` is one number
 _ONLY_FOR_EFFICIENTNET = ("include_top", "rescale_offset")
 
 

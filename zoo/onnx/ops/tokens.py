@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.onnx.nodes import Nodes, Value
 from zoo.onnx.ops.site import Site, lower
 
@@ -20,6 +20,18 @@ def _class_token(op: ops.ClassToken, site: Site, x: Value) -> Value:
 def _position(op: ops.Position, site: Site, x: Value) -> Value:
     (positions,) = site.tensors  # (1, L, C)
     return x + positions
+
+
+@lower.register
+def _grid_position(op: ops.GridPosition, site: Site, _: Value, tokens: Value) -> Value:
+    (table,) = site.tensors
+    return tokens + sampling.resample_positions(op, site.x, table)
+
+
+@lower.register
+def _token_scale(op: ops.TokenScale, site: Site, x: Value) -> Value:
+    (scale,) = site.tensors  # (C,)
+    return x * scale
 
 
 @lower.register

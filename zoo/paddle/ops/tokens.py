@@ -5,7 +5,7 @@ from paddle import Tensor, nn
 
 from zoo.base.arrays import DataFormat, in_layout
 from zoo.base.errors import ZooError
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.paddle.layers import TO_NCHW, OpLayer
 from zoo.paddle.ops.site import lowers
 
@@ -31,6 +31,28 @@ class ClassToken(OpLayer):
 class Position(OpLayer):
     def forward(self, x: Tensor) -> Tensor:
         return x + self.weight
+
+
+@lowers(ops.GridPosition)
+class GridPosition(OpLayer):
+    op: ops.GridPosition
+
+    def forward(self, _: Tensor, tokens: Tensor) -> Tensor:
+        channels, height, width = self.input_type.shape
+        dtype = "float64" if self.weight.dtype == paddle.float64 else "float32"
+        matrices = sampling.position_matrices(self.op, self.input_type)
+        rows, columns = (paddle.assign(matrix.astype(dtype)) for matrix in matrices)
+        table = self.weight.astype(dtype)
+        x = paddle.matmul(columns, table[:, 1:].reshape([*self.op.grid, channels]))  # (learnt rows, W, C)
+        x = paddle.matmul(rows, x.flatten(1))  # (H, W * C)
+        positions = paddle.concat([table[:, :1], x.reshape([1, height * width, channels])], 1)  # (1, 1 + H * W, C)
+        return tokens + positions.astype(tokens.dtype)
+
+
+@lowers(ops.TokenScale)
+class TokenScale(OpLayer):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.weight
 
 
 @lowers(ops.Attention)

@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers
 
 from zoo.base.arrays import Array, in_layout
-from zoo.graph import ops
+from zoo.graph import ops, sampling
 from zoo.tf.ops.site import TO_NCHW, TO_NHWC, Site, Tensor, lower, name_op
 
 
@@ -32,6 +32,28 @@ def _class_token(op: ops.ClassToken, site: Site, x: Tensor) -> Tensor:
 def _position(op: ops.Position, site: Site, x: Tensor) -> Tensor:
     _, length = site.x.shape
     return layers.Add(**site.named("add"))([x, _learnt_tokens(site, x, length)])
+
+
+@lower.register
+def _grid_position(op: ops.GridPosition, site: Site, _: Tensor, tokens: Tensor) -> Tensor:
+    channels, height, width = site.x.shape
+    learnt_rows, learnt_columns = op.grid
+    rows, columns = (matrix.astype(site.wide_dtype) for matrix in sampling.position_matrices(op, site.x))
+    table = _learnt_tokens(site, tokens, 1 + learnt_rows * learnt_columns)
+    of_class = name_op(site, "class", table[:, :1])  # (N, 1, C)
+    x = layers.Reshape((*op.grid, channels), **site.named("grid"))(name_op(site, "patches", table[:, 1:]))
+    x = name_op(site, "columns", keras.ops.matmul(columns, x))  # (N, learnt rows, W, C)
+    x = layers.Reshape((learnt_rows, width * channels), **site.named("lines"))(x)
+    x = name_op(site, "rows", keras.ops.matmul(rows, x))  # (N, H, W * C)
+    of_patches = layers.Reshape((height * width, channels), **site.named("tokens"))(x)
+    positions = layers.Concatenate(1, **site.named("join"))([of_class, of_patches])  # (N, 1 + H * W, C)
+    return layers.Add(**site.named("add"))([tokens, positions])
+
+
+@lower.register
+def _token_scale(op: ops.TokenScale, site: Site, x: Tensor) -> Tensor:
+    shape = (None, site.x.channels)
+    return site.call(layers.EinsumDense("blc,c->blc", shape, kernel_initializer="ones", **site.named()), x)
 
 
 @lower.register

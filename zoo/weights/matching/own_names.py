@@ -30,6 +30,7 @@ _GUESSABLE = (
     | ops.Scale
     | ops.ClassToken
     | ops.Position
+    | ops.GridPosition
     | ops.LearntTokens
 )
 _KERAS_ROLES = {

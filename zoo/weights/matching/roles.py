@@ -19,7 +19,7 @@ _SPELLINGS = {
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _SUFFIXED = re.compile(rf"(?P<scope>.+?)_(?P<spelling>{'|'.join(_ROLES)})", re.I)
-_LAYER_SCALES = ("layer_scale", "layer_scale_parameter")  # each is a layer of its own
+_LAYER_SCALES = ("layer_scale", "layer_scale_parameter", "lambda1")  # each is a layer of its own
 _NAMELESS = re.compile(r"(arr_)?\d+|Variable(_\d+)?")
 
 
