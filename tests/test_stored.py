@@ -185,3 +185,9 @@ def test_a_detr_keeps_its_shared_norm_its_aspect_and_its_recipe():
     assert_parity(predictor.run(predictor.preprocess(pictures())), expected)
     fields = gather_fields(STORED / "2/detr/recipe.yaml", {})
     assert (fields["freeze_norms"], fields["backbone_rate"]) == (True, 0.1)
+
+
+def test_a_dinov2_behind_its_frozen_trunk_goes_on_as_it_did(colours, tmp_path):
+    folder = shutil.copytree(STORED / "2/dinov2", tmp_path / "run")
+    run = zoo.train(out=folder, resume=True, backend="paddle", data=colours, max_steps=4)
+    assert run.losses == pytest.approx(np.load(folder / "losses.npy"), rel=1e-3)

@@ -38,7 +38,9 @@ log = logging.getLogger(__name__)
 @options.nms_threshold
 @click.option("--draw", metavar="DIR", help="Write each picture there with its boxes, its mask, or its several labels.")
 @click.option(
-    "--out", metavar="PATH", help="Write the answers: .csv, .json for COCO results, or a folder for masks or YOLO text."
+    "--out",
+    metavar="PATH",
+    help="Write the answers: .csv, .json for COCO results, .npz for embeddings, or a folder for masks or YOLO text.",
 )
 @click.option("--average", is_flag=True, help="Average a regressor over each folder, and over the files, as one clip.")
 @click.option("--tile", metavar="PIXELS", type=int, help="Run a segmenter over a large picture in tiles of this side.")
@@ -123,7 +125,7 @@ def _group_clips(paths: tuple[str, ...]) -> list[list[str]]:
 
 def _print_results(results: Iterable[Result], as_json: bool) -> None:
     if as_json:
-        print_json_list(asdict(result, filter=_is_printed) for result in results)
+        print_json_list(map(_to_json, results))
         return
     for result in results:
         if not result.error:
@@ -134,9 +136,16 @@ def _is_printed(field: "Attribute[Any]", value: object) -> bool:
     return value is not None and field.name != "mask"
 
 
+def _to_json(result: Result) -> dict[str, Any]:
+    document = asdict(result, filter=_is_printed)
+    return document if result.embedding is None else document | {"embedding": result.embedding.tolist()}
+
+
 def _print_result(result: Result) -> None:
     say(result.image)
-    if not result.predictions:
+    if result.embedding is not None:
+        say(f"  an embedding of {len(result.embedding)} numbers: {abridge((f'{x:.3f}' for x in result.embedding), 5)}")
+    elif not result.predictions:
         say("  nothing reaches the score threshold")
     for prediction in result.predictions:
         line = f"  {prediction.score:6.3f}  {prediction.label}"

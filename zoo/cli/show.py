@@ -106,7 +106,7 @@ def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults
         maps = [[index, info.layer, info.channels, info.stride or ""] for index, info in enumerate(features)]
         print_table(["feature", "layer", "channels", "stride"], maps)
     say()
-    say(f"task: {tasks.name_of(spec)}, {spec.num_classes} classes" if spec.num_classes else "task: none; raw outputs")
+    say(f"task: {_describe_task(spec)}")
     preprocessing = schema.unstructure(spec.preprocessing)
     say("preprocessing: " + ", ".join(f"{name} {value}" for name, value in preprocessing.items()))
     for note in defaults.values():
@@ -118,3 +118,10 @@ def _print_model(spec: ModelSpec, releases: dict[str, catalog.Release], defaults
             for tag, release in releases.items()
         ]
         print_table(["weights", "top-1", "licence", "checked", "source"], rows)
+
+
+def _describe_task(spec: ModelSpec) -> str:
+    if not tasks.has_task(spec):
+        return "none; raw outputs"
+    size = f"{spec.num_classes} classes" if spec.num_classes else f"{spec.graph.output_types[0].channels} numbers"
+    return f"{tasks.name_of(spec)}, {size}"

@@ -13,7 +13,6 @@ from zoo.backends import lookup as backends
 from zoo.backends.precision import CALIBRATED, check_precision_name
 from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
-from zoo.data.dataset import Dataset
 from zoo.data.given import Data, DataArgument, GivenData, is_path
 from zoo.data.images import Picture
 from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
@@ -23,6 +22,7 @@ from zoo.data.splits import Splits
 from zoo.evaluation.recorders import ConfusionPicture, Pass, Recorder
 from zoo.evaluation.report.report import Report
 from zoo.evaluation.result import Evaluation
+from zoo.evaluation.trials import Trial, plan_trials
 from zoo.files.paths import PathLike, as_path
 from zoo.graph.spec import ModelSpec
 from zoo.inference import calibration
@@ -84,7 +84,7 @@ def evaluate(
     confusion: PathLike | None = None,
     report: PathLike | None = None,
 ) -> Evaluation:
-    """Score a model on labelled data.
+    """Score a model on labelled data. One that gives embeddings is scored by its nearest neighbours in the train split.
 
     Args:
         model: A name that has pretrained weights, `name.tag`, or anything that `load` opens.
@@ -177,10 +177,10 @@ class Evaluator:
         if recorders and len(splits) * len(settings.precisions) > 1:
             raise ZooError(f"{recorders[0].title} is of one split and precision. Name one, or leave it out.")
         backend = settings.backend or backend_of(reference)
-        as_read = {(data, split): self._open(task, data).splits[split].in_order_of_ids() for data, split in splits}
-        aligned = {key: task.align(dataset) for key, dataset in as_read.items()}
+        trials = [trial for data in self._datasets for trial in self._plan_trials(task, data, most)]
         for recorder in recorders:
-            recorder.begin(Pass(loaded, task, backend, aligned[splits[0]], as_read[splits[0]], settings.keep))
+            first = trials[0]
+            recorder.begin(Pass(loaded, first.task, backend, first.dataset, first.as_read, settings.keep))
         models: dict[str, CompiledModel] = {}
         try:
             # All are made first, so that a precision that cannot be had is refused before any long wait.
@@ -188,30 +188,36 @@ class Evaluator:
                 models[precision] = self._compile(loaded, task, backend, precision)
             if any(compiled.engine == NATIVE for compiled in models.values()):
                 backends.announce_device(backend)
-            for data, split in splits:
-                yield from self._score_split(task, models, aligned[data, split], recorders, title, data, split)
+            for index, (data, split) in enumerate(splits):
+                yield from self._score_split(trials[index], models, recorders, title, data, split)
         finally:
+            trials.clear()
             models.clear()
             gc.collect()  # a traced graph holds a copy of the weights, in a cycle
 
+    def _plan_trials(self, task: Task, data: Data, most: int | None) -> list[Trial]:
+        opened, settings = self._open(task, data), self._settings
+        names = opened.to_score[:most]
+        return plan_trials(task, opened.splits, names, settings.batch_size, settings.reading.max_bad_records)
+
     def _score_split(
         self,
-        task: Task,
+        trial: Trial,
         models: dict[str, CompiledModel],
-        dataset: Dataset,
         recorders: Sequence[Recorder],
         title: str,
         data: Data,
         split: str,
     ) -> Iterator[Evaluation]:
         """float32 comes first, since the other precisions are compared with it."""
-        settings = self._settings
+        settings, task, dataset = self._settings, trial.task, trial.dataset
         traces = {precision: Trace() for precision in models} if len(models) > 1 else {}
         skipped = SkippedPictures(dataset, settings.reading.max_bad_records)
         for precision, model in models.items():
             is_asked_for = precision in settings.precisions
             watchers = [recorder.add for recorder in recorders if is_asked_for]
-            scores = score(model, dataset, settings.batch_size, settings.keep, skipped, traces.get(precision), watchers)
+            trace = traces.get(precision)
+            scores = score(task, dataset, trial.run(model, skipped, trace), settings.keep, skipped, trace, watchers)
             if not is_asked_for:
                 continue
             by_name: dict[str, Any] = scores.overall | scores.itemized
@@ -233,7 +239,7 @@ class Evaluator:
                 evaluation = evolve(
                     evaluation,
                     agreement=_agreement(task, traces[precision], traces[_EXACT]),
-                    size_mb=_weight_bytes(task.spec, model.precision) / 1e6,
+                    size_mb=_weight_bytes(model.spec, model.precision) / 1e6,
                     images_per_second=median(traces[precision].speeds),
                 )
             for recorder in recorders:

@@ -27,6 +27,7 @@ _ARGUMENTS = {
 }
 _STATED_BY = {"input_size": {"input_size"}, "preprocessing": {"mean", "std"}}
 _ONLY_IN_TRAINING = ("drop_rate", "drop_path_rate", "drop_block_rate", "bn_momentum", "zero_init_last", "weight_init")
+_ONLY_AT_OTHER_SIZES = ("dynamic_img_size",)
 
 
 @frozen
@@ -48,7 +49,7 @@ class Config:
     def options(self) -> dict[str, Any]:
         """Those of `build`. Raises ZooError if the model was made with arguments that we cannot follow."""
         given = {key: value for key, value in (self.model_args or {}).items() if value is not None}
-        if strangers := given.keys() - {*_ARGUMENTS, *_ONLY_IN_TRAINING, "global_pool"}:
+        if strangers := given.keys() - {*_ARGUMENTS, *_ONLY_IN_TRAINING, *_ONLY_AT_OTHER_SIZES, "global_pool"}:
             raise ZooError(f"its {self.architecture} has model_args that we lack: {abridge(sorted(strangers))}.")
         pool = given.get("global_pool", self.global_pool)
         our_pool = "token" if self.architecture.startswith("vit") else "avg"

@@ -1,7 +1,7 @@
 """One pass of a model over a labelled data set."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from attrs import Factory, define, evolve, frozen
@@ -15,8 +15,8 @@ from zoo.data.preprocessing import Frame, preprocess_with_frame
 from zoo.graph.spec import ModelSpec
 from zoo.inference.compiled import CompiledModel
 from zoo.inference.skipping import Faults, SkippedPictures
-from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Answer, Scores, Selection
+from zoo.tasks.task import Task
 
 
 @define
@@ -38,42 +38,76 @@ class Scored:
 
 
 @frozen(eq=False)
-class _Input:
+class Input:
+    """One example, ready for the model."""
+
     number: int  # in the data set
     image: Array  # (height, width, channels)
     frame: Frame
     target: Array
 
 
+@frozen(eq=False)
+class Outputs:
+    """A batch of examples, with a batch of each of the model's outputs."""
+
+    numbers: list[int]
+    outputs: list[Array]
+    frames: list[Frame]
+    targets: list[Array]
+
+    @classmethod
+    def of(cls, inputs: Sequence[Input], outputs: list[Array]) -> "Outputs":
+        numbers = [item.number for item in inputs]
+        return cls(numbers, outputs, [item.frame for item in inputs], [item.target for item in inputs])
+
+    def examples(self) -> Iterator[Scored]:
+        for number, frame, target, *outputs in zip(self.numbers, self.frames, self.targets, *self.outputs, strict=True):
+            yield Scored(number, outputs, frame, target)
+
+
 def score(
-    model: CompiledModel,
+    task: Task,
     dataset: Dataset,
-    batch_size: int,
+    batches: Iterable[Outputs],
     keep: Selection,
     skipped: SkippedPictures,
     trace: Trace | None = None,
     watchers: Sequence[Callable[[Scored], None]] = (),
 ) -> Scores:
-    """The data set is aligned with the model. `skipped` and a trace are filled in on the way.
+    """The data set is aligned with the model. `batches` fill in `skipped` as they come, and this a trace's answers.
 
     Each watcher is called with each example.
     """
-    task = tasks.of(model.spec)
     task.check_scorable(dataset)
     scorer = task.scorer(dataset, keep)
+    for batch in batches:
+        scorer.add(batch.outputs, batch.frames, batch.targets)
+        for example in batch.examples():
+            if trace:
+                answer = task.answer(example.outputs, example.frame, evolve(keep, top_k=1))
+                trace.answers[example.number] = task.summarize_answer(answer)
+            for watch in watchers:
+                watch(example)
+    if skipped.numbers:
+        task.check_scorable(dataset.subset(np.array(skipped.others())))
+    return scorer.result()
+
+
+def run_over(
+    model: CompiledModel, dataset: Dataset, batch_size: int, skipped: SkippedPictures, trace: Trace | None = None
+) -> Iterator[Outputs]:
+    """The outputs for each example that can be read. `skipped` and a trace's speeds are filled in on the way."""
     batch_size = model.limit_batch(batch_size)
 
-    def run_traced(batch: list[_Input], images: list[Array], trace: Trace) -> list[Array]:
-        is_first = not trace.speeds
+    def run_timed(images: list[Array], speeds: list[float]) -> list[Array]:
+        is_first = not speeds
         if is_first:
             model.run_for_task(images)  # the first call compiles
         start = time.perf_counter()
         outputs = model.run_for_task(images)
-        if is_first or len(batch) == batch_size:  # a short last batch would be compiled anew
-            trace.speeds.append(len(batch) / (time.perf_counter() - start))
-        for item, *own_outputs in zip(batch, *outputs, strict=True):
-            answer = task.answer(own_outputs, item.frame, evolve(keep, top_k=1))
-            trace.answers[item.number] = task.summarize_answer(answer)
+        if is_first or len(images) == batch_size:  # a short last batch would be compiled anew
+            speeds.append(len(images) / (time.perf_counter() - start))
         return outputs
 
     # Reading ahead would take cores from the model while it is timed.
@@ -81,32 +115,29 @@ def score(
     with bar("scoring", len(dataset), unit="image") as shown:
         for batch in batched(inputs, batch_size):
             images = [item.image for item in batch]
-            outputs = run_traced(batch, images, trace) if trace else model.run_for_task(images)
-            scorer.add(outputs, [item.frame for item in batch], [item.target for item in batch])
-            for watch in watchers:
-                for item, *own_outputs in zip(batch, *outputs, strict=True):
-                    watch(Scored(item.number, own_outputs, item.frame, item.target))
+            yield Outputs.of(batch, run_timed(images, trace.speeds) if trace else model.run_for_task(images))
             shown.update(len(batch))
-    if skipped.numbers:
-        task.check_scorable(dataset.subset(np.array(skipped.others())))
-    return scorer.result()
+
+
+def read_input(dataset: Dataset, number: int, spec: ModelSpec) -> Input:
+    """Raises UnreadableImage."""
+    example = dataset[number]
+    image, frame = preprocess_with_frame(example.picture, spec)
+    return Input(number, image, frame, example.target)
 
 
 def _read_inputs(
     dataset: Dataset, spec: ModelSpec, batch_size: int, skipped: SkippedPictures, reads_ahead: bool
-) -> Iterator[_Input]:
+) -> Iterator[Input]:
     """Those that can be read. The others are added to `skipped`."""
 
-    def read(numbers: list[int]) -> tuple[list[_Input], Faults]:
+    def read(numbers: list[int]) -> tuple[list[Input], Faults]:
         inputs, faults = [], {}
         for number in numbers:
             try:
-                example = dataset[number]
-                image, frame = preprocess_with_frame(example.picture, spec)
+                inputs.append(read_input(dataset, number, spec))
             except UnreadableImage as error:
                 faults[number] = str(error)
-            else:
-                inputs.append(_Input(number, image, frame, example.target))
         return inputs, faults
 
     batches = batched(skipped.others(), batch_size)

@@ -23,6 +23,7 @@ _TEMPLATE = Path(__file__).with_name("model_card.md.jinja")
 _PIPELINES = {
     "classification": "image-classification",
     "multi_label": "image-classification",
+    "embedding": "image-feature-extraction",
     "detection": "object-detection",
     "segmentation": "image-segmentation",
 }
@@ -49,7 +50,7 @@ def render(spec: ModelSpec, weights: Weights, source: Ref) -> bytes:
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
     environment.filters |= {"code": _format_code, "code_block": _format_code_block}
-    task = tasks.name_of(spec) if spec.task.HAS_HEAD else None
+    task = tasks.name_of(spec) if tasks.has_task(spec) else None
     provenance = _find_provenance(source, spec)
     text = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         front_matter=yaml.safe_dump(_make_metadata(task, provenance), sort_keys=False),

@@ -95,14 +95,20 @@ def _as_stated(request: Request, contents: Contents, loaded: Loaded) -> Loaded:
     statement, spec = request.statement, loaded.spec
     if statement.outputs and isinstance(request.model, Named):
         spec = cut_at(spec, statement.outputs)
-        weights = {name: array for name, array in loaded.weights.items() if name in spec.graph.params}
-        loaded = evolve(loaded, weights=weights, rows=_final_rows(loaded.weights, loaded.rows, weights))
+        loaded = _less_unused_weights(loaded, spec)
     source = contents.weights.spec if contents.weights else None
     spec = statement.apply(spec, loaded.weights, source.num_classes if source else 0)
     waiting_labels = loaded.lifted.labels if loaded.lifted and statement.task and not spec.labels else ()
     if waiting_labels and len(waiting_labels) == spec.num_classes and not request.options.get("num_classes"):
         spec = evolve(spec, labels=waiting_labels)
-    return evolve(loaded, spec=spec)
+    return evolve(_less_unused_weights(loaded, spec), spec=spec)  # a task may cut the head off
+
+
+def _less_unused_weights(loaded: Loaded, spec: ModelSpec) -> Loaded:
+    weights = {name: array for name, array in loaded.weights.items() if name in spec.graph.params}
+    if len(weights) == len(loaded.weights):
+        return loaded
+    return evolve(loaded, weights=weights, rows=_final_rows(loaded.weights, loaded.rows, weights))
 
 
 def _with_checkpoint(request: Request, contents: Contents, backbone: ModelSpec | None) -> Loaded:

@@ -159,7 +159,8 @@ class _Accuracy:
         scores = self._class_scores(outputs[0]).reshape(len(true), -1)  # (batch, classes)
         top5 = np.argsort(-scores, 1, kind="stable")[:, :5]  # (batch, 5)
         self._pairs.update(zip(true.tolist(), top5[:, 0].tolist(), strict=True))
-        self._in_top5 += int(np.count_nonzero(top5 == true[:, None]))
+        is_possible = np.take_along_axis(scores, top5, 1) > -np.inf  # a class without a vote is no answer
+        self._in_top5 += int(np.count_nonzero(is_possible & (top5 == true[:, None])))
 
     def result(self) -> Scores:
         names, pairs = self._names, self._pairs

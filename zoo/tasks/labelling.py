@@ -14,7 +14,7 @@ from zoo.graph.agreement import stepped_layers
 from zoo.graph.normalizing import has_layer_norm
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Regression
-from zoo.tasks.task import Start, Task, check_one_place, ending_in_one_place
+from zoo.tasks.task import Start, Task, check_one_place, ending_in_one_place, trunk_presets
 
 
 class LabellingTask(Task):
@@ -36,7 +36,7 @@ class LabellingTask(Task):
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:
-        return dict(read_packaged_yaml(Path(__file__).with_name("classification.yaml")))
+        return dict(read_packaged_yaml(Path(__file__).with_name("classification.yaml"))) | trunk_presets()
 
     @classmethod
     def usual_preset(cls, spec: ModelSpec, start: Start) -> str:

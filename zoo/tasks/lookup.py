@@ -16,6 +16,7 @@ from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import Guessable
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
+from zoo.tasks.embedding.task import EmbeddingTask
 from zoo.tasks.multi_label import MultiLabelTask
 from zoo.tasks.regression import RegressionTask
 from zoo.tasks.segmentation.task import SegmentationTask
@@ -29,6 +30,7 @@ TASKS: list[type[Task]] = [
     MultiLabelTask,
     RegressionTask,
     SegmentationTask,
+    EmbeddingTask,
 ]
 _NAME_A_TASK = (
     "Or say what they mean with --task or task=, if need be after cutting it with --outputs or outputs= at a layer "
@@ -89,6 +91,11 @@ def _warn_of_doubt(spec: ModelSpec) -> bool:
     return True
 
 
+def has_task(spec: ModelSpec) -> bool:
+    """Whether it gives answers, and not only raw outputs."""
+    return _own_task(spec) is not None
+
+
 def name_of(spec: ModelSpec) -> str:
     """Of the model's task. A model without one, such as one that gives features, goes by its record."""
     task = _own_task(spec)
@@ -108,7 +115,7 @@ def for_training(spec: ModelSpec, data: Data, wanted: object, options: ReadOptio
         if wanted == task.NAME and type(spec.task) in task.ADOPTS_IF_NAMED:
             return task
     adopters = [task for task in TASKS if type(spec.task) in task.ADOPTS]
-    needs_adopter = bool(adopters) and _own_task(spec) is None and spec.graph.output_types[0].is_one_place
+    needs_adopter = bool(adopters) and not spec.task.HAS_HEAD and spec.graph.output_types[0].is_one_place
     if not needs_adopter:
         check_trainable(spec)
     usual = adopters[0] if needs_adopter else type(of(spec))
@@ -137,4 +144,4 @@ def claims(task: type[Task], source: Source) -> bool:
 
 
 def _own_task(spec: ModelSpec) -> type[Task] | None:
-    return next((task for task in TASKS if type(spec.task) in task.RECORDS), None)
+    return next((task for task in TASKS if task.serves(spec)), None)

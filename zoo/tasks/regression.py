@@ -24,10 +24,11 @@ from zoo.graph.task_records import BIG_FIVE, BinaryClassification, Classificatio
 from zoo.tasks import classes
 from zoo.tasks.losses import mean_squared_error
 from zoo.tasks.results import Answer, Prediction, Scores, Selection
-from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place, ending_in_one_place
+from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place, ending_in_one_place, trunk_presets
 
 log = logging.getLogger(__name__)
 
+_UNAUGMENTED = {"crop": "none", "flip": False}  # a target may depend on where things are
 _PRESET = {
     "epochs": 10,
     "batch_size": 25,
@@ -35,8 +36,7 @@ _PRESET = {
     "learning_rate": 0.0005,
     "head_rate": 1,
     "weight_decay": 0,
-    "crop": "none",
-    "flip": False,
+    **_UNAUGMENTED,
 }
 
 
@@ -58,7 +58,7 @@ class RegressionTask(Task):
 
     @classmethod
     def presets(cls) -> dict[str, dict[str, Any]]:
-        return {"regression": _PRESET}
+        return {"regression": _PRESET} | {name: fields | _UNAUGMENTED for name, fields in trunk_presets().items()}
 
     @classmethod
     def claims(cls, source: Source) -> bool:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -18,6 +19,7 @@ from zoo.data.given import Data, open_splits
 from zoo.data.options import BY_EVIDENCE, ReadOptions
 from zoo.data.preprocessing import Frame
 from zoo.data.splits import Splits
+from zoo.files.text import read_packaged_yaml
 from zoo.graph.adapt import without_last_reshape
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import TaskRecord
@@ -59,6 +61,11 @@ class Task(ABC):
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
         self.check_model()
+
+    @classmethod
+    def serves(cls, spec: ModelSpec) -> bool:
+        """Whether this is the model's own task."""
+        return type(spec.task) in cls.RECORDS
 
     @abstractmethod
     def check_model(self) -> None:
@@ -187,6 +194,10 @@ class Task(ABC):
     def box_choice(self, keep: Selection) -> BoxChoice:
         """What `nms` adds to an export, after `postprocess`. Only a task with that among its OPTIONS is asked."""
         raise NotImplementedError
+
+
+def trunk_presets() -> dict[str, dict[str, Any]]:
+    return dict(read_packaged_yaml(Path(__file__).with_name("trunk_presets.yaml")))
 
 
 def ending_in_one_place(spec: ModelSpec, task: str) -> ModelSpec:

@@ -4,9 +4,10 @@ Stored runs pin the order of the random draws. A new draw goes after all the oth
 An example that cannot be read gives its place to a stand-in, so that every other example keeps its own.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -26,6 +27,7 @@ from zoo.tasks.task import Targets, Task
 from zoo.training.recipe import Recipe
 
 T = TypeVar("T")
+B = TypeVar("B")  # a batch, as far as it is made when it is read
 
 
 @frozen(eq=False)
@@ -36,10 +38,10 @@ class Batch:
 
 
 @frozen(eq=False)
-class Step:
+class Step(Generic[B]):
     """One worker's part of a step."""
 
-    batches: list[Batch]  # none, where too few pictures could be read
+    batches: list[B]  # none, where too few pictures could be read
     skipped: frozenset[int]  # the examples that were not tried
     faults: Faults  # those that were, and failed
 
@@ -49,7 +51,7 @@ class _TooManyFaults(Exception):
 
 
 @frozen(eq=False)
-class _Draws:
+class Draws:
     """All that chance decides in one step, with a row for each of its examples on any worker."""
 
     examples: Array  # their numbers in the data set
@@ -62,7 +64,7 @@ class _Draws:
 
 
 @frozen(eq=False)
-class Batches:
+class StepReader(ABC, Generic[B]):
     """A step takes `accumulate` batches on each worker. Examples that do not fill an epoch's last step sit it out."""
 
     dataset: Dataset
@@ -73,15 +75,6 @@ class Batches:
     workers: int = 1
     rank: int = 0
     transform: Callable[..., Any] | None = None  # the user's, in place of all our augmentation but mixing and scales
-    _user_transform: UserTransform | None = field(init=False)
-
-    @_user_transform.default
-    def _check_transform(self) -> UserTransform | None:
-        return None if self.transform is None else UserTransform(self.transform, self._geometry)
-
-    @property
-    def _geometry(self) -> Geometry:
-        return geometry_of(self.task.DATA, self.task.spec.num_classes)
 
     @property
     def examples_a_step(self) -> int:
@@ -95,29 +88,103 @@ class Batches:
     def steps(self) -> int:
         return self.steps_an_epoch * self.recipe.epochs
 
-    def of_step(self, step: int, skipped: frozenset[int] = frozenset()) -> Step:
+    def of_step(self, step: int, skipped: frozenset[int] = frozenset()) -> Step[B]:
         """The batches are the same whether an unreadable example is in `skipped` already, or fails now."""
         faults: dict[int, str] = {}
         try:
-            return Step(self._read_batches(step, skipped, faults), skipped, faults)
+            return Step(self.read_batches(step, skipped, faults), skipped, faults)
         except _TooManyFaults:
             return Step([], skipped, faults)
 
-    def _read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[Batch]:
+    @abstractmethod
+    def read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[B]:
+        """It runs ahead of the training, on another thread."""
+
+    @abstractmethod
+    def complete(self, read: B) -> Batch:
+        """What is left to do on the thread that trains."""
+
+    def own_places(self) -> list[range]:
+        """For each of this worker's batches, the places of its examples in the step."""
+        accumulate, size = self.recipe.accumulate, self.recipe.batch_size
+        starts = ((self.rank * accumulate + part) * size for part in range(accumulate))
+        return [range(start, start + size) for start in starts]
+
+    def first_readable(
+        self,
+        draws: Draws,
+        step: int,
+        index: int,
+        skipped: frozenset[int],
+        faults: dict[int, str],
+        read: Callable[[int], T],
+    ) -> T:
+        """What `read` makes of the number of this place's example, or of its first stand-in that can be read."""
+        for number in self._candidates(draws, step, index):
+            if number in skipped or number in faults:
+                continue
+            try:
+                return read(number)
+            except UnreadableImage as error:
+                faults[number] = str(error)
+            if len(faults) > self.recipe.data.max_bad_records:
+                break
+        raise _TooManyFaults
+
+    def _candidates(self, draws: Draws, step: int, index: int) -> Iterator[int]:
+        """The example for this place in the step, and then its stand-ins: all examples, from a random one on."""
+        yield int(draws.examples[index])
+        count = len(self.dataset)
+        first = np.random.RandomState([self.recipe.seed, step, 2, index]).randint(count)
+        yield from range(first, count)
+        yield from range(first)
+
+    def draw(self, step: int) -> Draws:
+        augmentation, count = self.recipe.augmentation, self.examples_a_step
+        epoch, step_in_epoch = divmod(step, self.steps_an_epoch)
+        order = _epoch_order(self.recipe.seed, epoch, len(self.dataset))
+        rng = np.random.RandomState([self.recipe.seed, step, 1])
+        geometry = rng.random_sample((count, DRAWS))
+        dropout_seeds = rng.randint(1, 2**31 - 1, count)
+        is_mixed = augmentation.mixes(step, self.steps)
+        mixes: Sequence[Mixup | CutMix] = ()
+        if is_mixed and augmentation.mixup:
+            mixes = list(map(Mixup, rng.beta(augmentation.mixup, augmentation.mixup, count).astype(np.float32)))
+        colour = rng.random_sample((count, COLOUR_DRAWS))
+        size = self.sizes[rng.randint(len(self.sizes))]
+        seeds = rng.randint(0, 2**31 - 1, count)
+        later = rng.random_sample((count, augmentation.later_draws))
+        if is_mixed and augmentation.cutmix and (not augmentation.mixup or rng.random_sample() < 0.5):
+            shares = rng.beta(augmentation.cutmix, augmentation.cutmix, count)
+            mixes = list(map(CutMix, shares, *rng.random_sample((2, count))))
+        mosaics = {}
+        if is_mixed and augmentation.mosaic and self.transform is None:
+            rows = enumerate(rng.random_sample((count, 4)))
+            mosaics = {index: mosaic.Mosaic(*draws) for index, (chance, *draws) in rows if chance < augmentation.mosaic}
+        examples = order[step_in_epoch * count : (step_in_epoch + 1) * count]
+        return Draws(examples, np.hstack([geometry, colour, later]), dropout_seeds, mixes, size, seeds, mosaics)
+
+
+@frozen(eq=False)
+class Batches(StepReader[Batch]):
+    """Of augmented pictures."""
+
+    _user_transform: UserTransform | None = field(init=False)
+
+    @_user_transform.default
+    def _check_transform(self) -> UserTransform | None:
+        return None if self.transform is None else UserTransform(self.transform, self._geometry)
+
+    @property
+    def _geometry(self) -> Geometry:
+        return geometry_of(self.task.DATA, self.task.spec.num_classes)
+
+    def read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[Batch]:
         recipe, task, geometry = self.recipe, self.task, self._geometry
-        draws = self._draw(step)
+        draws = self.draw(step)
 
         def first_readable(index: int, use: Callable[[Example], T]) -> T:
-            for number in self._candidates(draws, step, index):
-                if number in skipped or number in faults:
-                    continue
-                try:
-                    return use(self.dataset[number])
-                except UnreadableImage as error:
-                    faults[number] = str(error)
-                if len(faults) > recipe.data.max_bad_records:
-                    break
-            raise _TooManyFaults
+            return self.first_readable(draws, step, index, skipped, faults, lambda number: use(self.dataset[number]))
 
         @lru_cache(maxsize=mosaic.PICTURES)  # the mosaics of four neighbours are made of those four
         def decoded(index: int) -> Example:
@@ -148,45 +215,14 @@ class Batches:
             return image, task.mix_targets(targets, other_targets, share)
 
         batches = []
-        for part in range(recipe.accumulate):
-            start = (self.rank * recipe.accumulate + part) * recipe.batch_size
-            images, targets = zip(*map(mixed, range(start, start + recipe.batch_size)), strict=True)
+        for places in self.own_places():
+            images, targets = zip(*map(mixed, places), strict=True)
             inputs = np.ascontiguousarray(relayout(np.stack(images), "NHWC", self.data_format))
-            batches.append(Batch(inputs, stack_targets(targets), int(draws.dropout_seeds[start])))
+            batches.append(Batch(inputs, stack_targets(targets), int(draws.dropout_seeds[places.start])))
         return batches
 
-    def _candidates(self, draws: _Draws, step: int, index: int) -> Iterator[int]:
-        """The example for this place in the step, and then its stand-ins: all examples, from a random one on."""
-        yield int(draws.examples[index])
-        count = len(self.dataset)
-        first = np.random.RandomState([self.recipe.seed, step, 2, index]).randint(count)
-        yield from range(first, count)
-        yield from range(first)
-
-    def _draw(self, step: int) -> _Draws:
-        augmentation, count = self.recipe.augmentation, self.examples_a_step
-        epoch, step_in_epoch = divmod(step, self.steps_an_epoch)
-        order = _epoch_order(self.recipe.seed, epoch, len(self.dataset))
-        rng = np.random.RandomState([self.recipe.seed, step, 1])
-        geometry = rng.random_sample((count, DRAWS))
-        dropout_seeds = rng.randint(1, 2**31 - 1, count)
-        is_mixed = augmentation.mixes(step, self.steps)
-        mixes: Sequence[Mixup | CutMix] = ()
-        if is_mixed and augmentation.mixup:
-            mixes = list(map(Mixup, rng.beta(augmentation.mixup, augmentation.mixup, count).astype(np.float32)))
-        colour = rng.random_sample((count, COLOUR_DRAWS))
-        size = self.sizes[rng.randint(len(self.sizes))]
-        seeds = rng.randint(0, 2**31 - 1, count)
-        later = rng.random_sample((count, augmentation.later_draws))
-        if is_mixed and augmentation.cutmix and (not augmentation.mixup or rng.random_sample() < 0.5):
-            shares = rng.beta(augmentation.cutmix, augmentation.cutmix, count)
-            mixes = list(map(CutMix, shares, *rng.random_sample((2, count))))
-        mosaics = {}
-        if is_mixed and augmentation.mosaic and self.transform is None:
-            rows = enumerate(rng.random_sample((count, 4)))
-            mosaics = {index: mosaic.Mosaic(*draws) for index, (chance, *draws) in rows if chance < augmentation.mosaic}
-        examples = order[step_in_epoch * count : (step_in_epoch + 1) * count]
-        return _Draws(examples, np.hstack([geometry, colour, later]), dropout_seeds, mixes, size, seeds, mosaics)
+    def complete(self, read: Batch) -> Batch:
+        return read
 
 
 def _decode(example: Example, channels: int) -> Example:

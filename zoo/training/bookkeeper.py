@@ -2,16 +2,19 @@
 
 import gc
 import logging
+from collections.abc import Iterator
 from functools import partial
 
 from zoo.backends import lookup as backends
 from zoo.base.progress import Timer
+from zoo.data.dataset import Dataset
 from zoo.inference.compiled import CompiledModel
-from zoo.inference.scoring import score
+from zoo.inference.scoring import Outputs, run_over, score
 from zoo.inference.skipping import SkippedPictures
 from zoo.tasks.results import Selection, format_score
 from zoo.training.callbacks import Event, build_for_inference
 from zoo.training.folder import RunFolder
+from zoo.training.frozen_trunk import FrozenTrunk
 from zoo.training.preparation import Plan
 from zoo.training.tensorboard import Curves
 from zoo.training.timetable import Timetable
@@ -24,7 +27,15 @@ _SECONDS_BETWEEN_PLOTS = 20
 class Bookkeeper:
     """Only the first worker has it validate and write."""
 
-    def __init__(self, plan: Plan, timetable: Timetable, backend: str, folder: RunFolder, curves: Curves) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        timetable: Timetable,
+        backend: str,
+        folder: RunFolder,
+        curves: Curves,
+        trunk: FrozenTrunk | None,
+    ) -> None:
         self._plan = plan
         self._state = plan.state
         self._progress = plan.state.progress
@@ -33,6 +44,7 @@ class Bookkeeper:
         self._backend = backend
         self._folder = folder
         self._curves = curves
+        self._trunk = trunk
         self._since_start = Timer(self._progress.seconds)
         self._since_save = Timer()
         self._since_plot = Timer()
@@ -114,16 +126,20 @@ class Bookkeeper:
         return True
 
     def _validate(self) -> dict[str, float]:
-        if self._plan.val is None:
+        val = self._plan.val
+        if val is None:
             return {}
-        model = CompiledModel(self._state.final_model(), self._backend)
-        lost = SkippedPictures(self._plan.val, self._recipe.data.max_bad_records, self._progress.lost_val)
+        lost = SkippedPictures(val, self._recipe.data.max_bad_records, self._progress.lost_val)
         try:
-            return score(model, self._plan.val, self._recipe.batch_size, Selection(), lost).overall
+            return score(self._plan.task, val, self._run_over(val, lost), Selection(), lost).overall
         finally:
             self._progress.lost_val = tuple(sorted(lost.numbers))
-            del model
-            gc.collect()  # its traced graph holds a copy of the weights, in a cycle
+            gc.collect()  # the model's traced graph holds a copy of the weights, in a cycle
+
+    def _run_over(self, val: Dataset, lost: SkippedPictures) -> Iterator[Outputs]:
+        if self._trunk:
+            return self._trunk.run_over(val, lost)
+        return run_over(CompiledModel(self._state.final_model(), self._backend), val, self._recipe.batch_size, lost)
 
     def _list_scores(self, scores: dict[str, float]) -> str:
         """For one line, in which F1 stands for precision and recall."""

@@ -58,13 +58,16 @@ def complete_recipe(
     reading = structure({"reader": user_fields.get("reader")}, ReadOptions, "the recipe")
     task = tasks.for_training(spec, objects.data or user_fields["data"], user_fields.get("task"), reading)
     start = _start_of(model, user_fields)
-    preset = _pick_preset(user_fields.get("preset"), task, spec, start)
+    preset = _pick_preset(user_fields, task, spec, start)
     preset_fields = task.presets()[preset]
     fields = preset_fields | _implied_fields(user_fields, preset_fields, start, objects) | user_fields
     recipe = from_flat(
         fields | {"model": origin.name, "task": task.NAME, "preset": preset, "objects": objects.names or None}
     )
     _check_fields_apply(recipe, preset_fields, objects)
+    is_augmented = objects.transform is not None or not recipe.augmentation.is_idle
+    if preset_fields.get("freeze_trunk") and is_augmented and "min_steps" not in user_fields:
+        recipe = evolve(recipe, min_steps=0)  # the preset's are for steps that need not run the trunk
     recipe.augmentation.check_targets(geometry_of(task.DATA, spec.num_classes))
     if not (needs_norms(spec.graph) and origin.is_foreign(spec)):
         return recipe
@@ -122,15 +125,18 @@ def _start_of(model: Ref, user_fields: dict[str, Any]) -> Start:
     return "from_weights"
 
 
-def _pick_preset(wanted: object, task: type[Task], spec: ModelSpec, start: Start) -> str:
-    presets = task.presets()
+def _pick_preset(user_fields: dict[str, Any], task: type[Task], spec: ModelSpec, start: Start) -> str:
+    presets, wanted = task.presets(), user_fields.get("preset")
     if wanted is not None:
         if str(wanted) not in presets:
             raise unknown(f"preset for {task.NAME}", wanted, presets)
         return str(wanted)
     # A saved file keeps its model's name, and so its family's presets.
-    of_family = registry.find(spec.name).presets.get(start) if registry.own_name(spec.name) else None
-    return of_family if of_family in presets else task.usual_preset(spec, start)
+    of_family = registry.find(spec.name).presets if registry.own_name(spec.name) else {}
+    name = of_family.get(start)
+    if start == "from_weights" and not user_fields.get("freeze_trunk", "freeze" not in user_fields):
+        name = of_family.get("unfrozen", name)
+    return name if name in presets else task.usual_preset(spec, start)
 
 
 def _implied_fields(

@@ -18,6 +18,8 @@ Variables = dict[str, Tensor]  # under canonical names
 
 
 class Learner:
+    """The trainer may hold only the head of the state's model. Then the other weights stay as they are."""
+
     def __init__(self, trainer: Trainer, group: WorkerGroup, state: State, tensors: TrainedTensors) -> None:
         self._trainer = trainer
         self._xp = trainer.xp
@@ -29,7 +31,7 @@ class Learner:
         self._rate_factors = tensors.rate_factors
         self._penalties = self._find_penalties()
         statistics = [name for name, param in self._graph.params.items() if param.kind == "statistic"]
-        self._statistics = [trainer.variables[name] for name in statistics]
+        self._statistics = [trainer.variables[name] for name in statistics if name in trainer.variables]
         self._slots = {slot: self._to_variables(start) for slot, start in self._starting_slots(state).items()}
         self._update = trainer.compiled(self._apply_gradients)
 
@@ -61,8 +63,10 @@ class Learner:
         return not np.any(self._on_any_worker(bits) & self._on_any_worker(~bits))
 
     def copy_into(self, state: State) -> None:
-        state.weights = self._to_weights(self._trainer.variables)
+        state.weights = state.weights | self._to_weights(self._trainer.variables)
         state.slots = {slot: self._to_weights(variables) for slot, variables in self._slots.items()}
+        if AVERAGE in state.slots:
+            state.slots[AVERAGE] = state.weights | state.slots[AVERAGE]
 
     def _on_any_worker(self, flags: Array) -> Array:
         if self._group.size == 1:
@@ -88,7 +92,11 @@ class Learner:
         fresh = dict.fromkeys(self._rule.slots, zeros)
         if self._settings.average:
             fresh[AVERAGE] = state.weights
-        return {slot: state.slots.get(slot, start) for slot, start in fresh.items()}
+        held = self._trainer.variables
+        return {
+            slot: {name: array for name, array in state.slots.get(slot, start).items() if name in held}
+            for slot, start in fresh.items()
+        }
 
     def _mean_over_batches(self, batches: list[Batch]) -> tuple[Tensor, Variables]:
         results = (self._trainer.gradients(batch.images, batch.targets, batch.dropout_seed) for batch in batches)

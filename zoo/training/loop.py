@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from zoo.graph.spec import BuiltSpec
 from zoo.inference.skipping import SkippedPictures, TooManyUnreadable, name_example
 from zoo.loading.reference import names_stored_model
 from zoo.optimization.averaging import SmoothedMean
-from zoo.training.batches import Batch, Batches, Step
+from zoo.training.batches import Batch, Batches, Step, StepReader
 from zoo.training.bookkeeper import Bookkeeper
 from zoo.training.folder import EVENTS, RunFolder
+from zoo.training.frozen_trunk import EmbeddedBatches, find_frozen_trunk
 from zoo.training.learner import Learner
 from zoo.training.preparation import Plan
 from zoo.training.state import digest
@@ -48,12 +50,17 @@ class Loop:
         self._precision = pick_precision(self._backend, "train", recipe.precision)
         self._group = group
         self._folder = folder
-        layout, transform = self._backend.DATA_FORMAT, plan.objects.transform
-        self._batches = Batches(plan.train, plan.task, recipe, plan.sizes, layout, group.size, group.rank, transform)
+        self._trunk = find_frozen_trunk(plan, backend_name, self._precision)
+        self._batches = self._make_reader()
         self._timetable = make_timetable(recipe, self._batches.steps_an_epoch)
         self._lost_train = SkippedPictures(plan.train, recipe.data.max_bad_records, self._progress.lost_train)
         self._since_note = Timer()
         self.interrupted = False  # on this worker or another
+
+    def _make_reader(self) -> StepReader[Any]:
+        plan, group = self._plan, self._group
+        fields = plan.train, plan.task, self._recipe, plan.sizes, self._backend.DATA_FORMAT, group.size, group.rank
+        return EmbeddedBatches(*fields, trunk=self._trunk) if self._trunk else Batches(*fields, plan.objects.transform)
 
     @property
     def _leads(self) -> bool:
@@ -63,7 +70,7 @@ class Loop:
         """Train to the end, or until interrupted. Returns the loss of each step taken."""
         events = self._folder.path / EVENTS if self._recipe.tensorboard and self._leads else None
         with open_curves(events, self._progress.step) as curves:
-            books = Bookkeeper(self._plan, self._timetable, self._backend_name, self._folder, curves)
+            books = Bookkeeper(self._plan, self._timetable, self._backend_name, self._folder, curves, self._trunk)
             return self._train(books, is_interrupted)
 
     def _train(self, books: Bookkeeper, is_interrupted: Callable[[], bool]) -> list[float]:
@@ -74,6 +81,8 @@ class Loop:
         if reason or step >= self._timetable.end:
             log.info("this run has reached its end, at step %d%s.", step, f": {reason}" if reason else "")
             return []
+        if self._leads:
+            self._note_frozen_trunk()
         if step == 0 and names_stored_model(self._recipe.model) and self._leads:
             books.log_starting_scores()
         with closing(self._make_trainer()) as trainer:
@@ -83,16 +92,27 @@ class Loop:
                 return []
             return self._take_steps(learner, books, is_interrupted)
 
+    def _note_frozen_trunk(self) -> None:
+        if self._trunk:
+            log.info("the trunk is frozen and nothing is augmented, so each image's embedding is computed once.")
+        elif self._recipe.freeze_trunk:
+            log.info(
+                "the frozen trunk runs in every step. With no augmentation or dropout before the head, it need not."
+            )
+
     def _make_trainer(self) -> Trainer:
         plan, layout = self._plan, self._backend.DATA_FORMAT
         loss = plan.task.loss(plan.task_settings, layout)
         if plan.objects.loss is not None:
             loss = adopt_loss(plan.objects.loss, plan.task, loss)
+        spec = plan.task.training_spec()
+        if self._trunk:
+            spec = self._trunk.head_of(spec)
         return self._backend.Trainer(
-            BuiltSpec(plan.task.training_spec(), layout),
+            BuiltSpec(spec, layout),
             self._state.weights,
             loss,
-            plan.tensors.frozen_layers,
+            plan.tensors.frozen_layers.intersection(spec.graph.layers),
             self._precision,
             self._recipe.mode == "graph",
         )
@@ -134,10 +154,10 @@ class Loop:
                     break
         return losses
 
-    def _read_step(self, step: int) -> Step:
+    def _read_step(self, step: int) -> Step[Any]:
         return self._batches.of_step(step, self._lost_train.numbers)
 
-    def _usable_batches(self, learner: Learner, books: Bookkeeper, step: int, read: Step) -> list[Batch]:
+    def _usable_batches(self, learner: Learner, books: Bookkeeper, step: int, read: Step[Any]) -> list[Batch]:
         """The step's batches, once every worker knows of the pictures that failed in it."""
         train, lost = self._plan.train, self._lost_train
         if read.skipped != lost.numbers:  # it was read ahead, before an earlier step's fault was known
@@ -153,7 +173,7 @@ class Loop:
             learner.any_worker(True)  # waits for the save
             raise ZooError(f"{error} The run is saved at step {step}, for --resume.") from None
         self._progress.lost_train = tuple(sorted(lost.numbers))
-        return read.batches
+        return list(map(self._batches.complete, read.batches))
 
     def _note_progress(self, loss: float) -> None:
         if self._leads and self._since_note.seconds > _SECONDS_BETWEEN_NOTES:

@@ -40,6 +40,7 @@ class Recipe:
     task: str = "classification"
     preset: str | None = None
     freeze: tuple[str, ...] = ()
+    freeze_trunk: bool = added_field(version=2, default=False)
     freeze_norms: bool = added_field(version=2, default=False)
     restore_norms: bool | None = added_field(version=2, default=None)  # None for a model that needs none
     measure_norms: bool = added_field(version=2, default=False)

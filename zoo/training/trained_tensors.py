@@ -24,6 +24,9 @@ def select_tensors(recipe: Recipe, graph: Graph, added_layers: Collection[str] =
     """Raises ZooError for a pattern that matches nothing, and where nothing would learn."""
     check_patterns(list(recipe.freeze), list(graph.layers), "freeze")
     named = [name for name in graph.layers if any(matches(name, pattern) for pattern in recipe.freeze)]
+    if recipe.freeze_trunk:
+        of_head = set(graph.head_params)
+        named += [name for name in graph.layers if of_head.isdisjoint(graph.tensors(name).values())]
     if recipe.freeze_norms:
         named += [name for name in graph.layers if isinstance(graph[name].op, ops.BatchNorm)]
     frozen_owners = {graph[name].owner for name in named}

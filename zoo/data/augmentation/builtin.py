@@ -100,6 +100,12 @@ class Augmentation:
             )
 
     @property
+    def is_idle(self) -> bool:
+        """Whether it leaves every input as it is for a prediction."""
+        only_beside_others = {name: getattr(self, name) for name in ("min_area", "max_shift", "mixup_off_steps")}
+        return self == Augmentation(crop="none", flip=False, **only_beside_others)
+
+    @property
     def later_draws(self) -> int:
         """How many numbers a picture needs after its DRAWS and COLOUR_DRAWS."""
         return _TURN_DRAWS + DRAWS_AN_OP * self.rand_augment

@@ -49,7 +49,9 @@ def gallery(title: str, scoring: Pass, mistakes: Sequence[Mistake], num_wrong: i
     """`order` says what makes a mistake one of the worst."""
     heats: list[Array] = []
     layer, excuse = None, ""
-    if mistakes:
+    if not scoring.model.spec.num_classes:
+        excuse = "the model gives embeddings, and each answer is the vote of a picture's nearest neighbours"
+    elif mistakes:
         try:
             layer, heats = _explain(scoring, mistakes)
         except Exception as error:  # a framework raises many kinds for a gradient that it lacks; the scores are kept

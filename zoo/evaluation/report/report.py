@@ -19,6 +19,7 @@ from zoo.files.paths import atomic
 from zoo.inference.scoring import Scored
 from zoo.tasks.classification import ClassificationTask
 from zoo.tasks.detection.task import DetectionTask
+from zoo.tasks.embedding.task import EmbeddingTask
 from zoo.tasks.multi_label import MultiLabelTask
 from zoo.tasks.regression import RegressionTask
 from zoo.tasks.results import Scores
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _FINDINGS: dict[str, Callable[[Pass], Findings]] = {
     ClassificationTask.NAME: ClassificationFindings,
     DetectionTask.NAME: DetectionFindings,
+    EmbeddingTask.NAME: ClassificationFindings,
     MultiLabelTask.NAME: MultiLabelFindings,
     RegressionTask.NAME: RegressionFindings,
     SegmentationTask.NAME: SegmentationFindings,

@@ -12,7 +12,7 @@ from zoo.files.paths import as_path
 from zoo.graph.spec import ModelSpec
 from zoo.inference.album import is_among
 from zoo.inference.predictor import Result
-from zoo.inference.writers import coco_results, masks, tables, yolo_text
+from zoo.inference.writers import coco_results, embeddings, masks, tables, yolo_text
 from zoo.inference.writers.job import Add, Job
 from zoo.tasks import lookup as tasks
 
@@ -32,6 +32,8 @@ FORMATS = (
     Format(".csv", "a table", "detection", tables.of_boxes),
     Format(".csv", "a table", "multi_label", tables.of_label_lists),
     Format(".csv", "a table", "regression", tables.of_numbers),
+    Format(".npz", "embeddings (of --task embedding)", "embedding", embeddings.of_predictions),
+    Format(".csv", "a table", "embedding", tables.of_embeddings),
     Format(".csv", "a table", "segmentation", tables.of_shares),
     Format(".csv", "a table", None, tables.of_classes),
     Format(".json", "COCO results", "detection", coco_results.of_predictions),

@@ -37,6 +37,14 @@ def of_numbers(job: Job) -> AbstractContextManager[Add]:
     return _writing(job, lambda result: [[(each.label, each.score) for each in result.predictions]])
 
 
+def of_embeddings(job: Job) -> AbstractContextManager[Add]:
+    def make_rows(result: Result) -> list[Row]:
+        assert result.embedding is not None
+        return [[(f"embedding_{index}", value) for index, value in enumerate(result.embedding.tolist())]]
+
+    return _writing(job, make_rows)
+
+
 def of_boxes(job: Job) -> AbstractContextManager[Add]:
     """A row for each box, and one with empty cells for a picture that has none."""
     titles = ("label", "score", *CORNERS)

@@ -52,7 +52,7 @@ def _grid_position(op: ops.GridPosition, site: Site, _: Tensor, tokens: Tensor) 
 
 @lower.register
 def _token_scale(op: ops.TokenScale, site: Site, x: Tensor) -> Tensor:
-    shape = (None, site.x.channels)
+    shape = tuple(x.shape[1:])
     return site.call(layers.EinsumDense("blc,c->blc", shape, kernel_initializer="ones", **site.named()), x)
 
 
