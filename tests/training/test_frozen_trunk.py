@@ -9,6 +9,7 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.support import assert_parity
+from zoo.backends import lookup as backends
 from zoo.graph.split import find_fixed_embedding
 from zoo.inference.compiled import CompiledModel
 from zoo.loading.reference import parse_model
@@ -140,3 +141,11 @@ def test_dinov2_gets_a_linear_probe_unless_the_user_says_what_is_frozen(colours,
     for unfrozen in (recipe(freeze_trunk=False), recipe(freeze=[]), recipe(freeze=["blocks.0"], task="regression")):
         assert (unfrozen.freeze_trunk, unfrozen.schedule.learning_rate) == (False, 1e-5)
     assert (recipe(flip=True).min_steps, recipe(pretrained=False).freeze_trunk) == (0, False)
+
+
+def test_in_bfloat16_the_steps_are_near_those_in_float32(start, colours, tmp_path):
+    if "bfloat16" not in backends.load("tf").precisions("train"):
+        pytest.skip("this CPU has no bfloat16")
+    fields = PROBE | {"data": colours, "backend": "tf", "max_steps": 3}
+    exact, rough = (zoo.train(start, out=tmp_path / name, precision=name, **fields) for name in ("float32", "bfloat16"))
+    assert 1e-5 < np.abs(np.subtract(rough.losses, exact.losses)).max() < 0.05
