@@ -13,9 +13,10 @@ from zoo.data.labels import numbered, simplify_name
 
 log = logging.getLogger(__name__)
 
-ClassWeights = Literal["balanced"] | tuple[float, ...] | dict[str, float]
+ClassWeights = Literal["balanced", "tempered"] | tuple[float, ...] | dict[str, float]
 
 _STRONG_IMBALANCE = 5  # the largest class over the smallest
+_MOST_TEMPERED = 10  # so that a few stray labels cannot rule a step
 
 
 def read_class_weights(value: object) -> ClassWeights | None:
@@ -24,6 +25,8 @@ def read_class_weights(value: object) -> ClassWeights | None:
         return None
     if isinstance(value, str) and value.lower() == "balanced":
         return "balanced"
+    if isinstance(value, str) and value.lower() == "tempered":
+        return "tempered"
     weights: tuple[float, ...] | dict[str, float]
     if isinstance(value, Mapping):
         by_name = {str(key): weight for key, weight in value.items()}
@@ -32,7 +35,7 @@ def read_class_weights(value: object) -> ClassWeights | None:
         weights = schema.structure(list(value), tuple[float, ...], "class_weights")
     else:
         raise ZooError(
-            f"class_weights is {value!r:.60}. Give balanced, a list such as [1, 5], or a mapping such as {{cat: 5}}."
+            f"class_weights is {value!r:.60}. Give balanced, tempered, a list such as [1, 5], or a mapping such as {{cat: 5}}."
         )
     numbers = weights.values() if isinstance(weights, dict) else weights
     if not numbers or min(numbers) < 0:
@@ -42,7 +45,9 @@ def read_class_weights(value: object) -> ClassWeights | None:
 
 def weigh_classes(given: ClassWeights, classes: tuple[str, ...], balanced: Array) -> tuple[float, ...]:
     """A weight for each class, in the model's order. What is `balanced` depends on the task."""
-    if isinstance(given, str):
+    if given == "tempered":
+        weights = tuple(np.minimum(np.sqrt(balanced), _MOST_TEMPERED).tolist())
+    elif isinstance(given, str):
         weights = tuple(balanced.tolist())
     elif isinstance(given, dict):
         by_index = {_find_class(key, classes): weight for key, weight in given.items()}

@@ -136,7 +136,7 @@ def test_a_users_loss_gets_logits_and_class_ids(painted, tmp_path):
         return paddle.nn.functional.cross_entropy(logits.transpose([0, 2, 3, 1]), masks, ignore_index=IGNORED)
 
     fields = TINY | {"data": painted, "ignore": UNLABELLED, "max_steps": 2, "backend": "paddle", "mode": "eager"}
-    ours = zoo.train("unet_resnet18", out=tmp_path / "ours", dice=0, **fields)
+    ours = zoo.train("unet_resnet18", out=tmp_path / "ours", dice=0, class_weights=None, **fields)
     theirs = zoo.train("unet_resnet18", out=tmp_path / "theirs", loss=cross_entropy, **fields)
     np.testing.assert_allclose(theirs.losses, ours.losses, rtol=1e-4)
 

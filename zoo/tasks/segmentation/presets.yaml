@@ -6,6 +6,7 @@ segmentation: &usual  # on a backbone that has weights
   learning_rate: 0.002
   backbone_rate: 0.5
   head_rate: 3
+  class_weights: tempered
   window: 256
   min_area: 0.4
   color_jitter: 0.2
