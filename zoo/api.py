@@ -67,7 +67,7 @@ def build(
     Args:
         name: A name, `name.tag`, or a YAML or Darknet cfg file.
         backend: "tf" or "paddle". It may be left out where only one is installed.
-        pretrained: Whether to take the model's default weights, or for a detector without any, its backbone's.
+        pretrained: Whether to take the model's default weights, or without any, those of its backbone.
         weights: In place of those: a tag, `name.tag`, a path, `hf:owner/repo`, a dict of arrays or a native model.
         num_classes: The width of the head, which is new if the weights have another. 0 gives embeddings.
         in_channels: The channels of the input. The stem of any weights is adapted to them.
@@ -131,7 +131,8 @@ def load(
         path: A file that `save` wrote, `hf:owner/repo`, an ONNX or Keras file, a Paddle inference program, or a live
             Keras model or Paddle layer.
         backend: "tf" or "paddle". It may be left out where only one is installed.
-        task: "classification", "multi_label", "regression" or "detection", in place of what the last layers tell.
+        task: "classification", "multi_label", "regression", "detection", "segmentation" or "embedding", in place of
+            what the last layers tell.
         outputs: Where to cut the model: names in its source, or else those of the layers that `zoo show` lists.
         preprocessing: A Preprocessing, or a mapping of those of its fields that are to change.
         labels: The class names, or a file with one a line.

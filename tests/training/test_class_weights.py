@@ -10,6 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 import zoo
 from tests import support
 from zoo.backends import lookup as backends
+from zoo.tasks.class_weights import weigh_classes
 from zoo.tasks.losses import weighted_cross_entropy
 
 CLASSES = ["common"] * 20 + ["medium"] * 8 + ["rare"] * 4
@@ -54,6 +55,10 @@ def test_balanced_is_scikit_learns_in_every_spelling(fields, tmp_path):
     assert not np.allclose(plain, balanced, rtol=0.01)
     for losses in others:
         np.testing.assert_allclose(losses, balanced, rtol=1e-6)
+
+
+def test_tempered_weights_are_the_square_roots_up_to_a_limit():
+    assert weigh_classes("tempered", ("a", "b", "c"), np.array([0.25, 4, 1e4])) == (0.5, 2, 10)
 
 
 def test_weights_are_stored_and_resume_on_the_other_backend(fields, tmp_path):

@@ -35,7 +35,8 @@ def read_class_weights(value: object) -> ClassWeights | None:
         weights = schema.structure(list(value), tuple[float, ...], "class_weights")
     else:
         raise ZooError(
-            f"class_weights is {value!r:.60}. Give balanced, tempered, a list such as [1, 5], or a mapping such as {{cat: 5}}."
+            f"class_weights is {value!r:.60}. Give balanced, tempered, a list such as [1, 5], or a mapping such as "
+            "{cat: 5}."
         )
     numbers = weights.values() if isinstance(weights, dict) else weights
     if not numbers or min(numbers) < 0:
