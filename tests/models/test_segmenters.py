@@ -65,6 +65,10 @@ def test_a_backbone_is_dilated_as_its_family_asks_unless_the_user_says_otherwise
     assert last_stride_and_first_rate("densenet121") == (32, 3)
 
 
+def test_unet_enlarges_the_one_map_of_a_transformer():
+    assert zoo.describe("unet_resnet18", backbone="vit_tiny_patch16_224").graph.strides["head"] == 2
+
+
 def test_one_channel_is_the_second_of_two_classes():
     spec = zoo.describe("unet_resnet18", num_classes=1)
     assert (spec.graph.output_types[0].channels, spec.num_classes) == (1, 2)

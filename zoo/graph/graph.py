@@ -210,6 +210,13 @@ class Graph:
         """Whether the weights or the layers are tied to the input's height and width."""
         return any(node.sized or (node.op.FIXES_INPUT_SIZE and node.inputs[0] in self.strides) for node in self.nodes)
 
+    @cached_property
+    def widest_conv(self) -> float:
+        """The most rows of the image between the outer taps of one conv."""
+        on_image = [node for node in self.nodes if math.isfinite(self.strides.get(node.inputs[0], math.inf))]
+        convs = [(node.op, node.inputs[0]) for node in on_image if isinstance(node.op, ops.Conv)]
+        return max(((conv.span[0] - 1) * self.strides[source] for conv, source in convs), default=0)
+
     @property
     def grids(self) -> dict[str, Shape]:
         """For each position embedding, the rows and columns of its patches."""

@@ -60,11 +60,15 @@ def complete_recipe(
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields, task, spec, start)
     preset_fields = task.presets()[preset]
-    fields = preset_fields | _implied_fields(user_fields, preset_fields, start, objects) | user_fields
+    fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
+    if task.serves(spec) and (ignore := task(spec).read_options(reading).ignore) is not None:
+        fields.setdefault("ignore", ignore)
     recipe = from_flat(
         fields | {"model": origin.name, "task": task.NAME, "preset": preset, "objects": objects.names or None}
     )
     _check_fields_apply(recipe, preset_fields, objects)
+    if objects.transform is not None:  # which takes its own windows
+        recipe = evolve(recipe, augmentation=evolve(recipe.augmentation, window=None))
     is_augmented = objects.transform is not None or not recipe.augmentation.is_idle
     if preset_fields.get("freeze_trunk") and is_augmented and "min_steps" not in user_fields:
         recipe = evolve(recipe, min_steps=0)  # the preset's are for steps that need not run the trunk
@@ -139,11 +143,9 @@ def _pick_preset(user_fields: dict[str, Any], task: type[Task], spec: ModelSpec,
     return name if name in presets else task.usual_preset(spec, start)
 
 
-def _implied_fields(
-    user_fields: dict[str, Any], preset: dict[str, Any], start: Start, objects: UserObjects
-) -> dict[str, Any]:
+def _implied_fields(user_fields: dict[str, Any], preset: dict[str, Any], start: Start) -> dict[str, Any]:
     implied: dict[str, Any] = {}
-    if objects.transform is not None or user_fields.get("crop", "resized") != "resized":
+    if user_fields.get("crop", "resized") != "resized":
         implied["window"] = None
     if "epochs" in user_fields:
         implied["min_steps"] = 0

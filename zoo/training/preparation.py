@@ -13,6 +13,7 @@ from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset, find_unreadable, hold_out
 from zoo.data.given import Data, is_path
 from zoo.data.split_names import WHOLE
+from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
 from zoo.loading.defaults import for_training
 from zoo.tasks.task import Task
@@ -70,6 +71,7 @@ def start(recipe: Recipe, workers: int, origin: Origin | None = None, objects: U
     skipped = _find_skipped(recipe, data, splits)
     train, val = _datasets(recipe, task, splits, skipped)
     recipe = _fit_to_data(recipe, train, val, workers)
+    _warn_of_lone_values(recipe, spec, tensors)
     progress = Progress(recipe, _fingerprint(train, val), recipe.examples_a_step(workers), skipped)
     task_settings = task.fit_settings(recipe.task_settings, train)
     return Plan(State(spec, progress, weights), task, tensors, sizes, train, val, task_settings, goal, objects)
@@ -104,6 +106,18 @@ def resume(state: State, user_fields: dict[str, Any], workers: int, objects: Use
     sizes = recipe.augmentation.input_sizes(spec)
     task_settings = task.fit_settings(recipe.task_settings, train)
     return Plan(state, task, tensors, sizes, train, val, task_settings, make_goal(recipe, task), objects)
+
+
+def _warn_of_lone_values(recipe: Recipe, spec: ModelSpec, tensors: TrainedTensors) -> None:
+    graph = spec.graph
+    norms = [node.name for node in graph.nodes if isinstance(node.op, ops.BatchNorm)]
+    lone = [name for name in norms if graph.types[name].is_one_place and name not in tensors.frozen_layers]
+    if recipe.batch_size == 1 and lone:
+        log.warning(
+            "with a batch_size of 1, the batch norm %s sees one number for each channel, and its statistics will be "
+            "useless. Raise batch_size, or give --set freeze_norms=true.",
+            lone[0],
+        )
 
 
 def _data_of(recipe: Recipe, objects: UserObjects) -> Data:
@@ -149,9 +163,10 @@ def _open_splits(recipe: Recipe, data: Data) -> dict[str, Dataset]:
 
 def _starting_model(recipe: Recipe, origin: Origin, train: Dataset) -> tuple[ModelSpec, Weights]:
     count = len(train.classes)
-    if recipe.cfg.get("num_classes", count) != count:
-        raise ZooError(f"num_classes is {recipe.cfg['num_classes']}, but {train.origin} has {count}. Leave it out.")
-    loaded = origin.load(recipe, count)
+    stated = recipe.cfg.get("num_classes", count)
+    loaded = origin.load(recipe, stated) if stated in (count, 1) else None  # one output may stand for two classes
+    if loaded is None or (stated != count and loaded.spec.num_classes != count):
+        raise ZooError(f"num_classes is {stated}, but {train.origin} has {count}. Leave it out.")
     spec = for_training(loaded.spec)
     is_size_given = "input_size" in recipe.cfg
     if recipe.task_class.SIZE_FOLLOWS_DATA and not is_size_given and origin.has_usual_size(recipe):

@@ -16,6 +16,7 @@ from tests import support
 from tests.tasks.segmentation import scenes
 from tests.tasks.segmentation.scenes import COLOURS, NAMES, UNLABELLED, colour_reader, draw_mask
 from zoo.tasks.segmentation.overlay import class_colours
+from zoo.tasks.segmentation.scores import score_pixels
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +63,28 @@ def test_the_scores_are_scikit_learns_at_the_pictures_own_size(painted):
     assert list(scores.per_class.values()) == pytest.approx(metrics.jaccard_score(truth, answers, average=None))
     assert list(scores.per_class_recall.values()) == pytest.approx(metrics.recall_score(truth, answers, average=None))
     assert scores.confusion["1", "0"] == metrics.confusion_matrix(truth, answers)[1, 0]
+
+
+def test_a_class_can_win_between_two_places_where_it_is_second():
+    predictor = zoo.Predictor(colour_reader((1, 2), interpolation="nearest"), backend="paddle")
+    picture = np.uint8([[[200, 0, 150], [0, 200, 150]]]).repeat(4, 1)
+    assert predictor.predict(picture)[0].mask.tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
+
+
+def test_an_ignored_class_that_is_predicted_is_wrong_and_has_no_score():
+    scores = score_pixels(np.array([[0, 0, 0], [1, 3, 0], [0, 0, 4]]), NAMES, ignore=0)
+    assert (scores.overall["miou"], scores.overall["pixel_accuracy"]) == ((0.75 + 1) / 2, 7 / 8)
+
+
+def test_colours_without_names_are_matched_by_value_or_with_a_warning(caplog):
+    mask = without_unlabelled(0, (48, 64))
+    data = [(COLOURS[mask], COLOURS[mask])]
+    own = tuple(f"#{colour.tobytes().hex()}" for colour in COLOURS[:3])
+    assert zoo.evaluate(colour_reader(labels=own), data, backend="paddle").miou == 1
+    with pytest.raises(zoo.ZooError, match=f"match no single label.*{own[2]}"):
+        zoo.evaluate(colour_reader(labels=(*own[:2], "#123456")), data, backend="paddle")
+    zoo.evaluate(colour_reader(), data, backend="paddle")
+    assert f"{own[2]} for red" in caplog.text
 
 
 def test_a_value_beyond_the_models_classes_is_refused_with_the_remedy(painted):

@@ -8,7 +8,7 @@ import pytest
 import zoo
 from tests.oracle import segmentation
 from tests.support import ROOT
-from tests.tasks.segmentation.scenes import COLOURS, TINY, UNLABELLED, colour_reader
+from tests.tasks.segmentation.scenes import COLOURS, TINY, UNLABELLED, colour_reader, draw_mask
 from zoo.backends import lookup as backends
 from zoo.data.masks import IGNORED
 from zoo.data.options import ReadOptions
@@ -16,6 +16,7 @@ from zoo.tasks import lookup as tasks
 from zoo.tasks.segmentation.loss import SegmentationSettings
 from zoo.training.batches import Batches
 from zoo.training.defaults import complete_recipe
+from zoo.training.user_objects import UserObjects
 
 SETTINGS = {
     "plain": SegmentationSettings(),
@@ -100,6 +101,20 @@ def test_a_window_shows_things_about_as_large_as_inference_does(painted):
     assert np.median([frame.height for frame in frames]) == pytest.approx(96, rel=0.05)
 
 
+def test_there_is_no_window_under_a_transform_or_an_atrous_conv_wider_than_it(painted):
+    fields = {"model": "deeplabv3_resnet50", "data": str(painted), "window": 256}
+    assert complete_recipe(fields).augmentation.input_sizes(zoo.describe("deeplabv3_resnet50")) == [(520, 520)]
+    assert complete_recipe(fields, objects=UserObjects(transform=A.NoOp())).augmentation.window is None
+
+
+def test_one_logit_trains_on_two_classes_and_a_lone_norm_is_warned_of(tmp_path, caplog):
+    data = [(COLOURS[mask], np.uint8(mask == 1)) for mask in map(draw_mask, range(2))]
+    fields = {"backbone": TINY["backbone"], "width": 4, "num_classes": 1, "batch_size": 1, "max_steps": 1}
+    run = zoo.train("deeplabv3_resnet50", data=data, out=tmp_path, backend="paddle", mode="eager", **fields)
+    assert zoo.describe(run.last).graph.output_types[0].channels == 1
+    assert "sees one number for each channel" in caplog.text
+
+
 def test_a_transform_that_blends_classes_is_refused(painted):
     def blur(image, mask):
         return {"image": image, "mask": mask // 2 + np.roll(mask, 1, 0) // 2}
@@ -129,6 +144,7 @@ def test_a_run_learns_at_the_datas_size_and_remembers_what_it_ignored(painted, t
     assert (run.metric, spec.num_classes, spec.input_size) == ("miou", 3, (64, 64))
     assert run.best_score > 0.8
     assert zoo.evaluate(run.best, painted, backend="paddle").miou == pytest.approx(run.best_score, abs=1e-3)
+    assert complete_recipe({"model": str(run.best), "data": str(painted)}).data.ignore == UNLABELLED
 
 
 def test_a_users_loss_gets_logits_and_class_ids(painted, tmp_path):

@@ -130,10 +130,13 @@ class Augmentation:
         return sizes
 
     def _window_share(self, spec: ModelSpec) -> float:
-        """Of the input's side. A model whose size is fixed sees all of it."""
+        """Of the input's side. A model whose size is fixed sees all of it.
+
+        The window holds the widest conv, whose outer taps would else meet only padding until inference.
+        """
         if self.window is None or spec.graph.fixed_size:
             return 1
-        return min(1, self.window / math.sqrt(math.prod(spec.input_size)))
+        return min(1, max(self.window, spec.graph.widest_conv) / math.sqrt(math.prod(spec.input_size)))
 
     def _area_share(self, spec: ModelSpec) -> float:
         """Of the picture, for the largest region. A window shows things on average as large as in inference."""

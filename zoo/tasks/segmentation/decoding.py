@@ -1,10 +1,11 @@
 """From a segmenter's output for one input to the mask of its picture."""
 
+from functools import reduce
+
 import numpy as np
 from PIL import Image
 
 from zoo.base.arrays import Array
-from zoo.data.masks import count_pixels
 from zoo.data.preprocessing import Frame, Region
 from zoo.graph.mask_ending import MaskEnding
 
@@ -28,8 +29,9 @@ def decode_mask(scores: Array, ending: MaskEnding, frame: Frame, input_size: tup
     if scores.shape[2] == 1:
         threshold = 0 if ending.gives == "logits" else 0.5
         return (resize(scores[..., 0]) > threshold).astype(np.uint8)
-    # One class at a time, in the memory of one. A class that is the best at no place of the map is not tried.
-    first, *others = np.flatnonzero(count_pixels(scores.argmax(2).astype(np.uint8))).tolist()
+    left, top, right, bottom = region
+    shrinks = frame.picture_size[0] < right - left or frame.picture_size[1] < bottom - top
+    first, *others = range(scores.shape[2]) if shrinks else _find_contenders(scores)  # each in turn, to spare memory
     best = resize(scores[..., first]).copy()
     mask = np.full(best.shape, first, np.uint8)
     for index in others:
@@ -37,6 +39,17 @@ def decode_mask(scores: Array, ending: MaskEnding, frame: Frame, input_size: tup
         np.putmask(mask, plane > best, index)
         np.maximum(best, plane, out=best)
     return mask
+
+
+def _find_contenders(scores: Array) -> list[int]:
+    """The classes that may be the best somewhere. An enlarged score lies between those of four neighbours."""
+    for axis in (0, 1):
+        if scores.shape[axis] == 1:
+            scores = scores.repeat(2, axis)
+    corners = scores[:-1, :-1], scores[:-1, 1:], scores[1:, :-1], scores[1:, 1:]
+    surely_reached = reduce(np.minimum, corners).max(2, keepdims=True)
+    contenders: list[int] = np.flatnonzero((reduce(np.maximum, corners) >= surely_reached).any((0, 1))).tolist()
+    return contenders
 
 
 def _find_picture(frame: Frame, input_size: tuple[int, int], map_size: tuple[int, ...]) -> Region:

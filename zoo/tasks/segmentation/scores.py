@@ -22,9 +22,13 @@ def count_confusion(truth: Array, answer: Array, classes: int) -> Array:
     return counts.reshape(-1, classes)[:classes]
 
 
-def score_pixels(confusion: Array, names: Sequence[str]) -> Scores:
-    """The classes that count are those that are true or predicted somewhere, as in scikit-learn."""
-    seen = np.flatnonzero(confusion.sum(0) + confusion.sum(1))
+def score_pixels(confusion: Array, names: Sequence[str], ignore: int | None = None) -> Scores:
+    """The classes that count are those that are true or predicted somewhere, as in scikit-learn.
+
+    A model may have a class for the value to `ignore`. Such an answer is wrong, but that class gets no score.
+    """
+    is_predicted = confusion.any(0) & (np.arange(len(names)) != ignore)
+    seen = np.flatnonzero(is_predicted | confusion.any(1))
     hits, true, predicted = confusion.diagonal()[seen], confusion.sum(1)[seen], confusion.sum(0)[seen]
     seen_names = [names[index] for index in seen.tolist()]
     ious = share_of(hits, true + predicted - hits)

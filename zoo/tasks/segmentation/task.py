@@ -1,6 +1,5 @@
 """Semantic segmentation. An example's target is a mask, as `zoo.data.masks` lays it out."""
 
-import logging
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +10,7 @@ from attrs import evolve
 from PIL import Image
 
 from zoo.base.arrays import Array, DataFormat, Weights
-from zoo.base.errors import ZooError, abridge
+from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.data import kinds, labels
 from zoo.data.augmentation.mask_geometry import place_mask
@@ -28,13 +27,12 @@ from zoo.graph.task_records import Classification, Embedding, Segmentation
 from zoo.tasks import classes
 from zoo.tasks.class_weights import balance, weigh_classes
 from zoo.tasks.results import Answer, Prediction, Scores, Selection
+from zoo.tasks.segmentation import matching
 from zoo.tasks.segmentation.decoding import as_map, decode_mask
 from zoo.tasks.segmentation.loss import SegmentationSettings, loss_terms
 from zoo.tasks.segmentation.overlay import draw_mask
 from zoo.tasks.segmentation.scores import count_confusion, score_pixels
 from zoo.tasks.task import Scorer, Start, Targets, Task
-
-log = logging.getLogger(__name__)
 
 _SAME_PIXELS = 0.99  # of two masks that are the same to a user
 _SUMMARY_SIDE = 64
@@ -81,36 +79,16 @@ class SegmentationTask(Task):
         return evolve(options, ignore=self.spec.task.ignore) if options.ignore is None else options
 
     def align(self, dataset: Dataset) -> Dataset:
-        """Masks of grey levels have those for names, which say more than their order does."""
+        dataset = matching.choose_matching(dataset, self.spec)
         used = np.arange(len(dataset.classes))
-        if None not in labels.find_indices(dataset.classes, self.spec):
-            dataset = evolve(dataset, is_by_index=False)
-        elif dataset.is_by_index:
-            self._check_ids(dataset)
-        elif self.spec.labels:
-            used = np.flatnonzero(_count_areas(dataset))
+        if dataset.is_by_index:
+            matching.check_indices(dataset, self.spec)
+        elif self.spec.labels and None in labels.find_indices(dataset.classes, self.spec):
+            used = np.flatnonzero(_count_areas(dataset))  # a table may list classes that neither has
         model_index, names = classes.renumber(dataset, self.spec, used)
         table = np.full(IGNORED + 1, IGNORED, np.uint8)
         table[: len(model_index)] = model_index
         return dataset.with_targets(table.take, names)
-
-    def _check_ids(self, dataset: Dataset) -> None:
-        """Masks that name no classes count as the model does."""
-        count = len(dataset.classes)
-        if count < self.spec.num_classes:
-            log.warning(
-                "the masks of %s have %d classes without names, which are taken for the first of the %d of %s: %s. "
-                "If they are others, name them in a classes.txt.",
-                *(dataset.origin, count, self.spec.num_classes, self.spec.name),
-                abridge(map(self.spec.label, range(count))),
-            )
-        if count > self.spec.num_classes:
-            last = dataset.classes[-1]
-            raise ZooError(
-                f"the masks of {dataset.origin} have {count} classes, up to the value {last}, and "
-                f"{self.spec.name} has {self.spec.num_classes}. If a value marks unlabelled pixels, give it, as in "
-                f"--ignore {last}. Or else train the model on these masks."
-            )
 
     @classmethod
     def prepare_model(cls, spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
@@ -123,7 +101,8 @@ class SegmentationTask(Task):
         has_other_link = ending.gives == "levels" or (ending.are_apart and ending.shape[0] > 1)
         if has_other_link:  # it would not give the probabilities that the loss trains
             spec = evolve(spec, graph=spec.graph.ending_at([ending.logits]))
-        return classes.with_data_classes(evolve(spec, task=Segmentation(ignore=train.ignore)), weights, train, seed)
+        spec = evolve(spec, task=Segmentation(ignore=train.ignore))
+        return classes.with_data_classes(spec, weights, matching.choose_matching(train, spec), seed)
 
     def training_spec(self) -> ModelSpec:
         return evolve(self.spec, graph=self.spec.graph.ending_at([self._ending.logits]))
@@ -187,7 +166,7 @@ class SegmentationTask(Task):
         return ("miou", "pixel_accuracy")
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
-        return _PixelScorer(self, dataset.classes)
+        return _PixelScorer(self, dataset.classes, dataset.ignore)
 
     def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
         assert answer.mask is not None
@@ -201,7 +180,8 @@ def _count_areas(dataset: Dataset) -> Array:
 
 
 class _PixelScorer:
-    def __init__(self, task: SegmentationTask, names: tuple[str, ...]) -> None:
+    def __init__(self, task: SegmentationTask, names: tuple[str, ...], ignore: int | None) -> None:
+        self._ignore = ignore
         self._task = task
         self._names = names
         self._confusion = np.zeros((len(names), len(names)), np.int64)
@@ -211,4 +191,4 @@ class _PixelScorer:
             self._confusion += count_confusion(truth, self._task.find_mask(own_outputs, frame), len(self._names))
 
     def result(self) -> Scores:
-        return score_pixels(self._confusion, self._names)
+        return score_pixels(self._confusion, self._names, self._ignore)
