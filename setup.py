@@ -11,7 +11,7 @@ TF = [f"tensorflow{TF_VERSIONS}", "keras>=3.12,<3.17"]
 TF_GPU = [*TF, f'tensorflow[and-cuda]{TF_VERSIONS}; sys_platform == "linux"']
 PADDLE = ["paddlepaddle>=3.3,<3.4", "setuptools"]  # Paddle imports setuptools and does not declare it
 EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
-OPENVINO = ["onnx>=1.19", "openvino>=2026.0", "openvino-telemetry>=2026.5", "nncf>=3.0"]
+OPENVINO = [*EXPORT, "openvino>=2026.0", "openvino-telemetry>=2026.5"]
 DEMO = ["scikit-image"]
 DEV = [
     "pytest",

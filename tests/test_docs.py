@@ -67,6 +67,10 @@ def for_inference(folder):
     zoo.convert(detector, folder / "detector.safetensors", labels=["cat", "dog"])
 
 
+def for_int8(folder):
+    zoo.convert(support.tiny("paddle", num_classes=3), folder / "run/best.safetensors", labels=["blue", "green", "red"])
+
+
 def for_detection(folder):
     (folder / "cells").mkdir()
     for index in range(4):

@@ -14,8 +14,8 @@ import zoo
 from zoo.base import limits
 from zoo.data import encoded
 from zoo.data.images import read_image
-from zoo.inference.calibration import calibration_inputs
 from zoo.inference.drawing import draw
+from zoo.quantization.calibration import read_samples
 
 
 @pytest.fixture(scope="module")
@@ -99,8 +99,8 @@ def test_bytes_and_files_give_what_the_path_gives(predictor, photo, wrap):
         (result,) = predictor.predict(pictures)
         assert (result.predictions, result.size, result.image) == (expected.predictions, (24, 40), None)
     np.testing.assert_array_equal(predictor.preprocess(given[2]), predictor.preprocess(photo))
-    calibration = calibration_inputs(predictor.spec, "int8", given[3])
-    np.testing.assert_array_equal(calibration, calibration_inputs(predictor.spec, "int8", photo))
+    (sample,), (expected_sample,) = read_samples(predictor.spec, given[3]), read_samples(predictor.spec, photo)
+    np.testing.assert_array_equal(sample.pixels, expected_sample.pixels)
     assert draw(given[4], ()).tobytes() == draw(photo, ()).tobytes()
     for file in given:
         assert not getattr(file, "closed", False)

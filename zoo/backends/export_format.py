@@ -9,8 +9,11 @@ from zoo.backends.final_boxes import BoxChoice
 from zoo.backends.protocol import Offer, Runner
 from zoo.base.arrays import AXES_INTO, DataFormat, Weights, in_layout
 from zoo.base.tensor_ops import Arithmetic, FreeShape, Postprocess, Tensor
+from zoo.graph.int8 import Rounding
 from zoo.graph.spec import ModelSpec
 from zoo.graph.values import ValueType
+
+PIXELS = "uint8"
 
 
 @frozen(eq=False)
@@ -25,6 +28,8 @@ class Artifact:
     free_size: bool = True  # where the model allows it
     metadata: dict[str, str] = field(factory=dict)  # for a format that can hold text
     box_choice: BoxChoice | None = None  # among what `postprocess` gives. A format makes it with `choose_boxes`
+    rounding: Rounding | None = None  # in int8, where some of the weights are codes
+    input_dtype: str = "float32"  # or PIXELS, which a format casts to float32 before `wrap_model`
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -67,6 +72,23 @@ class Artifact:
             return tuple(value.shape[axis] for axis in value.axis_order(self.data_format))
         height, width = value.shape[1:] if self.size else (None, None)
         return in_layout(self.data_format, value.channels, height, width)
+
+
+@frozen
+class ExportKind:
+    """What is known of a format before its package is imported."""
+
+    package: str  # of ours, whose `export` module has the format
+    suffix: str | None  # None for a folder
+
+
+EXPORT_KINDS = {
+    "savedmodel": ExportKind("tf", None),
+    "keras": ExportKind("tf", ".keras"),
+    "litert": ExportKind("tf", ".tflite"),
+    "paddle": ExportKind("paddle", None),
+    "onnx": ExportKind("onnx", ".onnx"),
+}
 
 
 @frozen

@@ -11,7 +11,7 @@ from typing import Any, cast, get_args
 from attrs import frozen
 
 from zoo.backends import cards
-from zoo.backends.export_format import ExportFormat
+from zoo.backends.export_format import EXPORT_KINDS, ExportFormat
 from zoo.backends.protocol import Backend, TensorFlowFiles
 from zoo.base.arrays import DataFormat
 from zoo.base.errors import ZooError, reason, suggest, unknown
@@ -109,10 +109,13 @@ def import_optional(module: str, extra: str, purpose: str) -> Any:
         raise ZooError(f"{purpose} needs {missing}, which does not import. {_install_extra(extra)}") from error
 
 
-def export_formats(package: str) -> dict[str, ExportFormat]:
+def export_format(name: str) -> ExportFormat:
+    if name not in EXPORT_KINDS:
+        raise unknown("format", name, EXPORT_KINDS)
+    package = EXPORT_KINDS[name].package
     if package in FRAMEWORKS:
         load(package)  # so that a missing framework is named as such
-    return cast(dict[str, ExportFormat], import_optional(f"zoo.{package}.export", "export", "this export").FORMATS)
+    return cast(ExportFormat, import_optional(f"zoo.{package}.export", "export", "this export").FORMATS[name])
 
 
 def tensorflow_files(purpose: str) -> TensorFlowFiles:

@@ -18,6 +18,7 @@ class _Unstated(str):
 
 
 DEFAULT_DTYPE: str = _Unstated("float32")
+DEFAULT_PRECISION: str = _Unstated("float32")  # unless the model's file was made for another
 
 _NO_POLICY = "It has no global policy: mixed precision is a context around the calls of a float32 model."
 _VERBS = {"build": "build a model", "train": "train", "predict": "compute"}
@@ -28,9 +29,15 @@ def check_precision_name(wanted: object) -> None:
         raise unknown("precision", wanted, PRECISIONS)
 
 
+def is_left_open(wanted: str) -> bool:
+    """Whether the user takes the precision that a file was made for."""
+    return isinstance(wanted, _Unstated) or wanted == "auto"
+
+
 def pick_precision(runtime: Runtime, use: Use, wanted: str, hint: str = "") -> str:
     """The precision that was asked for. `auto` is the fastest that needs no calibration and has no catch."""
     offer = runtime.precisions(use)
+    wanted = str(wanted)  # a default is stated from here on
     if wanted == "auto" and use != "build":
         wanted = "bfloat16" if offer.get("bfloat16") == "" else "float32"
     require_precision(wanted, offer, f"{runtime.TITLE} on this machine", _VERBS[use], hint)

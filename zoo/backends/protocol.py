@@ -3,7 +3,7 @@
 Arrays and weights are NumPy's, under canonical names and in canonical layouts.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -11,6 +11,7 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.errors import CheckFailed
 from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.graph.graph import Graph
+from zoo.graph.int8 import Rounding
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.weights.checkpoint import Checkpoint
 
@@ -79,10 +80,14 @@ class Runtime(Protocol):
     def precisions(self, use: Use) -> Offer:
         """Those that it has for this use, on this machine."""
 
-    def compile(
-        self, spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()
-    ) -> Runner:
+    def compile(self, spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
         """The tuned inference path, with the weights frozen in. It takes and gives float32, from any thread."""
+
+
+class Int8Runtime(Runtime, Protocol):
+    """One that has int8 among its precisions."""
+
+    def compile_int8(self, spec: ModelSpec, weights: Weights, rounding: Rounding) -> Runner: ...
 
 
 class Backend(Runtime, Protocol):

@@ -29,7 +29,7 @@ def referee_runner(referee: str, spec: ModelSpec, weights: Weights, data_format:
     """It runs the graph as it is, not optimized, and takes a batch and gives maps in `data_format`."""
     if referee != WITHOUT_FRAMEWORK:
         return eager_runner(referee, BuiltSpec(spec, backends.load(referee).DATA_FORMAT), weights, data_format)
-    onnx_format = backends.export_formats("onnx")["onnx"]
+    onnx_format = backends.export_format("onnx")
     artifact = Artifact(spec, weights, data_format)
     with scratch() as folder:
         onnx_format.write(Path(folder, "plain.onnx"), artifact)

@@ -10,13 +10,15 @@ import click
 from attrs import asdict
 
 from zoo.backends import lookup as backends
+from zoo.backends.precision import CALIBRATED
 from zoo.base.errors import NoLoss, ZooError
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table
 from zoo.inference import engines
-from zoo.loading.reference import parse_model
+from zoo.loading.reference import File, parse_model
 from zoo.loading.resolve import load_to_run
 from zoo.training.bench import MODES, bench
+from zoo.weights.formats.safetensors import holds_int8
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,12 @@ def command(
     mode = _pick_mode(mode, forward_only, forward_backward_only)
     fields |= stated
     names = _split_backends(backend_lists)
-    is_native = engines.pick_engine(settings["engine"], settings["precision"]) == engines.NATIVE
+    engine, precision = settings["engine"], settings["precision"]
+    reference = parse_model(model)
+    may_be_int8 = mode in (None, "forward", "predict") and engines.would_run_int8(engine, precision, None)
+    if may_be_int8 and isinstance(reference, File) and holds_int8(reference.path) and engine != engines.EXPORTED:
+        precision = CALIBRATED
+    is_native = engines.pick_engine(engine, precision) == engines.NATIVE
     timings = []
     if len(names) > 1 and is_native:
         chosen = [backends.choose(name) for name in names]  # all first, so that a misspelt one waits for no timing
@@ -64,12 +71,13 @@ def command(
             timings += _time_in_subprocess(model, backend, mode, fields, settings)
     else:
         name = names[0] if names else None
-        modes = [mode] if mode else _default_modes(name, is_native, settings["precision"])
+        modes = [mode] if mode else _default_modes(name, is_native, precision)
         options.check_fields(bench, fields)
-        loaded = load_to_run(parse_model(model), "random", fields)
+        # For two modes, the model is read once.
+        subject, fields = (load_to_run(reference, "random", fields), {}) if len(modes) > 1 else (model, fields)
         for timed_mode in modes:
             try:
-                timings.append(asdict(bench(loaded, name, mode=timed_mode, **settings)))
+                timings.append(asdict(bench(subject, name, mode=timed_mode, **settings, **fields)))
             except NoLoss:
                 if mode:
                     raise

@@ -23,8 +23,9 @@ from zoo.weights.matching.overrides import Overrides
 @click.option("--ema", is_flag=True, help="Take the moving averages of the weights.")
 @options.stated
 @click.option(
-    "--dtype", "--precision", metavar="float16|bfloat16|float32", help="Of the weights in a .safetensors file."
+    "--dtype", "--precision", metavar="float16|bfloat16|float32|int8", help="Of the weights in a .safetensors file."
 )
+@options.calibrate
 @click.option("--dry-run", is_flag=True, help="Print the mapping and write nothing.")
 @options.as_json
 def command(
@@ -36,6 +37,7 @@ def command(
     ema: bool,
     stated: dict[str, Any],
     dtype: str | None,
+    calibrate: str | None,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -53,6 +55,7 @@ def command(
         fields=fields,
         ema=ema,
         dtype=dtype,
+        calibrate=calibrate,
         dry_run=dry_run,
         **stated,
         **overrides,
@@ -82,5 +85,7 @@ def _print_conversion(conversion: Conversion) -> None:
         say(f"largest difference from the original: {conversion.difference:.1e} of the largest output")
     if conversion.unchecked:
         say(f"unchecked, because {conversion.unchecked}")
+    if conversion.agreement is not None:
+        say(f"agreement with float32 on held-out calibration images: {conversion.agreement:.1%}")
     verb = "wrote" if conversion.written else "would write"
     say(f"{verb} {conversion.target} ({conversion.target_format})")

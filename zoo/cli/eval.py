@@ -40,7 +40,13 @@ _RECORDINGS: dict[str, Callable[[Path], AbstractContextManager[Recorder]]] = {
 @options.backend
 @click.option("--split", metavar="NAME[,NAME]", help="The default is test, or else val; for regression, every split.")
 @click.option("--batch-size", default=32, show_default=True, type=click.IntRange(1))
-@click.option("--precision", default="float32", metavar="NAME[,NAME]", help="float32, bfloat16, float16, int8 or auto.")
+@click.option(
+    "--precision",
+    default="float32",
+    callback=options.mark_default_precision,
+    metavar="NAME[,NAME]",
+    help="float32, bfloat16, float16, int8 or auto. The default is float32; for an export or a file in int8, its own.",
+)
 @options.engine
 @click.option("--calibrate", metavar="DIR", help="Typical images, for int8. The default is the train split.")
 @options.stated
@@ -89,7 +95,7 @@ def command(
         max_bad_records = MAX_BAD_RECORDS
     settings = Settings(
         splits=_split_names(split),
-        precisions=_split_names(precision) or (precision,),
+        precisions=_split_names(precision) if "," in precision else (precision,),
         keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
         reading=ReadOptions(reader=reader, boxes=boxes, ignore=ignore, max_bad_records=max_bad_records),
         options=stated,

@@ -15,7 +15,9 @@ from zoo.exporting.export import export
 @click.argument("target")
 @click.option("--format", metavar="savedmodel|keras|litert|paddle|onnx", help="May be left to TARGET's extension.")
 @click.option("--backend", metavar="tf|paddle", help="Runs the model that the export is compared with.")
-@click.option("--precision", default="float32", show_default=True, metavar="float32|float16|bfloat16")
+@click.option("--precision", default="float32", show_default=True, metavar="float32|float16|bfloat16|int8")
+@options.calibrate
+@click.option("--raw-pixels", is_flag=True, help="Have the file take uint8 RGB pictures, and scale them itself.")
 @options.data_format
 @options.stated
 @click.option("--decode", is_flag=True, help="Have a detector give boxes and scores, not raw maps.")
@@ -34,4 +36,6 @@ def command(model: str, target: str, stated: dict[str, Any], as_json: bool, **se
     else:
         difference = f"{report.difference:.1e} of the largest output"
         say(f"largest difference from the model on {report.compared_with}: {difference}")
+        if report.agreement is not None:
+            say(f"agreement with float32 on held-out calibration images: {report.agreement:.1%}")
         say(f"wrote {report.target} ({report.format}, {report.precision}) and {report.notes}")

@@ -8,7 +8,9 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
+from zoo.backends.precision import DEFAULT_PRECISION
 from zoo.base.errors import ZooError
 from zoo.files.text import parse_yaml
 from zoo.loading.request import given
@@ -53,6 +55,10 @@ def _parse_numbers(_context: object, option: click.Parameter, text: str | None) 
     except (ValueError, ZeroDivisionError, OverflowError):
         raise click.BadParameter(f"{text!r} is not a number such as 0.5 or 1/255, or a list such as 1,2,3.") from None
     return numbers[0] if option.name == "scale" and len(numbers) == 1 else numbers
+
+
+def mark_default_precision(context: click.Context, _option: object, text: str) -> str:
+    return DEFAULT_PRECISION if context.get_parameter_source("precision") == ParameterSource.DEFAULT else text
 
 
 _OF_THE_MODEL = {
@@ -103,9 +109,17 @@ data_format = click.option(
     "--data-format", metavar="NCHW|NHWC", help="The default is the framework's or format's habit."
 )
 precision = click.option(
-    "--precision", default="float32", show_default=True, metavar="float32|bfloat16|float16|int8|auto"
+    "--precision",
+    default="float32",
+    callback=mark_default_precision,
+    metavar="float32|bfloat16|float16|int8|auto",
+    help="The default is float32; for an export or a file in int8, its own.",
 )
-engine = click.option("--engine", metavar="native|openvino", help="The default is native, and openvino for int8.")
+engine = click.option(
+    "--engine",
+    metavar="native|openvino|exported",
+    help="The default is native, and openvino for int8. exported runs an export in its own runtime.",
+)
 calibrate = click.option("--calibrate", metavar="DIR", help="Typical images, for int8.")
 reader = click.option("--reader", metavar="NAME", help="The layout to read, where the data has several.")
 boxes = click.option(

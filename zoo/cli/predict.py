@@ -16,7 +16,7 @@ from zoo.cli.output import complain, print_json_list, say
 from zoo.data.images import read_image
 from zoo.files.paths import as_path
 from zoo.inference.album import Album
-from zoo.inference.engines import NATIVE, pick_engine
+from zoo.inference.engines import NATIVE
 from zoo.inference.predictor import Predictor, Result, mean_of
 from zoo.inference.writers.formats import Destination
 from zoo.tasks import lookup as tasks
@@ -82,7 +82,7 @@ def command(
         batch_size=batch_size,
         **stated,
     )
-    if pick_engine(engine, precision) == NATIVE and backends.load(backend).count_cards():
+    if predictor.engine == NATIVE and backends.load(backend).count_cards():
         backends.announce_device(backend)
     task = tasks.of(predictor.spec)
     task.check_options({"draw": draw, "average": average})

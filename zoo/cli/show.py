@@ -63,6 +63,8 @@ def _checkpoint_to_json(checkpoint: Checkpoint) -> dict[str, Any]:
     ]
     not_finite = find_non_finite(checkpoint.tensors)
     facts = {"format": checkpoint.format, "tensors": tensors, "left_out": checkpoint.left_out, "not_finite": not_finite}
+    if int8 := checkpoint.int8:
+        facts["int8"] = {"float_layers": int8.float_layers, "fidelity": schema.unstructure(int8.fidelity)}
     return facts | {"no_model": checkpoint.obstacle} if checkpoint.obstacle else facts
 
 
@@ -73,6 +75,9 @@ def _print_checkpoint(checkpoint: Checkpoint) -> None:
     say(f"{checkpoint.format}: {len(checkpoint.tensors)} tensors, and {len(checkpoint.left_out)} other entries")
     if not_finite := find_non_finite(checkpoint.tensors):
         say(f"not finite: {abridge(f'{fault} in {name}' for name, fault in not_finite.items())}")
+    if int8 := checkpoint.int8:
+        floats = ", ".join(int8.float_layers) or "none"
+        say(f"int8: {len(int8.rounding.steps)} layers, whose kernels open as float32. Kept in float32: {floats}")
     if checkpoint.obstacle:
         say(f"no model: {checkpoint.obstacle}")
 

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from zoo import registry
+from zoo.backends.precision import CALIBRATED
 from zoo.backends.referee import every_referee
 from zoo.base import schema
 from zoo.base.errors import ZooError
@@ -35,9 +37,12 @@ from zoo.loading.request import Options, Request, given, make_request
 from zoo.loading.resolve import assemble
 from zoo.loading.sources import Contents, read
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
+from zoo.quantization.calibration import Pictures, check_calibration_is_used
+from zoo.quantization.quantize import obtain_int8
 from zoo.tasks import lookup as tasks
 from zoo.weights.checkpoint import stored_as
 from zoo.weights.foreign import Lifted, Lifting, try_lift
+from zoo.weights.formats import safetensors
 from zoo.weights.formats.file_format import LayerWriter, ModelWriter
 from zoo.weights.mapping import Row
 from zoo.weights.matching.grouping import layers_of_model
@@ -60,6 +65,9 @@ class Conversion:
         difference: The largest relative one between a whole foreign model and the result, where they were compared.
         mapping: For each tensor, its `source` and `target` names, its `shape` and a `note`.
         unchecked: Why a whole foreign model was not compared with the result, if it was not.
+        agreement: In int8, the share of the held-out calibration pictures that keep float32's answer. None where no
+            picture was held out, or the model gives no answers.
+        float_layers: In int8, the convs and dense layers that stay in float32.
     """
 
     source: str
@@ -71,6 +79,8 @@ class Conversion:
     difference: float | None
     mapping: tuple[Row, ...] = field(repr=False)
     unchecked: str | None = None
+    agreement: float | None = None
+    float_layers: tuple[str, ...] | None = field(default=None, repr=False)
 
 
 @frozen(eq=False)
@@ -98,6 +108,7 @@ def convert(
     preprocessing: PreprocessingArgument = None,
     labels: LabelsArgument = None,
     dtype: str | None = None,
+    calibrate: Pictures | None = None,
     dry_run: bool = False,
     **options: Any,
 ) -> Conversion:
@@ -118,7 +129,8 @@ def convert(
         outputs: As for `load`.
         preprocessing: As for `load`.
         labels: As for `load`.
-        dtype: That of the weights in a .safetensors file: "float32", "float16" or "bfloat16".
+        dtype: That of the weights in a .safetensors file: "float32", "float16", "bfloat16" or "int8".
+        calibrate: Typical pictures, or a folder of them, for int8.
         dry_run: Whether to do all but write.
         **options: Those of `build` that shape the model.
 
@@ -145,6 +157,7 @@ def convert(
         raise ZooError(f"{path} cannot hold a task. Leave it out, or write .safetensors or .keras.")
     if dtype is not None and not (isinstance(writer, ModelWriter) and writer.holds_dtype):
         raise ZooError(f"only a .safetensors file takes a dtype, not {path}. Write that, or use `zoo export`.")
+    check_calibration_is_used(calibrate, [dtype])
     dry_run = schema.structure(dry_run, bool, "dry_run")
     overrides = _check_overrides(
         param_name_map=param_name_map,
@@ -155,11 +168,13 @@ def convert(
     )
     options |= given(task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
     request = _make_request(source, model, options, overrides, schema.structure(ema, bool, "ema"))
+    can_be_int8 = isinstance(writer, ModelWriter) and writer.holds_dtype and dtype in (None, CALIBRATED)
+    request = evolve(request, keeps_int8=can_be_int8 and calibrate is None)
     contents = read(request)
     checkpoint = contents.weights
     assert checkpoint is not None
 
-    model_name, parity = None, Parity()
+    model_name, parity, int8 = None, Parity(), None
     loaded = _find_model(request, contents, takes_bare_layers=isinstance(writer, LayerWriter))
     if loaded is None:
         assert isinstance(writer, LayerWriter)
@@ -181,7 +196,9 @@ def convert(
             warn_of_default_preprocessing(spec)
         else:
             _warn_of_lost_fields(path, spec)
-        stored = Loaded(spec, stored_as(loaded.weights, dtype), loaded.rows)
+        if dtype == CALIBRATED or loaded.int8:
+            int8 = obtain_int8(spec, loaded.weights, loaded.int8, calibrate)
+        stored = Loaded(spec, stored_as(loaded.weights, "float32" if int8 else dtype), loaded.rows, int8=int8)
         output = _output_of_folder(stored, request) if is_folder else _output_of_model(writer, stored)
 
     if not dry_run:
@@ -196,6 +213,8 @@ def convert(
         difference=parity.difference,
         unchecked=parity.unchecked,
         mapping=tuple(output.rows),
+        agreement=int8.agreement if int8 else None,
+        float_layers=int8.float_layers if int8 else None,
     )
 
 
@@ -248,18 +267,23 @@ def _with_task_of(spec: ModelSpec, donor: Lifted | None) -> ModelSpec:
 
 def _atomically(write: Callable[[Path], None]) -> Callable[[Path], None]:
     def write_whole(path: Path) -> None:
-        with atomic(path) as partial:
-            write(partial)
+        with atomic(path) as unfinished:
+            write(unfinished)
 
     return write_whole
 
 
 def _output_of_folder(loaded: Loaded, request: Request) -> _Output:
     source = request.weights if isinstance(request.weights, Source) else request.model
-    return _Output(lambda folder: sharing.write_folder(folder, loaded.spec, loaded.weights, source), loaded.rows)
+    return _Output(
+        lambda folder: sharing.write_folder(folder, loaded.spec, loaded.weights, source, loaded.int8), loaded.rows
+    )
 
 
 def _output_of_model(writer: ModelWriter | LayerWriter, loaded: Loaded) -> _Output:
+    if loaded.int8:
+        write = partial(safetensors.write, spec=loaded.spec, weights=loaded.weights, int8=loaded.int8)
+        return _Output(_atomically(write), loaded.rows)
     if isinstance(writer, ModelWriter):
         return _Output(_atomically(lambda file: writer.write(file, loaded.spec, loaded.weights)), loaded.rows)
     canonical = layers_of_model(loaded.spec.graph, loaded.weights)

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import asdict, evolve, field, fields_dict, frozen
 
 from zoo.backends import lookup as backends
-from zoo.backends.precision import CALIBRATED, check_precision_name
+from zoo.backends.precision import CALIBRATED, DEFAULT_PRECISION, check_precision_name
 from zoo.base.errors import ZooError
 from zoo.base.schema import structure, within
 from zoo.data.given import Data, DataArgument, GivenData, is_path
@@ -24,18 +24,19 @@ from zoo.evaluation.report.report import Report
 from zoo.evaluation.result import Evaluation
 from zoo.evaluation.trials import Trial, plan_trials
 from zoo.files.paths import PathLike, as_path
-from zoo.graph.spec import ModelSpec
-from zoo.inference import calibration
-from zoo.inference.compiled import CompiledModel
-from zoo.inference.engines import NATIVE, pick_engine
+from zoo.inference.compiled import CompiledModel, ReadyModel
+from zoo.inference.engines import EXPORTED, NATIVE, pick_engine, would_run_int8
+from zoo.inference.exported import ExportedModel
 from zoo.inference.scoring import Trace, score
 from zoo.inference.skipping import SkippedPictures, name_examples
 from zoo.loading.defaults import warn_of_default_preprocessing
-from zoo.loading.reference import Live, Loaded, ModelArgument, backend_of, parse_model
+from zoo.loading.reference import Live, Loaded, ModelArgument, Ref, backend_of, parse_model
 from zoo.loading.request import given
 from zoo.loading.resolve import load_to_run
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
+from zoo.quantization import calibration
 from zoo.tasks import lookup as tasks
+from zoo.tasks.detection.task import SCORE_TO_RANK
 from zoo.tasks.results import Selection
 from zoo.tasks.task import Task
 
@@ -66,7 +67,7 @@ def evaluate(
     *,
     backend: str | None = None,
     split: str | None = None,
-    precision: str = "float32",
+    precision: str = DEFAULT_PRECISION,
     engine: str | None = None,
     calibrate: Picture | Iterable[Picture] | None = None,
     batch_size: int = 32,
@@ -93,7 +94,7 @@ def evaluate(
         split: The default is test, or else val, or else all that there is.
         precision: As for `Predictor`.
         engine: As for `Predictor`.
-        calibrate: Typical pictures for int8. The default is the train split.
+        calibrate: Typical pictures for int8. The default is the train split, unless the file holds int8.
         batch_size: The pictures that run at a time.
         input_size: The side, or the (height, width), in place of the model's own.
         task: As for `load`.
@@ -132,7 +133,8 @@ def evaluate(
         "keep": {"score_threshold": score_threshold, "nms_threshold": nms_threshold},
         "reading": {"reader": reader, "boxes": boxes, "ignore": ignore, "max_bad_records": max_bad_records},
     }
-    evaluator = Evaluator([data], structure(arguments, Settings, "evaluate"))
+    settings = structure(arguments, Settings, "evaluate")
+    evaluator = Evaluator([data], evolve(settings, precisions=(precision,)))  # which may be the marked default
     recorders: list[Recorder] = []
     if confusion is not None:
         recorders.append(ConfusionPicture(as_path(confusion, "confusion")))
@@ -165,12 +167,11 @@ class Evaluator:
         self, model: ModelArgument, recorders: Sequence[Recorder] = ()
     ) -> Generator[Evaluation, None, None]:
         """One for each split and precision."""
-        settings = self._settings
         reference = parse_model(model)
-        loaded = load_to_run(reference, options=settings.options)
+        loaded, exported, settings = self._load(reference)
         title = loaded.spec.name if isinstance(reference, Live) else str(model)
         task = tasks.of(loaded.spec)
-        task.check_options(asdict(settings.keep))
+        task.check_options(asdict(self._settings.keep))
         warn_of_default_preprocessing(loaded.spec)
         most = 1 if recorders and not settings.splits else None  # of the splits that a task scores by default
         splits = [(data, split) for data in self._datasets for split in self._open(task, data).to_score[:most]]
@@ -181,19 +182,42 @@ class Evaluator:
         for recorder in recorders:
             first = trials[0]
             recorder.begin(Pass(loaded, first.task, backend, first.dataset, first.as_read, settings.keep))
-        models: dict[str, CompiledModel] = {}
+        models: dict[str, ReadyModel] = {}
         try:
             # All are made first, so that a precision that cannot be had is refused before any long wait.
-            for precision in dict.fromkeys((_EXACT, *settings.precisions)):
-                models[precision] = self._compile(loaded, task, backend, precision)
+            models = {exported.precision: exported} if exported else self._compile(loaded, task, backend, settings)
             if any(compiled.engine == NATIVE for compiled in models.values()):
                 backends.announce_device(backend)
             for index, (data, split) in enumerate(splits):
-                yield from self._score_split(trials[index], models, recorders, title, data, split)
+                yield from self._score_split(trials[index], models, settings, recorders, title, data, split)
         finally:
             trials.clear()
             models.clear()
             gc.collect()  # a traced graph holds a copy of the weights, in a cycle
+
+    def _load(self, reference: Ref) -> tuple[Loaded, ExportedModel | None, Settings]:
+        """The model, which for an export is an outline without weights; and the settings as its file completes them."""
+        settings = self._settings
+        if settings.engine == EXPORTED:
+            if len(settings.precisions) > 1:
+                raise ZooError("an export runs in the precision that it was written in. Leave out precision.")
+            exported = ExportedModel(reference, settings.precisions[0], settings.calibrate, settings.options)
+            keep = exported.complete(settings.keep)
+            if keep != settings.keep and (keep.score_threshold or 0) > SCORE_TO_RANK:
+                log.warning(
+                    "%s drops boxes with a score under %g, which lowers its mAP. To compare it with another model, "
+                    "give both that --score-threshold.",
+                    reference,
+                    keep.score_threshold,
+                )
+            return Loaded(exported.spec, {}), exported, evolve(settings, precisions=(exported.precision,), keep=keep)
+        keeps_int8 = any(would_run_int8(settings.engine, each, settings.calibrate) for each in settings.precisions)
+        loaded = load_to_run(reference, options=settings.options, keeps_int8=keeps_int8)
+        if loaded.int8 and CALIBRATED not in settings.precisions and len(settings.precisions) == 1:
+            settings = evolve(settings, precisions=(CALIBRATED,))
+        if loaded.int8:
+            log.info("%s holds only int8, so float32 here computes with its rounded weights.", reference)
+        return loaded, None, settings
 
     def _plan_trials(self, task: Task, data: Data, most: int | None) -> list[Trial]:
         opened, settings = self._open(task, data), self._settings
@@ -203,14 +227,15 @@ class Evaluator:
     def _score_split(
         self,
         trial: Trial,
-        models: dict[str, CompiledModel],
+        models: dict[str, ReadyModel],
+        settings: Settings,
         recorders: Sequence[Recorder],
         title: str,
         data: Data,
         split: str,
     ) -> Iterator[Evaluation]:
         """float32 comes first, since the other precisions are compared with it."""
-        settings, task, dataset = self._settings, trial.task, trial.dataset
+        task, dataset = trial.task, trial.dataset
         traces = {precision: Trace() for precision in models} if len(models) > 1 else {}
         skipped = SkippedPictures(dataset, settings.reading.max_bad_records)
         for precision, model in models.items():
@@ -239,7 +264,7 @@ class Evaluator:
                 evaluation = evolve(
                     evaluation,
                     agreement=_agreement(task, traces[precision], traces[_EXACT]),
-                    size_mb=_weight_bytes(model.spec, model.precision) / 1e6,
+                    size_mb=model.weight_bytes and model.weight_bytes / 1e6,
                     images_per_second=median(traces[precision].speeds),
                 )
             for recorder in recorders:
@@ -261,12 +286,14 @@ class Evaluator:
             self._opened[task.NAME, data, reading] = _OpenData(splits, to_score)
         return self._opened[task.NAME, data, reading]
 
-    def _compile(self, loaded: Loaded, task: Task, backend: str | None, precision: str) -> CompiledModel:
-        settings = self._settings
-        # Where one precision is asked for, float32 runs on its engine too.
-        engine = pick_engine(settings.engine, precision if len(settings.precisions) > 1 else settings.precisions[0])
-        calibrate = self._calibration_pictures(task) if precision == CALIBRATED else None
-        return CompiledModel(loaded, backend, engine, precision, calibrate)
+    def _compile(self, loaded: Loaded, task: Task, backend: str | None, settings: Settings) -> dict[str, ReadyModel]:
+        models: dict[str, ReadyModel] = {}
+        for precision in dict.fromkeys((_EXACT, *settings.precisions)):
+            # Where one precision is asked for, float32 runs on its engine too.
+            engine = pick_engine(settings.engine, precision if len(settings.precisions) > 1 else settings.precisions[0])
+            calibrate = self._calibration_pictures(task) if precision == CALIBRATED and not loaded.int8 else None
+            models[precision] = CompiledModel(loaded, backend, engine, precision, calibrate)
+        return models
 
     def _calibration_pictures(self, task: Task) -> Any:
         splits = self._open(task, self._datasets[0]).splits
@@ -279,11 +306,3 @@ class Evaluator:
 
 def _agreement(task: Task, trace: Trace, exact: Trace) -> float:
     return fmean(task.agree(answer, exact.answers[number]) for number, answer in trace.answers.items())
-
-
-def _weight_bytes(spec: ModelSpec, precision: str) -> int:
-    params = spec.graph.params.values()
-    if precision != CALIBRATED:
-        return sum(param.size for param in params) * (4 if precision == _EXACT else 2)
-    # A kernel has a byte a weight, and a float32 scale a filter. All else stays float32.
-    return sum(param.size + 4 * param.shape[0] if param.is_kernel else 4 * param.size for param in params)

@@ -12,7 +12,7 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset
 from zoo.data.splits import Splits
-from zoo.inference.compiled import CompiledModel
+from zoo.inference.compiled import ReadyModel
 from zoo.inference.embeddings import Embeddings
 from zoo.inference.scoring import Outputs, Trace, run_over
 from zoo.inference.skipping import SkippedPictures
@@ -30,7 +30,7 @@ class Trial:
     task: Task
     dataset: Dataset  # aligned with the task
     as_read: Dataset  # the same examples, with the data's own classes
-    run: Callable[[CompiledModel, SkippedPictures, Trace | None], Iterator[Outputs]]
+    run: Callable[[ReadyModel, SkippedPictures, Trace | None], Iterator[Outputs]]
 
 
 def plan_trials(task: Task, splits: Splits, names: Sequence[str], batch_size: int, most_skipped: int) -> list[Trial]:
@@ -60,7 +60,7 @@ class _Election:
                 "or for the embeddings alone, use `zoo predict --out FILE.npz`."
             )
         self._task = VoteTask.among(task.spec, self._classes)
-        self._train_voters: dict[CompiledModel, Voters] = {}
+        self._train_voters: dict[ReadyModel, Voters] = {}
 
     def plan(self, name: str) -> Trial:
         dataset = self._aligned(name)
@@ -99,7 +99,7 @@ class _Election:
             )
 
     def _run_alone(
-        self, dataset: Dataset, model: CompiledModel, skipped: SkippedPictures, trace: Trace | None
+        self, dataset: Dataset, model: ReadyModel, skipped: SkippedPictures, trace: Trace | None
     ) -> Iterator[Outputs]:
         embeddings = self._embed(model, dataset, skipped, trace)
         voters = self._as_voters(embeddings, dataset)
@@ -111,7 +111,7 @@ class _Election:
         dataset: Dataset,
         train: Dataset,
         own_numbers: Array,
-        model: CompiledModel,
+        model: ReadyModel,
         skipped: SkippedPictures,
         trace: Trace | None,
     ) -> Iterator[Outputs]:
@@ -121,9 +121,7 @@ class _Election:
         batches = run_over(model, dataset, self._batch_size, skipped, trace)
         return (_vote(self._train_voters[model], batch, own_numbers) for batch in batches)
 
-    def _embed(
-        self, model: CompiledModel, dataset: Dataset, skipped: SkippedPictures, trace: Trace | None
-    ) -> Embeddings:
+    def _embed(self, model: ReadyModel, dataset: Dataset, skipped: SkippedPictures, trace: Trace | None) -> Embeddings:
         embeddings = Embeddings(model.spec, dataset)
         embeddings.add(run_over(model, dataset, self._batch_size, skipped, trace))
         return embeddings

@@ -1,13 +1,14 @@
 """Comparing a written export with the model that it was made from."""
 
 import logging
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
-from zoo.backends.export_format import Artifact
+from zoo.backends.export_format import PIXELS, Artifact
 from zoo.backends.protocol import Runner
 from zoo.backends.referee import referee_runner
 from zoo.base.arrays import PARITY, Array, difference, relayout
@@ -16,20 +17,54 @@ from zoo.base.tensor_ops import NUMPY
 from zoo.data.preprocessing import normalize
 from zoo.exporting import box_check
 from zoo.graph import agreement
+from zoo.graph.graph import Graph
+from zoo.graph.int8 import Int8Model
 from zoo.graph.spec import ModelSpec
 from zoo.loading.reference import Loaded
+from zoo.quantization.simulation import Simulation
 
 log = logging.getLogger(__name__)
 
-TOLERANCES = {"float32": PARITY, "float16": 2e-2, "bfloat16": 1.5e-1}  # those of 16 bits catch only a broken model
+# Those of 16 bits catch only a broken model. That of int8 is on top of what its rounding explains.
+TOLERANCES = {"float32": PARITY, "float16": 2e-2, "bfloat16": 1.5e-1, "int8": 2e-2}
+_PICTURES = 3
+_INT8_NUDGES = (0.0, 0.05, 0.1, 0.2)  # each makes other values round the other way
+_INT8_MARGIN = 3
 
 
-def compare_export(exported: Runner, artifact: Artifact, loaded: Loaded, referee: str) -> tuple[float, bool]:
+@frozen(eq=False)
+class Test:
+    """A float32 batch for an export, and the model as a function of it. `rounded` is the same in simulated int8."""
+
+    batch: Array
+    graph: Graph
+    model: Runner
+    rounded: Runner | None
+
+
+def prepare_test(
+    artifact: Artifact, loaded: Loaded, referee: str, int8: Int8Model | None, typical: list[Array]
+) -> Test:
+    """int8 is only right for pictures like the `typical` pixels, so those are taken where there are any."""
+    spec, takes_pixels = loaded.spec, artifact.input_dtype == PIXELS
+
+    def as_exported(model: Runner) -> Runner:
+        scaled = (lambda pixels: model(normalize(pixels, spec.preprocessing))) if takes_pixels else model
+        return partial(artifact.wrap_model, NUMPY, scaled, "NHWC")
+
+    fitting = [pixels for pixels in typical if pixels.shape[:2] == spec.input_size]
+    pixels = np.stack((fitting * _PICTURES)[:_PICTURES]) if fitting else _make_pictures(spec)
+    batch = np.rint(pixels.astype(np.float32)) if takes_pixels else normalize(pixels, spec.preprocessing)
+    model = as_exported(referee_runner(referee, spec, loaded.weights, "NHWC"))
+    rounded = as_exported(Simulation.of_int8(int8).run_batch) if int8 else None
+    return Test(relayout(batch, "NHWC", artifact.data_format), spec.graph, model, rounded)
+
+
+def compare_export(exported: Runner, artifact: Artifact, test: Test) -> tuple[float, bool]:
     """The largest relative difference of any output, on batches of two sizes; and whether the export is right."""
     tolerance = TOLERANCES[artifact.precision]
-    graph = loaded.spec.graph
+    batch, graph, model = test.batch, test.graph, test.model
     stepped = agreement.stepped_layers(graph)
-    batch, model = _prepare_test(artifact, loaded, referee)
     expected = model(batch)
     is_stepped = [name in stepped for name in graph.outputs]
     are_probabilities = [agreement.logits_of(graph, name) is not None for name in graph.outputs]
@@ -44,24 +79,36 @@ def compare_export(exported: Runner, artifact: Artifact, loaded: Loaded, referee
         ]
         return list(map(partial(agreement.layer_difference, tolerance=tolerance), actual, expected, is_stepped))
 
-    gaps = find_gaps(_run_in_two_sizes(exported, batch))
+    gaps = find_gaps(_run_in_two_sizes(exported, artifact, batch))
     if max(gaps) <= tolerance:
         return max(gaps), True
+    if test.rounded:
+        explained = np.max([find_gaps(test.rounded(agreement.nudged(batch, each))) for each in _INT8_NUDGES], 0)
+        return max(gaps), math.isfinite(max(gaps)) and bool((gaps <= tolerance + _INT8_MARGIN * explained).all())
     noises = find_gaps(model(agreement.nudged(batch)))  # of float32, so that it excuses no loss of precision
     large = [(gap, noise) for gap, noise in zip(gaps, noises, strict=True) if gap > tolerance]
     return max(gaps), all(agreement.excuse_as_rounding("an output", gap, noise) for gap, noise in large)
 
 
 def compare_boxes(
-    exported: Runner, artifact: Artifact, loaded: Loaded, referee: str, export_trial: Callable[[Artifact], Runner]
+    exported: Runner, artifact: Artifact, test: Test, export_trial: Callable[[Artifact], Runner]
 ) -> tuple[float, bool]:
     """As `compare_export`, for an export that gives final boxes.
 
     A trained detector finds nothing in the test pictures. Then a trial export with a lower threshold is compared too.
+    The candidates of int8 are too far from the model's to be told apart. So they come from a trial export without the
+    choice, which is compared with the model first.
     """
     assert artifact.box_choice is not None
     tolerance = TOLERANCES[artifact.precision]
-    batch, model = _prepare_test(artifact, loaded, referee)
+    batch, model, candidate_gap = test.batch, test.model, 0.0
+    if test.rounded:
+        decoding = evolve(artifact, box_choice=None)
+        decoder = export_trial(decoding)
+        candidate_gap, is_right = compare_export(decoder, decoding, test)
+        if not is_right:
+            return candidate_gap, False
+        model = partial(_run_in_two_sizes, decoder, decoding)
     expected = model(batch)
     pictures = list(map(box_check.Candidates, *expected))
     runners = {artifact.box_choice: exported}
@@ -70,7 +117,7 @@ def compare_boxes(
     cases = [
         (box_check.Answer(*outputs), candidates, choice)
         for choice, runner in runners.items()
-        for candidates, *outputs in zip(pictures, *_run_in_two_sizes(runner, batch), strict=True)
+        for candidates, *outputs in zip(pictures, *_run_in_two_sizes(runner, artifact, batch), strict=True)
     ]
     if not any(answer.count for answer, _, _ in cases):
         log.warning("the test pictures have no box at any threshold, so try the export on a picture of your own.")
@@ -82,28 +129,20 @@ def compare_boxes(
     for case in cases:
         if fault := box_check.find_fault(*case, max(gap, tolerance)):
             raise CheckFailed(
-                f"the export of {loaded.spec.name} was not written, because {fault}. Choose another format, or give "
+                f"the export of {artifact.spec.name} was not written, because {fault}. Choose another format, or give "
                 "--decode in place of --nms."
             )
-    return gap, True
+    return max(gap, candidate_gap), True
 
 
-def _prepare_test(artifact: Artifact, loaded: Loaded, referee: str) -> tuple[Array, Runner]:
-    """A batch for the export, and the model as a function of it."""
-    batch = relayout(_test_batch(loaded.spec), "NHWC", artifact.data_format)
-    model = referee_runner(referee, loaded.spec, loaded.weights, "NHWC")
-    return batch, partial(artifact.wrap_model, NUMPY, model, "NHWC")
-
-
-def _run_in_two_sizes(exported: Runner, batch: Array) -> list[Array]:
-    of_two, of_one = (exported(np.ascontiguousarray(part)) for part in (batch[:2], batch[2:]))
+def _run_in_two_sizes(exported: Runner, artifact: Artifact, batch: Array) -> list[Array]:
+    of_two, of_one = (exported(np.ascontiguousarray(part, artifact.input_dtype)) for part in (batch[:2], batch[2:]))
     return [np.concatenate(parts) for parts in zip(of_two, of_one, strict=True)]
 
 
-def _test_batch(spec: ModelSpec) -> Array:
-    """(3, height, width, channels): pictures with structure at every scale, prepared as the spec says."""
+def _make_pictures(spec: ModelSpec) -> Array:
+    """(3, height, width, channels): pixels with structure at every scale."""
     height, width = spec.input_size
-    noise = np.random.default_rng(0).uniform(0, 255, (3, height, width, spec.in_channels))
+    noise = np.random.default_rng(0).uniform(0, 255, (_PICTURES, height, width, spec.in_channels))
     rows, columns = np.arange(height)[:, None], np.arange(width)
-    pixels = np.mean([noise[:, rows // cell, columns // cell] for cell in (1, 4, 32)], 0)
-    return normalize(pixels, spec.preprocessing)
+    return np.asarray(np.mean([noise[:, rows // cell, columns // cell] for cell in (1, 4, 32)], 0))

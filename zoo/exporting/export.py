@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,15 @@ from attrs import evolve, frozen
 
 from zoo.backends import lookup as backends
 from zoo.backends.eager import without_tf32
-from zoo.backends.export_format import Artifact, ExportFormat
-from zoo.backends.precision import check_precision_name, require_precision
+from zoo.backends.export_format import EXPORT_KINDS, Artifact, ExportFormat
+from zoo.backends.precision import CALIBRATED, check_precision_name, require_precision
 from zoo.backends.protocol import Runner
 from zoo.backends.referee import pick_referee
 from zoo.base import schema
 from zoo.base.errors import CheckFailed, ZooError, unknown
 from zoo.exporting import staging
-from zoo.exporting.check import compare_boxes, compare_export
+from zoo.exporting.check import Test, compare_boxes, compare_export, prepare_test
+from zoo.exporting.raw_pixels import taking_pixels
 from zoo.files.paths import PathLike, as_path, scratch
 from zoo.graph import ops
 from zoo.graph.optimize import for_inference
@@ -25,31 +27,18 @@ from zoo.graph.spec import at_one_size, keeps_aspect
 from zoo.loading import export_notes
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.parity import check_import
-from zoo.loading.reference import File, Loaded, ModelArgument, backend_of, parse_model
+from zoo.loading.reference import File, ModelArgument, backend_of, parse_model
 from zoo.loading.request import given
 from zoo.loading.resolve import load_to_run
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
+from zoo.quantization.calibration import Pictures, check_calibration_is_used, read_samples
+from zoo.quantization.quantize import quantize, use_stored
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Selection
 
 log = logging.getLogger(__name__)
 
-
-@frozen
-class _Kind:
-    """What is known of a format before its package is imported."""
-
-    package: str  # of ours, whose `export` module has the format
-    suffix: str | None  # None for a folder
-
-
-_KINDS = {
-    "savedmodel": _Kind("tf", None),
-    "keras": _Kind("tf", ".keras"),
-    "litert": _Kind("tf", ".tflite"),
-    "paddle": _Kind("paddle", None),
-    "onnx": _Kind("onnx", ".onnx"),
-}
+_HINTS = {CALIBRATED: "For int8, choose the format onnx or litert."}
 
 
 @frozen
@@ -64,6 +53,8 @@ class Export:
         notes: The path of the JSON file with its labels and preprocessing.
         difference: The largest relative one between the reloaded export and the model.
         compared_with: The backend that ran the model for that.
+        agreement: In int8, the share of the held-out calibration pictures that keep float32's answer. None where no
+            picture was held out, or the model gives no answers.
     """
 
     model: str
@@ -73,6 +64,7 @@ class Export:
     notes: str
     difference: float
     compared_with: str
+    agreement: float | None = None
 
 
 def export(
@@ -83,6 +75,8 @@ def export(
     *,
     backend: str | None = None,
     precision: str = "float32",
+    calibrate: Pictures | None = None,
+    raw_pixels: bool = False,
     data_format: str | None = None,
     input_size: int | tuple[int, int] | None = None,
     task: str | None = None,
@@ -103,7 +97,9 @@ def export(
         target: The file or folder to write.
         format: "savedmodel", "keras", "litert", "paddle" or "onnx". The default follows the target's extension.
         backend: The one that runs the model for the comparison. The default is the format's own.
-        precision: "float32", "float16" or "bfloat16", where the format has it.
+        precision: "float32", "float16", "bfloat16" or "int8", where the format has it.
+        calibrate: Typical pictures, or a folder of them, for int8. A model file in int8 needs none.
+        raw_pixels: Whether the file takes uint8 RGB pictures of the input's size, and orders and scales them itself.
         data_format: The layout of the input, and of any maps. The default is the format's habit.
         input_size: The side, or the (height, width), in place of the model's own.
         task: As for `load`.
@@ -129,7 +125,7 @@ def export(
     """
     path = as_path(target, "the target")
     name = _pick_format(path, format)
-    kind = _KINDS[name]
+    kind = EXPORT_KINDS[name]
     is_folder = kind.suffix is None
     staging.check_free(path, is_folder)
     reference = parse_model(model)
@@ -138,18 +134,20 @@ def export(
     if precision == "auto":
         raise ZooError("an export may run on any machine, so its precision cannot be auto. Name one.")
     check_precision_name(precision)
+    check_calibration_is_used(calibrate, [precision])
+    raw_pixels = schema.structure(raw_pixels, bool, "raw_pixels")
     selection = given(top_k=top_k, score_threshold=score_threshold, nms_threshold=nms_threshold)
     keep = _parse_selection(nms, selection)
-    export_format = backends.export_formats(kind.package)[name]
+    export_format = backends.export_format(name)
     if keep and not export_format.has_nms:
-        others = ", ".join(other for other in _KINDS if other != name)
+        others = ", ".join(other for other in EXPORT_KINDS if other != name)
         raise ZooError(f"a {name} file has no op for NMS. Give --decode, or choose another format: {others}.")
-    require_precision(precision, export_format.precisions, f"{name} export", "compute")
+    require_precision(precision, export_format.precisions, f"{name} export", "compute", _HINTS.get(precision, ""))
     layout = backends.pick_data_format(data_format, export_format.data_format)
     referee = pick_referee(backend, kind.package if kind.package in backends.FRAMEWORKS else backend_of(reference))
 
     options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
-    loaded = load_to_run(reference, options=options)
+    loaded = load_to_run(reference, options=options, keeps_int8=precision == CALIBRATED and calibrate is None)
     check_import(loaded, str(reference), [referee])
     spec = loaded.spec
     warn_of_default_preprocessing(spec)
@@ -165,11 +163,18 @@ def export(
         )
         spec = at_one_size(spec)
         artifact = evolve(artifact, spec=spec)
-    if not export_format.trainable:
+    int8, samples = None, []
+    if precision == CALIBRATED:
+        samples = [] if loaded.int8 else read_samples(spec, calibrate)
+        int8 = use_stored(spec, loaded.int8) if loaded.int8 else quantize(spec, loaded.weights, samples)
+        artifact = evolve(artifact, spec=evolve(spec, graph=int8.graph), weights=int8.weights, rounding=int8.rounding)
+    elif not export_format.trainable:
         graph, weights = for_inference(spec.graph, loaded.weights)
         artifact = evolve(artifact, spec=evolve(spec, graph=graph), weights=weights)
     elif any(isinstance(node.op, ops.LRN) for node in spec.graph.nodes):
         log.warning("%s holds our LRN layer, so `import zoo.tf` must come before loading it.", path)
+    if raw_pixels:
+        artifact = taking_pixels(artifact)
 
     notes = export_notes.describe_export(artifact, name)
     artifact = evolve(artifact, metadata={export_notes.METADATA_KEY: json.dumps(notes)})
@@ -178,13 +183,17 @@ def export(
         export_format.write(staged, artifact)
         log.info("reloading it, to compare it with the model.")
         with without_tf32([kind.package]):
-            gap, is_right = _compare(export_format, staged, artifact, loaded, referee)
+            test = prepare_test(artifact, loaded, referee, int8, [sample.pixels for sample in samples])
+            gap, is_right = _compare(export_format, staged, artifact, test)
         if not is_right:
             raise CheckFailed(
                 f"the {name} export of {spec.name} differs from the model by {gap:.1e} of its largest output, so "
                 f"{path} was not written. Choose another {'format' if precision == 'float32' else 'precision'}."
             )
-    return Export(spec.name, name, precision, str(path), str(export_notes.notes_path(path, is_folder)), gap, referee)
+    notes_path = export_notes.notes_path(path, is_folder)
+    return Export(
+        spec.name, name, precision, str(path), str(notes_path), gap, referee, int8.agreement if int8 else None
+    )
 
 
 def _parse_selection(nms: object, selection: dict[str, Any]) -> Selection | None:
@@ -196,29 +205,28 @@ def _parse_selection(nms: object, selection: dict[str, Any]) -> Selection | None
     return None
 
 
-def _compare(
-    export_format: ExportFormat, path: Path, artifact: Artifact, loaded: Loaded, referee: str
-) -> tuple[float, bool]:
+def _compare(export_format: ExportFormat, path: Path, artifact: Artifact, test: Test) -> tuple[float, bool]:
     exported = export_format.open(path, artifact)
     if artifact.box_choice is None:
-        return compare_export(exported, artifact, loaded, referee)
+        return compare_export(exported, artifact, test)
     with scratch() as folder:
 
         def export_trial(trial: Artifact) -> Runner:
-            log.info("writing a trial copy with a lower threshold, to have boxes to compare.")
-            export_format.write(folder / path.name, trial)
-            return export_format.open(folder / path.name, trial)
+            log.info("writing a trial copy, to have boxes to compare.")
+            place = Path(tempfile.mkdtemp(dir=folder), path.name)
+            export_format.write(place, trial)
+            return export_format.open(place, trial)
 
-        return compare_boxes(exported, artifact, loaded, referee, export_trial)
+        return compare_boxes(exported, artifact, test, export_trial)
 
 
 def _pick_format(path: Path, wanted: str | None) -> str:
-    by_suffix = {kind.suffix: name for name, kind in _KINDS.items()}
+    by_suffix = {kind.suffix: name for name, kind in EXPORT_KINDS.items()}
     name = by_suffix.get(path.suffix) if wanted is None else wanted
     if name is None:
-        raise ZooError(f"cannot tell the format from the name {path}. Give --format: {', '.join(_KINDS)}.")
-    if not isinstance(name, str) or name not in _KINDS:
-        raise unknown("format", name, _KINDS)
-    if (suffix := _KINDS[name].suffix) and path.suffix != suffix:
+        raise ZooError(f"cannot tell the format from the name {path}. Give --format: {', '.join(EXPORT_KINDS)}.")
+    if not isinstance(name, str) or name not in EXPORT_KINDS:
+        raise unknown("format", name, EXPORT_KINDS)
+    if (suffix := EXPORT_KINDS[name].suffix) and path.suffix != suffix:
         raise ZooError(f"the name of a {name} file ends in {suffix}, and {path} does not. Rename the target.")
     return name

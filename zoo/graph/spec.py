@@ -83,6 +83,11 @@ class Preprocessing:
         return self if self.fits(count) else evolve(self, mean=(fmean(self.mean),), std=(fmean(self.std),))
 
 
+def without_scaling(preprocessing: Preprocessing) -> Preprocessing:
+    """Its resizing alone, which leaves RGB pixels from 0 to 255."""
+    return evolve(preprocessing, channel_order="rgb", scale=1.0, mean=(0.0,), std=(1.0,))
+
+
 def crop_fraction_for(crop: int, resized: int) -> float:
     """The fraction from which a Preprocessing gets back `resized`, though it rounds down."""
     fraction = crop / resized

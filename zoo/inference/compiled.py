@@ -2,43 +2,39 @@
 
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import numpy as np
 from attrs import evolve
 
+from zoo.backends.precision import CALIBRATED
+from zoo.backends.protocol import Int8Runtime
 from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.base.errors import ZooError
-from zoo.data.images import Picture
 from zoo.graph.optimize import for_inference
+from zoo.graph.spec import ModelSpec
 from zoo.inference import engines
-from zoo.inference.calibration import calibration_inputs
 from zoo.loading.reference import Loaded
+from zoo.quantization.calibration import Pictures, check_calibration_is_used
+from zoo.quantization.quantize import obtain_int8
+from zoo.tasks.results import Selection
 
 _MOST_OUTPUT_NUMBERS = 2**25  # of a batch
 
 
-class CompiledModel:
-    def __init__(
-        self,
-        loaded: Loaded,
-        backend: str | None,
-        engine: str = engines.NATIVE,
-        precision: str = "float32",
-        calibrate: Picture | Iterable[Picture] | None = None,
-    ) -> None:
-        runtime = engines.load_runtime(engine, backend)
-        self.spec = loaded.spec
+class ReadyModel(ABC):
+    """A model on its engine. `data_format` is the layout that costs no transpose."""
+
+    input_dtype = "float32"
+    weight_bytes: int | None = None
+
+    def __init__(self, spec: ModelSpec, engine: str, precision: str, data_format: DataFormat) -> None:
+        self.spec = spec
         self.engine = engine
-        self.precision = engines.pick_engine_precision(runtime, engine, precision)
-        self.data_format = runtime.DATA_FORMAT  # the layout that costs no transpose
-        calibration = [
-            np.ascontiguousarray(relayout(x[None], "NHWC", self.data_format))
-            for x in calibration_inputs(self.spec, self.precision, calibrate)
-        ]
-        graph, weights = for_inference(self.spec.graph, loaded.weights)
-        self._runner = runtime.compile(evolve(self.spec, graph=graph), weights, self.precision, calibration)
+        self.precision = precision
+        self.data_format = data_format
 
     def __reduce__(self) -> NoReturn:
         raise ZooError(
@@ -46,7 +42,7 @@ class CompiledModel:
             "name or file to the other process, and make the Predictor there; zoo.save writes a built model."
         )
 
-    def __deepcopy__(self, memo: object) -> "CompiledModel":
+    def __deepcopy__(self, memo: object) -> "ReadyModel":
         return self  # it never changes
 
     def limit_batch(self, batch_size: int) -> int:
@@ -54,21 +50,60 @@ class CompiledModel:
         numbers = sum(math.prod(output.shape) for output in self.spec.graph.output_types)
         return max(1, min(batch_size, _MOST_OUTPUT_NUMBERS // numbers))
 
+    def as_input(self, batch: Array) -> Array:
+        """A preprocessed batch in the type that the engine takes."""
+        return batch
+
+    def complete(self, keep: Selection) -> Selection:
+        """The user's choice of answers, with any part of it that the model makes itself."""
+        return keep
+
+    @abstractmethod
     def run(self, batch: Array, data_format: DataFormat) -> list[Array]:
         """The outputs for a float32 batch. It and the maps among them are in `data_format`."""
-        outputs = self._runner(relayout(batch, data_format, self.data_format))
-        return self.spec.graph.relayout_outputs(outputs, self.data_format, data_format)
+
+    def _run_for_task(self, batch: Array) -> list[Array]:
+        return self.run(batch, "NHWC")
 
     def run_for_task(self, inputs: Iterable[Array]) -> list[Array]:
         """The same with channels last, as tasks take them. No answer is made of outputs that are not finite.
 
         The inputs may differ in size. Neighbours of one size run together.
         """
-        runs = [self.run(np.stack(list(alike)), "NHWC") for _, alike in itertools.groupby(inputs, np.shape)]
+        runs = [self._run_for_task(np.stack(list(alike))) for _, alike in itertools.groupby(inputs, np.shape)]
         if all(np.isfinite(output).all() for outputs in runs for output in outputs):
             return runs[0] if len(runs) == 1 else [_join_batches(parts) for parts in zip(*runs, strict=True)]
         remedy = "Choose float32 or bfloat16" if self.precision == "float16" else "Check its weights and preprocessing"
         raise ZooError(f"the outputs of {self.spec.name} are not finite in {self.precision}. {remedy}.")
+
+
+class CompiledModel(ReadyModel):
+    def __init__(
+        self,
+        loaded: Loaded,
+        backend: str | None,
+        engine: str = engines.NATIVE,
+        precision: str = "float32",
+        calibrate: Pictures | None = None,
+    ) -> None:
+        runtime = engines.load_runtime(engine, backend)
+        precision = engines.pick_engine_precision(runtime, engine, precision)
+        check_calibration_is_used(calibrate, [precision])
+        super().__init__(loaded.spec, engine, precision, runtime.DATA_FORMAT)
+        if precision == CALIBRATED:
+            int8 = obtain_int8(self.spec, loaded.weights, loaded.int8, calibrate)
+            self.weight_bytes = int8.num_bytes
+            compile_int8 = cast(Int8Runtime, runtime).compile_int8
+            self._runner = compile_int8(evolve(self.spec, graph=int8.graph), int8.weights, int8.rounding)
+        else:
+            numbers = sum(param.size for param in self.spec.graph.params.values())
+            self.weight_bytes = numbers * (4 if precision == "float32" else 2)
+            graph, weights = for_inference(self.spec.graph, loaded.weights)
+            self._runner = runtime.compile(evolve(self.spec, graph=graph), weights, precision)
+
+    def run(self, batch: Array, data_format: DataFormat) -> list[Array]:
+        outputs = self._runner(relayout(batch, data_format, self.data_format))
+        return self.spec.graph.relayout_outputs(outputs, self.data_format, data_format)
 
 
 def _join_batches(batches: Sequence[Array]) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from attrs import cmp_using, evolve, field, frozen
 
 from zoo.backends import lookup as backends
+from zoo.backends.precision import CALIBRATED, DEFAULT_PRECISION
 from zoo.base.arrays import Array, in_layout, relayout
 from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
@@ -16,10 +17,11 @@ from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame, sta
 from zoo.graph.adapt import with_size
 from zoo.graph.spec import ModelSpec
 from zoo.inference import decoders, engines, tiles
-from zoo.inference.compiled import CompiledModel
+from zoo.inference.compiled import CompiledModel, ReadyModel
+from zoo.inference.exported import ExportedModel
 from zoo.loading.defaults import warn_of_default_labels, warn_of_default_preprocessing
-from zoo.loading.reference import Live, ModelArgument, parse_model
-from zoo.loading.request import given
+from zoo.loading.reference import File, Live, Loaded, ModelArgument, Ref, parse_model
+from zoo.loading.request import Options, given
 from zoo.loading.resolve import load_to_run
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
@@ -70,9 +72,11 @@ class Predictor:
             copied, so later training does not change the answers.
         backend: "tf" or "paddle". The default is a built model's own, or the only one installed.
         data_format: The layout for `run` and `preprocess`. The default is a built model's own, or the engine's.
-        precision: "float32", "bfloat16", "float16", "int8", or "auto" for the fastest that needs no calibration.
-        engine: "native", or "openvino", which needs no backend. The default is native, and openvino for int8.
-        calibrate: Typical pictures, or a folder of them, for int8.
+        precision: "float32", "bfloat16", "float16", "int8", or "auto" for the fastest that needs no calibration. The
+            default is float32, but for an export or a file in int8 it is the file's own.
+        engine: "native"; "openvino", which needs no backend; or "exported", which runs what `export` wrote in its own
+            runtime. The default is native, and openvino for int8.
+        calibrate: Typical pictures, or a folder of them, for int8. A file in int8 needs none.
         input_size: The side, or the (height, width), that pictures are resized to, in place of the model's own.
         task: As for `load`.
         outputs: As for `load`.
@@ -81,7 +85,8 @@ class Predictor:
         batch_size: The pictures that run at a time.
 
     Attributes:
-        spec: The model's ModelSpec.
+        spec: The model's ModelSpec. An export's has its input, outputs and task, and stand-ins for its layers.
+        engine: The engine in use.
         precision: The precision in use.
         data_format: The layout in use.
 
@@ -101,7 +106,7 @@ class Predictor:
         *,
         backend: str | None = None,
         data_format: str | None = None,
-        precision: str = "float32",
+        precision: str = DEFAULT_PRECISION,
         engine: str | None = None,
         calibrate: Picture | Iterable[Picture] | None = None,
         input_size: int | tuple[int, int] | None = None,
@@ -112,20 +117,18 @@ class Predictor:
         batch_size: int = 8,
     ) -> None:
         batch_size = count(batch_size, "batch_size")
-        engine = engines.pick_engine(engine, precision)
+        engines.pick_engine(engine, precision)  # a misspelt one waits for nothing
         reference = parse_model(model)
         if isinstance(reference, Live):
             if built := reference.built:
                 data_format = data_format or built.data_format
             backend = backend or reference.backend
-        elif engine == engines.NATIVE:
-            backend = backends.choose(backend)  # before any download
         backends.pick_data_format(data_format, "NHWC")
         options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
-        loaded = load_to_run(reference, options=options)
-        self._model = CompiledModel(loaded, backend, engine, precision, calibrate)
+        self._model = _make_ready(reference, options, backend, engine, precision, calibrate)
         self._batch_size = self._model.limit_batch(batch_size)
-        self.spec = loaded.spec
+        self.spec = self._model.spec
+        self.engine = self._model.engine
         self.precision = self._model.precision
         self.data_format = backends.pick_data_format(data_format, self._model.data_format)
         self._checked_sizes = {self.spec.input_size}
@@ -136,6 +139,7 @@ class Predictor:
 
         Args:
             batch: Floats in `data_format`, as from `preprocess`. Height and width are free where the model's are.
+                An export for raw pixels takes uint8 too.
 
         Returns:
             One float32 array, or a list for a model with several outputs or feature maps. Maps are in `data_format`.
@@ -159,7 +163,7 @@ class Predictor:
             images: As for `predict`.
 
         Returns:
-            A float32 batch in `data_format`.
+            A float32 batch in `data_format`; or uint8, for an export that takes raw pixels.
 
         Raises:
             ZooError: If there is no picture, one cannot be read, or the model gives them inputs of different sizes.
@@ -172,7 +176,7 @@ class Predictor:
         inputs = [preprocess(picture, self.spec) for picture in iterate_pictures(images)]
         if not inputs:
             raise ZooError("there are no images to preprocess. Give at least one.")
-        return relayout(stack_inputs(inputs, self.spec), "NHWC", self.data_format)
+        return relayout(self._model.as_input(stack_inputs(inputs, self.spec)), "NHWC", self.data_format)
 
     def predict(
         self,
@@ -256,8 +260,8 @@ class Predictor:
         """
         options = {"top_k": top_k, "score_threshold": score_threshold, "nms_threshold": nms_threshold}
         task = tasks.of(self.spec)
+        keep = self._model.complete(structure(options, Selection, "predict"))
         task.check_options(options | {"tile": tile})
-        keep = structure(options, Selection, "predict")
         self._warn_once(warn_of_default_preprocessing)
         self._warn_once(warn_of_default_labels)
         if tile is None:
@@ -308,7 +312,7 @@ class Predictor:
             warn(self.spec)
 
     def _check_batch(self, batch: Array) -> None:
-        if batch.ndim != 4 or not batch.size or batch.dtype.kind != "f":
+        if batch.ndim != 4 or not batch.size or (batch.dtype.kind != "f" and batch.dtype != self._model.input_dtype):
             raise self._batch_error(batch)
         _, channels, height, width = relayout(batch, self.data_format, "NCHW").shape
         size = height, width
@@ -327,6 +331,23 @@ class Predictor:
             f"run takes a preprocessed float batch in {self.data_format}, such as (N, {wanted}), "
             f"not {batch.dtype} {batch.shape}. For pictures, use predict or preprocess."
         )
+
+
+def _make_ready(
+    reference: Ref,
+    options: Options,
+    backend: str | None,
+    engine: str | None,
+    precision: str,
+    calibrate: Picture | Iterable[Picture] | None,
+) -> ReadyModel:
+    if engine == engines.EXPORTED:
+        return ExportedModel(reference, precision, calibrate, options)
+    if engines.pick_engine(engine, precision) == engines.NATIVE and not isinstance(reference, Live | File | Loaded):
+        backend = backends.choose(backend)  # before any download. A file may hold int8, which needs none
+    loaded = load_to_run(reference, options=options, keeps_int8=engines.would_run_int8(engine, precision, calibrate))
+    precision = CALIBRATED if loaded.int8 else precision
+    return CompiledModel(loaded, backend, engines.pick_engine(engine, precision), precision, calibrate)
 
 
 def _make_result(path: str | None, answer: Answer, size: tuple[int, int]) -> Result:

@@ -13,7 +13,7 @@ from zoo.data.images import UnreadableImage
 from zoo.data.prefetch import batched, prefetched
 from zoo.data.preprocessing import Frame, preprocess_with_frame
 from zoo.graph.spec import ModelSpec
-from zoo.inference.compiled import CompiledModel
+from zoo.inference.compiled import ReadyModel
 from zoo.inference.skipping import Faults, SkippedPictures
 from zoo.tasks.results import Answer, Scores, Selection
 from zoo.tasks.task import Task
@@ -95,7 +95,7 @@ def score(
 
 
 def run_over(
-    model: CompiledModel, dataset: Dataset, batch_size: int, skipped: SkippedPictures, trace: Trace | None = None
+    model: ReadyModel, dataset: Dataset, batch_size: int, skipped: SkippedPictures, trace: Trace | None = None
 ) -> Iterator[Outputs]:
     """The outputs for each example that can be read. `skipped` and a trace's speeds are filled in on the way."""
     batch_size = model.limit_batch(batch_size)

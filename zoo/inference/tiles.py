@@ -13,7 +13,7 @@ from zoo.base.schema import structure
 from zoo.data.images import Picture
 from zoo.data.prefetch import batched
 from zoo.data.preprocessing import Frame, load, preprocess_planes
-from zoo.inference.compiled import CompiledModel
+from zoo.inference.compiled import ReadyModel
 from zoo.tasks.results import Answer
 from zoo.tasks.segmentation.task import SegmentationTask
 
@@ -39,7 +39,7 @@ def check_side(tile: object) -> int:
     return side
 
 
-def segment(model: CompiledModel, picture: Picture, side: int, batch_size: int) -> tuple[Answer, tuple[int, int]]:
+def segment(model: ReadyModel, picture: Picture, side: int, batch_size: int) -> tuple[Answer, tuple[int, int]]:
     """The answer, and the picture's (width, height).
 
     A tile has the shape of the model's input, and this longer side. Each is resized as a picture of its own.

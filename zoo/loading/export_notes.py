@@ -1,33 +1,51 @@
 """The JSON that an export has beside it, and an ONNX export inside too: writing it, and taking it back on import."""
 
+import itertools
 import json
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from attrs import evolve, fields_dict, frozen
+from attrs import evolve, field, fields_dict, frozen
+from attrs.validators import in_
 
-from zoo.backends.export_format import Artifact
+from zoo.backends.export_format import PIXELS, Artifact
 from zoo.backends.final_boxes import NO_CLASS, BoxChoice
+from zoo.backends.precision import CALIBRATED
 from zoo.base import schema
-from zoo.base.arrays import DataFormat, in_layout
+from zoo.base.arrays import DataFormat, channel_axis, in_layout
 from zoo.base.errors import ZooError, reason
 from zoo.base.versions import check_version
 from zoo.files.text import read_text
 from zoo.graph import marks, ops
 from zoo.graph.graph import Graph
+from zoo.graph.mask_ending import Numbers, find_mask_ending
 from zoo.graph.spec import Default, ModelSpec, Preprocessing
-from zoo.graph.task_records import AnchorFreeDetection, DecodedDetection, Detection, QueryDetection, TaskRecord
+from zoo.graph.task_records import (
+    AnchorFreeDetection,
+    DecodedDetection,
+    Detection,
+    QueryDetection,
+    Segmentation,
+    TaskRecord,
+)
+from zoo.graph.values import Shape
+from zoo.loading.formats import read_file
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.foreign import Lifted, Lifting
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 IN_FOLDER = "twinzoo.json"
 METADATA_KEY = "twinzoo"
 
 _DECODED_OUTPUTS = ["boxes", "scores"]
+_RAW_DETECTION = Detection | AnchorFreeDetection | QueryDetection
+_RUN_AS_IT_IS = "To predict, score or time it, give --engine exported"
 
 
 def notes_path(target: Path, is_folder: bool) -> Path:
@@ -51,9 +69,30 @@ def describe_export(artifact: Artifact, format_name: str) -> dict[str, object]:
         "labels": spec.labels,
         "label_ids": spec.label_ids,
     }
+    if artifact.input_dtype == PIXELS:
+        notes["input_dtype"] = PIXELS
+    if plain := _find_plain_outputs(artifact):
+        notes["plain_outputs"] = plain
+    if isinstance(spec.task, Segmentation):
+        notes["mask"] = schema.unstructure(_describe_mask(spec.graph))
     if artifact.box_choice:
         notes["nms"] = _describe_choice(artifact.box_choice, spec.preprocessing)
     return notes | {"defaults": spec.defaults} if spec.defaults else notes
+
+
+def _find_plain_outputs(artifact: Artifact) -> list[str]:
+    """Those of three axes that are no maps, and so do not follow the data format."""
+    if artifact.postprocess:
+        return []
+    outputs = zip(artifact.outputs, artifact.spec.graph.output_types, strict=True)
+    return [name for name, value in outputs if len(value.shape) == 3 and value.kind != "map"]
+
+
+def _describe_mask(graph: Graph) -> "MaskNotes":
+    ending = find_mask_ending(graph)
+    assert ending is not None
+    layout = None if graph.output_types[0].kind == "map" else MaskLayout(ending.shape, ending.order)
+    return MaskNotes(graph.types[ending.logits].channels, ending.gives, ending.are_apart, layout)
 
 
 def _describe_choice(choice: BoxChoice, preprocessing: Preprocessing) -> dict[str, object]:
@@ -61,6 +100,7 @@ def _describe_choice(choice: BoxChoice, preprocessing: Preprocessing) -> dict[st
         "score_threshold": choice.rule.least_score,
         "nms_threshold": choice.rule.most_iou if choice.suppresses else None,
         "top_k": choice.most,
+        "classes": choice.classes,
         "best_class_only": choice.has_one_class_a_box,
         "across_classes": choice.rule.across_classes,
         "outputs": {
@@ -89,32 +129,119 @@ def _describe_placing(preprocessing: Preprocessing) -> str:
 
 
 @frozen
-class _Notes:
-    """The keys that an import needs."""
+class MaskLayout:
+    """How a mask's numbers lie in an output that is no map. See `MaskEnding`."""
+
+    shape: Shape
+    order: str = field(validator=in_(["".join(order) for order in itertools.permutations("CHW")]))
+
+
+@frozen
+class MaskNotes:
+    """What a segmenter's output holds. `channels` are those of its logits."""
+
+    channels: int
+    gives: Numbers
+    are_apart: bool
+    layout: MaskLayout | None
+
+
+@frozen
+class NmsNotes:
+    score_threshold: float
+    classes: int
+
+
+@frozen
+class Notes:
+    """The keys that an import needs, and running the file."""
 
     model: str
+    format: str
+    precision: str
     data_format: DataFormat
     input_size: tuple[int, int]
-    input: tuple[int | None, ...]
+    input: tuple[int | None, int | None, int | None, int | None]
     outputs: dict[str, tuple[int | None, ...]]
     preprocessing: Preprocessing
     task: TaskRecord
-    last_activation: str | None
+    last_activation: ops.Function | None
     labels: tuple[str, ...]
     label_ids: tuple[str, ...]
     defaults: tuple[Default, ...] = ()
-    nms: dict[str, Any] | None = None
+    input_dtype: Literal["float32", "uint8"] = "float32"
+    plain_outputs: tuple[str, ...] = ()
+    mask: MaskNotes | None = None
+    nms: NmsNotes | None = None
+
+    @property
+    def in_channels(self) -> int:
+        return self.input[channel_axis(self.data_format)] or 1
+
+    @property
+    def has_free_size(self) -> bool:
+        return None in self.input[1:]
+
+    @property
+    def is_decoded(self) -> bool:
+        """Whether `--decode` has turned a detector's raw outputs into candidates."""
+        return isinstance(self.task, _RAW_DETECTION) and list(self.outputs) == _DECODED_OUTPUTS
+
+    def is_map(self, output: str) -> bool:
+        return len(self.outputs[output]) == 4 and output not in self.plain_outputs
+
+    def decoded_task(self, classes: int) -> DecodedDetection:
+        if isinstance(self.task, DecodedDetection):
+            return self.task
+        if not isinstance(self.task, _RAW_DETECTION):
+            raise ZooError("it gives boxes to a model that is no detector.")
+        return DecodedDetection(classes, self.task.SUPPRESSION)
+
+    def check_shapes(self, shapes: Sequence[Shape]) -> None:
+        """Those of the outputs for one example."""
+        if len(shapes) != len(self.outputs) or not all(map(_has_shape, shapes, self.outputs.values())):
+            stated = [shape[1:] for shape in self.outputs.values()]
+            raise ZooError(f"it gives the outputs the shapes {stated}, and the model's have {list(shapes)}.")
+
+
+def read_export(path: Path) -> tuple[Path, Notes]:
+    """The export that the path is, or is a file of; and its notes."""
+    if not os.path.exists(path):
+        raise ZooError(f"cannot read {path}: there is no such file or folder. Check the path.")
+    found, complaints = _read_all(path, read_file(path).metadata if path.suffix == ".onnx" else {})
+    if not found:
+        cause = complaints[0] if complaints else f"there is no {notes_path(path, os.path.isdir(path))}."
+        raise ZooError(
+            f"{path} cannot run on the engine exported, which needs the JSON that `zoo export` writes: {cause} Put "
+            "that in its place, or leave out engine."
+        )
+    for complaint in complaints:
+        log.warning("%s", complaint)
+    place, notes = next(iter(found.items()))
+    return path.parent if place == str(notes_path(path.parent, is_folder=True)) else path, notes
+
+
+def check_can_be_imported(path: Path) -> None:
+    """Refuse an export in a format that only its own runtime reads."""
+    for notes in _read_all(path, {})[0].values():
+        if notes.format in ("litert", "savedmodel"):
+            raise ZooError(f"{path} is a {notes.format} export, which twinzoo does not import. {_RUN_AS_IT_IS}.")
 
 
 def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
     """The foreign model, with the first notes that fit it. If the user cuts it, only those on its input count."""
     assert checkpoint.foreign is not None
     lift = cache(checkpoint.foreign.lift)
-    found, complaints = _read_all(checkpoint)
+    found, complaints = _read_all(checkpoint.path, checkpoint.metadata)
     if found and not how.outputs and all(notes.nms for notes in found.values()):
         raise ZooError(
-            f"{checkpoint.origin} was exported with --nms, so it is for a runtime and cannot be opened again. Use the "
-            "model that it was made from, or export that with --decode."
+            f"{checkpoint.origin} was exported with --nms, so it is for a runtime and cannot be opened again. "
+            f"{_RUN_AS_IT_IS}. Or use the model that it was made from, or export that with --decode."
+        )
+    if found and all(notes.precision == CALIBRATED for notes in found.values()):
+        raise ZooError(
+            f"{checkpoint.origin} was exported in int8, so it is for a runtime and cannot be opened again. "
+            f"{_RUN_AS_IT_IS}. Or use the model that it was made from."
         )
     for place, notes in found.items():
         try:
@@ -134,13 +261,13 @@ def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
     return evolve(lifted, notes=(*lifted.notes, *complaints))
 
 
-def _read_all(checkpoint: Checkpoint) -> tuple[dict[str, _Notes], list[str]]:
+def _read_all(path: Path | None, metadata: Mapping[str, str]) -> tuple[dict[str, Notes], list[str]]:
     """Notes by their place, and what is wrong with any others.
 
     A file beside the model comes before its own metadata, since that is where a user corrects a label.
     """
     found, complaints = {}, []
-    for place, source in _find_sources(checkpoint):
+    for place, source in _find_sources(path, metadata):
         try:
             found[place] = _parse(read_text(source) if isinstance(source, Path) else source)
         except ZooError as error:
@@ -152,8 +279,8 @@ def _read_all(checkpoint: Checkpoint) -> tuple[dict[str, _Notes], list[str]]:
     return found, complaints
 
 
-def _find_sources(checkpoint: Checkpoint) -> Iterator[tuple[str, Path | str]]:
-    if path := checkpoint.path:
+def _find_sources(path: Path | None, metadata: Mapping[str, str]) -> Iterator[tuple[str, Path | str]]:
+    if path:
         is_folder = os.path.isdir(path)
         beside = notes_path(path, is_folder)
         around = notes_path(path.parent, is_folder=True)
@@ -161,8 +288,8 @@ def _find_sources(checkpoint: Checkpoint) -> Iterator[tuple[str, Path | str]]:
             yield str(beside), beside
         elif not is_folder and _lists_file(around, path.name):
             yield str(around), around
-    if text := checkpoint.metadata.get(METADATA_KEY):
-        yield f"the metadata of {checkpoint.origin}", text
+    if text := metadata.get(METADATA_KEY):
+        yield f"the metadata of {path}", text
 
 
 def _lists_file(notes: Path, name: str) -> bool:
@@ -173,7 +300,7 @@ def _lists_file(notes: Path, name: str) -> bool:
         return False
 
 
-def _parse(text: str) -> _Notes:
+def _parse(text: str) -> Notes:
     try:
         document: Any = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -181,27 +308,27 @@ def _parse(text: str) -> _Notes:
     if not isinstance(document, dict) or "preprocessing" not in document:
         raise ZooError("it is not from `zoo export`.")
     check_version(document.get("version"), "it", VERSION)
-    needed = {key: value for key, value in document.items() if key in fields_dict(_Notes)}
-    notes = schema.structure(needed, _Notes, "it has a fault")
+    needed = {key: value for key, value in document.items() if key in fields_dict(Notes)}
+    if isinstance(needed.get("nms"), dict):
+        needed["nms"] = {key: value for key, value in needed["nms"].items() if key in fields_dict(NmsNotes)}
+    notes = schema.structure(needed, Notes, "it has a fault")
     if min(notes.input_size) < 1:
         raise ZooError(f"its input_size is {notes.input_size}.")
     return notes
 
 
-def _with_input_of(notes: _Notes, spec: ModelSpec) -> ModelSpec:
+def _with_input_of(notes: Notes, spec: ModelSpec) -> ModelSpec:
     shape = in_layout(notes.data_format, *spec.graph.input_shape)
     if not _has_shape(shape, notes.input):
         raise ZooError(f"it gives the input the shape {notes.input[1:]}, and the model takes {shape}.")
     return evolve(spec, preprocessing=notes.preprocessing, name=notes.model)
 
 
-def _with_all_of(notes: _Notes, spec: ModelSpec) -> ModelSpec:
+def _with_all_of(notes: Notes, spec: ModelSpec) -> ModelSpec:
     name = _with_input_of(notes, spec).name
     graph = _without_relayout(spec.graph) if notes.data_format == "NHWC" else spec.graph
     _check_outputs(notes, graph)
-    task = notes.task
-    if isinstance(task, Detection | AnchorFreeDetection | QueryDetection) and list(notes.outputs) == _DECODED_OUTPUTS:
-        task = DecodedDetection(graph.output_types[1].channels, task.SUPPRESSION)
+    task = notes.decoded_task(graph.output_types[1].channels) if notes.is_decoded else notes.task
     ends_in_heads = task.HAS_HEAD and not isinstance(task, DecodedDetection)
     graph = evolve(graph, heads=marks.find_heads(graph) if ends_in_heads else ())
     spec = ModelSpec(evolve(graph, output_names=()), task, notes.preprocessing, notes.labels, notes.label_ids, name)
@@ -216,11 +343,9 @@ def _without_relayout(graph: Graph) -> Graph:
     return graph.ending_at(outputs)
 
 
-def _check_outputs(notes: _Notes, graph: Graph) -> None:
+def _check_outputs(notes: Notes, graph: Graph) -> None:
     shapes = [tuple(value.shape[axis] for axis in value.axis_order(notes.data_format)) for value in graph.output_types]
-    if len(shapes) != len(notes.outputs) or not all(map(_has_shape, shapes, notes.outputs.values())):
-        stated = [shape[1:] for shape in notes.outputs.values()]
-        raise ZooError(f"it gives the outputs the shapes {stated}, and the model's have {shapes}.")
+    notes.check_shapes(shapes)
     if notes.last_activation in ("softmax", "sigmoid") and graph.link_function() != notes.last_activation:
         raise ZooError(f"it says that the model ends in a {notes.last_activation}, which it does not.")
 

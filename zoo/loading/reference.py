@@ -14,6 +14,7 @@ from zoo.backends.protocol import Model
 from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, suggest
 from zoo.files.paths import PathLike, as_path, names_folder
+from zoo.graph.int8 import Int8Model
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.importers.paddle.folders import is_toolkit_yaml
 from zoo.loading import formats
@@ -103,6 +104,7 @@ class Loaded:
     weights: Weights = field(repr=False)
     rows: list[Row] = field(factory=list, repr=False)  # where each tensor came from
     lifted: Lifted | None = field(default=None, repr=False)  # a foreign model, before it was varied
+    int8: Int8Model | None = field(default=None, repr=False)  # where its file holds that, and the request keeps it
 
     def __str__(self) -> str:
         return self.spec.name

@@ -33,6 +33,7 @@ class Request:
     ema: bool = False  # whether to take the moving averages of the weights
     backbone: "Request | None" = None
     statement: Statement = field(factory=Statement)
+    keeps_int8: bool = False  # whether the job would compute in int8, if the file holds that
 
     def __attrs_post_init__(self) -> None:
         variation, fields = split_options(self.options, str(self.model))

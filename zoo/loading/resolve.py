@@ -10,13 +10,14 @@ from zoo.base.errors import Misfit, ZooError
 from zoo.graph.adapt import Variation, cut_at
 from zoo.graph.initializers import initial_weights, lively_weights
 from zoo.graph.spec import ModelSpec
-from zoo.loading import diagnose
+from zoo.loading import diagnose, export_notes
 from zoo.loading.defaults import warn_of_default_preprocessing
 from zoo.loading.design import Design, annotate, describe
 from zoo.loading.lifting import lift
-from zoo.loading.reference import Live, Loaded, Named, Ref
+from zoo.loading.reference import File, Live, Loaded, Named, Ref
 from zoo.loading.request import Options, Request, Start, make_request
 from zoo.loading.sources import Contents, read
+from zoo.loading.stored_int8 import with_int8_of
 from zoo.weights import fitting
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.mapping import Row
@@ -36,18 +37,24 @@ def describe_model(model: Ref, options: Options) -> ModelSpec:
     return resolve(make_request(model, "none", options)).spec
 
 
-def load_as_it_is(model: Ref, weights: Start = "own", options: Options | None = None, seed: int = 0) -> Loaded:
+def load_as_it_is(
+    model: Ref, weights: Start = "own", options: Options | None = None, seed: int = 0, keeps_int8: bool = False
+) -> Loaded:
     """A model with its own weights, in their own type. `weights` are those of a plain name."""
     if isinstance(model, Loaded) and not options:
         return model
     if isinstance(model, Live) and not options and (built := model.built):
         return Loaded(built.spec, backends.load(model.backend).get_weights(model.model, built.spec.graph))
-    return resolve(make_request(model, weights, options, seed=seed))
+    return resolve(evolve(make_request(model, weights, options, seed=seed), keeps_int8=keeps_int8))
 
 
-def load_to_run(model: Ref, weights: Start = "own", options: Options | None = None, seed: int = 0) -> Loaded:
+def load_to_run(
+    model: Ref, weights: Start = "own", options: Options | None = None, seed: int = 0, keeps_int8: bool = False
+) -> Loaded:
     """The same in float32, for the jobs that only run it."""
-    loaded = load_as_it_is(model, weights, options, seed)
+    if isinstance(model, File):
+        export_notes.check_can_be_imported(model.path)
+    loaded = load_as_it_is(model, weights, options, seed, keeps_int8)
     if isinstance(model, Live):
         diagnose.warn_if_not_finite(loaded.weights, f"this {loaded.spec.name}")
     return evolve(loaded, weights=in_float32(loaded.weights))
@@ -67,9 +74,10 @@ def assemble(request: Request, contents: Contents) -> Loaded:
         if isinstance(request.model, Named):
             _suggest_fitting_field(request, request.model, contents, backbone_spec)
         raise
-    if request.weights != "none":
-        diagnose.check_finite(loaded.weights, loaded.rows, contents.weights.origin)
-    return _as_stated(request, contents, loaded)
+    if request.weights == "none":
+        return _as_stated(request, contents, loaded)
+    diagnose.check_finite(loaded.weights, loaded.rows, contents.weights.origin)
+    return with_int8_of(contents.weights, request, _as_stated(request, contents, loaded))
 
 
 def _assemble_foreign(request: Request, contents: Contents, checkpoint: Checkpoint) -> Loaded:

@@ -8,6 +8,7 @@ from pathlib import Path
 from zoo.base.arrays import Weights
 from zoo.base.errors import ZooError
 from zoo.files.paths import atomic
+from zoo.graph.int8 import Int8Model
 from zoo.graph.spec import ModelSpec
 from zoo.loading import model_card
 from zoo.loading.reference import Ref
@@ -38,7 +39,7 @@ def _is_replaceable(file: Path) -> bool:
     return safetensors.is_model_file(file)
 
 
-def write_folder(folder: Path, spec: ModelSpec, weights: Weights, source: Ref) -> None:
+def write_folder(folder: Path, spec: ModelSpec, weights: Weights, source: Ref, int8: Int8Model | None = None) -> None:
     """`source` is where the weights came from. Both files are written in full before either takes its place."""
     card = folder / _CARD
     keeps_card = _is_users_card(card)
@@ -46,8 +47,9 @@ def write_folder(folder: Path, spec: ModelSpec, weights: Weights, source: Ref) -
     try:
         with ExitStack() as staged:
             if not keeps_card:
-                staged.enter_context(atomic(card)).write_bytes(model_card.render(spec, weights, source))
-            safetensors.write(staged.enter_context(atomic(folder / MODEL_FILE)), spec, weights)
+                text = model_card.render(spec, int8.weights if int8 else weights, source)
+                staged.enter_context(atomic(card)).write_bytes(text)
+            safetensors.write(staged.enter_context(atomic(folder / MODEL_FILE)), spec, weights, int8=int8)
     except BaseException:
         if is_new:
             with suppress(OSError):

@@ -85,11 +85,12 @@ class Nodes:
 
     def _store_for_arithmetic(self, array: Array) -> Value:
         if array.dtype.name in ("float16", "bfloat16"):
-            return self.as_float(self._store(array))
+            return self.as_float(self.store(array))
         dtype = np.int64 if array.dtype.kind == "i" else np.float32
-        return self._store(array.astype(dtype, copy=False))
+        return self.store(array.astype(dtype, copy=False))
 
-    def _store(self, array: Array) -> Value:
+    def store(self, array: Array) -> Value:
+        """A constant in the array's own type."""
         name = f"{self.scope}:constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
         return Value(self, name)

@@ -1,10 +1,6 @@
-"""OpenVINO as a `zoo.backends.protocol.Runtime`. It runs on the CPU, and quantizes with nncf."""
+"""OpenVINO as a `zoo.backends.protocol.Int8Runtime`. It runs on the CPU."""
 
-import io
-import logging
 import threading
-from collections.abc import Sequence
-from contextlib import redirect_stdout
 from functools import cache
 from typing import Any
 
@@ -13,11 +9,10 @@ import openvino
 
 from zoo.backends.export_format import Artifact
 from zoo.backends.forks import ForkGuard
-from zoo.backends.lookup import import_optional
 from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_count
-from zoo.graph import ops
+from zoo.graph.int8 import Rounding
 from zoo.graph.spec import ModelSpec, keeps_aspect
 from zoo.onnx.model import build
 
@@ -42,16 +37,19 @@ def precisions(use: Use) -> Offer:
     return {name: "" for name, capability in _CAPABILITIES.items() if capability in present}
 
 
-def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
+    return _compile(Artifact(spec, weights, DATA_FORMAT, precision))
+
+
+def compile_int8(spec: ModelSpec, weights: Weights, rounding: Rounding) -> Runner:
+    return _compile(Artifact(spec, weights, DATA_FORMAT, "int8", rounding=rounding))
+
+
+def _compile(artifact: Artifact) -> Runner:
     _forks.check()
-    model = _core().read_model(build(Artifact(spec, weights, DATA_FORMAT)).SerializeToString())
-    if precision == "int8":
-        has_attention = any(
-            isinstance(node.op, ops.Attention | ops.CrossAttention | ops.MatMul) for node in spec.graph.nodes
-        )
-        model = _quantize(model, calibration, has_attention)
+    model = _core().read_model(build(artifact).SerializeToString())
     requests: dict[tuple[int, ...] | None, Any] = {}  # by the batch's shape; None serves any
-    fixed_shapes = 0 if keeps_aspect(spec) else _FIXED_SHAPES
+    fixed_shapes = 0 if keeps_aspect(artifact.spec) else _FIXED_SHAPES
     busy = threading.Lock()
 
     def runner(batch: Array) -> list[Array]:
@@ -59,7 +57,7 @@ def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calib
             gets_fixed_shape = batch.shape in requests or len(requests) < fixed_shapes
             shape = batch.shape if gets_fixed_shape else None
             if shape not in requests:
-                requests[shape] = _make_request(model, shape, precision)
+                requests[shape] = _make_request(model, shape, artifact.precision)
             outputs = requests[shape].infer([np.ascontiguousarray(batch)], share_inputs=True)
             return list(outputs.values())
 
@@ -72,16 +70,3 @@ def _make_request(model: Any, shape: tuple[int, ...] | None, precision: str) -> 
         model.reshape(list(shape))
     settings = {"INFERENCE_PRECISION_HINT": _HINTS[precision], "INFERENCE_NUM_THREADS": cpu_count()}
     return _core().compile_model(model, "CPU", settings).create_infer_request()
-
-
-def _quantize(model: Any, calibration: Sequence[Array], has_attention: bool) -> Any:
-    nncf = import_optional("nncf", "openvino", "int8")
-    kind = nncf.ModelType.TRANSFORMER if has_attention else None  # which spares what its outliers would ruin
-    logger = logging.getLogger("nncf")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with redirect_stdout(io.StringIO()):  # its progress bars
-            return nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration), model_type=kind)
-    finally:
-        logger.setLevel(level)

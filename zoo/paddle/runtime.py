@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -102,7 +102,7 @@ def devices(model: nn.Layer, batch: Array) -> list[str]:
         return [str(output.place) for output in model(paddle.to_tensor(batch))]
 
 
-def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
     with scratch() as folder:
         rounded = narrowed(weights, precision) if precision == "float16" else weights
         write_program(folder, Artifact(spec, rounded, DATA_FORMAT))
@@ -161,6 +161,8 @@ class _Program(nn.Layer):
         self._artifact = artifact
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor | list[paddle.Tensor]:
+        if self._artifact.input_dtype != "float32":
+            x = x.astype("float32")
         outputs = self._artifact.wrap_model(tensor_ops, self._run_model, DATA_FORMAT, x)
         if self._artifact.box_choice:
             return choose_boxes(box_ops, outputs[0], outputs[1], self._artifact.box_choice)
@@ -183,7 +185,7 @@ def tracing_alone() -> Iterator[None]:
 
 def write_program(folder: Path, artifact: Artifact) -> None:
     """model.json and model.pdiparams, as `paddle.jit.load` and `paddle.inference` read them."""
-    signature = [paddle.static.InputSpec([None, *artifact.input_shape], "float32", INPUT)]
+    signature = [paddle.static.InputSpec([None, *artifact.input_shape], artifact.input_dtype, INPUT)]
     with tracing_alone():
         model = _Program(artifact)
         with inference_mode(model):

@@ -2,8 +2,9 @@
 
 import io
 import re
+import warnings
 from contextlib import redirect_stdout
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,16 +14,16 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.lite.tools import flatbuffer_utils
 
-from zoo.backends.export_format import Artifact, ExportFormat
+from zoo.backends.export_format import PIXELS, Artifact, ExportFormat
 from zoo.backends.final_boxes import choose_boxes
 from zoo.backends.protocol import Runner
 from zoo.base.arrays import Array, DataFormat
 from zoo.base.errors import ZooError, abridge, reason
-from zoo.base.process import muffled
+from zoo.base.process import cpu_count, muffled
 from zoo.files.paths import scratch
 from zoo.graph.graph import INPUT
 from zoo.graph.spec import BuiltSpec
-from zoo.tf import box_ops
+from zoo.tf import box_ops, int8
 from zoo.tf.model import Purpose, build
 from zoo.tf.runtime import DATA_FORMAT
 
@@ -41,15 +42,22 @@ _SYMBOLIC: Any = SimpleNamespace(
 
 def _build_model(artifact: Artifact, dtype: str, model_format: DataFormat, purpose: Purpose) -> keras.Model:
     """The export as one Keras model, which computes in the layout `model_format`."""
+    if artifact.rounding:
+        artifact = int8.with_markers(artifact)
     model = build(BuiltSpec(artifact.spec, model_format), artifact.weights, dtype=dtype, purpose=purpose)
-    if model_format == artifact.data_format and not artifact.postprocess:
+    if artifact.rounding:
+        int8.make_round(model, artifact.spec.graph, artifact.rounding)
+    takes_pixels = artifact.input_dtype == PIXELS
+    if model_format == artifact.data_format and not artifact.postprocess and not takes_pixels:
         return model
 
     def run(x: Any) -> list[Any]:
         return [keras.ops.cast(output, "float32") for output in tf.nest.flatten(model(x))]
 
-    image = keras.Input(artifact.input_shape, name=INPUT)
-    return keras.Model(image, artifact.wrap_model(_SYMBOLIC, run, model_format, image))
+    image = keras.Input(artifact.input_shape, name=INPUT, dtype=artifact.input_dtype)
+    x = keras.ops.cast(image, "float32") if takes_pixels else image
+    outputs = artifact.wrap_model(_SYMBOLIC, run, model_format, x)
+    return keras.Model(image, outputs if artifact.spec.returns_list else outputs[0])
 
 
 def _write_keras(path: Path, artifact: Artifact) -> None:
@@ -57,13 +65,9 @@ def _write_keras(path: Path, artifact: Artifact) -> None:
 
 
 def _open_keras(path: Path, artifact: Artifact) -> Runner:
-    model = keras.models.load_model(path)
-
-    def runner(batch: Array) -> list[Array]:
-        outputs = tf.nest.flatten(model(batch, training=False))
-        return [np.asarray(output, np.float32) for output in outputs]
-
-    return runner
+    model = keras.models.load_model(path, compile=False, safe_mode=True)
+    forward = tf.function(lambda batch: model(batch, training=False), autograph=False, reduce_retracing=True)
+    return lambda batch: [np.asarray(output, np.float32) for output in tf.nest.flatten(forward(tf.constant(batch)))]
 
 
 def _write_saved_model(path: Path, artifact: Artifact) -> None:
@@ -81,7 +85,8 @@ def _save_for_serving(path: Path, artifact: Artifact, model: keras.Model) -> Non
 
     module = tf.Module()
     module.tensors = [variable.value for variable in model.variables]
-    module.serve = tf.function(serve, [tf.TensorSpec((None, *artifact.input_shape), name=INPUT)], autograph=False)
+    signature = [tf.TensorSpec((None, *artifact.input_shape), artifact.input_dtype, INPUT)]
+    module.serve = tf.function(serve, signature, autograph=False)
     tf.saved_model.save(module, str(path), signatures=module.serve)
 
 
@@ -102,8 +107,9 @@ def _write_litert(path: Path, artifact: Artifact) -> None:
         _keep_to_builtin_ops(model)
         _save_for_serving(folder, artifact, model)
         converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
-        if artifact.precision == "float16":
+        if artifact.precision == "float16" or (artifact.rounding and artifact.rounding.grids):
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        if artifact.precision == "float16":
             converter.target_spec.supported_types = [tf.float16]
         try:
             content = converter.convert()
@@ -111,7 +117,11 @@ def _write_litert(path: Path, artifact: Artifact) -> None:
             lacking = dict.fromkeys(re.findall(r"'tf\.(\w+)' op is neither", str(error)))
             cause = f"it lacks the op {abridge(lacking)}" if lacking else reason(error)
             raise ZooError(f"LiteRT cannot hold {artifact.spec.name}: {cause}. Choose another format.") from error
-    path.write_bytes(_with_outputs_in_order(content, list(artifact.outputs)))
+    flatbuffer = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    _put_outputs_in_order(flatbuffer, list(artifact.outputs))
+    if artifact.rounding:
+        int8.restore_codes(flatbuffer, artifact)
+    path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(flatbuffer))
 
 
 def _keep_to_builtin_ops(model: keras.Model) -> None:
@@ -139,33 +149,42 @@ def _resize_nearest(x: tf.Tensor, factor: tuple[int, int]) -> tf.Tensor:
     return tf.image.resize(x, (height * factor[0], width * factor[1]), "nearest")
 
 
-def _with_outputs_in_order(content: bytes, names: list[str]) -> bytes:
+def _put_outputs_in_order(model: Any, names: list[str]) -> None:
     """The converter lists the graph's outputs in an order of its own, and the signature's by the alphabet."""
-    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
     (signature,) = model.signatureDefs
     signature.outputs.sort(key=lambda output: names.index(output.name.decode()))
     model.subgraphs[signature.subgraphIndex].outputs = [output.tensorIndex for output in signature.outputs]
-    return flatbuffer_utils.convert_object_to_bytearray(model)
 
 
 def _open_litert(path: Path, artifact: Artifact) -> Runner:
     """It takes the outputs by position, as most apps do."""
+    content = path.read_bytes()
+
+    @lru_cache(maxsize=2)
+    def make_interpreter(shape: tuple[int, ...]) -> Any:
+        with muffled(quietly=Exception), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that it is moving to a package of its own
+            interpreter = tf.lite.Interpreter(model_content=content, num_threads=cpu_count())
+            (image,) = interpreter.get_input_details()
+            interpreter.resize_tensor_input(image["index"], shape)
+            interpreter.allocate_tensors()
+        return interpreter
 
     def runner(batch: Array) -> list[Array]:
-        with muffled():
-            interpreter = tf.lite.Interpreter(model_content=path.read_bytes())
-            (image,) = interpreter.get_input_details()
-            interpreter.resize_tensor_input(image["index"], batch.shape)
-            interpreter.allocate_tensors()
-            interpreter.set_tensor(image["index"], batch)
-            interpreter.invoke()
+        interpreter = make_interpreter(batch.shape)
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], batch)
+        interpreter.invoke()
         return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
 
     return runner
 
 
 _PRECISIONS = dict.fromkeys(("float32", "float16", "bfloat16"), "")
-_LITERT_PRECISIONS = {"float32": "", "float16": "the weights are stored in it, and on a CPU the arithmetic is float32"}
+_LITERT_PRECISIONS = {
+    "float32": "",
+    "float16": "the weights are stored in it, and on a CPU the arithmetic is float32",
+    "int8": "",
+}
 FORMATS = {
     "savedmodel": ExportFormat(_write_saved_model, _open_saved_model, "NHWC", _PRECISIONS),
     "keras": ExportFormat(_write_keras, _open_keras, "NHWC", _PRECISIONS, trainable=True, has_nms=False),

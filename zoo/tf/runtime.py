@@ -1,7 +1,7 @@
 """Running a model on NumPy arrays: eagerly, or as a `tf.function` with the weights frozen to constants."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -84,7 +84,7 @@ def devices(model: keras.Model, batch: Array) -> list[str]:
     return [output.device for output in tf.nest.flatten(model(batch, training=False))]
 
 
-def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", calibration: Sequence[Array] = ()) -> Runner:
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
     _forks.check()
     model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, purpose="predictor")
     kept_outside = _large_dense_kernels(model, spec.graph)

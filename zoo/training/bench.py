@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from attrs import frozen
 from PIL import Image
 
 from zoo.backends import lookup as backends
-from zoo.backends.precision import CALIBRATED, pick_precision
+from zoo.backends.precision import CALIBRATED, DEFAULT_PRECISION, pick_precision
 from zoo.backends.protocol import Backend, Trainer
 from zoo.base import process
 from zoo.base.arrays import Array, DataFormat, in_layout
@@ -24,6 +25,7 @@ from zoo.files.paths import scratch
 from zoo.graph.adapt import every_layer
 from zoo.graph.spec import BuiltSpec, ModelSpec
 from zoo.inference import engines
+from zoo.inference.exported import check_export_options
 from zoo.inference.predictor import Predictor
 from zoo.loading.reference import Loaded, ModelArgument, backend_of, parse_model
 from zoo.loading.resolve import load_to_run
@@ -42,6 +44,7 @@ BURN_IN = 10
 
 _TRAINING_MODES = ("forward-backward", "train")
 _PHOTO_HEIGHT, _PHOTO_WIDTH = 375, 500  # the most common size in ImageNet
+_CALIBRATION_PHOTOS = 5
 _STEP_RECIPE = {
     "model": "",
     "data": "",
@@ -89,6 +92,16 @@ class Timing:
     peak_memory_mb: float | None
 
 
+@frozen
+class _Job:
+    """What is timed, and how it came to run."""
+
+    step: Step
+    model: str
+    precision: str
+    data_format: DataFormat
+
+
 def bench(
     model: ModelArgument,
     /,
@@ -98,7 +111,7 @@ def bench(
     batch_size: int = 8,
     num_batches: int = 20,
     data_format: str | None = None,
-    precision: str = "float32",
+    precision: str = DEFAULT_PRECISION,
     engine: str | None = None,
     log_device_placement: bool = False,
     **options: Any,
@@ -133,46 +146,52 @@ def bench(
     if mode not in MODES:
         raise unknown("mode", mode, MODES)
     trains = mode in _TRAINING_MODES
-    engine = engines.pick_engine(engine, "float32" if trains else precision)
-    if engine != engines.NATIVE and (trains or log_device_placement):
-        raise ZooError(f"only the native engine trains or places layers, not {engine}. Leave out engine.")
+    wanted_engine = engines.pick_engine(engine, "float32" if trains else precision)
+    if wanted_engine != engines.NATIVE and (trains or log_device_placement):
+        raise ZooError(f"only the native engine trains or places layers, not {wanted_engine}. Leave out engine.")
     reference = parse_model(model)
-    loaded = load_to_run(reference, "random", options)
     backend = backend or backend_of(reference)
-    layout = backends.pick_data_format(data_format, engines.load_runtime(engine, backend).DATA_FORMAT)
-    if engine == engines.NATIVE:
-        backends.announce_device(backend)
-    if log_device_placement:
-        _log_placement(backends.load(backend), loaded, layout)
-    process.reset_peak_memory()
-    shape = batch_size, *in_layout(layout, *loaded.spec.graph.input_shape)
-    images = np.random.default_rng(0).standard_normal(shape, np.float32)
+    backends.pick_data_format(data_format, "NHWC")
 
     with ExitStack() as stack:
-        if trains:
-            precision = pick_precision(backends.load(backend), "train", precision)
-            step = _training_step(backends.load(backend), loaded, images, layout, precision, mode, stack)
-        else:
-            needs_photos = mode == "predict" or precision == CALIBRATED
-            photos = _make_photos(loaded.spec, batch_size, stack) if needs_photos else []
+        if engine == engines.EXPORTED:
+            check_export_options(options)
+            process.reset_peak_memory()
             predictor = Predictor(
-                loaded,
-                backend=backend,
-                data_format=layout,
-                precision=precision,
-                engine=engine,
-                calibrate=photos if precision == CALIBRATED else None,
-                batch_size=batch_size,
+                model, data_format=data_format, precision=precision, engine=engine, batch_size=batch_size, **options
             )
-            precision = predictor.precision
-            step = _answering_step(predictor, photos) if mode == "predict" else lambda: predictor.run(images)
-        times = _time_ms(step, BURN_IN + num_batches, mode)[BURN_IN:]
+            job = _inference_job(predictor, mode, batch_size, stack)
+        else:
+            keeps_int8 = not (trains or log_device_placement) and engines.would_run_int8(engine, precision, None)
+            loaded = load_to_run(reference, "random", options, keeps_int8=keeps_int8)
+            precision = CALIBRATED if loaded.int8 else precision
+            engine = engines.pick_engine(engine, "float32" if trains else precision)
+            layout = backends.pick_data_format(data_format, engines.load_runtime(engine, backend).DATA_FORMAT)
+            if engine == engines.NATIVE:
+                backends.announce_device(backend)
+            if log_device_placement:
+                _log_placement(backends.load(backend), loaded, layout)
+            process.reset_peak_memory()
+            if trains:
+                job = _training_job(backends.load(backend), loaded, batch_size, layout, precision, mode, stack)
+            else:
+                predictor = Predictor(
+                    loaded,
+                    backend=backend,
+                    data_format=layout,
+                    precision=precision,
+                    engine=engine,
+                    calibrate=_stand_in_calibration(loaded, precision, stack),
+                    batch_size=batch_size,
+                )
+                job = _inference_job(predictor, mode, batch_size, stack)
+        times = _time_ms(job.step, BURN_IN + num_batches, mode)[BURN_IN:]
     return Timing(
-        model=loaded.spec.name,
+        model=job.model,
         mode=mode,
         backend=backends.choose(backend) if engine == engines.NATIVE else engine,
-        precision=precision,
-        data_format=layout,
+        precision=job.precision,
+        data_format=job.data_format,
         batch_size=batch_size,
         num_batches=num_batches,
         mean_ms=statistics.fmean(times),
@@ -192,6 +211,44 @@ def _time_ms(step: Step, times: int, title: str) -> list[float]:
             milliseconds.append((time.perf_counter() - start) * 1000)
             shown.update()
     return milliseconds
+
+
+def _make_images(spec: ModelSpec, batch_size: int, layout: DataFormat) -> Array:
+    shape = batch_size, *in_layout(layout, *spec.graph.input_shape)
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def _inference_job(predictor: Predictor, mode: str, batch_size: int, stack: ExitStack) -> _Job:
+    spec = predictor.spec
+    if mode == "predict":
+        step = _answering_step(predictor, _make_photos(spec, batch_size, stack))
+    elif predictor.engine == engines.EXPORTED:  # which may take raw pixels
+        shape = batch_size, *spec.input_size, spec.in_channels
+        pictures = list(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+        step = partial(predictor.run, np.ascontiguousarray(predictor.preprocess(pictures)))
+    else:
+        step = partial(predictor.run, _make_images(spec, batch_size, predictor.data_format))
+    return _Job(step, spec.name, predictor.precision, predictor.data_format)
+
+
+def _stand_in_calibration(loaded: Loaded, precision: str, stack: ExitStack) -> list[Any] | None:
+    if precision != CALIBRATED or loaded.int8:
+        return None
+    log.warning(
+        "int8 is calibrated on noise here, which may leave other layers in float32 than your images would. For the "
+        "true speed, time a file from `zoo convert --dtype int8`."
+    )
+    return _make_photos(loaded.spec, _CALIBRATION_PHOTOS, stack)
+
+
+def _training_job(
+    backend: Backend, loaded: Loaded, batch_size: int, layout: DataFormat, precision: str, mode: str, stack: ExitStack
+) -> _Job:
+    precision = pick_precision(backend, "train", precision)
+    step = _training_step(
+        backend, loaded, _make_images(loaded.spec, batch_size, layout), layout, precision, mode, stack
+    )
+    return _Job(step, loaded.spec.name, precision, layout)
 
 
 def _training_step(

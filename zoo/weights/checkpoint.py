@@ -10,7 +10,8 @@ import numpy as np
 from attrs import field, frozen
 
 from zoo.base.arrays import Array, Weights, narrowed
-from zoo.base.errors import abridge, unknown
+from zoo.base.errors import ZooError, abridge, unknown
+from zoo.graph.int8 import Int8Model
 from zoo.graph.spec import ModelSpec, Preprocessing
 from zoo.weights.foreign import ForeignModel
 from zoo.weights.namings import Naming, recognise
@@ -52,6 +53,7 @@ class Checkpoint:
 
     spec: ModelSpec | None = field(default=None, repr=False)  # the model that the tensors are for, if it is ours
     foreign: ForeignModel | None = field(default=None, repr=False)  # or else, if another tool describes it
+    int8: Int8Model | None = field(default=None, repr=False)  # what the tensors were worked out from
     cfg: dict[str, Any] = field(factory=dict)  # the fields of its family that the tensors fix
     preprocessing: Preprocessing | None = None  # where a file without a spec says it
     metadata: dict[str, str] = field(factory=dict, repr=False)  # the text entries of a foreign model's file
@@ -92,6 +94,8 @@ def stored_as(weights: Weights, dtype: object) -> Weights:
     """The weights in the type that the user asked a file to have; None leaves them as they are."""
     if dtype is None:
         return weights
+    if dtype == "int8":
+        raise ZooError('int8 must be calibrated. Use zoo.convert(model, path, dtype="int8", calibrate=pictures).')
     if dtype not in _STORED_TYPES:
         raise unknown("dtype", dtype, _STORED_TYPES)
     result = narrowed(weights, str(dtype))

@@ -51,6 +51,8 @@ def gallery(title: str, scoring: Pass, mistakes: Sequence[Mistake], num_wrong: i
     layer, excuse = None, ""
     if not scoring.model.spec.num_classes:
         excuse = "the model gives embeddings, and each answer is the vote of a picture's nearest neighbours"
+    elif not scoring.model.weights:
+        excuse = "an export runs in its own runtime, which gives no gradients"
     elif mistakes:
         try:
             layer, heats = _explain(scoring, mistakes)

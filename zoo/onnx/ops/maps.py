@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from zoo.graph import ops, sampling
-from zoo.onnx.nodes import Value
+from zoo.onnx.nodes import Operand, Value
 from zoo.onnx.ops.site import Site, lower
 
 
@@ -20,9 +20,11 @@ def _window_attributes(op: ops.Window, site: Site) -> dict[str, Any]:
 
 @lower.register
 def _conv(op: ops.Conv, site: Site, x: Value) -> Value:
-    return site.nodes.add(
-        "Conv", x, *site.tensors, dilations=op.dilation, group=op.groups, **_window_attributes(op, site)
-    )
+    return convolve(op, site, x, *site.tensors)
+
+
+def convolve(op: ops.Conv, site: Site, x: Value, *tensors: Operand) -> Value:
+    return site.nodes.add("Conv", x, *tensors, dilations=op.dilation, group=op.groups, **_window_attributes(op, site))
 
 
 @lower.register

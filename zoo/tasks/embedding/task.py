@@ -19,6 +19,8 @@ from zoo.tasks.task import NoSettings, Scorer, Targets, Task, check_one_place
 
 log = logging.getLogger(__name__)
 
+_SAME_COSINE = 0.99
+
 
 class EmbeddingTask(Task):
     NAME = "embedding"
@@ -52,6 +54,12 @@ class EmbeddingTask(Task):
 
     def answer(self, outputs: list[Array], frame: Frame, keep: Selection) -> Answer:
         return Answer(embedding=np.array(outputs[0], np.float32).ravel())  # a copy, which holds on to no batch
+
+    def agree(self, first: Answer, second: Answer) -> bool:
+        """Whether the two point the same way."""
+        a, b = first.embedding, second.embedding
+        assert a is not None and b is not None
+        return bool(a @ b >= _SAME_COSINE * np.linalg.norm(a) * np.linalg.norm(b))
 
     def align(self, dataset: Dataset) -> Dataset:
         return dataset

@@ -1,6 +1,7 @@
 """Safetensors files. Ours hold one metadata entry: JSON with the format version, the ModelSpec and a checksum.
 
 A run's checkpoint adds its record to that entry, and its optimizer's tensors under names such as `velocity/fc.bias`.
+A file in int8 adds what `int8_tensors` says.
 """
 
 import json
@@ -17,8 +18,10 @@ from zoo.base import limits, schema
 from zoo.base.arrays import Weights, number_type
 from zoo.base.errors import reason
 from zoo.base.versions import check_version, lowest_version
+from zoo.graph.int8 import Int8Model
 from zoo.graph.spec import NEWEST_VERSION, ModelSpec
 from zoo.weights.checkpoint import CANONICAL, MOVING_AVERAGE, OPTIMIZER_STATE, Checkpoint
+from zoo.weights.formats import int8_tensors
 from zoo.weights.formats.file_format import FileFormat, ModelWriter
 
 KEY = "twinzoo"
@@ -27,13 +30,26 @@ AVERAGE = "average"
 
 def is_model_file(path: Path) -> bool:
     """Whether it is a file of ours, as its header alone tells."""
-    if not os.path.isfile(path):
+    return _read_header(path) is not None
+
+
+def holds_int8(path: Path) -> bool:
+    """Likewise."""
+    try:
+        return "int8" in json.loads(_read_header(path) or "{}")
+    except (ValueError, TypeError, RecursionError):
         return False
+
+
+def _read_header(path: Path) -> str | None:
+    if not os.path.isfile(path):
+        return None
     try:
         with safe_open(path, "numpy") as file:
-            return KEY in (file.metadata() or {})
+            header: str | None = (file.metadata() or {}).get(KEY)
+            return header
     except (OSError, SafetensorError):
-        return False
+        return None
 
 
 def read(path: Path) -> Checkpoint:
@@ -51,8 +67,11 @@ def read(path: Path) -> Checkpoint:
         raise ValueError("its contents do not match their checksum")
     limits.check_layers(len(record["spec"]["graph"]["nodes"]))
     spec = schema.structure(record["spec"], ModelSpec, f"the model in {path}")
+    int8 = None
+    if "int8" in record:
+        tensors, int8 = int8_tensors.unpack(record["int8"], tensors, spec)
     in_order = {name: tensors[name] for name in spec.graph.params if name in tensors} | tensors
-    checkpoint = Checkpoint(str(path), "twinzoo", in_order, CANONICAL, ordered=True, spec=spec)
+    checkpoint = Checkpoint(str(path), "twinzoo", in_order, CANONICAL, ordered=True, spec=spec, int8=int8)
     if "training" not in record:
         return checkpoint
     slots: dict[str, Weights] = {}
@@ -64,13 +83,21 @@ def read(path: Path) -> Checkpoint:
 
 
 def write(
-    path: Path, spec: ModelSpec, weights: Weights, training: dict[str, object] | None = None, training_version: int = 1
+    path: Path,
+    spec: ModelSpec,
+    weights: Weights,
+    training: dict[str, object] | None = None,
+    training_version: int = 1,
+    int8: Int8Model | None = None,
 ) -> None:
     """`training` is a run's record, which needs this version of the format."""
-    tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    record = {"version": max(lowest_version(spec), training_version), "spec": schema.unstructure(spec)}
+    version = max(lowest_version(spec), training_version, int8.SINCE_VERSION if int8 else 1)
+    record = {"version": version, "spec": schema.unstructure(spec)}
     if training is not None:
         record["training"] = training
+    if int8 is not None:
+        record["int8"], weights = int8_tensors.pack(weights, int8)
+    tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
     record["crc32"] = _checksum(record, tensors)
     try:
         save_file(tensors, path, {KEY: json.dumps(record, separators=(",", ":"))})

@@ -1,0 +1,139 @@
+"""An int8 graph as TensorFlow's fake-quantization ops, from which LiteRT's converter makes int8 kernels."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from attrs import evolve
+from tensorflow.lite.python import schema_py_generated as schema
+
+from zoo.backends.export_format import Artifact
+from zoo.base.arrays import PARITY, Array, difference
+from zoo.graph import ops
+from zoo.graph.graph import INPUT, Graph, Node
+from zoo.graph.int8 import TOP_CODE, Grid, Rounding, decode_kernel
+from zoo.tf.model import variables
+
+_FILTER_AXES = {
+    schema.BuiltinOperator.CONV_2D: 0,
+    schema.BuiltinOperator.FULLY_CONNECTED: 0,
+    schema.BuiltinOperator.DEPTHWISE_CONV_2D: 3,
+}
+_DEQUANTIZE_BY_CHANNEL = (schema.BuiltinOperator.DEQUANTIZE, 5)  # the operator, and its version
+_NO_BUFFER = 0
+
+
+def with_markers(artifact: Artifact) -> Artifact:
+    """With float weights, and after each rounded value a layer that does nothing yet. The grids are now of those."""
+    graph, rounding = artifact.spec.graph, artifact.rounding
+    assert rounding is not None
+    markers = {name: Node(graph.unused_name(f"{name}.rounded"), ops.Dropout(0.0), (name,)) for name in rounding.grids}
+
+    def marked(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(markers[name].name if name in markers else name for name in names)
+
+    nodes = [markers[INPUT]] if INPUT in markers else []
+    for node in graph.nodes:
+        nodes.append(evolve(node, inputs=marked(node.inputs)))
+        if node.name in markers:
+            nodes.append(markers[node.name])
+    spec = evolve(artifact.spec, graph=evolve(graph, nodes=tuple(nodes), outputs=marked(graph.outputs)))
+    grids = {markers[name].name: grid for name, grid in rounding.grids.items()}
+    weights = rounding.float_weights(graph, artifact.weights)
+    return evolve(artifact, spec=spec, weights=weights, rounding=evolve(rounding, grids=grids))
+
+
+def make_round(model: keras.Model, graph: Graph, rounding: Rounding) -> None:
+    """Change the calls of a model that was built from `with_markers`."""
+    for name, grid in rounding.grids.items():
+        model.get_layer(name).call = partial(_round_value, grid=grid)
+    by_name = variables(model, graph)
+    for name, steps in rounding.steps.items():
+        layer = model.get_layer(name)
+        layer.call = partial(_call_with_codes, layer.call, by_name[graph.tensor(name, "weight")], steps)
+
+
+def _round_value(x: tf.Tensor, grid: Grid, training: bool = False) -> tf.Tensor:
+    return tf.quantization.fake_quant_with_min_max_args(x, grid.low, grid.high)
+
+
+def _call_with_codes(call: Any, kernel: keras.Variable, steps: Array, x: tf.Tensor) -> tf.Tensor:
+    """The op wants the filters along the last axis, where a depthwise kernel has them along two."""
+    reach = np.float32(TOP_CODE) * steps
+    by_filter = tf.reshape(kernel, (*kernel.shape[:-2], -1, len(steps)))
+    rounded = tf.quantization.fake_quant_with_min_max_vars_per_channel(by_filter, -reach, reach, narrow_range=True)
+    with keras.StatelessScope([(kernel, tf.reshape(rounded, kernel.shape))]):
+        return call(x)
+
+
+def restore_codes(model: Any, artifact: Artifact) -> None:
+    """Where a layer's output is not rounded, the converter stores its kernel in float32, at four times the size.
+
+    In this flatbuffer object, put the codes back, with a DEQUANTIZE that the runtime does once. A kernel that the
+    converter has changed, as by folding a product into it, stays as it is.
+    """
+    graph, rounding = artifact.spec.graph, artifact.rounding
+    assert rounding is not None
+    kernels = [(artifact.weights[graph.tensor(name, "weight")], steps) for name, steps in rounding.steps.items()]
+    subgraph = model.subgraphs[model.signatureDefs[0].subgraphIndex]
+    operators = []
+    for operator in subgraph.operators:
+        filter_axis = _FILTER_AXES.get(model.operatorCodes[operator.opcodeIndex].builtinCode)
+        if filter_axis is not None and (
+            found := _find_codes(model, subgraph.tensors[operator.inputs[1]], filter_axis, kernels)
+        ):
+            operators.append(_store_codes(model, subgraph, operator.inputs[1], *found, filter_axis))
+        operators.append(operator)
+    subgraph.operators = operators
+
+
+def _find_codes(
+    model: Any, tensor: Any, filter_axis: int, kernels: list[tuple[Array, Array]]
+) -> tuple[Array, Array] | None:
+    """The codes and steps of the kernel that this float tensor holds, as (filters, height, width, channels)."""
+    content = model.buffers[tensor.buffer].data
+    if tensor.type != schema.TensorType.FLOAT32 or content is None:
+        return None
+    stored = np.frombuffer(content, np.float32).reshape(tensor.shape).swapaxes(0, filter_axis)
+    for canonical, steps in kernels:
+        codes = np.moveaxis(canonical, 1, -1)
+        if codes.shape == stored.shape and difference(stored, decode_kernel(codes, steps)) <= PARITY:
+            return codes, steps
+    return None
+
+
+def _store_codes(model: Any, subgraph: Any, index: int, codes: Array, steps: Array, filter_axis: int) -> Any:
+    """The tensor of this index becomes the output of the operator that is returned."""
+    decoded, stored = subgraph.tensors[index], copy.copy(subgraph.tensors[index])
+    stored.name, stored.type, stored.buffer = decoded.name + b"/codes", schema.TensorType.INT8, len(model.buffers)
+    stored.quantization = schema.QuantizationParametersT()
+    stored.quantization.scale, stored.quantization.zeroPoint = steps, np.zeros(len(steps), np.int64)
+    stored.quantization.quantizedDimension = filter_axis
+    model.buffers.append(schema.BufferT())
+    model.buffers[-1].data = np.ascontiguousarray(codes.swapaxes(0, filter_axis)).view(np.uint8).ravel()
+    subgraph.tensors.append(stored)
+    old_buffer, decoded.buffer = decoded.buffer, _NO_BUFFER
+    if not any(tensor.buffer == old_buffer for each in model.subgraphs for tensor in each.tensors):
+        model.buffers[old_buffer].data = None
+    operator = schema.OperatorT()
+    operator.opcodeIndex, operator.inputs, operator.outputs = (
+        _find_dequantize(model),
+        [len(subgraph.tensors) - 1],
+        [index],
+    )
+    return operator
+
+
+def _find_dequantize(model: Any) -> int:
+    """Its index among the model's kinds of operator, to which it is added if need be."""
+    kinds = [(each.builtinCode, each.version) for each in model.operatorCodes]
+    if _DEQUANTIZE_BY_CHANNEL in kinds:
+        return kinds.index(_DEQUANTIZE_BY_CHANNEL)
+    kind = schema.OperatorCodeT()
+    kind.builtinCode, kind.version = _DEQUANTIZE_BY_CHANNEL
+    kind.deprecatedBuiltinCode = kind.builtinCode
+    model.operatorCodes.append(kind)
+    return len(kinds)
