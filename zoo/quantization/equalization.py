@@ -8,8 +8,6 @@ See Nagel et al., 2019, https://arxiv.org/abs/1906.04721, and Xiao et al., 2022,
 from collections.abc import Collection, Mapping
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from zoo.base.arrays import Array, Weights
 from zoo.graph import ops
@@ -74,6 +72,8 @@ def _count_groups(op: ops.Op) -> int:
 
 def _find_families(graph: Graph, kept: Collection[str]) -> tuple[dict[str, Array], int]:
     """A number for each channel of each value, the same for those that share a gain; and that of the fixed ones."""
+    from scipy.sparse import coo_array, csgraph  # which would slow the start of every Predictor
+
     numbers = {INPUT: np.full(graph.input_shape[0], _FIXED)}
     ties: list[Array] = []  # each (2, channels)
     own, count = set(own_layers(graph)), 1
@@ -100,7 +100,9 @@ def _find_families(graph: Graph, kept: Collection[str]) -> tuple[dict[str, Array
     for name in (*graph.outputs, *kept):
         tie(numbers[name], _FIXED)
     pairs = np.concatenate(ties, 1)
-    _, family = connected_components(coo_array((np.ones(pairs.shape[1]), pairs), (count, count)), directed=False)
+    _, family = csgraph.connected_components(
+        coo_array((np.ones(pairs.shape[1]), pairs), (count, count)), directed=False
+    )
     return {name: family[each] for name, each in numbers.items()}, int(family[_FIXED])
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
-from scipy.optimize import linprog
 
 from zoo.base.arrays import Array
 from zoo.data.prefetch import spread
@@ -85,6 +84,8 @@ def select(sites: Sites, shares: Mapping[str, float], harms: Mapping[str, float]
     Small errors add up in their squares, and a value harms once however many layers need it. So this is a selection
     problem, whose linear program has a whole solution.
     """
+    from scipy.optimize import linprog  # which would slow the start of every Predictor
+
     savings = [(shares[name], [value]) for name, value in sites.inputs.items()]
     savings += [(OUTPUT_WORTH * shares[name], [sites.inputs[name], value]) for name, value in sites.outputs.items()]
     columns = {root: index for index, root in enumerate(harms)}  # of the unknowns, which the savings follow

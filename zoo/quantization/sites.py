@@ -41,7 +41,8 @@ def find_sites(spec: ModelSpec, graph: Graph) -> Sites:
     outputs = {name: _after_clamp(graph, name) for name in inputs if isinstance(graph[name].op, ops.Conv)}
     values = dict.fromkeys((*inputs.values(), *outputs.values()))
     roots = {value: _find_root(graph, value, set(values)) for value in values}
-    return Sites(inputs, outputs, roots, last_layers if spec.task.HAS_HEAD and last_layers else graph.outputs)
+    scores = _find_scores(graph) if spec.task.HAS_HEAD else ()
+    return Sites(inputs, outputs, roots, scores or graph.outputs)
 
 
 def _has_int8_kernel(graph: Graph, name: str) -> bool:
@@ -60,6 +61,15 @@ def _find_last_layers(graph: Graph) -> tuple[str, ...]:
     layers = [name for name in graph.layers if graph.has_kernel(name)]
     followed = graph.ancestors(graph[name].inputs[0] for name in layers)
     return tuple(name for name in layers if name not in followed)
+
+
+def _find_scores(graph: Graph) -> tuple[str, ...]:
+    """The layers that the outputs are worked out from. A softmax or a box's decoding would distort their errors."""
+    reached = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node.name in reached and not graph.has_kernel(node.name):
+            reached.update(node.operands)
+    return tuple(name for name in graph.layers if name in reached and graph.has_kernel(name))
 
 
 def _after_clamp(graph: Graph, conv: str) -> str:

@@ -82,10 +82,10 @@ def restore_codes(model: Any, artifact: Artifact) -> None:
     operators = []
     for operator in subgraph.operators:
         filter_axis = _FILTER_AXES.get(model.operatorCodes[operator.opcodeIndex].builtinCode)
-        if filter_axis is not None and (
-            found := _find_codes(model, subgraph.tensors[operator.inputs[1]], filter_axis, kernels)
-        ):
-            operators.append(_store_codes(model, subgraph, operator.inputs[1], *found, filter_axis))
+        if filter_axis is not None:
+            index = operator.inputs[1]
+            if found := _find_codes(model, subgraph.tensors[index], filter_axis, kernels):
+                operators.append(_store_codes(model, subgraph, index, *found, filter_axis))
         operators.append(operator)
     subgraph.operators = operators
 
@@ -119,11 +119,8 @@ def _store_codes(model: Any, subgraph: Any, index: int, codes: Array, steps: Arr
     if not any(tensor.buffer == old_buffer for each in model.subgraphs for tensor in each.tensors):
         model.buffers[old_buffer].data = None
     operator = schema.OperatorT()
-    operator.opcodeIndex, operator.inputs, operator.outputs = (
-        _find_dequantize(model),
-        [len(subgraph.tensors) - 1],
-        [index],
-    )
+    operator.opcodeIndex = _find_dequantize(model)
+    operator.inputs, operator.outputs = [len(subgraph.tensors) - 1], [index]
     return operator
 
 

@@ -146,24 +146,20 @@ def bench(
     if mode not in MODES:
         raise unknown("mode", mode, MODES)
     trains = mode in _TRAINING_MODES
+    needs_native = trains or log_device_placement
     wanted_engine = engines.pick_engine(engine, "float32" if trains else precision)
-    if wanted_engine != engines.NATIVE and (trains or log_device_placement):
+    if wanted_engine != engines.NATIVE and needs_native:
         raise ZooError(f"only the native engine trains or places layers, not {wanted_engine}. Leave out engine.")
     reference = parse_model(model)
     backend = backend or backend_of(reference)
-    backends.pick_data_format(data_format, "NHWC")
 
     with ExitStack() as stack:
         if engine == engines.EXPORTED:
             check_export_options(options)
-            process.reset_peak_memory()
-            predictor = Predictor(
-                model, data_format=data_format, precision=precision, engine=engine, batch_size=batch_size, **options
-            )
-            job = _inference_job(predictor, mode, batch_size, stack)
+            arguments: dict[str, Any] = {"data_format": data_format, **options}
         else:
-            keeps_int8 = not (trains or log_device_placement) and engines.would_run_int8(engine, precision, None)
-            loaded = load_to_run(reference, "random", options, keeps_int8=keeps_int8)
+            keeps_int8 = not needs_native and engines.would_run_int8(engine, precision, None)
+            model = loaded = load_to_run(reference, "random", options, keeps_int8=keeps_int8)
             precision = CALIBRATED if loaded.int8 else precision
             engine = engines.pick_engine(engine, "float32" if trains else precision)
             layout = backends.pick_data_format(data_format, engines.load_runtime(engine, backend).DATA_FORMAT)
@@ -171,20 +167,14 @@ def bench(
                 backends.announce_device(backend)
             if log_device_placement:
                 _log_placement(backends.load(backend), loaded, layout)
-            process.reset_peak_memory()
-            if trains:
-                job = _training_job(backends.load(backend), loaded, batch_size, layout, precision, mode, stack)
-            else:
-                predictor = Predictor(
-                    loaded,
-                    backend=backend,
-                    data_format=layout,
-                    precision=precision,
-                    engine=engine,
-                    calibrate=_stand_in_calibration(loaded, precision, stack),
-                    batch_size=batch_size,
-                )
-                job = _inference_job(predictor, mode, batch_size, stack)
+            calibrate = None if trains else _stand_in_calibration(loaded, precision, stack)
+            arguments = {"data_format": layout, "backend": backend, "calibrate": calibrate}
+        process.reset_peak_memory()
+        if trains:
+            job = _training_job(backends.load(backend), loaded, batch_size, layout, precision, mode, stack)
+        else:
+            predictor = Predictor(model, precision=precision, engine=engine, batch_size=batch_size, **arguments)
+            job = _inference_job(predictor, mode, batch_size, stack)
         times = _time_ms(job.step, BURN_IN + num_batches, mode)[BURN_IN:]
     return Timing(
         model=job.model,
