@@ -169,8 +169,7 @@ def test_a_wrong_int8_export_is_not_written(stored, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", support.with_exhaustive(SMALL, ["densenet121"]))
 def test_every_family_in_each_runtime(name, tmp_path):
     model, path = lively(name, **SMALL[name]), tmp_path / "m.safetensors"
     zoo.save(evolve(model, spec=evolve(model.spec, preprocessing=zoo.Preprocessing("stretch"))), path)

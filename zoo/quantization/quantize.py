@@ -54,11 +54,10 @@ def quantize(spec: ModelSpec, weights: Weights, samples: Sequence[Sample]) -> In
 
     input_grids = {layer: grids[value] for layer, value in sites.inputs.items() if value in grids}
     layers = fitting.fit_layers(Simulation(graph, prepared), prepared, input_grids, inputs)
-    model = Int8Model(
-        *rewrite(graph, prepared, [fitting.taking_codes(layers), scales.dropping_idle_scales(grids)]),
-        Rounding(grids, {name: layer.steps for name, layer in layers.items()}),
-        find_unfoldings(own, graph, prepared, gains),
-    )
+    unfoldings = find_unfoldings(own, graph, prepared, gains)
+    graph, coded = rewrite(graph, prepared, [fitting.taking_codes(layers), scales.dropping_idle_scales(grids)])
+    rounding = Rounding(grids, {name: layer.steps for name, layer in layers.items()})
+    model = Int8Model(graph, {name: coded[name] for name in graph.params}, rounding, unfoldings)
     if held_out:
         measured = fidelity.measure_fidelity(spec, exact, Simulation.of_int8(model), held_out, sites.ends)
         model = evolve(model, fidelity=measured)

@@ -24,49 +24,79 @@ _FILTER_AXES = {
 }
 _DEQUANTIZE_BY_CHANNEL = (schema.BuiltinOperator.DEQUANTIZE, 5)  # the operator, and its version
 _NO_BUFFER = 0
+_ROUNDED, _FENCE = ".int8_rounded", ".int8_fence"
 
 
 def with_markers(artifact: Artifact) -> Artifact:
-    """With float weights, and after each rounded value a layer that does nothing yet. The grids are now of those."""
+    """With float weights, and layers that do nothing yet: one after each rounded value, which has its grid, and fences.
+
+    The converter hands a grid on through ops such as a concat or a pool, in both directions, and so would clip values
+    that it does not fit. A fence stands between a rounded value and such an op.
+    """
     graph, rounding = artifact.spec.graph, artifact.rounding
     assert rounding is not None
-    markers = {name: Node(graph.unused_name(f"{name}.rounded"), ops.Dropout(0.0), (name,)) for name in rounding.grids}
+    nodes: list[Node] = []
+    rounded: dict[str, str] = {}  # the marker of each value
 
-    def marked(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(markers[name].name if name in markers else name for name in names)
+    def mark(source: str, suffix: str) -> str:
+        nodes.append(Node(graph.unused_name(f"marker{len(nodes)}") + suffix, ops.Dropout(0.0), (source,)))
+        return nodes[-1].name
 
-    nodes = [markers[INPUT]] if INPUT in markers else []
+    def read(name: str, is_fenced: bool) -> str:
+        if name not in rounded:
+            return name
+        return mark(rounded[name], _FENCE) if is_fenced else rounded[name]
+
+    if INPUT in rounding.grids:
+        rounded[INPUT] = mark(INPUT, _ROUNDED)
     for node in graph.nodes:
-        nodes.append(evolve(node, inputs=marked(node.inputs)))
-        if node.name in markers:
-            nodes.append(markers[node.name])
-    spec = evolve(artifact.spec, graph=evolve(graph, nodes=tuple(nodes), outputs=marked(graph.outputs)))
-    grids = {markers[name].name: grid for name, grid in rounding.grids.items()}
+        is_fenced = _needs_fences(node, rounding)
+        inputs = tuple(read(name, is_fenced) for name in node.inputs)
+        nodes.append(evolve(node, inputs=inputs))
+        if node.name in rounding.grids:
+            rounded[node.name] = mark(mark(node.name, _FENCE) if is_fenced else node.name, _ROUNDED)
+    outputs = tuple(rounded.get(name, name) for name in graph.outputs)
+    spec = evolve(artifact.spec, graph=evolve(graph, nodes=tuple(nodes), outputs=outputs))
+    grids = {rounded[name]: grid for name, grid in rounding.grids.items()}
     weights = rounding.float_weights(graph, artifact.weights)
     return evolve(artifact, spec=spec, weights=weights, rounding=evolve(rounding, grids=grids))
 
 
+def _needs_fences(node: Node, rounding: Rounding) -> bool:
+    if isinstance(node.op, ops.MaxPool | ops.Pad | ops.Concat):
+        return not rounding.grids.keys() >= {node.name, *node.inputs}
+    return not isinstance(node.op, ops.Conv | ops.Dense | ops.Add | ops.Scale | ops.Activation)
+
+
 def make_round(model: keras.Model, graph: Graph, rounding: Rounding) -> None:
     """Change the calls of a model that was built from `with_markers`."""
-    for name, grid in rounding.grids.items():
-        model.get_layer(name).call = partial(_round_value, grid=grid)
+    for node in graph.nodes:
+        if node.name in rounding.grids:
+            model.get_layer(node.name).call = partial(_round_value, grid=rounding.grids[node.name])
+        elif node.name.endswith(_FENCE):
+            model.get_layer(node.name).call = _fence
     by_name = variables(model, graph)
     for name, steps in rounding.steps.items():
         layer = model.get_layer(name)
         layer.call = partial(_call_with_codes, layer.call, by_name[graph.tensor(name, "weight")], steps)
 
 
+def _fence(x: tf.Tensor, training: bool = False) -> tf.Tensor:
+    """A product hands on no grid. One by exactly 1 would be removed."""
+    return x * (1 + float(np.finfo(np.float32).eps))
+
+
 def _round_value(x: tf.Tensor, grid: Grid, training: bool = False) -> tf.Tensor:
     return tf.quantization.fake_quant_with_min_max_args(x, grid.low, grid.high)
 
 
-def _call_with_codes(call: Any, kernel: keras.Variable, steps: Array, x: tf.Tensor) -> tf.Tensor:
+def _call_with_codes(call: Any, kernel: keras.Variable, steps: Array, x: tf.Tensor, **options: Any) -> tf.Tensor:
     """The op wants the filters along the last axis, where a depthwise kernel has them along two."""
     reach = np.float32(TOP_CODE) * steps
     by_filter = tf.reshape(kernel, (*kernel.shape[:-2], -1, len(steps)))
     rounded = tf.quantization.fake_quant_with_min_max_vars_per_channel(by_filter, -reach, reach, narrow_range=True)
     with keras.StatelessScope([(kernel, tf.reshape(rounded, kernel.shape))]):
-        return call(x)
+        return call(x, **options)
 
 
 def restore_codes(model: Any, artifact: Artifact) -> None:
