@@ -11,7 +11,7 @@ from attrs import evolve
 from tensorflow.lite.python import schema_py_generated as schema
 
 from zoo.backends.export_format import Artifact
-from zoo.base.arrays import PARITY, Array, difference
+from zoo.base.arrays import PARITY, Array, Weights, difference
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
 from zoo.graph.int8 import TOP_CODE, Grid, Rounding, decode_kernel
@@ -52,7 +52,7 @@ def with_markers(artifact: Artifact) -> Artifact:
     for node in graph.nodes:
         is_fenced = _needs_fences(node, rounding)
         inputs = tuple(read(name, is_fenced) for name in node.inputs)
-        nodes.append(evolve(node, inputs=inputs))
+        nodes.append(evolve(node, op=_keeping_shape(node, artifact.weights), inputs=inputs))
         if node.name in rounding.grids:
             rounded[node.name] = mark(mark(node.name, _FENCE) if is_fenced else node.name, _ROUNDED)
     outputs = tuple(rounded.get(name, name) for name in graph.outputs)
@@ -60,6 +60,13 @@ def with_markers(artifact: Artifact) -> Artifact:
     grids = {rounded[name]: grid for name, grid in rounding.grids.items()}
     weights = rounding.float_weights(graph, artifact.weights)
     return evolve(artifact, spec=spec, weights=weights, rounding=evolve(rounding, grids=grids))
+
+
+def _keeping_shape(node: Node, weights: Weights) -> ops.Op:
+    """The Keras layer of a Scale forgets a map's size, which a flatten after it needs."""
+    if isinstance(node.op, ops.Scale):
+        return ops.Rescale(tuple(weights[node.tensor("weight")].tolist()))
+    return node.op
 
 
 def _needs_fences(node: Node, rounding: Rounding) -> bool:
