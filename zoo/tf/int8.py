@@ -19,7 +19,6 @@ from zoo.tf.model import variables
 
 _FILTER_AXES = {
     schema.BuiltinOperator.CONV_2D: 0,
-    schema.BuiltinOperator.FULLY_CONNECTED: 0,
     schema.BuiltinOperator.DEPTHWISE_CONV_2D: 3,
 }
 _DEQUANTIZE_BY_CHANNEL = (schema.BuiltinOperator.DEQUANTIZE, 5)  # the operator, and its version
@@ -77,15 +76,17 @@ def _needs_fences(node: Node, rounding: Rounding) -> bool:
 
 def make_round(model: keras.Model, graph: Graph, rounding: Rounding) -> None:
     """Change the calls of a model that was built from `with_markers`."""
-    for node in graph.nodes:
-        if node.name in rounding.grids:
-            model.get_layer(node.name).call = partial(_round_value, grid=rounding.grids[node.name])
-        elif node.name.endswith(_FENCE):
-            model.get_layer(node.name).call = _fence
     by_name = variables(model, graph)
-    for name, steps in rounding.steps.items():
-        layer = model.get_layer(name)
-        layer.call = partial(_call_with_codes, layer.call, by_name[graph.tensor(name, "weight")], steps)
+    for layer in model.layers:
+        if layer.name in rounding.grids:
+            layer.call = partial(_round_value, grid=rounding.grids[layer.name])
+        elif layer.name.endswith(_FENCE):
+            layer.call = _fence
+        elif isinstance(layer, keras.layers.Dense) and layer.name in rounding.steps:
+            layer.call = partial(_dense_as_conv, layer, rounding.steps[layer.name])
+        elif layer.name in rounding.steps:
+            kernel = by_name[graph.tensor(layer.name, "weight")]
+            layer.call = partial(_conv_with_codes, layer.call, kernel, rounding.steps[layer.name])
 
 
 def _fence(x: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -97,13 +98,26 @@ def _round_value(x: tf.Tensor, grid: Grid, training: bool = False) -> tf.Tensor:
     return tf.quantization.fake_quant_with_min_max_args(x, grid.low, grid.high)
 
 
-def _call_with_codes(call: Any, kernel: keras.Variable, steps: Array, x: tf.Tensor, **options: Any) -> tf.Tensor:
+def _round_kernel(kernel: tf.Tensor, steps: Array) -> tf.Tensor:
     """The op wants the filters along the last axis, where a depthwise kernel has them along two."""
     reach = np.float32(TOP_CODE) * steps
     by_filter = tf.reshape(kernel, (*kernel.shape[:-2], -1, len(steps)))
     rounded = tf.quantization.fake_quant_with_min_max_vars_per_channel(by_filter, -reach, reach, narrow_range=True)
-    with keras.StatelessScope([(kernel, tf.reshape(rounded, kernel.shape))]):
+    return tf.reshape(rounded, kernel.shape)
+
+
+def _conv_with_codes(call: Any, kernel: keras.Variable, steps: Array, x: tf.Tensor, **options: Any) -> tf.Tensor:
+    with keras.StatelessScope([(kernel, _round_kernel(kernel, steps))]):
         return call(x, **options)
+
+
+def _dense_as_conv(layer: keras.layers.Dense, steps: Array, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+    """The converter fails at a product whose kernel has a step for each filter."""
+    channels = x.shape[-1]
+    kernel = _round_kernel(tf.reshape(layer.kernel, (1, 1, channels, layer.units)), steps)
+    y = tf.nn.conv2d(tf.reshape(x, (1, -1, 1, channels)), kernel, 1, "VALID")
+    y = tf.reshape(tf.nn.bias_add(y, layer.bias), tf.concat([tf.shape(x)[:-1], [layer.units]], 0))
+    return tf.ensure_shape(y, (*x.shape[:-1], layer.units))
 
 
 def restore_codes(model: Any, artifact: Artifact) -> None:
@@ -136,7 +150,7 @@ def _find_codes(
         return None
     stored = np.frombuffer(content, np.float32).reshape(tensor.shape).swapaxes(0, filter_axis)
     for canonical, steps in kernels:
-        codes = np.moveaxis(canonical, 1, -1)
+        codes = np.moveaxis(canonical if canonical.ndim == 4 else canonical[..., None, None], 1, -1)
         if codes.shape == stored.shape and difference(stored, decode_kernel(codes, steps)) <= PARITY:
             return codes, steps
     return None
