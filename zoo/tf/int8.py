@@ -117,7 +117,8 @@ def _dense_as_conv(layer: keras.layers.Dense, steps: Array, x: tf.Tensor, traini
     kernel = _round_kernel(tf.reshape(layer.kernel, (1, 1, channels, layer.units)), steps)
     y = tf.nn.conv2d(tf.reshape(x, (1, -1, 1, channels)), kernel, 1, "VALID")
     y = tf.reshape(tf.nn.bias_add(y, layer.bias), tf.concat([tf.shape(x)[:-1], [layer.units]], 0))
-    return tf.ensure_shape(y, (*x.shape[:-1], layer.units))
+    y.set_shape((*x.shape[:-1], layer.units))
+    return y
 
 
 def restore_codes(model: Any, artifact: Artifact) -> None:
