@@ -1,4 +1,6 @@
+import ctypes
 import os
+import platform
 import random
 import re
 
@@ -16,6 +18,8 @@ NAMES = ("OMP_NUM_THREADS", "MKL_DEBUG_CPU_TYPE", "TF_ENABLE_ONEDNN_OPTS")
     ("traits", "before", "after"),
     [
         ({"AuthenticAMD", "avx2"}, {}, ("6", "5", "1")),
+        ({"AuthenticAMD", "avx2", "avx512f"}, {}, ("6", "5", "1")),
+        ({"AuthenticAMD", "avx2", "avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"}, {}, ("6", "7", "1")),
         ({"GenuineIntel", "avx2"}, {}, ("6", None, "1")),
         ({"AuthenticAMD"}, {}, ("6", None, None)),
         ({"AuthenticAMD", "avx2"}, dict.fromkeys(NAMES, "0"), ("0", "0", "0")),
@@ -29,6 +33,22 @@ def test_tune_cpu_sets_only_what_suits_and_is_unset(traits, before, after, monke
     assert os.environ.get(NAMES[2]) == before.get(NAMES[2])
     zoo.tune_cpu(onednn=True)
     assert tuple(map(os.environ.get, NAMES)) == after
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has these settings")
+def test_freed_memory_is_kept_for_the_block_alone():
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = libc.sbrk.restype = ctypes.c_void_p
+
+    def comes_from_the_heap():
+        address = libc.malloc(2**30)
+        is_in_heap = address < libc.sbrk(0)
+        libc.free(ctypes.c_void_p(address))
+        return is_in_heap
+
+    with process.reusing_memory():
+        assert comes_from_the_heap()
+    assert not comes_from_the_heap()
 
 
 def test_building_and_predicting_leave_global_state_alone(backend):

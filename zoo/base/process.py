@@ -1,7 +1,9 @@
-"""Settings of the whole process. Nothing here runs unless the user, or the command line, asks for it."""
+"""Settings of the whole process. None outlasts a call unless the user, or the command line, asks for it."""
 
+import ctypes
 import logging
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
+
+_AVX512 = {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"}
+_MKL_AVX2, _MKL_AVX512 = "5", "7"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+_KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
+# glibc raises its thresholds by itself, as far as these, but not after any call of mallopt.
+_USUAL = {_M_MMAP_MAX: 2**16, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
 
 
 def cpu_count() -> int:
@@ -30,6 +39,10 @@ def cpu_traits() -> set[str]:
 
 def cpu_has_bfloat16() -> bool:
     return bool({"avx512_bf16", "amx_bf16"} & cpu_traits())
+
+
+def allows_winograd() -> bool:
+    return os.environ.get("ZOO_WINOGRAD", "").lower() not in ("0", "false", "no", "off")
 
 
 def reset_peak_memory() -> None:
@@ -69,7 +82,28 @@ def tune_cpu(*, onednn: bool = False) -> None:
     if onednn and "avx2" in traits:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if {"AuthenticAMD", "avx2"} <= traits:
-        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", _MKL_AVX512 if traits >= _AVX512 else _MKL_AVX2)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Have glibc keep what is freed until the block ends, unless the environment tunes it.
+
+    It otherwise gets each large tensor afresh from the operating system, with a fault for every page.
+    """
+    is_tuned = any(name in os.environ for name in ("GLIBC_TUNABLES", "MALLOC_MMAP_MAX_", "MALLOC_TRIM_THRESHOLD_"))
+    if is_tuned or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for option, value in _KEEPING.items():
+        libc.mallopt(option, value)
+    try:
+        yield
+    finally:
+        for option, value in _USUAL.items():
+            libc.mallopt(option, value)
+        libc.malloc_trim(0)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ _TRANSPOSED_KINDS = ("dense", "transposed_conv")
 class Network(nn.Layer):
     """Runs a Graph. Each node is a sublayer under its dotted name, so `model.fc` and `state_dict()` read as usual."""
 
-    def __init__(self, built: BuiltSpec, for_program: bool = False) -> None:
+    def __init__(self, built: BuiltSpec, for_program: bool = False, for_cpu_training: bool = False) -> None:
         super().__init__()
         self._built = built
         self._noted_hooks: list[str] = []
@@ -34,7 +34,8 @@ class Network(nn.Layer):
 
         layers = {}
         for node in graph.nodes:
-            layers[node.name] = lower(node.op, Site(graph.input_type(node.name), built.data_format, for_program))
+            site = Site(graph.input_type(node.name), built.data_format, for_program, for_cpu_training)
+            layers[node.name] = lower(node.op, site)
             layers[node.name]._lowered_op = node.op
         _share_parameters(graph, layers)
 
@@ -77,9 +78,14 @@ def _share_parameters(graph: Graph, layers: dict[str, nn.Layer]) -> None:
 
 
 def build(
-    built: BuiltSpec, weights: Weights, seed: int = 0, dtype: str = "float32", for_program: bool = False
+    built: BuiltSpec,
+    weights: Weights,
+    seed: int = 0,
+    dtype: str = "float32",
+    for_program: bool = False,
+    for_cpu_training: bool = False,
 ) -> nn.Layer:
-    model = Network(built, for_program)
+    model = Network(built, for_program, for_cpu_training)
     if dtype == "float16" and paddle.device.get_device() == "cpu":  # which has no kernels for it
         weights = narrowed(weights, dtype)
         dtype = "float32"

@@ -10,12 +10,15 @@ import paddle
 from paddle import Tensor
 
 from zoo.base.arrays import Array, Weights
+from zoo.base.process import reusing_memory
 from zoo.base.tensor_ops import Loss, check_has_gradient
 from zoo.graph.spec import BuiltSpec
 from zoo.paddle import model, tensor_ops
 
 # Paddle warns of its own code: in every batch norm that trains, and in every backward pass that it traces.
 _IDLE_WARNINGS = "When training, we now always track global mean|Tensor do not have 'place' interface"
+# Or a traced model's ops would go round several threads, each with OpenMP threads and a heap of its own.
+_ON_THE_CALLING_THREAD = "FLAGS_enable_pir_in_executor_trace_run"
 
 
 class Trainer:
@@ -29,7 +32,8 @@ class Trainer:
         # On a card, `paddle.seed` sets the CPU's generator too.
         self._users_rng_states = {device: paddle.get_rng_state(device) for device in ("cpu", paddle.get_device())}
         self._graph = built.spec.graph
-        network = model.build(built, weights, dtype=precision)
+        on_cpu = paddle.get_device() == "cpu"
+        network = model.build(built, weights, dtype=precision, for_cpu_training=on_cpu)
         network.train()
         self.variables = model.variables(network, self._graph)
         for name in frozen:
@@ -45,6 +49,10 @@ class Trainer:
         self._until_closed = ExitStack()
         self._until_closed.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", _IDLE_WARNINGS, UserWarning)
+        if on_cpu:
+            self._until_closed.enter_context(reusing_memory())
+            self._until_closed.callback(paddle.set_flags, paddle.get_flags([_ON_THE_CALLING_THREAD]))
+            paddle.set_flags({_ON_THE_CALLING_THREAD: True})
 
     def to_native(self, name: str, array: Array) -> Array:
         return model.to_native(array, self._graph.params[name])

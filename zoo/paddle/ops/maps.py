@@ -4,8 +4,10 @@ import paddle
 from paddle import Tensor, nn
 
 from zoo.base.arrays import DataFormat, in_layout
+from zoo.base.process import allows_winograd
 from zoo.graph import ops, sampling
 from zoo.graph.values import ValueType
+from zoo.paddle import winograd
 from zoo.paddle.layers import END, TO_NCHW, TO_NHWC, OpLayer, pad_with_zeros
 from zoo.paddle.ops.site import Site, lower, lowers, zero_parameters
 
@@ -22,7 +24,9 @@ def _padding(op: ops.Window, site: Site) -> list[int] | str:
 def _conv(op: ops.Conv, site: Site) -> nn.Layer:
     options = {"stride": op.stride, "padding": _padding(op, site), "dilation": op.dilation, "groups": op.groups}
     options |= zero_parameters(op.bias)
-    return nn.Conv2D(site.x.channels, op.filters, op.kernel, **options, data_format=site.data_format)
+    may_gain = site.for_cpu_training and site.data_format == "NCHW" and winograd.fits(op)
+    layer_class = winograd.WinogradConv if may_gain and allows_winograd() else nn.Conv2D
+    return layer_class(site.x.channels, op.filters, op.kernel, **options, data_format=site.data_format)
 
 
 @lower.register

@@ -21,6 +21,7 @@ class Site:
     x: ValueType
     data_format: DataFormat
     for_program: bool = False  # whether `paddle.inference` will run it
+    for_cpu_training: bool = False  # whether our own loop will, on a CPU
 
     @property
     def channels_first(self) -> bool:
