@@ -1,8 +1,10 @@
 """The layers for which Keras has no stock one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from zoo.base.tensor_ops import FreeShape
@@ -79,6 +81,50 @@ class PatchConv(keras.layers.Conv2D):
         patches = tf.image.extract_patches(inputs, window, strides, rates, self.padding.upper())  # (N, H, W, patch)
         matrix = tf.reshape(kernel, (-1, self.filters))  # (patch, filters)
         return tf.tensordot(patches, matrix, 1)  # (N, H, W, filters)
+
+
+class SmallMapConv(keras.layers.Conv2D):
+    """The stock layer's numbers in NHWC, for our own loop, with the kernel's gradient from one matrix product.
+
+    In bfloat16, oneDNN's own takes up to three times as long where the kernel is large beside the map.
+    """
+
+    MOST_PLACES_A_FILTER = 8  # in the whole batch
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        convolve = super().convolution_op
+        if not inputs.shape.is_fully_defined() or tf.config.get_visible_devices("GPU"):
+            return convolve(inputs, kernel)
+        shape = self.compute_output_shape(tuple(inputs.shape))
+        if np.prod(shape[:3]) > self.MOST_PLACES_A_FILTER * self.filters:
+            return convolve(inputs, kernel)
+
+        @tf.custom_gradient
+        def with_gradients(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+            def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+                dx = tf.nn.conv2d_transpose(dy, kernel, x.shape, self.strides, self.padding.upper())
+                dk = tf.matmul(self._patches(x, shape[1:3]), tf.reshape(dy, (-1, self.filters)), transpose_a=True)
+                return dx, tf.reshape(dk, kernel.shape)
+
+            return convolve(x, kernel), gradients
+
+        return with_gradients(inputs, tf.convert_to_tensor(kernel))
+
+    def _patches(self, x: tf.Tensor, output_size: tuple[int, ...]) -> tf.Tensor:
+        """(places, patch). A gather of whole pixels is quicker than `extract_patches`."""
+        batch, height, width, channels = x.shape
+        pixels = np.arange(batch * height * width, dtype=np.int32).reshape(batch, height, width)
+        paddings = [(0, 0)]
+        for side, outputs, taps, stride in zip(
+            (height, width), output_size, self.kernel_size, self.strides, strict=True
+        ):
+            padding = max(0, (outputs - 1) * stride + taps - side)
+            paddings.append((padding // 2, padding - padding // 2))
+        pixels = np.pad(pixels, paddings, constant_values=pixels.size)  # the number of a pixel of zeros
+        windows = np.lib.stride_tricks.sliding_window_view(pixels, self.kernel_size, (1, 2))
+        windows = windows[:, :: self.strides[0], :: self.strides[1]]  # (N, H, W, rows, columns)
+        rows = tf.concat([tf.reshape(x, (-1, channels)), tf.zeros((1, channels), x.dtype)], 0)
+        return tf.reshape(tf.gather(rows, windows.ravel()), (-1, np.prod(self.kernel_size) * channels))
 
 
 class Stretch(keras.layers.Layer):

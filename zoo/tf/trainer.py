@@ -37,6 +37,8 @@ class Trainer:
         if graph_mode and not loss.is_traceable:
             self._forward = tf.function(self._forward, autograph=False)
         self._dtype = "float64" if precision == "float64" else "float32"
+        # XLA takes seconds to fuse the optimizer's passes over the weights. They only count beside a quick step.
+        self._fuses = precision == "bfloat16" and not tf.config.get_visible_devices("GPU")
         self._traces: dict[tuple[int, ...], Callable[..., LossAndGradients]] = {}
 
     def to_native(self, name: str, array: Array) -> Array:
@@ -46,7 +48,7 @@ class Trainer:
         return model.to_canonical(array, self._graph.params[name])
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return tf.function(function, autograph=False) if self._graph_mode else function
+        return tf.function(function, autograph=False, jit_compile=self._fuses) if self._graph_mode else function
 
     def gradients(self, images: Array, targets: Mapping[str, Array], seed: int) -> LossAndGradients:
         for index, layer in enumerate(self._dropouts):

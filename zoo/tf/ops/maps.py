@@ -11,7 +11,7 @@ from keras import layers
 
 from zoo.base.arrays import in_layout
 from zoo.graph import ops, sampling
-from zoo.tf.layers import PatchConv, Stretch
+from zoo.tf.layers import PatchConv, SmallMapConv, Stretch
 from zoo.tf.ops.site import Site, Tensor, apply_on_channels, lower, name_op
 
 
@@ -43,8 +43,7 @@ def _conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
         options |= {"depth_multiplier": op.filters // op.groups, "depthwise_initializer": site.initializer}
         return site.call(layers.DepthwiseConv2D(op.kernel, **options, **site.spatial()), x)
     options |= {"groups": op.groups, "kernel_initializer": site.initializer}
-    layer_class = PatchConv if _trains_faster_as_patches(op, site) else layers.Conv2D
-    return site.call(layer_class(op.filters, op.kernel, **options, **site.spatial()), x)
+    return site.call(_pick_conv_class(op, site)(op.filters, op.kernel, **options, **site.spatial()), x)
 
 
 def _subsample_conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
@@ -55,10 +54,13 @@ def _subsample_conv(op: ops.Conv, site: Site, x: Tensor) -> Tensor:
     return name_op(site, "stride", y[(slice(None), *in_layout(site.data_format, slice(None), rows, columns))])
 
 
-def _trains_faster_as_patches(op: ops.Conv, site: Site) -> bool:
-    fits_patch_conv = site.data_format == "NHWC" and op.groups == 1 and op.dilation == (1, 1)
-    large_window_on_image = site.source is None and max(op.kernel) > 7
-    return site.for_training and fits_patch_conv and large_window_on_image
+def _pick_conv_class(op: ops.Conv, site: Site) -> type[layers.Conv2D]:
+    is_plain = site.data_format == "NHWC" and op.groups == 1 and op.dilation == (1, 1)
+    if not (site.for_training and is_plain):
+        return layers.Conv2D
+    if site.source is None and max(op.kernel) > 7:
+        return PatchConv
+    return SmallMapConv if site.compute_dtype == "bfloat16" else layers.Conv2D
 
 
 @lower.register
