@@ -16,6 +16,7 @@ from tests.oracle.noise import pictures
 from tests.support import assert_parity, assert_same_weights, noise, outputs
 from tests.tasks.segmentation import scenes
 from tests.training.batching import batches_of, classifier, only_batch
+from tests.training.test_reduction import write_photos
 from zoo.base.arrays import difference, relayout
 from zoo.importers.keras import carrier as keras_carrier
 from zoo.training.user_fields import gather_fields
@@ -146,6 +147,12 @@ def test_a_run_of_version_2_goes_on_without_the_picture_that_it_lost(colours, tm
     run = zoo.train(out=folder, resume=True, backend="paddle", data=colours, max_steps=9)
     assert run.losses == pytest.approx(np.load(STORED / "2/expected.npz")["losses"], rel=1e-3)
     assert run.skipped_images == (str(colours / "green/3.png"),)
+
+
+def test_a_run_that_reduces_its_photos_goes_on_with_the_same_pixels(tmp_path):
+    folder = shutil.copytree(STORED / "2/reduced", tmp_path / "run")
+    run = zoo.train(out=folder, resume=True, backend="paddle", data=write_photos(tmp_path / "data"), max_steps=4)
+    assert run.losses == pytest.approx(np.load(folder / "losses.npy"), rel=1e-4)
 
 
 def test_a_multi_label_run_of_version_2_goes_on_as_it_did(colours, tmp_path):

@@ -10,9 +10,9 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.base.notes import note
-from zoo.base.progress import progress
 from zoo.data.annotations import Annotation, Size
-from zoo.data.images import UPRIGHT, UnreadableImage, stored_size
+from zoo.data.findings import read_stored_sizes
+from zoo.data.images import UPRIGHT
 from zoo.data.options import ReadOptions
 from zoo.data.prefetch import spread
 
@@ -112,13 +112,8 @@ def _decide_unit(origin: str, first: Annotation, corners: Array) -> str:
 
 
 def _read_headers(annotations: list[Annotation], indices: list[int]) -> dict[int, _Header]:
-    headers = {}
-    for index in progress(indices, "reading sizes", len(indices)):
-        try:
-            headers[index] = _Header(*stored_size(annotations[index].image))
-        except UnreadableImage:  # it is named when the images are read
-            continue
-    return headers
+    sizes = read_stored_sizes([annotations[index].image for index in indices])
+    return {index: _Header(*size) for index, size in zip(indices, sizes, strict=True) if size}
 
 
 def _decide_frames(

@@ -9,11 +9,11 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Array
-from zoo.base.progress import progress
 from zoo.data.coco_terms import CocoTerms
+from zoo.data.findings import Finding, read_changed
 from zoo.data.images import Picture, UnreadableImage, read_image
 from zoo.data.masks import PixelCounts
-from zoo.data.prefetch import prefetched
+from zoo.data.reduction import Reducer
 
 
 @frozen(eq=False)
@@ -84,7 +84,7 @@ class Dataset:
     `origin` names it in messages. `classes` name what the targets count, or a regression's columns. `coco` is there
     if it was read from a COCO file. Where it `is_by_index`, its classes have no names, and count as a model's do.
     `ignore` is the value in its mask files that was read as no class, if the user named one. `pixels` is there if
-    its targets are masks.
+    its targets are masks. With a `reducer`, large photos come smaller than their files have them.
     """
 
     origin: str
@@ -95,6 +95,7 @@ class Dataset:
     is_by_index: bool = field(default=False, kw_only=True)
     ignore: int | None = field(default=None, kw_only=True)
     pixels: PixelCounts | None = field(default=None, kw_only=True, repr=False)
+    reducer: Reducer | None = field(default=None, kw_only=True, repr=False)
 
     @indices.default
     def _every_index(self) -> Array:
@@ -104,7 +105,8 @@ class Dataset:
         return len(self.indices)
 
     def __getitem__(self, index: int) -> Example:
-        return self.examples[int(self.indices[index])]
+        example = self.examples[int(self.indices[index])]
+        return Example(self.reducer.reduce(example.picture), example.target) if self.reducer else example
 
     def targets(self) -> Iterator[Array]:
         return map(self.examples.target, self.indices.tolist())
@@ -161,15 +163,18 @@ def hold_out(dataset: Dataset, fraction: float, strata: Array) -> tuple[Dataset,
 
 
 def find_unreadable(dataset: Dataset) -> dict[int, str]:
-    """The examples whose files cannot be read, each with the message that names it."""
+    """The examples whose files cannot be read, each with the message that names it.
 
-    def check(path: str) -> str | None:
-        try:
-            read_image(path)
-        except UnreadableImage as error:
-            return str(error)
-        return None
-
+    A file that was sound in an earlier run, and has not changed since, is not read.
+    """
     files = {index: path for index, path in enumerate(dataset.paths()) if path}
-    faults = progress(prefetched(check, files.values(), 16), "checking images", len(files))
-    return {index: fault for fault, index in zip(faults, files, strict=True) if fault}
+    paths = list(files.values())
+
+    def check(number: int) -> Finding:
+        picture = dataset.reducer.reduce(paths[number]) if dataset.reducer else paths[number]
+        if isinstance(picture, str):
+            read_image(picture)
+        return []
+
+    results = zip(files, read_changed("checking images", paths, check), strict=True)
+    return {index: str(result) for index, result in results if isinstance(result, UnreadableImage)}

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -20,9 +20,11 @@ from zoo.data.listing import Folder
 from zoo.files.paths import PathLike, as_path
 
 Picture = PathLike | Image.Image | Array | Buffer | BinaryFile | Encoded
+Size = tuple[int, int]  # width and height
 
 UPRIGHT = 1  # the EXIF orientation
 ON_ITS_SIDE = (5, 6, 7, 8)  # those that swap the width and the height
+JPEG_FORMATS = ("JPEG", "MPO")  # phones write the second
 
 
 class UnreadableImage(ZooError):
@@ -92,21 +94,53 @@ def read_image(picture: Picture) -> Image.Image:
         return _to_rgb(ImageOps.exif_transpose(image))
 
 
+def read_reduced(path: PathLike, reduce: Callable[[Size], Size | None]) -> Image.Image | None:
+    """A JPEG file as `read_image` gives it, but at the size that `reduce` makes of its own, and much sooner.
+
+    None for any other file, and where `reduce` gives None.
+    """
+    with open_image(path) as image:
+        if image.format not in JPEG_FORMATS:
+            return None
+        orientation = _orientation(image)
+        upright = reduce(_turn(image.size, orientation))
+        if upright is None:
+            return None
+        size = _turn(upright, orientation)
+        # The decoder scales by a power of two, and pads the last row and column. `whole` leaves that padding out.
+        _, whole = image.draft(None, size) or (None, None)
+        return _to_rgb(ImageOps.exif_transpose(image.resize(size, Image.Resampling.LANCZOS, whole)))
+
+
+def jpeg_size(path: PathLike) -> Size | None:
+    """Upright, from the header alone. None for any other format."""
+    with open_image(path) as image:
+        return _turn(image.size, _orientation(image)) if image.format in JPEG_FORMATS else None
+
+
 def stored_size(path: PathLike) -> tuple[int, int, int]:
     """The width and height before any turn, and the EXIF orientation, from the header alone."""
     with open_image(path) as image:
         # Pillow decodes a whole PNG to look for EXIF data, and has turned a TIFF's size already.
         if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
             return image.width, image.height, UPRIGHT
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-        if not isinstance(orientation, int) or not 1 <= orientation <= 8:
-            orientation = UPRIGHT
-        return image.width, image.height, orientation
+        return image.width, image.height, _orientation(image)
 
 
 def upright_size(path: PathLike) -> tuple[int, int]:
     """The width and height, from the header alone."""
     width, height, orientation = stored_size(path)
+    return _turn((width, height), orientation)
+
+
+def _orientation(image: Image.Image) -> int:
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else UPRIGHT
+
+
+def _turn(size: Size, orientation: int) -> Size:
+    """From the stored size to the upright one, or back."""
+    width, height = size
     return (height, width) if orientation in ON_ITS_SIDE else (width, height)
 
 

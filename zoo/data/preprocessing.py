@@ -187,6 +187,7 @@ def normalize(pixels: Array, preprocessing: Preprocessing) -> Array:
         pixels = pixels[..., ::-1]
     mean, std = np.array(preprocessing.mean), np.array(preprocessing.std)  # [channels], or [1] for all
     values = pixels.astype(np.float32)
-    values *= (preprocessing.scale / std).astype(np.float32)
-    values -= (mean / std).astype(np.float32)
+    line = values.shape[-2:]  # NumPy is several times faster along a whole line than along three channels
+    values *= np.full(line, preprocessing.scale / std, np.float32)
+    values -= np.full(line, mean / std, np.float32)
     return values

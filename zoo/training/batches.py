@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from attrs import evolve, field, frozen
 
-from zoo.base.arrays import Array, DataFormat, relayout
+from zoo.base.arrays import Array, DataFormat, in_layout, relayout
 from zoo.data.augmentation import mosaic
 from zoo.data.augmentation.builtin import COLOUR_DRAWS, DRAWS, Augmentation, Augmented
 from zoo.data.augmentation.geometry import Geometry
@@ -21,6 +21,7 @@ from zoo.data.augmentation.targets import geometry_of
 from zoo.data.augmentation.transform import UserTransform
 from zoo.data.dataset import Dataset, Example
 from zoo.data.images import UnreadableImage
+from zoo.data.prefetch import count_threads, share_out
 from zoo.data.preprocessing import load, stack_planes
 from zoo.inference.skipping import Faults
 from zoo.tasks.task import Targets, Task
@@ -62,6 +63,13 @@ class Draws:
     seeds: Array  # for the user's transform
     mosaics: dict[int, mosaic.Mosaic]  # by their place in the step
 
+    @property
+    def neighbours(self) -> int:
+        """How many places in a row use the same pictures."""
+        if self.mosaics:
+            return mosaic.PICTURES
+        return 2 if self.mixes else 1
+
 
 @frozen(eq=False)
 class StepReader(ABC, Generic[B]):
@@ -92,9 +100,10 @@ class StepReader(ABC, Generic[B]):
         """The batches are the same whether an unreadable example is in `skipped` already, or fails now."""
         faults: dict[int, str] = {}
         try:
-            return Step(self.read_batches(step, skipped, faults), skipped, faults)
+            batches = self.read_batches(step, skipped, faults)
         except _TooManyFaults:
-            return Step([], skipped, faults)
+            batches = []
+        return Step(batches, skipped, dict(sorted(faults.items())))  # threads met them in any order
 
     @abstractmethod
     def read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[B]:
@@ -169,6 +178,7 @@ class StepReader(ABC, Generic[B]):
 class Batches(StepReader[Batch]):
     """Of augmented pictures."""
 
+    threads: int = field(factory=count_threads, kw_only=True)  # that share a batch
     _user_transform: UserTransform | None = field(init=False)
 
     @_user_transform.default
@@ -180,8 +190,33 @@ class Batches(StepReader[Batch]):
         return geometry_of(self.task.DATA, self.task.spec.num_classes)
 
     def read_batches(self, step: int, skipped: frozenset[int], faults: dict[int, str]) -> list[Batch]:
-        recipe, task, geometry = self.recipe, self.task, self._geometry
         draws = self.draw(step)
+        return [self._read_batch(draws, step, places, skipped, faults) for places in self.own_places()]
+
+    def _read_batch(
+        self, draws: Draws, step: int, places: range, skipped: frozenset[int], faults: dict[int, str]
+    ) -> Batch:
+        """The threads take a part of the places each."""
+        shape = in_layout(self.data_format, self.task.spec.in_channels, *draws.size)
+        inputs = np.empty((len(places), *shape), np.float32)
+
+        def fill(part: range) -> list[Targets]:
+            read = self._make_place_reader(draws, step, skipped, faults)
+            targets = []
+            for place in part:
+                image, target = read(place)
+                inputs[place - places.start] = relayout(image[None], "NHWC", self.data_format)[0]
+                targets.append(target)
+            return targets
+
+        targets = share_out(fill, places, self.threads, draws.neighbours)
+        return Batch(inputs, stack_targets(targets), int(draws.dropout_seeds[places.start]))
+
+    def _make_place_reader(
+        self, draws: Draws, step: int, skipped: frozenset[int], faults: dict[int, str]
+    ) -> Callable[[int], tuple[Array, Targets]]:
+        """From a place in the step to its input and its targets. It is quickest when asked for places in a row."""
+        recipe, task, geometry = self.recipe, self.task, self._geometry
 
         def first_readable(index: int, use: Callable[[Example], T]) -> T:
             return self.first_readable(draws, step, index, skipped, faults, lambda number: use(self.dataset[number]))
@@ -214,12 +249,7 @@ class Batches(StepReader[Batch]):
             image, share = draws.mixes[index].mix(image, other_image)
             return image, task.mix_targets(targets, other_targets, share)
 
-        batches = []
-        for places in self.own_places():
-            images, targets = zip(*map(mixed, places), strict=True)
-            inputs = np.ascontiguousarray(relayout(np.stack(images), "NHWC", self.data_format))
-            batches.append(Batch(inputs, stack_targets(targets), int(draws.dropout_seeds[places.start])))
-        return batches
+        return mixed
 
     def complete(self, read: Batch) -> Batch:
         return read

@@ -25,7 +25,7 @@ from zoo.loading.reference import Named, Ref
 from zoo.tasks import lookup as tasks
 from zoo.tasks.task import Start, Task
 from zoo.training.origin import Origin
-from zoo.training.recipe import Recipe, from_flat, recipe_keys
+from zoo.training.recipe import NEWEST_VERSION, Recipe, from_flat, recipe_keys
 from zoo.training.settings import OptimizerSettings
 from zoo.training.user_objects import NO_OBJECTS, UserObjects
 
@@ -60,7 +60,12 @@ def complete_recipe(
     start = _start_of(model, user_fields)
     preset = _pick_preset(user_fields, task, spec, start)
     preset_fields = task.presets()[preset]
-    fields = preset_fields | _implied_fields(user_fields, preset_fields, start) | user_fields
+    fields = (
+        {"version": NEWEST_VERSION}
+        | preset_fields
+        | _implied_fields(user_fields, preset_fields, start, task)
+        | user_fields
+    )
     if task.serves(spec) and (ignore := task(spec).read_options(reading).ignore) is not None:
         fields.setdefault("ignore", ignore)
     recipe = from_flat(
@@ -83,6 +88,10 @@ def _check_fields_apply(recipe: Recipe, preset: dict[str, Any], objects: UserObj
     replaced: list[tuple[str, Any]] = []
     if objects.transform is not None:
         replaced.append(("transform", recipe.augmentation))
+        if recipe.data.reduce_jpegs:
+            raise ZooError(
+                "reduce_jpegs would change the pixels that your transform counts its sizes in. Leave it out."
+            )
     if objects.loss is not None:
         replaced.append(("loss", recipe.task_settings))
     for argument, part in replaced:
@@ -143,9 +152,13 @@ def _pick_preset(user_fields: dict[str, Any], task: type[Task], spec: ModelSpec,
     return name if name in presets else task.usual_preset(spec, start)
 
 
-def _implied_fields(user_fields: dict[str, Any], preset: dict[str, Any], start: Start) -> dict[str, Any]:
+def _implied_fields(
+    user_fields: dict[str, Any], preset: dict[str, Any], start: Start, task: type[Task]
+) -> dict[str, Any]:
     implied: dict[str, Any] = {}
-    if user_fields.get("crop", "resized") != "resized":
+    # A mask labels every part of its picture. For any other target, the user's crop is meant of the whole.
+    shapes_own_crop = not task.DATA.has_masks and user_fields.keys() & {"min_area", "scales"}
+    if shapes_own_crop or user_fields.get("crop", "resized") != "resized":
         implied["window"] = None
     if "epochs" in user_fields:
         implied["min_steps"] = 0

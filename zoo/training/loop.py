@@ -13,7 +13,6 @@ from zoo.backends.precision import pick_precision
 from zoo.backends.protocol import Trainer, WorkerGroup
 from zoo.base.errors import CheckFailed, ZooError
 from zoo.base.progress import Timer, bar
-from zoo.data.prefetch import prefetched
 from zoo.graph.spec import BuiltSpec
 from zoo.inference.skipping import SkippedPictures, TooManyUnreadable, name_example
 from zoo.loading.reference import names_stored_model
@@ -23,6 +22,7 @@ from zoo.training.bookkeeper import Bookkeeper
 from zoo.training.folder import EVENTS, RunFolder
 from zoo.training.frozen_trunk import EmbeddedBatches, find_frozen_trunk
 from zoo.training.learner import Learner
+from zoo.training.loader import read_ahead
 from zoo.training.preparation import Plan
 from zoo.training.state import digest
 from zoo.training.tensorboard import open_curves
@@ -130,8 +130,11 @@ class Loop:
         steps = range(progress.step, timetable.end)
         losses = []
         recent_loss = SmoothedMean()
-        with bar("training", timetable.end, hidden=not self._leads, initial=progress.step, unit="step") as shown:
-            for step, read in zip(steps, prefetched(self._read_step, steps, 2), strict=True):
+        with (
+            closing(read_ahead(self._batches, self._plan, steps, lambda: self._lost_train.numbers)) as reads,
+            bar("training", timetable.end, hidden=not self._leads, initial=progress.step, unit="step") as shown,
+        ):
+            for step, read in zip(steps, reads, strict=True):
                 batches = self._usable_batches(learner, books, step, read)
                 rate = timetable.curve.rate(step)
                 loss = learner.step(batches, rate, step)
@@ -154,14 +157,11 @@ class Loop:
                     break
         return losses
 
-    def _read_step(self, step: int) -> Step[Any]:
-        return self._batches.of_step(step, self._lost_train.numbers)
-
     def _usable_batches(self, learner: Learner, books: Bookkeeper, step: int, read: Step[Any]) -> list[Batch]:
         """The step's batches, once every worker knows of the pictures that failed in it."""
         train, lost = self._plan.train, self._lost_train
         if read.skipped != lost.numbers:  # it was read ahead, before an earlier step's fault was known
-            read = self._read_step(step)
+            read = self._batches.of_step(step, lost.numbers)
         faults = dict(read.faults)
         for number in learner.union_over_workers(read.faults, len(train)):
             faults.setdefault(number, f"another worker cannot read {name_example(train, number)}.")

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from zoo.base.arrays import Weights, in_float32
 from zoo.base.errors import ZooError, abridge
 from zoo.data.dataset import Dataset, find_unreadable, hold_out
 from zoo.data.given import Data, is_path
+from zoo.data.reduction import Reducer
 from zoo.data.split_names import WHOLE
 from zoo.graph import ops
 from zoo.graph.spec import ModelSpec
@@ -68,6 +70,8 @@ def start(recipe: Recipe, workers: int, origin: Origin | None = None, objects: U
     tensors = select_tensors(recipe, spec.graph)
     sizes = recipe.augmentation.input_sizes(spec)
     goal = make_goal(recipe, task)
+    recipe = _decide_reduction(recipe, spec, splits, objects)
+    splits = _with_reduction(recipe, spec, splits)
     skipped = _find_skipped(recipe, data, splits)
     train, val = _datasets(recipe, task, splits, skipped)
     recipe = _fit_to_data(recipe, train, val, workers)
@@ -90,7 +94,7 @@ def resume(state: State, user_fields: dict[str, Any], workers: int, objects: Use
     recipe = from_flat(before | user_fields | {"min_steps": 0, "cfg": cfg, "objects": objects.names or None})
     _check_unchanged({"task": before["task"]}, {"task": recipe.task})
     task = recipe.task_class(spec)
-    train, val = _reopen_datasets(recipe, _data_of(recipe, objects), task, progress)
+    train, val = reopen_datasets(recipe, _data_of(recipe, objects), task, progress)
     recipe = _fit_to_data(recipe, train, val, workers)
     _check_unchanged(before, recipe.flat())
     examples = recipe.examples_a_step(workers)
@@ -127,10 +131,11 @@ def _data_of(recipe: Recipe, objects: UserObjects) -> Data:
     return data
 
 
-def _reopen_datasets(recipe: Recipe, data: Data, task: Task, progress: Progress) -> tuple[Dataset, Dataset | None]:
+def reopen_datasets(recipe: Recipe, data: Data, task: Task, progress: Progress) -> tuple[Dataset, Dataset | None]:
     """A checkpoint does not say which release read its data, so a difference has two possible causes."""
     try:
-        train, val = _datasets(recipe, task, _open_splits(recipe, data), progress.skipped)
+        splits = _with_reduction(recipe, task.spec, _open_splits(recipe, data))
+        train, val = _datasets(recipe, task, splits, progress.skipped)
     except ZooError as error:
         if not (is_path(data) and os.path.exists(data)):
             raise
@@ -175,6 +180,27 @@ def _starting_model(recipe: Recipe, origin: Origin, train: Dataset) -> tuple[Mod
     return recipe.task_class.prepare_model(spec, in_float32(loaded.weights), train, recipe.seed)
 
 
+def _decide_reduction(recipe: Recipe, spec: ModelSpec, splits: dict[str, Dataset], objects: UserObjects) -> Recipe:
+    """It is stored only where it does something. A recipe of version 1 repeats a run that decoded in full."""
+    if recipe.data.reduce_jpegs is not None or recipe.version == 1 or objects.transform is not None:
+        return recipe
+    if not _make_reducer(recipe, spec).finds_large([path for path in splits["train"].paths() if path]):
+        return recipe
+    log.info("large JPEG files are decoded at a reduced size. For their full size, give --set reduce_jpegs=false.")
+    return evolve(recipe, data=evolve(recipe.data, reduce_jpegs=True))
+
+
+def _make_reducer(recipe: Recipe, spec: ModelSpec) -> Reducer:
+    return Reducer(partial(recipe.augmentation.needed_scale, spec, recipe.augmentation.input_sizes(spec)))
+
+
+def _with_reduction(recipe: Recipe, spec: ModelSpec, splits: dict[str, Dataset]) -> dict[str, Dataset]:
+    if not recipe.data.reduce_jpegs:
+        return splits
+    reducer = _make_reducer(recipe, spec)
+    return {name: evolve(dataset, reducer=reducer) for name, dataset in splits.items()}
+
+
 def _find_skipped(recipe: Recipe, data: Data, splits: dict[str, Dataset]) -> Skipped:
     unreadable = {name: find_unreadable(dataset) for name, dataset in splits.items()}
     messages = [message for by_example in unreadable.values() for message in by_example.values()]
@@ -205,6 +231,8 @@ def _datasets(
     if not val:
         return train, None
     task.check_scorable(val)
+    if task.DATA.has_masks:  # they are scored at their picture's own size
+        val = evolve(val, reducer=None)
     return train, val
 
 

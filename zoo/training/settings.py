@@ -19,6 +19,7 @@ class DataSettings:
     reader: str | None = added_field(version=2, default=None)
     boxes: str | None = added_field(version=2, default=None)
     ignore: int | None = added_field(version=2, default=None, validator=within(0, 2**16 - 1))
+    reduce_jpegs: bool | None = added_field(version=2, default=None)  # a run that began with None decodes in full
     val_fraction: float = field(default=0.15, validator=within(0, 0.9))
     skip_bad_images: bool = False
     max_bad_records: int = field(default=MAX_BAD_RECORDS, validator=within(0))

@@ -1,6 +1,7 @@
 """Our own augmentation. The random numbers are handed in, so a step's batch is the same everywhere."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from zoo.base.errors import ZooError
 from zoo.base.schema import within
 from zoo.base.versions import added_field
 from zoo.data.augmentation.geometry import Geometry
+from zoo.data.augmentation.mosaic import LARGEST_SCALE
 from zoo.data.augmentation.rand_augment import DRAWS_AN_OP, MOST_MAGNITUDE, draw_ops
 from zoo.data.augmentation.warps import Warp, rotate
 from zoo.data.dataset import Example
@@ -37,6 +39,7 @@ COLOUR_DRAWS = 4  # after those: brightness, contrast, saturation and hue
 _TURN_DRAWS = 2  # after those: the vertical flip and the rotation. RandAugment's come last
 
 _USUAL_MAGNITUDE = 9
+_HEADROOM = 1.5  # a picture that is resized twice to about the same size comes out blurred
 
 # The fields of an Augmentation that apply to what a user's transform returns. It takes the place of the others.
 AFTER_TRANSFORM = ("scales", "mixup", "cutmix", "mixup_off_steps")
@@ -141,6 +144,25 @@ class Augmentation:
     def _area_share(self, spec: ModelSpec) -> float:
         """Of the picture, for the largest region. A window shows things on average as large as in inference."""
         return min(1, self._window_share(spec) ** 2 * 2 / (1 + self.min_area))
+
+    def needed_scale(self, spec: ModelSpec, sizes: Sequence[Pair], picture_size: tuple[int, int]) -> float:
+        """The least scale that loses no detail of a picture of (width, height), in such steps or in inference."""
+
+        def scale_of_whole(size: Pair) -> float:
+            frame = place_picture(picture_size, size, spec.preprocessing)
+            return max(frame.width / picture_size[0], frame.height / picture_size[1])
+
+        def scale_of_smallest_region(size: Pair, aspect_draw: float) -> float:
+            left, top, right, bottom = self._draw_region(picture_size, size, spec, [0, 0, 0, aspect_draw])
+            height, width = size
+            return max(width / (right - left), height / (bottom - top))
+
+        scales = [scale_of_whole(size) * _HEADROOM for size in (spec.input_size, *sizes)]
+        if self.mosaic:
+            scales += [scale_of_whole(size) * LARGEST_SCALE for size in sizes]
+        if self.crop == "resized":
+            scales += [scale_of_smallest_region(size, draw) for size in sizes for draw in (0, 1)]
+        return max(scales)
 
     def apply(self, example: Example, geometry: Geometry, spec: ModelSpec, size: Pair, draws: Array) -> Augmented:
         """The example as an input of this size."""

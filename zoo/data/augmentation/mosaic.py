@@ -16,6 +16,7 @@ from zoo.graph.spec import ModelSpec
 
 PICTURES = 4
 _SCALES = (0.5, 1.5)  # of the size that a picture has in inference; those of YOLOX's small models
+LARGEST_SCALE = max(_SCALES)
 _MIDDLE = (0.25, 0.75)  # of the input, where they meet
 
 

@@ -11,11 +11,10 @@ from PIL import Image
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.base.notes import note
-from zoo.base.progress import progress
 from zoo.data.dataset import Dataset, Example
-from zoo.data.images import ON_ITS_SIDE, UPRIGHT, UnreadableImage, stored_size
+from zoo.data.findings import Finding, read_changed, read_stored_sizes
+from zoo.data.images import ON_ITS_SIDE, UPRIGHT, Size, UnreadableImage
 from zoo.data.options import ReadOptions
-from zoo.data.prefetch import prefetched
 from zoo.data.segmentation.class_table import ClassTable
 from zoo.data.segmentation.coding import Coding, decide_coding, describe_lossy
 from zoo.data.segmentation.values import StoredMask, Survey, read_mask
@@ -33,10 +32,19 @@ class Pair(NamedTuple):
     picture: str
     mask: str  # its file, or what else names it in messages
     read: Callable[[], StoredMask]  # raises UnreadableImage
+    is_file: bool = False  # whether the mask follows from its file alone, and is not drawn from shapes
 
     @classmethod
     def of_files(cls, picture: str, mask: str) -> "Pair":
-        return cls(picture, mask, partial(read_mask, mask))
+        return cls(picture, mask, partial(read_mask, mask), is_file=True)
+
+
+class _Seen(NamedTuple):
+    """All that the check needs of a mask."""
+
+    survey: Survey
+    size: Size
+    is_upright: bool
 
 
 @frozen(eq=False)
@@ -74,11 +82,7 @@ def read_splits(
     origin: str, pairs: Mapping[str, Sequence[Pair]], table: ClassTable | None, options: ReadOptions
 ) -> dict[str, Dataset]:
     """A few masks that cannot be used are named and left out. More are refused."""
-    checks = {
-        split: list(progress(prefetched(_check, split_pairs, 16), "checking masks", len(split_pairs)))
-        for split, split_pairs in pairs.items()
-        if split_pairs
-    }
+    checks = {split: _check_split(split_pairs) for split, split_pairs in pairs.items() if split_pairs}
     if not checks:
         return {}
     readable = [check for split_checks in checks.values() for check in split_checks if isinstance(check, _Checked)]
@@ -104,21 +108,44 @@ def read_splits(
     return {split: to_dataset(_keep_sound(origin, checks[split], coding, options)) for split in checks}
 
 
-def _check(pair: Pair) -> _Checked | str:
-    """Or else what is wrong with the mask."""
-    try:
-        mask = pair.read()
-    except UnreadableImage as error:
-        return str(error)
-    checked = _Checked(pair, mask.survey(pair.mask))
-    if len(checked.survey.values) > _MOST_VALUES:
+def _check_split(pairs: Sequence[Pair]) -> list[_Checked | str]:
+    """For each mask that cannot be used, what is wrong with it."""
+    files = [pair.mask if pair.is_file else None for pair in pairs]
+    findings = read_changed("checking masks", files, lambda number: _survey(pairs[number]))
+    headers = read_stored_sizes([pair.picture for pair in pairs])
+    return [
+        str(finding) if isinstance(finding, UnreadableImage) else _check(pair, _recall(pair.mask, finding), header)
+        for pair, finding, header in zip(pairs, findings, headers, strict=True)
+    ]
+
+
+def _survey(pair: Pair) -> Finding:
+    mask = pair.read()
+    survey = mask.survey(pair.mask)
+    if len(survey.values) > _MOST_VALUES:
         if mask.is_lossy:
-            return describe_lossy(pair.mask)
-        return f"{pair.mask} has {len(checked.survey.values)} values, as a photo has. Give it one for each class."
-    try:
-        width, height, orientation = stored_size(pair.picture)
-    except UnreadableImage:  # it is named when the images are read
+            raise UnreadableImage(describe_lossy(pair.mask))
+        raise UnreadableImage(
+            f"{pair.mask} has {len(survey.values)} values, as a photo has. Give it one for each class."
+        )
+    columns = [survey.values.tolist(), survey.counts.tolist(), survey.solid.tolist()]
+    palette = None if survey.palette is None else survey.palette.tolist()
+    return [columns, palette, survey.is_lossy, mask.size, mask.is_upright]
+
+
+def _recall(name: str, finding: Finding) -> _Seen:
+    (values, counts, solid), palette, is_lossy, (width, height), is_upright = finding
+    columns = np.array(values, np.int64), np.array(counts, np.int32), np.array(solid, np.int32)
+    survey = Survey(name, *columns, None if palette is None else np.array(palette, np.int32), is_lossy)
+    return _Seen(survey, (width, height), is_upright)
+
+
+def _check(pair: Pair, mask: _Seen, header: tuple[int, int, int] | None) -> _Checked | str:
+    """`header` is the picture's stored size and orientation, if it can be read."""
+    checked = _Checked(pair, mask.survey)
+    if header is None:
         return checked
+    width, height, orientation = header
     sizes = {"upright": (height, width) if orientation in ON_ITS_SIDE else (width, height)}
     if orientation != UPRIGHT and not mask.is_upright:
         sizes["stored"] = (width, height)

@@ -11,11 +11,10 @@ from PIL import ExifTags, Image, ImageOps
 
 from zoo.base.arrays import Array
 from zoo.data.encoded import Encoded
-from zoo.data.images import UPRIGHT, UnreadableImage, open_image
+from zoo.data.images import JPEG_FORMATS, UPRIGHT, UnreadableImage, open_image
 
 FIRST_COLOUR = 1 << 24
 BLACK, WHITE = 0, 255
-_LOSSY_FORMATS = ("JPEG", "MPO")
 _JPEG_TINT = 24  # by so much the channels of a grey JPEG may differ
 _PALETTE_SIZE = 256
 _FEWEST_PHOTO_VALUES = 100
@@ -93,7 +92,7 @@ def read_mask(source: str | Image.Image | Encoded) -> StoredMask:
     """Raises UnreadableImage."""
     with open_image(source) as stored:
         is_upright = stored.getexif().get(ExifTags.Base.Orientation, UPRIGHT) != UPRIGHT
-        is_lossy = stored.format in _LOSSY_FORMATS
+        is_lossy = stored.format in JPEG_FORMATS
         image = ImageOps.exif_transpose(stored) if is_upright else stored
         if image.mode in ("LA", "CMYK", "YCbCr"):
             image = image.convert("RGBA")
