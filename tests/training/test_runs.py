@@ -153,3 +153,23 @@ def test_a_regressors_error_is_logged_in_its_own_units(cli, colours, tmp_path):
     _, out, err = cli(*command, "--set=task=regression", "--set=max_steps=1", "--json")
     logged = re.search(r", mae (\S+),", err)[1]
     assert float(logged) == pytest.approx(json.loads(out)["history"][0]["mae"], 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("fields", "preset", "sizes"),
+    [
+        ({}, "fine_tune_on_windows", [(160, 160)]),
+        ({"min_area": 1}, "fine_tune_on_windows", [(224, 224)]),
+        ({"scales": [1]}, "fine_tune_on_windows", [(224, 224)]),
+        ({"crop": "shift"}, "fine_tune_on_windows", [(224, 224)]),
+        ({"preset": "fine_tune"}, "fine_tune", [(224, 224)]),  # as a stored recipe has it
+        ({"task": "multi_label"}, "fine_tune", [(224, 224)]),
+        ({"cfg": {"input_size": 384}}, "fine_tune", [(384, 384)]),
+        ({"cfg": {"input_size": 96}}, "fine_tune", [(96, 96)]),
+        ({"model": "vgg16_bn"}, "fine_tune", [(224, 224)]),
+    ],
+)
+def test_a_trained_conv_net_of_the_usual_size_trains_on_windows(colours, fields, preset, sizes):
+    recipe = complete_recipe({"model": "resnet18", "pretrained": True, "data": str(colours)} | fields)
+    spec = zoo.describe(recipe.model, **recipe.cfg)
+    assert (recipe.preset, recipe.augmentation.input_sizes(spec)) == (preset, sizes)

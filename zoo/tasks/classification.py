@@ -16,7 +16,8 @@ from zoo.base.versions import added_field
 from zoo.data import kinds
 from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
-from zoo.graph.adapt import with_record
+from zoo.graph.adapt import with_record, with_size
+from zoo.graph.normalizing import needs_norms, norms_of_convs
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
@@ -25,11 +26,13 @@ from zoo.tasks.class_weights import balance, note_imbalance, read_class_weights,
 from zoo.tasks.labelling import LabellingTask, sigmoid
 from zoo.tasks.losses import weighted_cross_entropy
 from zoo.tasks.results import Answer, Prediction, Scores, Selection
-from zoo.tasks.task import Scorer, Targets
+from zoo.tasks.task import Scorer, Start, Targets
 
 log = logging.getLogger(__name__)
 
 _TOP_K = 5
+_ON_WINDOWS = "fine_tune_on_windows"
+_SIDES_FOR_WINDOWS = range(192, 257)  # of the input. A window of a larger one would show too little
 
 
 @frozen
@@ -60,6 +63,13 @@ class ClassificationTask(LabellingTask):
         if spec.graph.output_types[0].channels == 1:
             return with_record(spec, BinaryClassification())
         return with_record(spec, type(spec.task)() if type(spec.task) in cls.RECORDS else Classification())
+
+    @classmethod
+    def usual_preset(cls, spec: ModelSpec, start: Start) -> str:
+        preset = super().usual_preset(spec, start)
+        if preset == "fine_tune" and _suits_windows(spec, cls.presets()[_ON_WINDOWS]["window"]):
+            return _ON_WINDOWS
+        return preset
 
     def align(self, dataset: Dataset) -> Dataset:
         if _scores_classes_apart(self.spec):
@@ -140,6 +150,18 @@ class ClassificationTask(LabellingTask):
         # Logits keep their order where probabilities would round to a tie.
         is_binary = isinstance(self.spec.task, BinaryClassification)
         return _Accuracy(dataset.classes, self._probabilities if is_binary else np.asarray)
+
+
+def _suits_windows(spec: ModelSpec, window: int) -> bool:
+    """Whether it is a conv net with batch norms, of about ImageNet's input size, that also takes a smaller one."""
+    graph = spec.graph
+    has_usual_size = all(side in _SIDES_FOR_WINDOWS for side in spec.input_size)
+    if not has_usual_size or graph.fixed_size or needs_norms(graph) or not norms_of_convs(graph):
+        return False
+    try:
+        return with_size(spec, (window, window)).graph.output_types == graph.output_types
+    except ZooError:  # as from a pool that spans the last map
+        return False
 
 
 def _scores_classes_apart(spec: ModelSpec) -> bool:

@@ -1,5 +1,9 @@
 # The presets of classification. A recipe's own fields override them.
 fine_tune: {}
+fine_tune_on_windows:  # a window costs half of what an input of 224 does, which pays for more steps
+  window: 160
+  epochs: 8
+  batch_size: 16
 from_scratch:
   epochs: 60
   batch_size: 64
