@@ -1,75 +1,174 @@
-"""Images a second of `zoo train`, data loading included, beside each framework's stock loop; and its peak memory.
+"""Time training beside torch and a plain timm loop. Each part gives a Markdown table.
 
-The work is ResNet-18 with momentum, on 96x96 images at batch 32. Each contender runs in a fresh process. The peers get
-arrays that are in memory already; `keras.Model.fit` gets the same oneDNN setting as we do, and Paddle its defaults.
+steps        a ResNet-18 step at 224 and batch 16, with AdamW
+fine_tuning  `zoo train resnet18 --pretrained` on FLOWERS, a folder with train/ and val/
+photos       an epoch on 12-megapixel photos, beside one on small copies
+loader       the batches alone, on more and more cores
 """
 
-import json
+import argparse
 import os
+import re
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from trainees import BATCH, MODEL
 
-STEPS, BATCH, SIDE = 6, 32, 96
-DATA = f"""
-import time, numpy as np
-x = np.random.rand({STEPS * BATCH}, {SIDE}, {SIDE}, 3).astype("float32")
-y = np.arange({STEPS * BATCH}) % 2
-"""
-KERAS = f"""
-import zoo
-zoo.tune_cpu(onednn=True)
-import keras
-model = zoo.build("resnet18", "tf", num_classes=2)
-model.compile(keras.optimizers.SGD(0.01, 0.9), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-model.fit(x, y, {BATCH}, verbose=0)
-start = time.perf_counter()
-model.fit(x, y, {BATCH}, epochs=2, verbose=0)
-print(2 * len(x) / (time.perf_counter() - start))
-"""
-PADDLE = f"""
-import paddle
-model = paddle.vision.models.resnet18(num_classes=2)
-optimizer = paddle.optimizer.Momentum(0.01, 0.9, model.parameters())
-for step, (images, labels) in enumerate(zip(np.split(x, {STEPS}), np.split(y, {STEPS}))):
-    if step == 1:
-        start = time.perf_counter()
-    logits = model(paddle.to_tensor(images.transpose(0, 3, 1, 2).copy()))
-    paddle.nn.functional.cross_entropy(logits, paddle.to_tensor(labels)).backward()
-    optimizer.step()
-    optimizer.clear_grad()
-print((len(x) - {BATCH}) / (time.perf_counter() - start))
-"""
+from zoo.base.process import cpu_count, cpu_has_bfloat16
+
+TRAINEES = str(Path(__file__).with_name("trainees.py"))
+PAUSE = 0.3  # before a turn: the threads of the last contender spin for a while after its work
+OUR_TARGET, PEER_TARGET = 90.0, 88.5
+LARGE, SMALL = (4000, 3000), (500, 375)
+PHOTOS_A_CLASS = {"train": 24, "val": 8}
 
 
-def pictures(folder: Path, count: int) -> Path:
-    rng = np.random.default_rng(0)
-    for index in range(count):
-        (folder / str(index % 2)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(rng.integers(0, 256, (96, 128, 3), np.uint8)).save(folder / f"{index % 2}/{index}.jpg")
-    return folder
+def markdown(*rows: Sequence[object]) -> str:
+    lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
 
 
-def train(data: Path, backend: str, *fields: str) -> tuple[list[dict[str, float]], float]:
-    """The history, and the peak memory in MB."""
-    command = [sys.executable, "-m", "zoo", "train", "resnet18", f"--data={data}", f"--out={data}-run", "--overwrite"]
-    fields = (f"batch_size={BATCH}", f"input_size={SIDE}", "val_fraction=0", "learning_rate=0.01", *fields)
-    command += [f"--backend={backend}", "--json", *(f"--set={field}" for field in fields)]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    history = json.load(process.stdout)["history"]
-    return history, os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+def steps(timm_python: str = sys.executable, rounds: int = 9) -> str:
+    """In images a second, as medians of rounds in which the contenders take turns."""
+    precisions = ["float32", "bfloat16"] if cpu_has_bfloat16() else ["float32"]
+    commands = {
+        "TensorFlow": [sys.executable, TRAINEES, "our_steps", "tf", *precisions],
+        "Paddle": [sys.executable, TRAINEES, "our_steps", "paddle", "float32"],
+        "torch": [timm_python, TRAINEES, "torch_steps", *precisions],
+    }
+    counts = {"TensorFlow": len(precisions), "Paddle": 1, "torch": 2 * len(precisions)}
+    seconds = {(name, index): [] for name, count in counts.items() for index in range(count)}
+    with ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        workers = {
+            name: stack.enter_context(subprocess.Popen(command, text=True, bufsize=1, **pipes))
+            for name, command in commands.items()
+        }
+        for name, worker in workers.items():
+            if "ready\n" not in worker.stdout:
+                sys.exit(f"{name} did not start. To see why, run: {' '.join(commands[name])}")
+        for _ in range(rounds):
+            for (name, index), times in seconds.items():
+                time.sleep(PAUSE)
+                print(index, file=workers[name].stdin)
+                times.append(float(workers[name].stdout.readline()))
+    speed = {key: BATCH / statistics.median(times) for key, times in seconds.items()}
+    rows = []
+    for name in ("TensorFlow", "Paddle"):
+        for index, precision in enumerate(precisions[: counts[name]]):
+            ours, plain, last = speed[name, index], speed["torch", 2 * index], speed["torch", 2 * index + 1]
+            ratios = f"{ours / plain:.2f} / {ours / last:.2f}"
+            rows.append((f"{name}, {precision}", f"{ours:.1f}", f"{plain:.1f} / {last:.1f}", ratios))
+    return markdown(("Step", "Images a second", "torch, as installed / channels last", "Our speed"), *rows)
 
 
-with tempfile.TemporaryDirectory() as folder:
-    few, many = (pictures(Path(folder, str(count)), count) for count in (2 * STEPS * BATCH, 20 * STEPS * BATCH))
-    for backend, peer in (("tf", KERAS), ("paddle", PADDLE)):
-        (first, last), _ = train(few, backend, "epochs=2")  # the second epoch, with the first one's checkpoint
-        ours = (last["step"] - first["step"]) * BATCH / (last["seconds"] - first["seconds"])
-        theirs = float(subprocess.check_output([sys.executable, "-c", DATA + peer], stderr=subprocess.DEVNULL))
-        print(f"{backend}: {ours:.1f} images a second, stock {theirs:.1f}, {ours / theirs:.2f}x", flush=True)
-    peaks = [train(data, "tf", "epochs=1", "width=8")[1] for data in (few, many)]
-    print(f"peak memory of a narrow model: {peaks[0]:.0f} MB, and {peaks[1]:.0f} MB with ten times the images")
+def fine_tuning(flowers: Path, timm_python: str = sys.executable, seeds: Sequence[int] = (0, 1, 2)) -> str:
+    """Seconds count from the start of each process."""
+    rows = [("A plain timm loop", *follow_run([timm_python, TRAINEES, "timm_loop", str(flowers)], PEER_TARGET))]
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as out:
+            command = [sys.executable, "-m", "zoo", "train", MODEL, "--pretrained", f"--data={flowers}", f"--out={out}"]
+            scores = follow_run([*command, "--backend=tf", f"--set=seed={seed}"], OUR_TARGET)
+        rows.append((f"`zoo train`, seed {seed}", *scores))
+    return markdown(("Run", "Reaches", "After", "Top-1 at the last epoch", "Whole run"), *rows)
+
+
+def follow_run(command: list[str], target: float) -> tuple[str, ...]:
+    start = time.perf_counter()
+    scores, lines = [], []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        for line in process.stderr:
+            lines.append(line)
+            if match := re.match(r"epoch .*top1 ([\d.]+)%", line):
+                scores.append((float(match[1]), time.perf_counter() - start))
+                print(f"{scores[-1][1]:.0f} s: {line}", end="", file=sys.stderr, flush=True)
+    if process.returncode or not scores:
+        sys.exit(f"{' '.join(command)} failed:\n{''.join(lines[-20:])}")
+    reached = next((f"{seconds:.0f} s" for score, seconds in scores if score >= target), "never")
+    return f"{target}%", reached, f"{scores[-1][0]}%", f"{time.perf_counter() - start:.0f} s"
+
+
+def photos(flowers: Path) -> str:
+    """In seconds on TensorFlow, and over those of the small copies. Each epoch includes its validation."""
+    with tempfile.TemporaryDirectory() as folder:
+        large, small = write_photos(flowers, Path(folder))
+        megabytes = statistics.mean(file.stat().st_size for file in large.rglob("*.jpg")) / 1e6
+        runs = {
+            "Copies of 500x375": (small, ""),
+            f"12 megapixels, {megabytes:.1f} MB a file": (large, ""),
+            "The same again, with no room to keep any": (large, "0"),
+        }
+        seconds = {title: run_trainee("our_epochs", *arguments) for title, arguments in runs.items()}
+    usual, *_ = seconds.values()
+    rows = [
+        (title, *(f"{own:.1f} ({own / other:.2f})" for own, other in zip(times, usual, strict=True)))
+        for title, times in seconds.items()
+    ]
+    return markdown(("Photos", "Before the first step", "First epoch", "Second epoch"), *rows)
+
+
+def write_photos(flowers: Path, folder: Path) -> tuple[Path, Path]:
+    """Enlarged flowers, with a sensor's noise to give them a real photo's weight. A class has copies of one."""
+    noise = np.random.default_rng(0).integers(-9, 10, (*LARGE[::-1], 1), np.int16)
+    for split, count in PHOTOS_A_CLASS.items():
+        for source in sorted((flowers / split).iterdir()):
+            with Image.open(min(source.iterdir())) as flower:
+                enlarged = np.asarray(flower.convert("RGB").resize(LARGE, Image.Resampling.BICUBIC))
+            photo = Image.fromarray((enlarged + noise).clip(0, 255).astype(np.uint8))
+            for name, picture in (("large", photo), ("small", photo.resize(SMALL, reducing_gap=2))):
+                place = folder / name / split / source.name
+                place.mkdir(parents=True)
+                picture.save(place / "0.jpg", quality=92)
+                for number in range(1, count):
+                    shutil.copy(place / "0.jpg", place / f"{number}.jpg")
+    return folder / "large", folder / "small"
+
+
+def loader(flowers: Path) -> str:
+    """It needs Linux, to keep a process to some cores."""
+    counts = sorted({cpu_count(), *(2**power for power in range(cpu_count().bit_length()))})
+    speeds = {cores: run_trainee("our_loader", flowers, cores)[0] for cores in counts}
+    rows = [(cores, f"{speed:.0f}", f"{speed / speeds[1]:.2f}") for cores, speed in speeds.items()]
+    return markdown(("Cores", "Images a second", "Over one core"), *rows)
+
+
+def run_trainee(*arguments: object) -> list[float]:
+    command = [sys.executable, TRAINEES, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"})
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
+    return list(map(float, done.stdout.split()))
+
+
+def main() -> None:
+    parts = {
+        "steps": lambda: steps(arguments.timm_python, arguments.rounds),
+        "fine_tuning": lambda: fine_tuning(arguments.flowers, arguments.timm_python, arguments.seeds),
+        "photos": lambda: photos(arguments.flowers),
+        "loader": lambda: loader(arguments.flowers),
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--part", choices=parts, action="append", help="run only this one; may be repeated")
+    parser.add_argument("--flowers", type=Path, help="every part but steps needs it")
+    parser.add_argument("--timm-python", default=sys.executable, help="an interpreter that has timm, if not this one")
+    parser.add_argument("--rounds", type=int, default=9, help="of steps")
+    parser.add_argument("--seeds", type=int, nargs="+", default=(0, 1, 2), help="of fine_tuning")
+    arguments = parser.parse_args()
+    chosen = arguments.part or list(parts)
+    if arguments.flowers is None and chosen != ["steps"]:
+        parser.error("give --flowers, or --part steps")
+    for name in chosen:
+        print(parts[name](), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
