@@ -1,33 +1,37 @@
-"""One contender of `inference.py`, in a process of its own: contenders.py KIND MODEL VARIANT SCRATCH.
+"""One contender of `inference.py`, in a process of its own: contenders.py KIND MODEL VARIANT SCRATCH SIDE BATCH...
 
-It reads a batch size a line, and answers with the ms an image. Each takes float32 NumPy in its own layout, and fetches
-NumPy. Only the kinds that need twinzoo import it, so timm may live in another environment.
+Each takes float32 NumPy in its own layout, and fetches NumPy. Only the kinds that need twinzoo import it, so timm may
+live in another environment.
 """
 
 import os
 import sys
-import time
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from turns import serve
 
 Run = Callable[[Any], Any]
-CORES = int(os.environ["BENCHMARK_CORES"])
+CORES = len(os.sched_getaffinity(0))
 
 
 def twinzoo(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
     """Returns the function, and whether channels come first."""
     import zoo
 
-    where, precision = variant.split()
+    zoo.tune_cpu(onednn=True)
+    where, precision, *switches = variant.split()
+    if "plain" in switches:
+        os.environ["ZOO_WINOGRAD"] = "0"
     how: dict[str, Any] = {"engine": where} if where == "openvino" else {"backend": where}
-    pictures = np.random.default_rng(0).integers(0, 256, (8, 224, 224, 3), np.uint8) if precision == "int8" else None
-    predictor = zoo.Predictor(f"{scratch}/model.safetensors", precision=precision, calibrate=pictures, **how)
+    predictor = zoo.Predictor(f"{scratch}/model.safetensors", precision=precision, **how)
     return predictor.run, predictor.data_format == "NCHW"
 
 
 def keras_applications(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as for ours
     import keras
     import tensorflow as tf
 
@@ -48,6 +52,16 @@ def paddle_vision(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
         return paddle.no_grad()(lambda batch: network(paddle.to_tensor(batch)).numpy()), True
     prefix = f"{scratch}/paddle-{variant}"
     paddle.jit.save(network, prefix, [paddle.static.InputSpec([None, 3, 224, 224])])
+    return paddle_program(prefix, variant)
+
+
+def paddle_inference(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
+    return paddle_program(f"{scratch}/paddle/model", variant)
+
+
+def paddle_program(prefix: str, variant: str) -> tuple[Run, bool]:
+    import paddle
+
     config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.enable_onednn()
     if variant == "bfloat16":
@@ -74,8 +88,6 @@ def onnx_runtime(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
 
 
 def openvino(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
-    from functools import cache
-
     import openvino
 
     @cache
@@ -98,26 +110,18 @@ def timm(model: str, variant: str, scratch: str) -> tuple[Run, bool]:
     return torch.inference_mode()(lambda batch: network(torch.from_numpy(batch)).numpy()), True
 
 
-def serve(kind: str, *arguments: str) -> None:
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # the libraries print
+def main(kind: str, model: str, variant: str, scratch: str, side: str, *sizes: str) -> None:
     try:
-        run, channels_first = globals()[kind](*arguments)
-    except KeyError as error:
-        print("lacks" if error.args[0] in (arguments[0], arguments[0].replace("_", "")) else "failed", file=answers)
+        run, channels_first = globals()[kind](model, variant, scratch)
+    except LookupError as error:
+        if error.args[0] not in (model, model.replace("_", "")):
+            raise
+        serve([])  # this zoo lacks the model
         return
-    print("ready", file=answers)
-    batches: dict[int, Any] = {}
-    for size in map(int, sys.stdin):
-        if size not in batches:
-            shape = (size, 3, 224, 224) if channels_first else (size, 224, 224, 3)
-            batches[size] = np.random.default_rng(0).standard_normal(shape, np.float32)
-        run(batches[size])  # the others have used the caches since
-        start = time.perf_counter()
-        for _ in range(repeats := max(1, 8 // size)):
-            run(batches[size])
-        print((time.perf_counter() - start) / (size * repeats) * 1000, file=answers)
+    shape = (3, int(side), int(side)) if channels_first else (int(side), int(side), 3)
+    batches = [np.random.default_rng(0).standard_normal((int(size), *shape), np.float32) for size in sizes]
+    serve([partial(run, batch) for batch in batches])
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -1,170 +1,146 @@
-"""Time the Predictor beside its peers, and write the table and chart of docs/performance.md.
+"""Time `Predictor.run` beside its peers, and print a Markdown table.
 
-Each contender is a fresh process with no settings but its own. They take turns, so that a machine that slows down
-slows them all.
+resnet50  on each engine, in float32 and bfloat16
+families  other kinds of model, in float32
+winograd  the models of wide 3x3 convs, with Winograd on and off
 """
 
 import argparse
-import importlib.util
-import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from attrs import field, frozen
+import numpy as np
 from matplotlib.figure import Figure
+from turns import print_table, take_turns
 
-from zoo.base.process import cpu_count, cpu_has_bfloat16
+import zoo
+from zoo.base.process import cpu_has_bfloat16
 
-DOCS = Path(__file__).parents[1] / "docs"
+HERE = Path(__file__).parent
 SIZES = (1, 8)
-FAMILIES = ("mobilenet_v2", "efficientnet_b0", "convnext_tiny", "vit_base_patch16_224")
-_QUIET = {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
-_PREPARE = """
-import sys, zoo
-from zoo.graph.initializers import lively_weights
-model, file = sys.argv[1], f"{sys.argv[2]}/model.safetensors"
-zoo.convert(lively_weights(zoo.describe(model).graph), file, model)
-if sys.argv[3:]:
-    zoo.export(file, f"{sys.argv[2]}/model.onnx")
-"""
+FAMILIES = ("mobilenet_v2", "efficientnet_b0", "resnext50_32x4d", "convnext_tiny", "vit_base_patch16_224")
+WIDE_MODELS = ("vgg16_bn", "dan", "yolov3", "resnet18", "resnet50")
+
+KERAS, MIXED = "keras.applications, `tf.function`", "keras.applications, mixed_bfloat16"
+TUNED, EAGER = "paddle.vision, `paddle.inference`", "paddle.vision, eager"
+VINO, ORT, PADDLE, TIMM = "OpenVINO", "ONNX Runtime", "`paddle.inference`", "timm, eager"
+# Each contender's kind and variant in contenders.py. Ours are bold.
+CONTENDERS = {
+    "**TensorFlow**": ("twinzoo", "tf float32"),
+    "**Paddle**": ("twinzoo", "paddle float32"),
+    "**openvino**": ("twinzoo", "openvino float32"),
+    "**TensorFlow, plain**": ("twinzoo", "tf float32 plain"),
+    "**Paddle, plain**": ("twinzoo", "paddle float32 plain"),
+    "**openvino, plain**": ("twinzoo", "openvino float32 plain"),
+    "**TensorFlow, bfloat16**": ("twinzoo", "tf bfloat16"),
+    "**Paddle, bfloat16**": ("twinzoo", "paddle bfloat16"),
+    "**openvino, bfloat16**": ("twinzoo", "openvino bfloat16"),
+    KERAS: ("keras_applications", "float32"),
+    MIXED: ("keras_applications", "mixed_bfloat16"),
+    TUNED: ("paddle_vision", "float32"),
+    f"{TUNED}, bfloat16": ("paddle_vision", "bfloat16"),
+    EAGER: ("paddle_vision", "eager"),
+    PADDLE: ("paddle_inference", "float32"),
+    ORT: ("onnx_runtime", ""),
+    VINO: ("openvino", "f32"),
+    f"{VINO}, bfloat16": ("openvino", "bf16"),
+    TIMM: ("timm", ""),
+}
+PEERS = {
+    "**TensorFlow**": (KERAS,),
+    "**Paddle**": (TUNED, EAGER),
+    "**openvino**": (VINO, ORT, TIMM),
+    "**TensorFlow, bfloat16**": (MIXED,),
+    "**Paddle, bfloat16**": (f"{TUNED}, bfloat16",),
+    "**openvino, bfloat16**": (f"{VINO}, bfloat16",),
+}
+FORMATS = {"onnx_runtime": "onnx", "openvino": "onnx", "paddle_inference": "paddle"}  # that these kinds read
+
+Times = Mapping[str, np.ndarray]  # by contender, the ms an image at each of SIZES
 
 
-@frozen
-class Contender:
-    title: str
-    kind: str
-    variant: str
-    peers: tuple[str, ...] = ()  # the titles that one of ours is compared with
-    times: dict[int, list[float]] = field(factory=dict)
-
-    def ms(self, size: int) -> float:
-        return statistics.median(self.times[size])
-
-
-def contenders(with_timm: bool) -> list[Contender]:
-    keras, mixed = "keras.applications, `tf.function`", "keras.applications, mixed_bfloat16"
-    tuned, eager, vino = "paddle.vision, `paddle.inference`", "paddle.vision, eager", "OpenVINO, float32"
-    every = [
-        Contender("**TensorFlow, float32**", "twinzoo", "tf float32", (keras,)),
-        Contender("**Paddle, float32**", "twinzoo", "paddle float32", (tuned, eager)),
-        Contender("**openvino, float32**", "twinzoo", "openvino float32", (vino, "ONNX Runtime")),
-        Contender("**TensorFlow, bfloat16**", "twinzoo", "tf bfloat16", (keras, mixed)),
-        Contender("**Paddle, bfloat16**", "twinzoo", "paddle bfloat16", (keras, mixed, f"{tuned}, bfloat16")),
-        Contender("**openvino, bfloat16**", "twinzoo", "openvino bfloat16", ("OpenVINO, bfloat16",)),
-        Contender("**openvino, int8**", "twinzoo", "openvino int8", (vino, "timm, eager")),
-        Contender(keras, "keras_applications", "float32"),
-        Contender(mixed, "keras_applications", "mixed_bfloat16"),
-        Contender(tuned, "paddle_vision", "float32"),
-        Contender(f"{tuned}, bfloat16", "paddle_vision", "bfloat16"),
-        Contender(eager, "paddle_vision", "eager"),
-        Contender("ONNX Runtime", "onnx_runtime", ""),
-        Contender(vino, "openvino", "f32"),
-        Contender("OpenVINO, bfloat16", "openvino", "bf16"),
-        Contender("timm, eager", "timm", ""),
-    ]
-    return [
-        each
-        for each in every
-        if (with_timm or each.kind != "timm") and (cpu_has_bfloat16() or "bfloat16" not in each.title)
-    ]
-
-
-def race(entrants: list[Contender], model: str, rounds: int, timm_python: str | None) -> None:
+def race(titles: Iterable[str], model: str, settings: argparse.Namespace) -> Times:
     """A zoo that lacks the model gets no times."""
-    with ExitStack() as stack:
-        scratch, running = stack.enter_context(tempfile.TemporaryDirectory()), []
-        with_onnx = ["onnx"] * any(each.kind in ("openvino", "onnx_runtime") for each in entrants)
-        subprocess.run([sys.executable, "-c", _PREPARE, model, scratch, *with_onnx], check=True, capture_output=True)
-        for each in entrants:
-            python = timm_python if each.kind == "timm" and timm_python else sys.executable
-            command = [python, str(Path(__file__).with_name("contenders.py")), each.kind, model, each.variant, scratch]
-            environment = os.environ | _QUIET | {"BENCHMARK_CORES": str(cpu_count())}
-            pipes = subprocess.PIPE
-            running.append(
-                stack.enter_context(subprocess.Popen(command, 1, stdin=pipes, stdout=pipes, text=True, env=environment))
-            )
-        ready = []
-        for each, process in zip(entrants, running, strict=True):
-            if (answer := process.stdout.readline()) == "ready\n":
-                ready.append((each, process))
-            elif answer != "lacks\n":
-                sys.exit(f"{each.title} did not start.")
-        for size in SIZES:
-            for turn in range(rounds):
-                for each, process in ready:
-                    if turn < 3 or min(each.times[size]) < 200:  # the slowest need no fine figure
-                        print(size, file=process.stdin)
-                        each.times.setdefault(size, []).append(float(process.stdout.readline()))
-                        time.sleep(0.2)  # idle OpenMP threads spin for a while
+    entrants = {
+        title: CONTENDERS[title]
+        for title in titles
+        if (settings.timm_python or title != TIMM) and (cpu_has_bfloat16() or "bfloat16" not in title)
+    }
+    formats = {FORMATS[kind] for kind, _ in entrants.values() if kind in FORMATS}
+    numbers = [str(number) for number in (zoo.describe(model).input_size[0], *SIZES)]
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([sys.executable, HERE / "plain_files.py", model, scratch, *formats], check=True, stdout=2)
+        commands = {
+            title: [str(HERE / "contenders.py"), kind, model, variant, scratch, *numbers]
+            for title, (kind, variant) in entrants.items()
+        }
+        times = take_turns(commands, len(SIZES), settings.rounds, {TIMM: settings.timm_python})
+    return {title: ms / SIZES for title, ms in times.items()}
 
 
-def table(entrants: list[Contender]) -> str:
-    by_title = {each.title: each for each in entrants}
-    lines = ["| Contender | Batch 1 | Batch 8 | Our speed, at batch 1 / 8 |", "|---|---|---|---|"]
-    for each in entrants:
-        ratios = [
-            " / ".join(f"{by_title[peer].ms(size) / each.ms(size):.2f}" for size in SIZES) + f" of {peer}"
-            for peer in each.peers
-            if peer in by_title
-        ]
-        lines.append(f"| {each.title} | {each.ms(1):.1f} | {each.ms(8):.1f} | {'; '.join(ratios)} |")
-    return "\n".join(lines)
+def by_size(numbers: np.ndarray, digits: int = 1) -> str:
+    return " / ".join(f"{number:.{digits}f}" for number in numbers)
 
 
-def chart(entrants: list[Contender], model: str, path: Path) -> None:
+def resnet50(settings: argparse.Namespace) -> None:
+    times = race([*PEERS, *(peer for peers in PEERS.values() for peer in peers)], "resnet50", settings)
+    rows = []
+    for title, ms in times.items():
+        peers = [peer for peer in PEERS.get(title, ()) if peer in times]
+        rows.append((title, by_size(ms), "; ".join(f"{by_size(times[peer] / ms, 2)} of {peer}" for peer in peers)))
+    print_table(("Contender", "ms", "Our speed"), rows)
+    if settings.chart:
+        draw_chart(times, settings.chart)
+
+
+def draw_chart(times: Times, path: Path) -> None:
     figure = Figure((9, 4.5), dpi=80, layout="constrained")
-    order = sorted(entrants, key=lambda each: -each.ms(SIZES[-1]))
-    titles = [("twinzoo: " if each.peers else "") + re.sub("[*`]", "", each.title) for each in order]
-    for size, axes in zip(SIZES, figure.subplots(1, len(SIZES), sharex=True, sharey=True), strict=True):
-        colours = ["tab:blue" if each.peers else "darkgrey" for each in order]
-        axes.bar_label(
-            axes.barh(titles, [1000 / each.ms(size) for each in order], color=colours), fmt="%.0f", padding=2
-        )
-        axes.set(title=f"{model}, batch {size}", xlabel="images a second")
+    order = sorted(times, key=lambda title: -times[title][-1])
+    labels = [("twinzoo: " if title in PEERS else "") + re.sub("[*`]", "", title) for title in order]
+    colours = ["tab:blue" if title in PEERS else "darkgrey" for title in order]
+    for index, axes in enumerate(figure.subplots(1, len(SIZES), sharex=True, sharey=True)):
+        bars = axes.barh(labels, [1000 / times[title][index] for title in order], color=colours)
+        axes.bar_label(bars, fmt="%.0f", padding=2)
+        axes.set(title=f"ResNet-50, batch {SIZES[index]}", xlabel="images a second")
         axes.margins(x=0.12)
     figure.savefig(path)
 
 
-def families(rounds: int, timm_python: str | None, with_timm: bool) -> str:
-    lines = []
-    for model in FAMILIES:
-        entrants = [
-            each
-            for each in contenders(with_timm)
-            if each.kind in ("keras_applications", "paddle_vision", "timm", "twinzoo")
-            and not re.search("bfloat16|openvino", each.title)
-        ]
-        race(entrants, model, rounds, timm_python)
-        cells = [" / ".join(f"{each.ms(size):.1f}" for size in SIZES) if each.times else "" for each in entrants]
-        lines.append(f"| `{model}` | {' | '.join(cells)} |")
-    return "\n".join(
-        [f"| Model | {' | '.join(each.title for each in entrants)} |", "|---" * (len(cells) + 1) + "|", *lines]
-    )
+def families(settings: argparse.Namespace) -> None:
+    titles = ("**TensorFlow**", "**Paddle**", "**openvino**", KERAS, TUNED, ORT)
+    rows = []
+    for model in settings.models or FAMILIES:
+        times = race(titles, model, settings)
+        rows.append((f"`{model}`", *(by_size(times[title]) if title in times else "" for title in titles)))
+    print_table(("Model", *titles), rows)
 
 
-def replace_table(text: str) -> None:
-    """The one with the same first title."""
-    page, start = DOCS / "performance.md", re.escape(text[: text.index("|", 1) + 1])
-    page.write_text(re.sub(rf"{start}.*?\n\n", lambda _: text + "\n\n", page.read_text(), count=1, flags=re.S))
-    print(text)
+def winograd(settings: argparse.Namespace) -> None:
+    engines, peers = ("openvino", "TensorFlow", "Paddle"), (VINO, ORT, PADDLE)
+    ours = [f"**{engine}{switch}**" for engine in engines for switch in ("", ", plain")]
+    rows = []
+    for model in settings.models or WIDE_MODELS:
+        times = race([*ours, *peers], model, settings)
+        print(model, {title: by_size(ms) for title, ms in times.items()}, file=sys.stderr)
+        fastest = np.min([times[peer] for peer in peers], 0)
+        best = np.min([times[f"**{engine}**"] for engine in engines], 0)
+        gains = [by_size(times[f"**{engine}, plain**"] / times[f"**{engine}**"], 2) for engine in engines]
+        rows.append((f"`{model}`", by_size(fastest), by_size(best), by_size(fastest / best, 2), *gains))
+    gain_titles = [f"Gain on {engine}" for engine in engines]
+    print_table(("Model", "Fastest peer, ms", "Our best engine, ms", "Our speed", *gain_titles), rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--families", action="store_true", help=f"time {', '.join(FAMILIES)}, and not resnet50")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--timm-python", help="an interpreter that has timm, if this one has not")
+    tables = {table.__name__: table for table in (resnet50, families, winograd)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("--models", nargs="+", help="in place of the table's own")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--timm-python", help="an interpreter that has timm")
+    parser.add_argument("--chart", type=Path, help="for resnet50, a PNG file to write")
     arguments = parser.parse_args()
-    has_timm = bool(arguments.timm_python or importlib.util.find_spec("timm"))
-    if arguments.families:
-        replace_table(families(arguments.rounds, arguments.timm_python, has_timm))
-    else:
-        race(field_of := contenders(has_timm), "resnet50", arguments.rounds, arguments.timm_python)
-        replace_table(table(field_of))
-        chart(field_of, "resnet50", DOCS / "performance.png")
+    tables[arguments.table](arguments)

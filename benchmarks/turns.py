@@ -1,50 +1,75 @@
 """Timing contenders in turns, so that a machine that slows down slows them all.
 
-Each is a fresh process that has all the models ready.
+Each is a fresh process that has all its models ready.
 """
 
+import os
+import signal
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 import numpy as np
 
-SECONDS_A_TURN = 0.15
-PAUSE = 0.35  # before a turn: the threads of the last contender spin for about 0.2 s after its work
+SECONDS_A_TURN = 0.12
+_QUIET = {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
-def serve(steps: list[Callable[[], object]]) -> None:
-    """In a contender: answers the number of a step with its median time in ms."""
-    for step in steps * 3:
+def serve(steps: Sequence[Callable[[], object]]) -> None:
+    """In a contender: answers the number of a step with its median time in ms. With no steps, it withdraws."""
+    for step in steps:
         step()
-    print("ready", flush=True)
+        step()
+    print("\nready" if steps else "\nwithdrawn", flush=True)
     for line in sys.stdin:
-        times = []
-        while sum(times) < SECONDS_A_TURN or len(times) < 3:
+        times: list[float] = []
+        while sum(times) < SECONDS_A_TURN:
             start = time.perf_counter()
             steps[int(line)]()
             times.append(time.perf_counter() - start)
-        print(1000 * statistics.median(times), flush=True)
+        print(1000 * statistics.median(times[1:] or times), flush=True)  # the others have used the caches
 
 
-def take_turns(commands: Mapping[str, list[str]], num_steps: int, rounds: int) -> dict[str, np.ndarray]:
-    """For each contender, the median ms of each step. A command is Python's arguments, and ends in `serve`."""
-    times = {contender: [[] for _ in range(num_steps)] for contender in commands}
+def take_turns(
+    commands: Mapping[str, Sequence[str]], num_steps: int, rounds: int, pythons: Mapping[str, str] | None = None
+) -> dict[str, np.ndarray]:
+    """For each contender that stays, the median ms of each step.
+
+    A command is Python's arguments, and ends in `serve`. `pythons` has the interpreters that differ from this one.
+    """
     with ExitStack() as stack:
         workers = {}
         for contender, command in commands.items():
+            python = (pythons or {}).get(contender, sys.executable)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            worker = subprocess.Popen([sys.executable, *command], text=True, bufsize=1, **pipes)
-            workers[contender] = stack.enter_context(worker)
-            if "ready\n" not in worker.stdout:
+            worker = subprocess.Popen([python, *command], text=True, bufsize=1, env=_QUIET | os.environ, **pipes)
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+            answer = next((line for line in worker.stdout if line in ("ready\n", "withdrawn\n")), None)
+            if answer is None:
                 sys.exit(f"{contender} did not start.")
-        for _ in range(rounds):
-            for index in range(num_steps):
-                for contender, worker in workers.items():
-                    time.sleep(PAUSE)
-                    print(index, file=worker.stdin)
-                    times[contender][index].append(float(worker.stdout.readline()))
-    return {contender: np.median(by_step, axis=1) for contender, by_step in times.items()}
+            if answer == "ready\n":
+                worker.send_signal(signal.SIGSTOP)  # or its idle threads would spin during the others' turns
+                workers[contender] = worker
+        times = np.empty((rounds, num_steps, len(workers)))
+        for turn, step in np.ndindex(rounds, num_steps):
+            times[turn, step] = [_time_step(worker, step) for worker in workers.values()]
+    return dict(zip(workers, np.median(times, 0).T, strict=True))
+
+
+def _time_step(worker: subprocess.Popen, step: int) -> float:
+    worker.send_signal(signal.SIGCONT)
+    print(step, file=worker.stdin)
+    ms = float(worker.stdout.readline())
+    worker.send_signal(signal.SIGSTOP)
+    return ms
+
+
+def print_table(titles: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """In Markdown."""
+    print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |")

@@ -4,6 +4,7 @@ import zoo
 from tests.graph import reference
 from tests.support import assert_parity
 from zoo.graph import ops
+from zoo.graph.first_token import taking_first_token_early
 from zoo.graph.graph import Node
 from zoo.graph.initializers import lively_weights
 from zoo.graph.rewrite import Pattern, Replacement, Rule, rewrite
@@ -57,3 +58,13 @@ def test_a_new_node_may_read_the_node_that_it_stands_in_for():
     assert (rewritten.outputs, rewritten.heads) == (("head_shift",), ("head",))
     assert all(weights[name] is before[name] for name in before)
     assert_same_outputs(graph, weights, rewritten, new_weights)
+
+
+def test_a_transformers_last_block_finishes_only_the_class_token():
+    graph = zoo.describe("vit_tiny_patch16_224", depth=2, input_size=32).graph
+    early = taking_first_token_early(graph)
+    kinds = {
+        name: early.types[f"blocks.{name}"].kind for name in ("0.mlp.fc2", "1.attn.qkv", "1.attn.proj", "1.mlp.fc2")
+    }
+    assert list(kinds.values()) == ["tokens", "tokens", "vector", "vector"]
+    assert early.params == graph.params

@@ -25,5 +25,9 @@ def test_gelu_is_fused_into_the_layer_before_it(name):
     assert not {"Erf", "Erfc"} & {node.op for node in nodes}
 
 
-def test_large_dense_kernels_stay_out_of_the_graph():
-    assert optimized_graph("alexnet", widths=[4] * 5, hidden=3000, input_size=99, num_classes=2).ByteSize() < 2**20
+def test_large_kernels_stay_out_of_the_graph_and_onednn_keeps_their_layout():
+    graph = optimized_graph("alexnet", widths=[96] * 5, hidden=600, input_size=99, num_classes=2)
+    assert graph.ByteSize() < 2**17
+    if IsMklEnabled():
+        convs = [node for node in graph.node if "Conv2D" in node.op]
+        assert [node.attr["is_filter_const"].b for node in convs] == [True] * 5

@@ -13,6 +13,7 @@ from zoo.base.tensor_ops import Loss, Tensor, TensorOps
 from zoo.graph.graph import Graph
 from zoo.graph.int8 import Rounding
 from zoo.graph.spec import BuiltSpec, ModelSpec
+from zoo.graph.winograd.choice import Work
 from zoo.weights.checkpoint import Checkpoint
 
 Model = Any  # a keras.Model or a paddle.nn.Layer
@@ -80,8 +81,14 @@ class Runtime(Protocol):
     def precisions(self, use: Use) -> Offer:
         """Those that it has for this use, on this machine."""
 
-    def compile(self, spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
-        """The tuned inference path, with the weights frozen in. It takes and gives float32, from any thread."""
+    def winograd_costs(self) -> Mapping[str, Work]:
+        """From benchmarks/winograd_costs.py, by instruction set, best first. Empty on a device that has none."""
+
+    def compile(self, spec: ModelSpec, weights: Weights, precision: str = "float32", once: bool = False) -> Runner:
+        """The tuned inference path, with the weights frozen in. It takes and gives float32, from any thread.
+
+        For a model that runs only `once`, it may leave out tuning that would cost more than it saves.
+        """
 
 
 class Int8Runtime(Runtime, Protocol):

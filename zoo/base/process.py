@@ -50,6 +50,12 @@ def reset_peak_memory() -> None:
         Path("/proc/self/clear_refs").write_text("5")  # 5 resets the peak, and nothing else
 
 
+def release_free_memory() -> None:
+    """glibc keeps what one thread has freed, although the threads of an engine cannot use it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def peak_memory_mb() -> float | None:
     """Since the last reset. Only Linux tells."""
     with suppress(OSError, IndexError):

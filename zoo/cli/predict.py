@@ -17,12 +17,14 @@ from zoo.data.images import read_image
 from zoo.files.paths import as_path
 from zoo.inference.album import Album
 from zoo.inference.engines import NATIVE
-from zoo.inference.predictor import Predictor, Result, mean_of
+from zoo.inference.predictor import OneTimePredictor, Predictor, Result, mean_of
 from zoo.inference.writers.formats import Destination
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Answer
 
 log = logging.getLogger(__name__)
+
+_FEW_PICTURES = 2
 
 
 @click.command("predict")
@@ -73,7 +75,8 @@ def command(
     destination = None if out is None else Destination(out, images)
     if destination and draw:
         destination.check_apart_from(as_path(draw))
-    predictor = Predictor(
+    runs_once = len(images) <= _FEW_PICTURES and not any(map(os.path.isdir, images)) and not selection["tile"]
+    predictor = (OneTimePredictor if runs_once else Predictor)(
         model,
         backend=backend,
         precision=precision,

@@ -292,7 +292,7 @@ class Evaluator:
             # Where one precision is asked for, float32 runs on its engine too.
             engine = pick_engine(settings.engine, precision if len(settings.precisions) > 1 else settings.precisions[0])
             calibrate = self._calibration_pictures(task) if precision == CALIBRATED and not loaded.int8 else None
-            models[precision] = CompiledModel(loaded, backend, engine, precision, calibrate)
+            models[precision] = CompiledModel(loaded, backend, engine, precision, calibrate, settings.batch_size)
         return models
 
     def _calibration_pictures(self, task: Task) -> Any:

@@ -7,6 +7,7 @@ from attrs import evolve, field, frozen
 
 from zoo.base.arrays import Array, Weights
 from zoo.graph.graph import Graph, Node
+from zoo.graph.ops import Op
 from zoo.graph.values import ValueType
 
 
@@ -46,6 +47,12 @@ class Match:
         """Any node of the graph, by its own name."""
         return self._draft.nodes[name]
 
+    def unused_name(self, name: str) -> str:
+        """For a new node: this name, or one like it."""
+        while name in self._draft.types:
+            name += "_"
+        return name
+
     def type_of(self, name: str) -> ValueType:
         return self._draft.types[name]
 
@@ -65,6 +72,27 @@ class Match:
         """The node's weights, by role."""
         node = self[label]
         return {role: self._draft.weights[node.tensor(role)] for role in self._draft.roles(node)}
+
+
+class Steps:
+    """Collects the new nodes of a Replacement, which are named after a matched one."""
+
+    def __init__(self, match: Match, name: str) -> None:
+        self._match = match
+        self._name = name
+        self._nodes: list[Node] = []
+        self._weights: Weights = {}
+
+    def add(self, op: Op, *inputs: str, **tensors: Array) -> str:
+        """The new node's name. `tensors` are its weights, by role."""
+        node = Node(self._match.unused_name(f"{self._name}_part{len(self._nodes)}"), op, inputs)
+        self._nodes.append(node)
+        self._weights |= {node.tensor(role): array for role, array in tensors.items()}
+        return node.name
+
+    def finish(self) -> Replacement:
+        """The last node has the value."""
+        return Replacement(self._nodes[-1].name, tuple(self._nodes), self._weights)
 
 
 @frozen

@@ -100,6 +100,8 @@ class Predictor:
         3
     """
 
+    _RUNS_ONCE = False
+
     def __init__(
         self,
         model: ModelArgument,
@@ -125,7 +127,10 @@ class Predictor:
             backend = backend or reference.backend
         backends.pick_data_format(data_format, "NHWC")
         options = given(input_size=input_size, task=task, outputs=outputs, preprocessing=preprocessing, labels=labels)
-        self._model = _make_ready(reference, options, backend, engine, precision, calibrate)
+        self._model = _make_ready(
+            reference, options, backend, engine, precision, calibrate, batch_size, self._RUNS_ONCE
+        )
+        self._model.start()
         self._batch_size = self._model.limit_batch(batch_size)
         self.spec = self._model.spec
         self.engine = self._model.engine
@@ -295,9 +300,11 @@ class Predictor:
                     raise
                 return Result(_path_of(picture), (), str(error))
 
+        usual_count = 0
         for batch in batched(prefetched(read, iterate_pictures(images), 2 * self._batch_size), self._batch_size):
             inputs = [item.values for item in batch if isinstance(item, _Input)]
-            outputs = self._model.run_for_task(inputs) if inputs else []
+            usual_count = max(usual_count, len(inputs))
+            outputs = self._model.run_for_task(inputs, usual_count) if inputs else []
             by_picture = zip(*outputs, strict=True)
             for item in batch:
                 if isinstance(item, _Input):
@@ -333,6 +340,12 @@ class Predictor:
         )
 
 
+class OneTimePredictor(Predictor):
+    """For a command that has a picture or two."""
+
+    _RUNS_ONCE = True
+
+
 def _make_ready(
     reference: Ref,
     options: Options,
@@ -340,6 +353,8 @@ def _make_ready(
     engine: str | None,
     precision: str,
     calibrate: Picture | Iterable[Picture] | None,
+    batch_size: int,
+    runs_once: bool,
 ) -> ReadyModel:
     if engine == engines.EXPORTED:
         return ExportedModel(reference, precision, calibrate, options)
@@ -347,7 +362,8 @@ def _make_ready(
         backend = backends.choose(backend)  # before any download. A file may hold int8, which needs none
     loaded = load_to_run(reference, options=options, keeps_int8=engines.would_run_int8(engine, precision, calibrate))
     precision = CALIBRATED if loaded.int8 else precision
-    return CompiledModel(loaded, backend, engines.pick_engine(engine, precision), precision, calibrate)
+    engine = engines.pick_engine(engine, precision)
+    return CompiledModel(loaded, backend, engine, precision, calibrate, batch_size, runs_once)
 
 
 def _make_result(path: str | None, answer: Answer, size: tuple[int, int]) -> Result:

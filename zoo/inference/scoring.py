@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from attrs import Factory, define, evolve, frozen
@@ -99,13 +100,14 @@ def run_over(
 ) -> Iterator[Outputs]:
     """The outputs for each example that can be read. `skipped` and a trace's speeds are filled in on the way."""
     batch_size = model.limit_batch(batch_size)
+    run = partial(model.run_for_task, usual_count=min(batch_size, len(dataset)))
 
     def run_timed(images: list[Array], speeds: list[float]) -> list[Array]:
         is_first = not speeds
         if is_first:
-            model.run_for_task(images)  # the first call compiles
+            run(images)  # the first call compiles
         start = time.perf_counter()
-        outputs = model.run_for_task(images)
+        outputs = run(images)
         if is_first or len(images) == batch_size:  # a short last batch would be compiled anew
             speeds.append(len(images) / (time.perf_counter() - start))
         return outputs
@@ -115,7 +117,7 @@ def run_over(
     with bar("scoring", len(dataset), unit="image") as shown:
         for batch in batched(inputs, batch_size):
             images = [item.image for item in batch]
-            yield Outputs.of(batch, run_timed(images, trace.speeds) if trace else model.run_for_task(images))
+            yield Outputs.of(batch, run_timed(images, trace.speeds) if trace else run(images))
             shown.update(len(batch))
 
 

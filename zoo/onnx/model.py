@@ -22,15 +22,16 @@ _IR_VERSION = 8
 _MAX_BYTES = 2**31 - 2**24
 
 
-def build(artifact: Artifact) -> ModelProto:
+def build(artifact: Artifact, outside: Weights | None = None) -> ModelProto:
+    """If `outside` is given, large float32 constants are put there, and the model takes them as further inputs."""
     spec = artifact.spec
     weights = artifact.weights
     graph = spec.graph
-    if sum(array.nbytes for array in weights.values()) > _MAX_BYTES:
+    if outside is None and sum(array.nbytes for array in weights.values()) > _MAX_BYTES:
         raise ZooError(
             f"{spec.name} is over the 2 GB that one ONNX file holds. Use a framework's own format or engine."
         )
-    nodes = BoxNodes()
+    nodes = BoxNodes(outside)
 
     outputs_of = partial(_lower_graph, graph, weights, artifact.rounding or Rounding({}, {}), nodes)
     takes_pixels = artifact.input_dtype == PIXELS
@@ -49,7 +50,10 @@ def build(artifact: Artifact) -> ModelProto:
     outputs = [
         _declare_tensor(name, types.get(name, TensorProto.FLOAT), shape) for name, shape in artifact.outputs.items()
     ]
-    return make_model(nodes, spec.name, [image], outputs)
+    stand_ins = [
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape) for name, array in (outside or {}).items()
+    ]
+    return make_model(nodes, spec.name, [image, *stand_ins], outputs)
 
 
 def make_model(nodes: Nodes, name: str, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> ModelProto:

@@ -7,8 +7,9 @@ import numpy as np
 from attrs import frozen
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from zoo.base.arrays import Array
+from zoo.base.arrays import Array, Weights
 
+_MOST_NUMBERS_INSIDE = 2**12
 _END = 2**31  # of a slice along an axis of any length
 
 
@@ -51,9 +52,13 @@ Operand = Value | Array | float
 
 
 class Nodes:
-    """Values are named `scope:count`, where the scope is the layer that is being lowered."""
+    """Values are named `scope:count`, where the scope is the layer that is being lowered.
 
-    def __init__(self) -> None:
+    If `outside` is given, large float32 constants go there, under the names by which the nodes read them.
+    """
+
+    def __init__(self, outside: Weights | None = None) -> None:
+        self._outside = outside
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.scope = ""
@@ -91,6 +96,10 @@ class Nodes:
 
     def store(self, array: Array) -> Value:
         """A constant in the array's own type."""
+        if self._outside is not None and array.dtype == np.float32 and array.size > _MOST_NUMBERS_INSIDE:
+            name = f"{self.scope}:outside{len(self._outside)}"
+            self._outside[name] = array
+            return Value(self, name)
         name = f"{self.scope}:constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
         return Value(self, name)

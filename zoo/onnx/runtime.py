@@ -14,6 +14,7 @@ from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_count
 from zoo.graph.int8 import Rounding
 from zoo.graph.spec import ModelSpec, keeps_aspect
+from zoo.graph.winograd.choice import Work
 from zoo.onnx.model import build
 
 TITLE = "OpenVINO"
@@ -21,6 +22,10 @@ DATA_FORMAT: DataFormat = "NHWC"
 
 _HINTS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16", "int8": "f32"}  # it would pick bf16 by itself
 _CAPABILITIES = {"float32": "FP32", "bfloat16": "BF16", "float16": "FP16", "int8": "INT8"}
+_WINOGRAD_COSTS = {
+    "avx512f": Work(products=0.95, cached=18, moved=27, kernel=24, calls=0),
+    "avx2": Work(products=1.1, cached=5.9, moved=18, kernel=10, calls=5.1e5),
+}
 _FIXED_SHAPES = 3  # a fixed shape runs faster; any more share one model with free sizes
 
 
@@ -37,7 +42,11 @@ def precisions(use: Use) -> Offer:
     return {name: "" for name, capability in _CAPABILITIES.items() if capability in present}
 
 
-def compile(spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
+def winograd_costs() -> dict[str, Work]:
+    return _WINOGRAD_COSTS
+
+
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", once: bool = False) -> Runner:
     return _compile(Artifact(spec, weights, DATA_FORMAT, precision))
 
 
@@ -47,7 +56,7 @@ def compile_int8(spec: ModelSpec, weights: Weights, rounding: Rounding) -> Runne
 
 def _compile(artifact: Artifact) -> Runner:
     _forks.check()
-    model = _core().read_model(build(artifact).SerializeToString())
+    model = _read_model(artifact)
     requests: dict[tuple[int, ...] | None, Any] = {}  # by the batch's shape; None serves any
     fixed_shapes = 0 if keeps_aspect(artifact.spec) else _FIXED_SHAPES
     busy = threading.Lock()
@@ -62,6 +71,17 @@ def _compile(artifact: Artifact) -> Runner:
             return list(outputs.values())
 
     return _forks.protect(runner)
+
+
+def _read_model(artifact: Artifact) -> Any:
+    """Large weights stay in NumPy's memory. On their way through ONNX, they would be copied five times."""
+    outside: Weights = {}
+    model = _core().read_model(build(artifact, outside).SerializeToString())
+    image, *stand_ins = model.get_parameters()
+    for stand_in in stand_ins:
+        array = np.require(outside[stand_in.get_friendly_name()], requirements=["C", "W"])
+        stand_in.output(0).replace(openvino.op.Constant(array, shared_memory=True).output(0))
+    return openvino.Model(model.get_results(), [image])
 
 
 def _make_request(model: Any, shape: tuple[int, ...] | None, precision: str) -> Any:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from zoo.files.paths import scratch
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
+from zoo.graph.winograd.choice import Work
 from zoo.paddle import box_ops, engine_thread, tensor_ops
 from zoo.paddle.model import build
 
@@ -32,6 +34,8 @@ _MOST_BFLOAT16_PLACES = 256
 _GPU_POOL_MB = 256
 _CACHED_SHAPES = 2
 _ROUNDED_ONLY = "the weights are rounded to float16, and the arithmetic is float32"
+# Measured with AVX-512, where tiles gain less. The last two are doubled, since a batch runs in pieces.
+_WINOGRAD_COSTS = {"avx2": Work(products=1.6, cached=22, moved=71, kernel=56, calls=1.3e8)}
 _TF32_FLAGS = ["FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"]
 
 # Tracing switches the whole process to static mode.
@@ -102,7 +106,13 @@ def devices(model: nn.Layer, batch: Array) -> list[str]:
         return [str(output.place) for output in model(paddle.to_tensor(batch))]
 
 
-def compile(spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
+def winograd_costs() -> dict[str, Work]:
+    return {} if _on_gpu() else _WINOGRAD_COSTS
+
+
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", once: bool = False) -> Runner:
+    if once and precision == "float32":
+        return partial(run, build(BuiltSpec(spec, DATA_FORMAT), weights))
     with scratch() as folder:
         rounded = narrowed(weights, precision) if precision == "float16" else weights
         write_program(folder, Artifact(spec, rounded, DATA_FORMAT))

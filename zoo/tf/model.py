@@ -69,6 +69,7 @@ def build(
             data_format=layout,
             dtype=dtype_of(node.name),
             model_seed=seed,
+            is_private=purpose in ("training", "predictor"),
             for_training=purpose == "training",
             keeps_to_stock=purpose in ("user", "export"),
             owner=node.owner,
@@ -85,7 +86,8 @@ def build(
     height, width = spec.input_size if graph.fixed_size else (None, None)
     input_dtype = "float32" if float32_ends else keras.DTypePolicy(dtype).variable_dtype
     image = keras.Input(in_layout(built.data_format, spec.in_channels, height, width), name=INPUT, dtype=input_dtype)
-    x = carrier.carrying(image, dtype)
+    is_carried = purpose != "predictor"  # whose model nobody sees, and may hold ops that no file can
+    x = carrier.carrying(image, dtype) if is_carried else image
     if layout == built.data_format:
         outputs = graph.run(x, apply)
     else:
@@ -96,7 +98,8 @@ def build(
                 outputs[index] = _transpose(outputs[index], "NCHW", f"output-{index}-nchw", output_dtype)
     with _room_to_recurse(_KERAS_LAYERS_A_NODE * len(graph.nodes)):
         model = keras.Model(image, outputs if spec.returns_list else outputs[0], name=_as_scope_name(spec.name))
-    carrier.write(model, built)
+    if is_carried:
+        carrier.write(model, built)
     set_weights(model, graph, weights)
     return model
 

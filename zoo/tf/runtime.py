@@ -1,5 +1,6 @@
-"""Running a model on NumPy arrays: eagerly, or as a `tf.function` with the weights frozen to constants."""
+"""Running a model on NumPy arrays: eagerly, or as a `tf.function` whose weights never change."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,9 +17,10 @@ from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
 from zoo.base.tensor_ops import FreeShape
-from zoo.graph.graph import Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
-from zoo.tf.model import build, variables
+from zoo.graph.winograd.choice import Work
+from zoo.tf import onednn
+from zoo.tf.model import build
 
 TITLE = "TensorFlow"
 DATA_FORMAT: DataFormat = "NHWC"
@@ -28,7 +30,11 @@ _PRECISIONS = {
     "train": ("float32", "float64", "bfloat16"),
     "predict": ("float32", "float16", "bfloat16"),
 }
-_MOST_DENSE_CONSTANTS = 2**23
+_WINOGRAD_COSTS = {
+    "avx512f": Work(products=1.2, cached=12, moved=19, kernel=20, calls=4.3e7),
+    "avx2": Work(products=1.1, cached=7.1, moved=15, kernel=10, calls=4.3e7),
+}
+_MOST_CONSTANT_NUMBERS = 2**12  # of a tensor that a graph stores. TensorFlow folds those, but copies each a dozen times
 
 
 def _has_started() -> bool:
@@ -84,47 +90,41 @@ def devices(model: keras.Model, batch: Array) -> list[str]:
     return [output.device for output in tf.nest.flatten(model(batch, training=False))]
 
 
-def compile(spec: ModelSpec, weights: Weights, precision: str = "float32") -> Runner:
+def winograd_costs() -> dict[str, Work]:
+    return _WINOGRAD_COSTS if onednn.is_in_use() else {}
+
+
+def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", once: bool = False) -> Runner:
     _forks.check()
     model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, purpose="predictor")
-    kept_outside = _large_dense_kernels(model, spec.graph)
+    small = {id(each): each.numpy() for each in model.variables if math.prod(each.shape) <= _MOST_CONSTANT_NUMBERS}
+    large = [variable for variable in model.variables if id(variable) not in small]
+    kernels = [tf.convert_to_tensor(variable.value) for variable in large]  # which shares their memory
     busy = threading.Lock()  # or each thread would trace a graph of its own, and hold its own maps
 
-    def freeze(variable: keras.Variable) -> tf.Tensor:
-        """A constant, which oneDNN reorders once and not at every call."""
-        with tf.init_scope():
-            if id(variable) in kept_outside:
-                return tf.convert_to_tensor(variable.value)
-            value = variable.numpy()
-        return tf.constant(value)
+    def forward(x: tf.Tensor, kernels: list[tf.Tensor]) -> list[tf.Tensor]:
+        values = {id(variable): kernel for variable, kernel in zip(large, kernels, strict=True)}
+        values |= {key: tf.constant(array) for key, array in small.items()}
+        trainable = [values[id(variable)] for variable in model.trainable_variables]
+        non_trainable = [values[id(variable)] for variable in model.non_trainable_variables]
+        outputs, _ = model.stateless_call(trainable, non_trainable, x, training=False)
+        return [tf.cast(output, tf.float32) for output in tf.nest.flatten(outputs)]
 
     @lru_cache(maxsize=4)
     def trace(shape: FreeShape) -> Any:
-        def forward(x: tf.Tensor) -> Any:
-            trainable = list(map(freeze, model.trainable_variables))
-            non_trainable = list(map(freeze, model.non_trainable_variables))
-            outputs, _ = model.stateless_call(trainable, non_trainable, x, training=False)
-            return [tf.cast(output, tf.float32) for output in tf.nest.flatten(outputs)]
-
-        return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec((None, *shape)))
+        batch = tf.TensorSpec((None, *shape))
+        if onednn.is_in_use() and not once:
+            return onednn.trace(forward, batch, kernels)
+        return tf.function(lambda x: forward(x, kernels), autograph=False).get_concrete_function(batch)
 
     def runner(batch: Array) -> list[Array]:
+        if once and len(batch) == 1:  # with AVX2, oneDNN has only a reference kernel for one image and loose weights
+            return [output[:1] for output in runner(batch.repeat(2, 0))]
         with busy:
             forward = trace((None, None, spec.in_channels) if keeps_aspect(spec) else batch.shape[1:])
             return _to_arrays(forward(tf.constant(batch)))
 
     return _forks.protect(runner)
-
-
-def _large_dense_kernels(model: keras.Model, graph: Graph) -> set[int]:
-    """The ids of the dense kernels, if they are large together.
-
-    TensorFlow copies a constant a dozen times, and dense kernels gain little by it. So those stay outside the graph.
-    """
-    kernels = {name: param for name, param in graph.params.items() if param.kind == "dense"}
-    if sum(param.size for param in kernels.values()) <= _MOST_DENSE_CONSTANTS:
-        return set()
-    return {id(variable) for name, variable in variables(model, graph).items() if name in kernels}
 
 
 def _to_arrays(outputs: Any) -> list[Array]:

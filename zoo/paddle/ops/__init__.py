@@ -4,7 +4,7 @@ The files match those of `zoo.graph.ops`, and importing one registers its ops wi
 In shapes, N is the batch, C the channels, H and W a map's size, and L the number of tokens.
 """
 
-from zoo.paddle.ops import channels, elementwise, general, maps, shapes, tokens  # noqa: F401
+from zoo.paddle.ops import channels, elementwise, general, maps, shapes, tokens, winograd  # noqa: F401
 from zoo.paddle.ops.site import Site, lower
 
 __all__ = ["Site", "lower"]

@@ -80,4 +80,6 @@ class Take(OpLayer):
     op: ops.Take
 
     def forward(self, x: Tensor) -> Tensor:
-        return paddle.index_select(x, paddle.to_tensor(self.op.indices, "int64"), self.batch_axis(self.op.axis))
+        takes_rows = self.input_type.kind == "tensor" and self.op.axis == 0
+        select = paddle.gather if takes_rows else paddle.index_select  # the first is several times faster there
+        return select(x, paddle.to_tensor(self.op.indices, "int64"), self.batch_axis(self.op.axis))

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
@@ -55,6 +54,8 @@ def match(logits: Array, predicted: Array, boxes: Array, labels: Array) -> tuple
     distances = np.abs(predicted[:, None] - boxes).sum(2)  # (queries, count)
     overlaps = generalized_iou(NUMPY, _extents_of(predicted[:, None]), _extents_of(boxes))
     costs = _L1_WEIGHT * distances - _GIOU_WEIGHT * overlaps - NUMPY.softmax(logits)[:, labels]
+    from scipy.optimize import linear_sum_assignment  # which would slow every command's start
+
     queries, owners = linear_sum_assignment(np.nan_to_num(costs))  # a NaN shows in the loss, which the loop reports
     return queries, owners
 

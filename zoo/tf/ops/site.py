@@ -29,6 +29,7 @@ class Site:
     data_format: DataFormat
     dtype: str  # the name of a Keras policy
     model_seed: int
+    is_private: bool  # whether the model stays with us
     for_training: bool
     keeps_to_stock: bool  # whether Keras alone must be able to open the model again
     owner: str  # whose weights it uses
@@ -79,8 +80,8 @@ class Site:
 
     @property
     def initializer(self) -> keras.Initializer:
-        """Our weights replace what this draws. It serves clones of the model."""
-        return keras.initializers.GlorotUniform(self.seed)
+        """Our weights replace what this draws. It serves a user's clones of the model."""
+        return keras.initializers.Zeros() if self.is_private else keras.initializers.GlorotUniform(self.seed)
 
 
 @singledispatch
