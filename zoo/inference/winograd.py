@@ -8,7 +8,7 @@ from attrs import evolve
 
 from zoo.backends.protocol import Runner, Runtime
 from zoo.base.arrays import Array, Weights, relayout
-from zoo.base.process import cpu_count, cpu_traits, release_free_memory
+from zoo.base.process import allows_winograd, cpu_count, cpu_traits, release_free_memory
 from zoo.graph.spec import ModelSpec, keeps_aspect
 from zoo.graph.winograd.choice import Work, choose_tiles
 from zoo.graph.winograd.rule import Tiles, with_winograd
@@ -20,12 +20,11 @@ _BATCH = 8
 _LEAST_BATCH = 6  # that is run as one of those
 _CORES_MEMORY_KEEPS_UP_WITH = 8
 _MEASURED_CORES = 2
-_OFF = ("0", "false", "no", "off")
 
 
 def find_costs(runtime: Runtime) -> Work | None:
     """None where Winograd is switched off, or has no measured costs."""
-    if os.environ.get("ZOO_WINOGRAD", "").lower() in _OFF:
+    if not allows_winograd():
         return None
     traits = cpu_traits()
     if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith("AVX2"):

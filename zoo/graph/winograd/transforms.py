@@ -22,11 +22,12 @@ class Transforms:
 @cache
 def for_tile(rows: int, columns: int) -> Transforms:
     """F(rows x columns, 3x3), in float64."""
-    down, across = _along_one_axis(rows), _along_one_axis(columns)
+    down, across = along_one_axis(rows), along_one_axis(columns)
     return Transforms(np.kron(down.A_T, across.A_T), np.kron(down.G, across.G), np.kron(down.B_T, across.B_T))
 
 
-def _along_one_axis(outputs: int) -> Transforms:
+@cache
+def along_one_axis(outputs: int) -> Transforms:
     """The Toom-Cook method: evaluate two polynomials at some points, multiply there, and interpolate.
 
     The paper's points are small whole numbers, which spare multiplications in a hand-written kernel. A matrix product

@@ -7,9 +7,10 @@ from zoo.base.arrays import DataFormat, in_layout
 from zoo.base.process import allows_winograd
 from zoo.graph import ops, sampling
 from zoo.graph.values import ValueType
-from zoo.paddle import winograd
+from zoo.graph.winograd.rule import can_tile
 from zoo.paddle.layers import END, TO_NCHW, TO_NHWC, OpLayer, pad_with_zeros
 from zoo.paddle.ops.site import Site, lower, lowers, zero_parameters
+from zoo.paddle.training_conv import WinogradConv
 
 
 def _padding(op: ops.Window, site: Site) -> list[int] | str:
@@ -24,8 +25,8 @@ def _padding(op: ops.Window, site: Site) -> list[int] | str:
 def _conv(op: ops.Conv, site: Site) -> nn.Layer:
     options = {"stride": op.stride, "padding": _padding(op, site), "dilation": op.dilation, "groups": op.groups}
     options |= zero_parameters(op.bias)
-    may_gain = site.for_cpu_training and site.data_format == "NCHW" and winograd.fits(op)
-    layer_class = winograd.WinogradConv if may_gain and allows_winograd() else nn.Conv2D
+    may_gain = site.for_cpu_training and site.data_format == "NCHW" and can_tile(op)
+    layer_class = WinogradConv if may_gain and allows_winograd() else nn.Conv2D
     return layer_class(site.x.channels, op.filters, op.kernel, **options, data_format=site.data_format)
 
 

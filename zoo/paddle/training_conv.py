@@ -18,20 +18,17 @@ from paddle.jit.dy2static.py_layer import StaticPyLayer
 
 from zoo.base.arrays import Array
 from zoo.graph import ops
+from zoo.graph.winograd.transforms import along_one_axis
 
 _TILE, _TAPS = 4, 3
 _POINTS = _TILE + _TAPS - 1
-_FINITE_POINTS = (0, 1, -1, 0.5, -2)  # they round less than the paper's 0, ±1 and ±2
+_MATRICES = along_one_axis(_TILE)
 
 # Measured costs, in the multiplications of Paddle's conv that take as long.
 _COPY_COST = 200  # of each number that it copies
 _PRODUCT_COST = 2.5  # of one of our multiplications, many of which are in thin matrices
 _KERNEL_COST = 2500  # of transforming one 3x3 kernel
 _CALL_COST = 4e6
-
-
-def fits(op: ops.Conv) -> bool:
-    return op.kernel == (_TAPS, _TAPS) and op.stride == op.dilation == (1, 1) and op.groups == 1
 
 
 class WinogradConv(nn.Conv2D):
@@ -111,7 +108,7 @@ def _transform_kernel(kernel: Tensor) -> Tensor:
 
 def _kernel_matrix(like: Tensor) -> Tensor:
     """The paper's G on both axes, (b a, taps)."""
-    g = _powers(_TAPS)
+    g = _MATRICES.G
     return paddle.to_tensor(np.einsum("ar,bc->barc", g, g).reshape(_POINTS**2, _TAPS**2), like.dtype)
 
 
@@ -128,20 +125,14 @@ def _axis_matrices(length: int, before: int, after: int) -> tuple[Array, Array]:
     """The paper's Bᵀ for all tiles of a padded axis, (points x tiles, length); and its A, (points x tiles, outputs)."""
     outputs = before + length + after - _TAPS + 1
     tiles = math.ceil(outputs / _TILE)
-    b_t, a = np.linalg.inv(_powers(_POINTS)).T, _powers(_TILE)
     into = np.zeros((_POINTS, tiles, tiles * _TILE + _TAPS - 1))
     back = np.zeros((_POINTS, tiles, tiles * _TILE))
     for tile in range(tiles):
         start = tile * _TILE
-        into[:, tile, start : start + _POINTS] = b_t
-        back[:, tile, start : start + _TILE] = a
+        into[:, tile, start : start + _POINTS] = _MATRICES.B_T
+        back[:, tile, start : start + _TILE] = _MATRICES.A_T.T
     into, back = into[..., before : before + length], back[..., :outputs]
     return into.reshape(-1, length).copy(), back.reshape(-1, outputs).copy()
-
-
-def _powers(count: int) -> Array:
-    """(points, count): it evaluates a polynomial at each point. At the last, infinity, that is its top coefficient."""
-    return np.vstack([np.vander(_FINITE_POINTS, count, increasing=True), np.eye(count)[-1]])
 
 
 # They branch on no tensor, so `to_static` has nothing to rewrite in them.
