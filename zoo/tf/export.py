@@ -3,8 +3,8 @@
 import io
 import re
 import warnings
-from contextlib import redirect_stdout
-from functools import lru_cache, partial
+from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -157,24 +157,19 @@ def _put_outputs_in_order(model: Any, names: list[str]) -> None:
 
 
 def _open_litert(path: Path, artifact: Artifact) -> Runner:
-    """It takes the outputs by position, as most apps do."""
-    content = path.read_bytes()
-
-    @lru_cache(maxsize=2)
-    def make_interpreter(shape: tuple[int, ...]) -> Any:
-        with muffled(quietly=Exception), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that it is moving to a package of its own
-            interpreter = tf.lite.Interpreter(model_content=content, num_threads=cpu_count())
-            (image,) = interpreter.get_input_details()
-            interpreter.resize_tensor_input(image["index"], shape)
-            interpreter.allocate_tensors()
-        return interpreter
+    """It takes the outputs by name, since the first release left them in the converter's order."""
+    with muffled(quietly=Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that it is moving to a package of its own
+        interpreter = tf.lite.Interpreter(model_content=path.read_bytes(), num_threads=cpu_count())
+        serve = interpreter.get_signature_runner()
+    is_first_call = True
 
     def runner(batch: Array) -> list[Array]:
-        interpreter = make_interpreter(batch.shape)
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], batch)
-        interpreter.invoke()
-        return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
+        nonlocal is_first_call
+        with muffled(quietly=Exception) if is_first_call else nullcontext():  # which announces its delegate
+            outputs = serve(**{INPUT: batch})
+        is_first_call = False
+        return [outputs[name] for name in artifact.outputs]
 
     return runner
 
