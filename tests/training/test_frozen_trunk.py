@@ -143,9 +143,12 @@ def test_dinov2_gets_a_linear_probe_unless_the_user_says_what_is_frozen(colours,
     assert (recipe(flip=True).min_steps, recipe(pretrained=False).freeze_trunk) == (0, False)
 
 
-def test_in_bfloat16_the_steps_are_near_those_in_float32(start, colours, tmp_path):
+def test_in_bfloat16_the_steps_are_near_those_in_float32(colours, tmp_path):
+    """Without dropout, whose masks TensorFlow draws in the type of the arithmetic."""
     if "bfloat16" not in backends.load("tf").precisions("train"):
         pytest.skip("this CPU has no bfloat16")
+    start = tmp_path / "start.safetensors"
+    zoo.save(support.lively("dinov2_small", "paddle", **TINY_DINOV2), start)
     fields = PROBE | {"data": colours, "backend": "tf", "max_steps": 3}
     exact, rough = (zoo.train(start, out=tmp_path / name, precision=name, **fields) for name in ("float32", "bfloat16"))
     assert 1e-5 < np.abs(np.subtract(rough.losses, exact.losses)).max() < 0.05
