@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from turns import serve, take_turns
+from turns import print_table, serve, take_turns
 
 import zoo
 from zoo.base.process import cpu_count
@@ -45,12 +45,6 @@ def write_files(model: str, stem: Path, data: Path) -> dict[str, Path]:
 
 def engine_of(path: Path) -> str:
     return "openvino" if path.suffix == ".safetensors" else "exported"
-
-
-def print_table(columns: list[str], rows: list[list[str]]) -> None:
-    for row in (columns, ["---"] * len(columns), *rows):
-        print(f"| {' | '.join(row)} |")
-    print(flush=True)
 
 
 def compare_resnet(data: Path, folder: Path) -> None:

@@ -73,3 +73,4 @@ def print_table(titles: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |")
+    print(flush=True)

@@ -27,11 +27,12 @@ PARAMETERS = {
     "detr_resnet50": 41_524_768 + 53_120,  # transformers', and the scales and biases of its frozen batch norms
 }  # fmt: skip
 # The smallest of each family, cut down so that every commit can afford it. The exhaustive run takes all as they are.
+_TINY_TRUNK = {"name": "resnet18", "stages": [1, 1, 1], "width": 4}
 SMALL = {
     "alexnet": {"hidden": 64, "input_size": 99},
     "convnext_tiny": {"stages": [1, 2, 1], "width": 8, "input_size": (48, 67), "drop_path": 0.1},
     "deeplabv3_resnet50": {
-        "backbone": {"name": "resnet18", "stages": [1, 1, 1], "width": 4},
+        "backbone": _TINY_TRUNK,
         "width": 8,
         "rates": [2],
         "input_size": (27, 37),
@@ -45,6 +46,8 @@ SMALL = {
         "head_width": 32,
         "input_size": (48, 67),
     },
+    "lraspp_mobilenet_v3_large": {"backbone": _TINY_TRUNK, "width": 8, "input_size": (27, 37)},
+    "unet_resnet18": {"backbone": _TINY_TRUNK, "widths": [8, 8], "input_size": (27, 37)},
     "mobilenet_v3_small": {"width_scale": 0.5, "depth_scale": 0.1, "input_size": 64},
     "vit_tiny_patch16_224": {"depth": 2, "width": 24, "input_size": (48, 80), "drop_path": 0.1},
     "dan_plus": {"width": 8, "input_size": 64},

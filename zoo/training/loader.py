@@ -23,6 +23,8 @@ from zoo.training.preparation import Plan, reopen_datasets
 
 log = logging.getLogger(__name__)
 
+# With `-m`, Python would first look for modules in the working folder, which may be the data's.
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
 _STEPS_AHEAD = 2  # on threads
 _FEWEST_PROCESSES = 3  # or threads do as well
 _MOST_BYTES_AHEAD = 2**30
@@ -90,11 +92,11 @@ class _Process:
         self._process: subprocess.Popen[bytes] | None = None
         with suppress(OSError):  # in a session of its own, so that Ctrl-C leaves it to us to end it
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__],
+                [sys.executable, "-c", _START, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                env=os.environ | {"OMP_NUM_THREADS": "1"},
                 start_new_session=True,
             )
 
@@ -140,7 +142,3 @@ def _serve() -> None:
 def _send(message: object, pipe: IO[bytes]) -> None:
     pickle.dump(message, pipe, protocol=5)  # which copies no array
     pipe.flush()
-
-
-if __name__ == "__main__":
-    _serve()
