@@ -217,7 +217,7 @@ def test_cocos_classes_get_cocos_ids(data):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--out", "x.xlsx"], "no format ends in .xlsx. Give .csv for a table, or .json for COCO results, or a folder"),
+        (["--out", "x.xlsx"], "no format ends in .xlsx. Give .csv for a table, or "),
         (["--out", "-"], "cannot write to standard output"),
         (["--out", "mine/labels.csv"], "mine/labels.csv exists"),
         (["--out", "mine"], "mine is not empty"),

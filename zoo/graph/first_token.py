@@ -1,4 +1,7 @@
-"""Where only the class token is read, the last block of a transformer need not finish the others."""
+"""Where only the class token is read, the last block of a transformer need not finish the others.
+
+It is for the frameworks' runtimes. OpenVINO crashes while it compiles the result for one thread.
+"""
 
 from attrs import evolve
 

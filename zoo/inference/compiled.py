@@ -15,7 +15,6 @@ from zoo.backends.protocol import Int8Runtime, Runner
 from zoo.base.arrays import Array, DataFormat, relayout
 from zoo.base.errors import ZooError
 from zoo.base.process import release_free_memory
-from zoo.graph.first_token import taking_first_token_early
 from zoo.graph.optimize import for_inference
 from zoo.graph.spec import ModelSpec
 from zoo.inference import engines
@@ -120,7 +119,7 @@ class CompiledModel(ReadyModel):
             numbers = sum(param.size for param in self.spec.graph.params.values())
             self.weight_bytes = numbers * (4 if precision == "float32" else 2)
             graph, weights = for_inference(self.spec.graph, loaded.weights)
-            spec = evolve(self.spec, graph=taking_first_token_early(graph))
+            spec = evolve(self.spec, graph=graph)
             tiled = None
             if batch_size and precision == "float32" and not once:
                 tiled = compile_tiled(runtime, spec, weights, batch_size)

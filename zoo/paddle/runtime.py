@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import paddle
+from attrs import evolve
 from paddle import inference, nn
 
 from zoo.backends.export_format import Artifact
@@ -19,6 +20,7 @@ from zoo.base.arrays import Array, DataFormat, Weights, narrowed
 from zoo.base.process import cpu_count, cpu_has_bfloat16
 from zoo.files.paths import scratch
 from zoo.graph import ops
+from zoo.graph.first_token import taking_first_token_early
 from zoo.graph.graph import INPUT, Graph
 from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
 from zoo.graph.winograd.choice import Work
@@ -111,6 +113,7 @@ def winograd_costs() -> dict[str, Work]:
 
 
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", once: bool = False) -> Runner:
+    spec = evolve(spec, graph=taking_first_token_early(spec.graph))
     if once and precision == "float32":
         return partial(run, build(BuiltSpec(spec, DATA_FORMAT), weights))
     with scratch() as folder:

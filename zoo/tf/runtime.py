@@ -9,6 +9,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from attrs import evolve
 from tensorflow.python.eager import context
 
 from zoo.backends.forks import ForkGuard
@@ -17,6 +18,7 @@ from zoo.backends.protocol import Offer, Runner, Use
 from zoo.base.arrays import Array, DataFormat, Weights
 from zoo.base.process import cpu_has_bfloat16
 from zoo.base.tensor_ops import FreeShape
+from zoo.graph.first_token import taking_first_token_early
 from zoo.graph.spec import BuiltSpec, ModelSpec, keeps_aspect
 from zoo.graph.winograd.choice import Work
 from zoo.tf import onednn
@@ -96,6 +98,7 @@ def winograd_costs() -> dict[str, Work]:
 
 def compile(spec: ModelSpec, weights: Weights, precision: str = "float32", once: bool = False) -> Runner:
     _forks.check()
+    spec = evolve(spec, graph=taking_first_token_early(spec.graph))
     model = build(BuiltSpec(spec, DATA_FORMAT), weights, dtype=precision, purpose="predictor")
     small = {id(each): each.numpy() for each in model.variables if math.prod(each.shape) <= _MOST_CONSTANT_NUMBERS}
     large = [variable for variable in model.variables if id(variable) not in small]
