@@ -70,10 +70,16 @@ def every_op(size, flatten):
     values += [g.layer_norm("layer_norm1d", vector), g.apply(ops.Scale(ONES), g.dense("scaled", g.input, 5))]
     coarse = g.conv("coarse", g.input, 8, 3, 3)
     values += [g.apply(ops.Stretch(), *pair) for pair in [(coarse, g.input), (g.input, coarse), (gate, coarse)]]
-    positions = g.apply(ops.SinePositions(), g.conv("wide", g.input, 8, 1))
+    wide = g.conv("wide", g.input, 8, 1)
+    positions = g.apply(ops.SinePositions(), wide)
     places = g.apply(ops.ToTokens(), positions)
     queries = g.apply(ops.LearntTokens(ONES, 5), places)
-    values += [positions, places, queries, g.apply(ops.CrossAttention(2), queries, places, g.dense("value", places, 8))]
+    values += [
+        positions,
+        g.apply(ops.ToTokens(), wide),
+        queries,
+        g.apply(ops.CrossAttention(2), queries, places, g.dense("value", places, 8)),
+    ]
     if flatten:
         tokens = g.apply(ops.Position(ONES), g.apply(ops.ClassToken(ONES), g.input))
         mixed = g.apply(ops.Attention(2), g.dense("qkv", g.layer_norm("token_norm", tokens), 18))
@@ -106,7 +112,7 @@ def batch_of(size):
 
 def test_every_op_has_a_case():
     defined = schema.subclasses(ops.Op, abstract=(ops.Window, ops.Elementwise, ops.Bare))
-    ours = {name for name, cls in defined.items() if cls.__module__.startswith("zoo.")}  # other tests define toys
+    ours = {name for name, cls in defined.items() if cls.__module__.startswith("zoo.graph.ops")}  # that a file can hold
     models = [every_op((8, 11), flatten=True), *(make() for make in imported_ops.MODELS)]
     assert {type(node.op).__name__ for spec, _ in models for node in spec.graph.nodes} == ours
 

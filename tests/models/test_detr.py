@@ -155,7 +155,9 @@ def test_pictures_of_mixed_sizes_get_transformers_boxes(folder):
         assert [each.index for each in result.predictions] == labels[order].tolist()
         assert [each.score for each in result.predictions] == pytest.approx(scores[order], abs=1e-4)
         inside = np.clip(boxes[order], 0, result.size * 2)
-        np.testing.assert_allclose([each.box for each in result.predictions], inside, atol=0.02)
+        is_near = np.abs(np.array([each.box for each in result.predictions])[:, None] - inside).max(2) < 0.02
+        is_tied = np.abs(scores[order][:, None] - scores[order]) < 1e-4  # which rounding may put in either order
+        assert (is_near & is_tied).any(0).all() and (is_near & is_tied).any(1).all()
 
 
 def test_neither_a_gap_nor_no_object_is_an_answer(folder):
@@ -229,6 +231,7 @@ def test_an_onnx_export_takes_every_size(folder, predictor, tmp_path, caplog):
     assert "opens at one size, so pictures are stretched to 48x48" in caplog.text
 
 
+@pytest.mark.exhaustive
 def test_keras_itself_opens_an_export_and_takes_every_size(folder, predictor, tmp_path):
     import keras
 

@@ -135,5 +135,6 @@ def test_tensorflow_agrees_with_onednn_the_other_way():
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
     tests = "tests/models/test_registry_wide.py::test_every_layer_agrees_across_backends_and_layouts"
+    chosen = "not paddle and not exports and (test_ops or darknet53 or mobilenet)"  # `make test-all` has the others
     env = {"TF_ENABLE_ONEDNN_OPTS": "0" if IsMklEnabled() else "1"}
-    support.python("-m", "pytest", "-q", tests, "tests/graph/test_ops.py", "-k", "not paddle", env=env)
+    support.python("-m", "pytest", "-q", tests, "tests/graph/test_ops.py", "-k", chosen, env=env)

@@ -81,7 +81,7 @@ def test_a_strong_imbalance_is_noted_unless_it_is_weighted(fields, class_weights
 @pytest.mark.parametrize(
     ("class_weights", "message"),
     [
-        ("1,5", r"Give balanced, a list such as \[1, 5\]"),
+        ("1,5", r"Give balanced, tempered, a list such as \[1, 5\]"),
         ([1, 2], "has 2 numbers, and there are 3 classes: common, medium, rare"),
         ([1, -2, 1], "at least 0"),
         ([1, float("nan"), 1], "finite"),

@@ -8,6 +8,7 @@ from zoo.training.defaults import complete_recipe
 SMALL = {"width": 4, "input_size": 64, "anchors": [[[30, 30]], [[14, 14]]]}
 
 
+@pytest.mark.exhaustive
 def test_a_small_detector_learns_and_scores_the_same_on_paddle(squares, tmp_path):
     fields = {"preset": "detection", "learning_rate": 0.01, "scales": [], "batch_size": 4}
     fields |= {"epochs": 200, "validate_every": 100}

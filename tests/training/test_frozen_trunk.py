@@ -66,6 +66,7 @@ def test_each_embedding_is_computed_once_and_the_steps_are_the_same(
 
 
 @pytest.mark.parametrize("task", ["multi_label", "regression"])
+@pytest.mark.exhaustive
 def test_so_they_are_for_other_tasks_and_models(task, colours, tmp_path, monkeypatch, pictures_seen):
     paths = sorted(colours.glob("*/*.png"))
     targets = [[path.parent.name, "odd"][: 1 + int(path.stem) % 2] for path in paths]

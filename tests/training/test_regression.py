@@ -11,6 +11,7 @@ from tests import support
 TRAITS = ["extraversion", "neuroticism", "agreeableness", "conscientiousness", "openness"]
 
 
+@pytest.mark.exhaustive
 def test_a_narrow_dan_learns_from_records(cli, tmp_path):
     (data := tmp_path / "data").mkdir()
     _, seen = support.write_records(data / "a.tfrecords", "train", 100)

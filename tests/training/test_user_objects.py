@@ -264,6 +264,7 @@ def test_tensorboard_reads_the_curves_of_a_resumed_run(recipe, tmp_path):
     assert list(read("train/learning_rate")) == [1, 2]
 
 
+@pytest.mark.exhaustive
 def test_the_example_stops_early_with_a_model_that_has_learnt(colours, tmp_path):
     example = Path(__file__).parents[2] / "examples/own_training.py"
     done = support.python(example, colours, tmp_path, "resnet_cifar32")

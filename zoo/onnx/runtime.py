@@ -74,13 +74,16 @@ def _compile(artifact: Artifact) -> Runner:
 
 
 def _read_model(artifact: Artifact) -> Any:
-    """Large weights stay in NumPy's memory. On their way through ONNX, they would be copied five times."""
+    """Large weights go round ONNX, in which they would be copied five times.
+
+    They are copied once, so that no thread of OpenVINO's ever frees memory that is Python's.
+    """
     outside: Weights = {}
     model = _core().read_model(build(artifact, outside).SerializeToString())
     image, *stand_ins = model.get_parameters()
     for stand_in in stand_ins:
-        array = np.require(outside[stand_in.get_friendly_name()], requirements=["C", "W"])
-        stand_in.output(0).replace(openvino.op.Constant(array, shared_memory=True).output(0))
+        array = np.ascontiguousarray(outside.pop(stand_in.get_friendly_name()))
+        stand_in.output(0).replace(openvino.op.Constant(array, shared_memory=False).output(0))
     return openvino.Model(model.get_results(), [image])
 
 
