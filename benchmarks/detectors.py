@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from imported import OURS, PEER, original, run_one
-from turns import serve, take_turns
+from turns import print_table, serve, take_turns
 
 import zoo
 from zoo.loading.reference import parse_model
@@ -32,16 +32,17 @@ def time_nano(official: str) -> None:
         models = {PEER: official} | dict.fromkeys(OURS, converted)
         commands = {contender: [__file__, model, "--serve", contender] for contender, model in models.items()}
         times = take_turns(commands, 1, rounds=15)
-    for contender, (ms,) in times.items():
-        print(f"{contender}: {ms:.1f} ms, {ms / times[PEER][0]:.2f} of {PEER}'s time")
+    rows = [(contender, f"{ms:.1f}", f"{ms / times[PEER][0]:.2f}") for contender, (ms,) in times.items()]
+    print_table(("`yolox_nano`", "ms", f"Time, over {PEER}'s"), rows)
 
 
 def time_others() -> None:
-    times = take_turns({each: [__file__, *OTHERS, "--serve", each] for each in OURS}, len(OTHERS), rounds=3)
-    print(f"\n| Model | Input | {' | '.join(OURS)} |\n|{'---|' * (2 + len(OURS))}")
+    times = take_turns({each: [__file__, *OTHERS, "--serve", each] for each in OURS}, len(OTHERS), rounds=15)
+    rows = []
     for index, name in enumerate(OTHERS):
         height, width = zoo.describe(name).input_size
-        print(f"| `{name}` | {height}x{width} | {' | '.join(f'{times[each][index]:.0f}' for each in OURS)} |")
+        rows.append((f"`{name}`", f"{height}x{width}", *(f"{times[each][index]:.0f}" for each in OURS)))
+    print_table(("Model", "Input", *(f"{each}, ms" for each in OURS)), rows)
 
 
 def main() -> None:

@@ -26,6 +26,8 @@ def list_commands(data: Path, timm_python: str) -> dict[str, list[object]]:
         "resnet50": ["inference.py", "resnet50", *timm, "--chart", PAGE.with_suffix(".png")],
         "families": ["inference.py", "families"],
         "imported": ["imported.py", data / "models/onnx"],
+        "detectors": ["detectors.py", data / "models/onnx/yolox_nano/yolox_nano.onnx"],
+        "files": ["files_to_labels.py", data / "flowers"],
         "one_photo": ["one_photo.py", data / "photos/dog.jpg"],
         "int8": ["int8.py", data],
         "steps": [*training, "steps"],

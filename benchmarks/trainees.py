@@ -7,24 +7,15 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Callable
 
 import numpy as np
+from turns import serve
 
 MODEL, SIDE, BATCH = "resnet18", 224, 16
 RATE = 1e-6  # so that the numbers stay finite
 
-Step = Callable[[], object]
 
-
-def our_steps(backend_name: str, *precisions: str) -> None:
-    import zoo
-
-    zoo.tune_cpu(onednn=True)
-    serve([make_our_step(backend_name, precision) for precision in precisions])
-
-
-def make_our_step(backend_name: str, precision: str) -> Step:
+def our_step(backend_name: str, precision: str) -> None:
     """That of `zoo train`, on a batch that is in memory."""
     import zoo
     from zoo.backends import lookup as backends
@@ -38,6 +29,7 @@ def make_our_step(backend_name: str, precision: str) -> Step:
     from zoo.training.state import Progress, State
     from zoo.training.trained_tensors import select_tensors
 
+    zoo.tune_cpu(onednn=True)
     backend, spec = backends.load(backend_name), zoo.describe(MODEL)
     task, weights, layout = tasks.of(spec), lively_weights(spec.graph), backend.DATA_FORMAT
     recipe = from_flat({"model": MODEL, "data": "", "optimizer": "adamw"})
@@ -47,19 +39,14 @@ def make_our_step(backend_name: str, precision: str) -> Step:
     images = np.random.default_rng(0).standard_normal((BATCH, *in_layout(layout, 3, SIDE, SIDE)), np.float32)
     batch = Batch(images, stack_targets([task.sample_targets()] * BATCH), dropout_seed=1)
     steps = itertools.count()
-    return lambda: learner.step([batch], RATE, next(steps))
+    serve([lambda: learner.step([batch], RATE, next(steps))])
 
 
-def torch_steps(*precisions: str) -> None:
-    """Two for each precision: as installed, and with channels last."""
-    serve([make_torch_step(precision, channels_last) for precision in precisions for channels_last in (False, True)])
-
-
-def make_torch_step(precision: str, channels_last: bool) -> Step:
+def torch_step(precision: str, memory_format: str) -> None:
     import timm
     import torch
 
-    layout = torch.channels_last if channels_last else torch.contiguous_format
+    layout = getattr(torch, memory_format)
     model = timm.create_model(MODEL, zero_init_last=False).to(memory_format=layout)
     optimizer = torch.optim.AdamW(model.parameters(), RATE)
     images, labels = torch.randn(BATCH, 3, SIDE, SIDE).to(memory_format=layout), torch.arange(BATCH)
@@ -71,18 +58,7 @@ def make_torch_step(precision: str, channels_last: bool) -> Step:
         loss.backward()
         optimizer.step()
 
-    return step
-
-
-def serve(steps: list[Step]) -> None:
-    """Answers the number of a step with the seconds that it takes."""
-    for step in steps * 2:
-        step()
-    print("ready", flush=True)
-    for line in sys.stdin:
-        start = time.perf_counter()
-        steps[int(line)]()
-        print(time.perf_counter() - start, flush=True)
+    serve([step])
 
 
 def timm_loop(data: str) -> None:

@@ -1,7 +1,7 @@
 """Time training beside torch and a plain timm loop. Each part gives a Markdown table.
 
 steps        a ResNet-18 step at 224 and batch 16, with AdamW
-fine_tuning  `zoo train resnet18 --pretrained` on FLOWERS, a folder with train/ and val/
+fine_tuning  `zoo train --pretrained` of resnet18 and dinov2_small on FLOWERS, a folder with train/ and val/
 photos       an epoch on 12-megapixel photos, beside one on small copies
 loader       the batches alone, on more and more cores
 """
@@ -16,70 +16,59 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from trainees import BATCH, MODEL
+from turns import print_table, take_turns
 
 from zoo.base.process import cpu_count, cpu_has_bfloat16
 
 TRAINEES = str(Path(__file__).with_name("trainees.py"))
-PAUSE = 0.3  # before a turn: the threads of the last contender spin for a while after its work
-OUR_TARGET, PEER_TARGET = 90.0, 88.5
+TORCH_LAYOUTS = ("contiguous_format", "channels_last")
+PROBED_MODEL = "dinov2_small"
+OUR_TARGET, PEER_TARGET, PROBE_TARGET = 90.0, 88.5, 95.0
 LARGE, SMALL = (4000, 3000), (500, 375)
 PHOTOS_A_CLASS = {"train": 24, "val": 8}
 
 
-def markdown(*rows: Sequence[object]) -> str:
-    lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
-    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
-
-
-def steps(timm_python: str = sys.executable, rounds: int = 9) -> str:
+def steps(timm_python: str, rounds: int) -> None:
     """In images a second, as medians of rounds in which the contenders take turns."""
     precisions = ["float32", "bfloat16"] if cpu_has_bfloat16() else ["float32"]
-    commands = {
-        "TensorFlow": [sys.executable, TRAINEES, "our_steps", "tf", *precisions],
-        "Paddle": [sys.executable, TRAINEES, "our_steps", "paddle", "float32"],
-        "torch": [timm_python, TRAINEES, "torch_steps", *precisions],
+    ours = {f"TensorFlow, {precision}": ("tf", precision) for precision in precisions}
+    ours["Paddle, float32"] = ("paddle", "float32")
+    peers = {
+        f"torch, {precision}, {layout}": [TRAINEES, "torch_step", precision, layout]
+        for precision in precisions
+        for layout in TORCH_LAYOUTS
     }
-    counts = {"TensorFlow": len(precisions), "Paddle": 1, "torch": 2 * len(precisions)}
-    seconds = {(name, index): [] for name, count in counts.items() for index in range(count)}
-    with ExitStack() as stack:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        workers = {
-            name: stack.enter_context(subprocess.Popen(command, text=True, bufsize=1, **pipes))
-            for name, command in commands.items()
-        }
-        for name, worker in workers.items():
-            if "ready\n" not in worker.stdout:
-                sys.exit(f"{name} did not start. To see why, run: {' '.join(commands[name])}")
-        for _ in range(rounds):
-            for (name, index), times in seconds.items():
-                time.sleep(PAUSE)
-                print(index, file=workers[name].stdin)
-                times.append(float(workers[name].stdout.readline()))
-    speed = {key: BATCH / statistics.median(times) for key, times in seconds.items()}
+    commands = {title: [TRAINEES, "our_step", *how] for title, how in ours.items()} | peers
+    times = take_turns(commands, 1, rounds, dict.fromkeys(peers, timm_python))
+    speeds = {title: 1000 * BATCH / ms for title, (ms,) in times.items()}
     rows = []
-    for name in ("TensorFlow", "Paddle"):
-        for index, precision in enumerate(precisions[: counts[name]]):
-            ours, plain, last = speed[name, index], speed["torch", 2 * index], speed["torch", 2 * index + 1]
-            ratios = f"{ours / plain:.2f} / {ours / last:.2f}"
-            rows.append((f"{name}, {precision}", f"{ours:.1f}", f"{plain:.1f} / {last:.1f}", ratios))
-    return markdown(("Step", "Images a second", "torch, as installed / channels last", "Our speed"), *rows)
+    for title, (_, precision) in ours.items():
+        speed = speeds[title]
+        plain, last = (speeds[f"torch, {precision}, {layout}"] for layout in TORCH_LAYOUTS)
+        rows.append((title, f"{speed:.1f}", f"{plain:.1f} / {last:.1f}", f"{speed / plain:.2f} / {speed / last:.2f}"))
+    print_table(("Step", "Images a second", "torch, as installed / channels last", "Our speed"), rows)
 
 
-def fine_tuning(flowers: Path, timm_python: str = sys.executable, seeds: Sequence[int] = (0, 1, 2)) -> str:
+def fine_tuning(flowers: Path, timm_python: str, seeds: Sequence[int]) -> None:
     """Seconds count from the start of each process."""
-    rows = [("A plain timm loop", *follow_run([timm_python, TRAINEES, "timm_loop", str(flowers)], PEER_TARGET))]
-    for seed in seeds:
+
+    def train(model: str, seed: int, target: float) -> tuple[str, ...]:
         with tempfile.TemporaryDirectory() as out:
-            command = [sys.executable, "-m", "zoo", "train", MODEL, "--pretrained", f"--data={flowers}", f"--out={out}"]
-            scores = follow_run([*command, "--backend=tf", f"--set=seed={seed}"], OUR_TARGET)
-        rows.append((f"`zoo train`, seed {seed}", *scores))
-    return markdown(("Run", "Reaches", "After", "Top-1 at the last epoch", "Whole run"), *rows)
+            command = [sys.executable, "-m", "zoo", "train", model, "--pretrained", f"--data={flowers}", f"--out={out}"]
+            return f"`{model}`, seed {seed}", *follow_run([*command, "--backend=tf", f"--set=seed={seed}"], target)
+
+    timm_loop = [timm_python, TRAINEES, "timm_loop", str(flowers)]
+    rows = [
+        train(PROBED_MODEL, seeds[0], PROBE_TARGET),
+        *(train(MODEL, seed, OUR_TARGET) for seed in seeds),
+        (f"`{MODEL}` in a plain timm loop", *follow_run(timm_loop, PEER_TARGET)),
+    ]
+    print_table(("Run", "Reaches", "After", "Top-1 at the last epoch", "Whole run"), rows)
 
 
 def follow_run(command: list[str], target: float) -> tuple[str, ...]:
@@ -97,7 +86,7 @@ def follow_run(command: list[str], target: float) -> tuple[str, ...]:
     return f"{target}%", reached, f"{scores[-1][0]}%", f"{time.perf_counter() - start:.0f} s"
 
 
-def photos(flowers: Path) -> str:
+def photos(flowers: Path) -> None:
     """In seconds on TensorFlow, and over those of the small copies. Each epoch includes its validation."""
     with tempfile.TemporaryDirectory() as folder:
         large, small = write_photos(flowers, Path(folder))
@@ -113,7 +102,7 @@ def photos(flowers: Path) -> str:
         (title, *(f"{own:.1f} ({own / other:.2f})" for own, other in zip(times, usual, strict=True)))
         for title, times in seconds.items()
     ]
-    return markdown(("Photos", "Before the first step", "First epoch", "Second epoch"), *rows)
+    print_table(("Photos", "Before the first step", "First epoch", "Second epoch"), rows)
 
 
 def write_photos(flowers: Path, folder: Path) -> tuple[Path, Path]:
@@ -133,12 +122,12 @@ def write_photos(flowers: Path, folder: Path) -> tuple[Path, Path]:
     return folder / "large", folder / "small"
 
 
-def loader(flowers: Path) -> str:
+def loader(flowers: Path) -> None:
     """It needs Linux, to keep a process to some cores."""
     counts = sorted({cpu_count(), *(2**power for power in range(cpu_count().bit_length()))})
     speeds = {cores: run_trainee("our_loader", flowers, cores)[0] for cores in counts}
     rows = [(cores, f"{speed:.0f}", f"{speed / speeds[1]:.2f}") for cores, speed in speeds.items()]
-    return markdown(("Cores", "Images a second", "Over one core"), *rows)
+    print_table(("Cores", "Images a second", "Over one core"), rows)
 
 
 def run_trainee(*arguments: object) -> list[float]:
@@ -167,7 +156,7 @@ def main() -> None:
     if arguments.flowers is None and chosen != ["steps"]:
         parser.error("give --flowers, or --part steps")
     for name in chosen:
-        print(parts[name](), end="\n\n", flush=True)
+        parts[name]()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from zoo.graph.int8 import Grid
 from zoo.quantization.simulation import Simulation, Values, in_threads
 from zoo.quantization.sites import Sites
 
-PRICE = 0.012  # the squared relative error that is worth as much as all the speed of int8
+PRICE = 0.008  # the squared relative error that is worth as much as all the speed of int8
 _PRICE_RISES = (1.4, 2, 2.7, 4, 5.5, 8)
 _FAIR_SHARE = 2 / 3  # of the time of the layers that could be int8
 _MOST_HARM = 0.11**2
