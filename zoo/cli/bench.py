@@ -31,11 +31,19 @@ _NUMBER_COLUMNS = ("batch", "ms a batch", "median", "images/s", "peak MB")
 @click.option(
     "--backend", "backend_lists", multiple=True, metavar="tf|paddle", help="Several, or tf,paddle, give one table."
 )
-@click.option("--mode", type=click.Choice(MODES), help="The default is both forward and train.")
+@click.option("--mode", type=click.Choice(MODES), help="What to time. The default is both forward and train.")
 @click.option("--forward-only", is_flag=True, help="The same as --mode forward.")
 @click.option("--forward-backward-only", is_flag=True, help="The same as --mode train.")
-@click.option("--batch-size", default=8, show_default=True, type=click.IntRange(1))
-@click.option("--num-batches", default=20, show_default=True, type=click.IntRange(1), help="After 10 of burn-in.")
+@click.option(
+    "--batch-size", default=8, show_default=True, type=click.IntRange(1), help="The images that run at a time."
+)
+@click.option(
+    "--num-batches",
+    default=20,
+    show_default=True,
+    type=click.IntRange(1),
+    help="The batches to time, after 10 of burn-in.",
+)
 @options.data_format
 @options.precision
 @options.engine

@@ -23,7 +23,10 @@ from zoo.weights.matching.overrides import Overrides
 @click.option("--ema", is_flag=True, help="Take the moving averages of the weights.")
 @options.stated
 @click.option(
-    "--dtype", "--precision", metavar="float16|bfloat16|float32|int8", help="Of the weights in a .safetensors file."
+    "--dtype",
+    "--precision",
+    metavar="float16|bfloat16|float32|int8",
+    help="That of the weights in a .safetensors file.",
 )
 @options.calibrate
 @click.option("--dry-run", is_flag=True, help="Print the mapping and write nothing.")

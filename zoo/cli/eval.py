@@ -38,8 +38,14 @@ _RECORDINGS: dict[str, Callable[[Path], AbstractContextManager[Recorder]]] = {
 @click.argument("models", nargs=-1, required=True, metavar="MODEL...")
 @click.option("--data", required=True, multiple=True, metavar="PATH", help="A data set, or one split. May be repeated.")
 @options.backend
-@click.option("--split", metavar="NAME[,NAME]", help="The default is test, or else val; for regression, every split.")
-@click.option("--batch-size", default=32, show_default=True, type=click.IntRange(1))
+@click.option(
+    "--split",
+    metavar="NAME[,NAME]",
+    help="The split to score. The default is test, or else val; for regression, every split.",
+)
+@click.option(
+    "--batch-size", default=32, show_default=True, type=click.IntRange(1), help="The images that run at a time."
+)
 @click.option(
     "--precision",
     default="float32",

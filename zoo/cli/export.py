@@ -13,9 +13,17 @@ from zoo.exporting.export import export
 @click.command("export")
 @click.argument("model")
 @click.argument("target")
-@click.option("--format", metavar="savedmodel|keras|litert|paddle|onnx", help="May be left to TARGET's extension.")
+@click.option(
+    "--format", metavar="savedmodel|keras|litert|paddle|onnx", help="The format. It may be left to TARGET's extension."
+)
 @click.option("--backend", metavar="tf|paddle", help="Runs the model that the export is compared with.")
-@click.option("--precision", default="float32", show_default=True, metavar="float32|float16|bfloat16|int8")
+@click.option(
+    "--precision",
+    default="float32",
+    show_default=True,
+    metavar="float32|float16|bfloat16|int8",
+    help="That of the file.",
+)
 @options.calibrate
 @click.option("--raw-pixels", is_flag=True, help="Have the file take uint8 RGB pictures, and scale them itself.")
 @options.data_format

@@ -27,7 +27,9 @@ _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "2", "GRPC_VERBOSITY"
 def cli() -> None:
     """Vision models that compute the same on TensorFlow and PaddlePaddle.
 
-    MODEL is a name, name.tag, a saved file, hf:owner/repo, or a YAML or Darknet cfg file.
+    MODEL is a name, name.tag, a saved file, hf:owner/repo, a YAML or Darknet cfg file, or an ONNX, Paddle or Keras
+    model to import.
+
     A mistake exits with 2, and a failed check with 1.
     """
 

@@ -63,7 +63,7 @@ def mark_default_precision(context: click.Context, _option: object, text: str) -
 
 _OF_THE_MODEL = {
     "input_size": click.option(
-        "--input-size", callback=_parse_size, metavar="N|HxW", help="In place of the model's own."
+        "--input-size", callback=_parse_size, metavar="N|HxW", help="The input's size, in place of the model's own."
     ),
     "task": click.option("--task", metavar="NAME", help="What the outputs mean, where the model does not tell."),
     "outputs": click.option(
@@ -75,13 +75,21 @@ _OF_PREPROCESSING = {
     "scale": click.option(
         "--scale", callback=_parse_numbers, metavar="X", help="The input is (pixel * scale - mean) / std."
     ),
-    "mean": click.option("--mean", callback=_parse_numbers, metavar="X,X,X"),
-    "std": click.option("--std", callback=_parse_numbers, metavar="X,X,X"),
-    "channel_order": click.option("--channel-order", metavar="rgb|bgr"),
-    "resize": click.option("--resize", metavar="crop|stretch|letterbox|keep_aspect"),
-    "crop_fraction": click.option("--crop-fraction", type=float),
-    "interpolation": click.option("--interpolation", metavar="nearest|bilinear|bicubic"),
-    "antialias": click.option("--antialias/--no-antialias", default=None),
+    "mean": click.option(
+        "--mean", callback=_parse_numbers, metavar="X,X,X", help="One number, or one for each channel."
+    ),
+    "std": click.option("--std", callback=_parse_numbers, metavar="X,X,X", help="One number, or one for each channel."),
+    "channel_order": click.option(
+        "--channel-order", metavar="rgb|bgr", help="The order in which the model takes the colours."
+    ),
+    "resize": click.option(
+        "--resize", metavar="crop|stretch|letterbox|keep_aspect", help="How a picture is fitted to the input."
+    ),
+    "crop_fraction": click.option("--crop-fraction", type=float, help="The share of each side that crop keeps."),
+    "interpolation": click.option(
+        "--interpolation", metavar="nearest|bilinear|bicubic", help="How a picture is resampled."
+    ),
+    "antialias": click.option("--antialias/--no-antialias", default=None, help="Whether shrinking averages pixels."),
 }
 
 
@@ -106,19 +114,19 @@ def stated(command: Callable[..., None]) -> Callable[..., None]:
 
 
 data_format = click.option(
-    "--data-format", metavar="NCHW|NHWC", help="The default is the framework's or format's habit."
+    "--data-format", metavar="NCHW|NHWC", help="The layout. The default is the framework's or format's habit."
 )
 precision = click.option(
     "--precision",
     default="float32",
     callback=mark_default_precision,
     metavar="float32|bfloat16|float16|int8|auto",
-    help="The default is float32; for an export or a file in int8, its own.",
+    help="The arithmetic. The default is float32; for an export or a file in int8, its own.",
 )
 engine = click.option(
     "--engine",
     metavar="native|openvino|exported",
-    help="The default is native, and openvino for int8. exported runs an export in its own runtime.",
+    help="What runs the model. The default is native, and openvino for int8. exported runs an export in its own runtime.",
 )
 calibrate = click.option("--calibrate", metavar="DIR", help="Typical images, for int8.")
 reader = click.option("--reader", metavar="NAME", help="The layout to read, where the data has several.")
@@ -137,7 +145,9 @@ nms_threshold = click.option(
     "--nms-threshold", type=click.FloatRange(0, 1), help="The most that two boxes of a class overlap.  [default: 0.45]"
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-backend = click.option("--backend", metavar="tf|paddle", help="May be left out when only one is installed.")
+backend = click.option(
+    "--backend", metavar="tf|paddle", help="The framework. It may be left out when only one is installed."
+)
 fields = click.option(
     "--set",
     "fields",

@@ -50,7 +50,9 @@ _FEW_PICTURES = 2
 @options.engine
 @options.calibrate
 @options.stated
-@click.option("--batch-size", default=8, show_default=True, type=click.IntRange(1))
+@click.option(
+    "--batch-size", default=8, show_default=True, type=click.IntRange(1), help="The images that run at a time."
+)
 @options.as_json
 def command(
     model: str,

@@ -18,7 +18,7 @@ from zoo.training.run import train
 @click.option("--out", required=True, metavar="DIR", help="The run's folder.")
 @options.backend
 @click.option("--pretrained", is_flag=True, help="Start from the model's default weights.")
-@click.option("--epochs", type=click.IntRange(1))
+@click.option("--epochs", type=click.IntRange(1), help="The passes over the data. The default is the preset's.")
 @options.reader
 @options.boxes
 @options.ignore

@@ -37,6 +37,13 @@ _SIDES_FOR_WINDOWS = range(192, 257)  # of the input. A window of a larger one w
 
 @frozen
 class ClassificationSettings:
+    """The recipe's fields for the cross-entropy.
+
+    Attributes:
+        label_smoothing: The share of each target that is spread over all classes.
+        class_weights: How much each class counts in the loss: `balanced`, `tempered`, a list, or a mapping from names.
+    """
+
     label_smoothing: float = field(default=0.1, validator=within(0, 1))
     class_weights: Any = added_field(version=2, default=None, converter=read_class_weights)
 

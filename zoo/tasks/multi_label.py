@@ -36,6 +36,14 @@ _THRESHOLD = 0.5
 
 @frozen
 class MultiLabelSettings:
+    """The recipe's fields for the binary cross-entropy.
+
+    Attributes:
+        label_smoothing: Moves each target this share of the way to 0.5.
+        class_weights: How much each label's positives count: a list, a mapping from names, or `balanced`, which is the
+            negatives over the positives.
+    """
+
     label_smoothing: float = field(default=0.0, validator=within(0, 1))
     class_weights: Any = added_field(version=2, default=None, converter=read_class_weights)
 

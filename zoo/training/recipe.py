@@ -30,7 +30,45 @@ _LISTED_FOR_EVERY_TASK = {"label_smoothing": 0.0, "ignore_threshold": 0.7}
 
 @frozen(kw_only=True)
 class Recipe:
-    """docs/training.md explains each field. The usual defaults are those for fine-tuning a classifier."""
+    """The model, and the course of the run. The usual defaults are those for fine-tuning a classifier.
+
+    Attributes:
+        version: That of the recipe format. A run's own recipe has 2 if it sets a field that version 1 lacks.
+        model: A name, a YAML model or a model file. Its head is new unless the data has the model's own classes.
+        pretrained: Whether to start from the model's default weights.
+        weights: Other weights to start from: a tag, a file or a hub address.
+        cfg: Fields of the model, such as `input_size`. They may also stand beside the recipe's own.
+        task: What to learn. Unless it is given, it is told from the model and the data.
+        preset: A named set of defaults. Unless it is given, it follows from the task, the model and its weights.
+        freeze: Patterns of the layers that do not learn, such as `layer1` or `*bn*`. Frozen batch norms keep their
+            statistics.
+        freeze_trunk: Whether every layer but the head is frozen. Without augmentation, each embedding is then computed
+            once.
+        freeze_norms: Whether every batch norm is frozen too.
+        restore_norms: Whether convs without a batch norm train with one. Unless it is given, those of a deep model file
+            without norms do.
+        measure_norms: Whether each batch norm after a conv that learns first gets the statistics of the training
+            pictures, and that conv's kernel a standard size. The model computes the same. Folded batch norms are always
+            measured.
+        epochs: The passes over the training data.
+        min_steps: Small data gets more epochs until it has this many steps, unless `epochs` is given.
+        max_steps: Stops the run after this many steps, and leaves the schedule as it is.
+        target_accuracy: Stops the run once validation reaches this score, and leaves the schedule as it is.
+        metric: The score that picks the best model. The default is the task's: `top1`, `map`, `map50`, `miou` or
+            `mean_accuracy`. For `mae`, lower is better.
+        patience: Stops the run after this many validations without a better `metric`.
+        validate_every: The epochs from one validation to the next.
+        batch_size: The examples that one worker computes at a time.
+        accumulate: The batches whose gradients make one step. A step takes `batch_size` times `accumulate` examples
+            from each worker. An epoch's incomplete step is dropped.
+        seed: Decides new weights, the held-out pictures, the data's order and the augmentation.
+        mode: Whether the step is traced as a graph or runs eagerly.
+        precision: That of the steps. `bfloat16` needs TensorFlow and a CPU that has it, and `auto` takes it there.
+            `float64` is for checks.
+        checkpoint_minutes: The time from one checkpoint to the next. Each validation writes one too.
+        tensorboard: Whether to write the curves for TensorBoard too.
+        objects: Written by a run: the names of the data, transform, loss and callbacks that it was given in Python.
+    """
 
     version: int = 1
     model: str
@@ -42,14 +80,14 @@ class Recipe:
     freeze: tuple[str, ...] = ()
     freeze_trunk: bool = added_field(version=2, default=False)
     freeze_norms: bool = added_field(version=2, default=False)
-    restore_norms: bool | None = added_field(version=2, default=None)  # None for a model that needs none
+    restore_norms: bool | None = added_field(version=2, default=None)
     measure_norms: bool = added_field(version=2, default=False)
 
     epochs: int = field(default=6, validator=within(1))
     min_steps: int = field(default=0, validator=within(0))
     max_steps: int | None = field(default=None, validator=within(1))
     target_accuracy: float | None = field(default=None, validator=within(0, 1))
-    metric: str | None = added_field(version=2, default=None)  # None for the task's own
+    metric: str | None = added_field(version=2, default=None)
     patience: int | None = added_field(version=2, default=None, validator=within(1))
     validate_every: int = field(default=1, validator=within(1))
     batch_size: int = field(default=32, validator=within(1))
@@ -59,7 +97,7 @@ class Recipe:
     precision: Literal["float32", "bfloat16", "float64", "auto"] = "float32"
     checkpoint_minutes: float = field(default=5.0, validator=within(0))
     tensorboard: bool = added_field(version=2, default=False)
-    objects: dict[str, str] | None = added_field(version=2, default=None)  # the names of the user's, by argument
+    objects: dict[str, str] | None = added_field(version=2, default=None)
 
     data: DataSettings
     augmentation: Augmentation

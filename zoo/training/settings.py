@@ -15,6 +15,22 @@ from zoo.optimization.updates import Rule
 
 @frozen(kw_only=True)
 class DataSettings:
+    """The data set, and how it is read.
+
+    Attributes:
+        data: A folder, a file of labels or a zip archive. From Python, it may also be a sequence, and is then not
+            stored.
+        reader: The layout to read, where the data has several.
+        boxes: How to read boxes, where two ways fit.
+        ignore: The value in masks that marks pixels without a class, as 255 does.
+        reduce_jpegs: Whether large JPEG files are decoded at a reduced size. Unless it is given, a new run does so if
+            it has any.
+        val_fraction: The share of the training pictures that is held out, where the data has no val split.
+        skip_bad_images: Whether to train without the pictures that cannot be read before the first step.
+        max_bad_records: The damaged TFRecords that a split may skip, and the pictures that may fail after the first
+            step.
+    """
+
     data: str | None  # None where the user gave an object
     reader: str | None = added_field(version=2, default=None)
     boxes: str | None = added_field(version=2, default=None)
@@ -33,6 +49,24 @@ class DataSettings:
 
 @frozen(kw_only=True)
 class OptimizerSettings:
+    """How gradients change the weights.
+
+    Attributes:
+        optimizer: Another one brings its own defaults: `sgd` a rate of 0.01 and a decay of 0.0001, and `adam` no decay.
+        head_rate: A factor on the head's learning rate.
+        backbone_rate: A factor on the learning rate of the layers up to the last feature map.
+        momentum: SGD's momentum.
+        nesterov: Whether SGD's momentum is Nesterov's.
+        betas: The decays of Adam's two moments.
+        epsilon: Adam's epsilon.
+        weight_decay: A number for every kernel, or a mapping from patterns of layers to numbers.
+        decay: Where the weight decay is applied: in the `loss`, as `l2` in the gradient, or `decoupled`. The default is
+            `decoupled` for AdamW, and else `l2`.
+        head_penalty: A further decay of the head's kernel, in the loss.
+        clip_norm: The most that the norm of all gradients together may be.
+        average: The decay of a moving average of the weights, which is then what is validated and saved.
+    """
+
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
     head_rate: float = field(default=10.0, validator=within(0))
     backbone_rate: float = added_field(version=2, default=1.0, validator=within(0))
@@ -62,12 +96,23 @@ class OptimizerSettings:
 
 @frozen(kw_only=True)
 class ScheduleSettings:
-    learning_rate: float | dict[str, float] = field(default=1e-3, validator=within(0))  # or one for each pattern
+    """The learning rate over the run.
+
+    Attributes:
+        learning_rate: The rate after the warm-up: a number, or a mapping from patterns of layers to rates.
+        schedule: How the rate falls. `piecewise` needs `boundaries`.
+        boundaries: The steps at which a piecewise rate changes. A number below 1 is that share of the run.
+        values: The rate before the first boundary and after each, in place of `learning_rate` and `gamma`.
+        gamma: The factor on the rate at each boundary.
+        warmup_steps: The steps over which the rate first rises. The default is a tenth of the run, up to 1,000.
+    """
+
+    learning_rate: float | dict[str, float] = field(default=1e-3, validator=within(0))
     schedule: Literal["constant", "piecewise", "cosine"] = "cosine"
-    boundaries: tuple[int | float, ...] = field(default=(), validator=within(0))  # below 1, a share of the run
+    boundaries: tuple[int | float, ...] = field(default=(), validator=within(0))
     values: tuple[float, ...] = field(default=(), validator=within(0))
     gamma: float = field(default=0.1, validator=within(0))
-    warmup_steps: int | None = field(default=None, validator=within(0))  # None: to follow from the run's length
+    warmup_steps: int | None = field(default=None, validator=within(0))
 
     def __attrs_post_init__(self) -> None:
         if (self.schedule == "piecewise") != bool(self.boundaries) or (self.values and not self.boundaries):

@@ -5,7 +5,14 @@ from attrs import frozen
 
 @frozen
 class Row:
-    """One tensor's way. It has no source if it was made up, and no target if it was left out."""
+    """One tensor's way from the source to the result.
+
+    Attributes:
+        source: Its name in the source; None if it was made up.
+        target: Its name in the result; None if it was left out.
+        shape: Its shape.
+        note: What was done to it, or why.
+    """
 
     source: str | None
     target: str | None

@@ -54,12 +54,30 @@ class Augmented:
 
 @frozen
 class Augmentation:
-    """`resized` takes a random part, of `min_area` or more. `shift` moves the picture by up to `max_shift` pixels.
+    """How training changes each picture at random.
 
-    Brightness, contrast and saturation change by up to `color_jitter` of themselves, and hue by a tenth of that.
-    Each step draws one of `scales` for its input size. `mixup` and `cutmix` are the alphas of the Beta distributions
-    of their shares. `rand_augment` is a number of ops, and `rotation` the most degrees either way.
-    With a `window`, a step's inputs shrink to about that side, and show that much less of their pictures.
+    Attributes:
+        scales: Factors on the input size, of which each step draws one. A model of fixed size refuses them.
+        mosaic: The share of the inputs that are four pictures around one point, each at 0.5 to 1.5 times its usual
+            size. Those are not cropped. For detectors and segmenters only.
+        crop: `resized` takes a random part, `shift` moves the picture, and `none` preprocesses as for inference.
+        min_area: The least share of the picture that `resized` takes.
+        window: Shrinks the inputs to about this side, and the part that `resized` takes with them, so that things keep
+            their usual size. A model of fixed size sees whole inputs.
+        max_shift: The most pixels by which `shift` moves the picture.
+        color_jitter: The most that brightness, contrast and saturation change, as a share of themselves. Hue turns by
+            up to a tenth of that.
+        rand_augment: How many ops of RandAugment each picture gets; 2 is usual. The 14 ops and their ranges are
+            torchvision's.
+        rand_augment_magnitude: Their strength, from 0 to 30.
+        rotation: The most degrees that a picture turns either way, up to 180.
+        flip: Whether half of the pictures are mirrored left to right.
+        vertical_flip: Whether half are mirrored top to bottom, as suits aerial and microscope pictures.
+        mixup: Blends two pictures and their targets. It is the alpha of the Beta distribution of their shares.
+        cutmix: Pastes a rectangle of one picture into another, and shares the targets by area. It is an alpha too; 1 is
+            usual. With `mixup` as well, each step draws one of the two.
+        mixup_off_steps: The number of last steps without mosaic, mixup and CutMix. Below 1, it is that share of the
+            run.
     """
 
     crop: Literal["resized", "shift", "none"] = "resized"
@@ -69,13 +87,13 @@ class Augmentation:
     color_jitter: float = field(default=0.0, validator=within(0, 1))
     scales: tuple[float, ...] = field(default=(), validator=within(0.1, 4))
     mixup: float = field(default=0.0, validator=within(0))
-    mixup_off_steps: int | float = field(default=0, validator=within(0))  # the last ones; below 1, a share of the run
+    mixup_off_steps: int | float = field(default=0, validator=within(0))
     cutmix: float = added_field(version=2, default=0.0, validator=within(0))
     rand_augment: int = added_field(version=2, default=0, validator=within(0, 16))
     rand_augment_magnitude: int = added_field(version=2, default=_USUAL_MAGNITUDE, validator=within(0, MOST_MAGNITUDE))
     rotation: float = added_field(version=2, default=0.0, validator=within(0, 180))
     vertical_flip: bool = added_field(version=2, default=False)
-    mosaic: float = added_field(version=2, default=0.0, validator=within(0, 1))  # the share of the inputs
+    mosaic: float = added_field(version=2, default=0.0, validator=within(0, 1))
     window: int | None = added_field(version=2, default=None, validator=within(32, 2**15))
 
     def __attrs_post_init__(self) -> None:

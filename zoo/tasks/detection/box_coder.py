@@ -19,6 +19,13 @@ _NEVER = -1.0  # a score below every threshold
 
 @frozen
 class DetectionSettings:
+    """The recipe's fields for YOLOv3's loss. Other detectors refuse them.
+
+    Attributes:
+        label_smoothing: How far the targets of the classes lie from 0 and 1.
+        ignore_threshold: The overlap with a true box above which a prediction is not taught to be background.
+    """
+
     label_smoothing: float = field(default=0.0, validator=within(0, 0.5))
     ignore_threshold: float = field(default=IGNORE_THRESHOLD, validator=within(0, 1))
 

@@ -14,9 +14,17 @@ _TINY = 1e-7  # for a divisor that is 0 where all pixels are ignored
 
 @frozen
 class SegmentationSettings:
+    """The recipe's fields for the cross-entropy and the Dice loss.
+
+    Attributes:
+        dice: The weight of the Dice loss, beside the cross-entropy's 1.
+        label_smoothing: The share of each pixel's target that is spread over all classes.
+        class_weights: As for a classifier, with pixels for examples. They weigh the cross-entropy.
+    """
+
     SINCE_VERSION = 2
 
-    dice: float = field(default=1.0, validator=within(0))  # its weight, beside the cross-entropy's 1
+    dice: float = field(default=1.0, validator=within(0))
     label_smoothing: float = field(default=0.0, validator=within(0, 1))
     class_weights: Any = field(default=None, converter=read_class_weights)
 
