@@ -126,7 +126,7 @@ precision = click.option(
 engine = click.option(
     "--engine",
     metavar="native|openvino|exported",
-    help="What runs the model. The default is native, and openvino for int8. exported runs an export in its own runtime.",
+    help="What runs the model. The default is native, and openvino for int8. exported takes an export as it is.",
 )
 calibrate = click.option("--calibrate", metavar="DIR", help="Typical images, for int8.")
 reader = click.option("--reader", metavar="NAME", help="The layout to read, where the data has several.")
