@@ -22,6 +22,7 @@ from zoo.base.process import cpu_has_bfloat16
 
 HERE = Path(__file__).parent
 SIZES = (1, 8)
+MOST_PARAMS_FOR_ONE_HEAT = 10**8  # or all contenders, each ready for both sizes, would not fit in 24 GB
 FAMILIES = ("mobilenet_v2", "efficientnet_b0", "resnext50_32x4d", "convnext_tiny", "vit_base_patch16_224")
 WIDE_MODELS = ("vgg16_bn", "dan", "yolov3", "resnet18", "resnet50")
 
@@ -71,15 +72,19 @@ def race(titles: Iterable[str], model: str, settings: argparse.Namespace) -> Tim
         if (settings.timm_python or title != TIMM) and (cpu_has_bfloat16() or "bfloat16" not in title)
     }
     formats = {FORMATS[kind] for kind, _ in entrants.values() if kind in FORMATS}
-    numbers = [str(number) for number in (zoo.describe(model).input_size[0], *SIZES)]
+    spec = zoo.describe(model)
+    heats = [SIZES] if spec.num_params <= MOST_PARAMS_FOR_ONE_HEAT else [(size,) for size in SIZES]
+    results = []
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([sys.executable, HERE / "plain_files.py", model, scratch, *formats], check=True, stdout=2)
-        commands = {
-            title: [str(HERE / "contenders.py"), kind, model, variant, scratch, *numbers]
-            for title, (kind, variant) in entrants.items()
-        }
-        times = take_turns(commands, len(SIZES), settings.rounds, {TIMM: settings.timm_python})
-    return {title: ms / SIZES for title, ms in times.items()}
+        for sizes in heats:
+            numbers = [str(number) for number in (spec.input_size[0], *sizes)]
+            commands = {
+                title: [str(HERE / "contenders.py"), kind, model, variant, scratch, *numbers]
+                for title, (kind, variant) in entrants.items()
+            }
+            results.append(take_turns(commands, len(sizes), settings.rounds, {TIMM: settings.timm_python}))
+    return {title: np.concatenate([times[title] for times in results]) / SIZES for title in results[0]}
 
 
 def by_size(numbers: np.ndarray, digits: int = 1) -> str:
