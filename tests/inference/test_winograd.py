@@ -7,6 +7,7 @@ import zoo
 from tests.support import assert_parity, noise
 from zoo.graph.initializers import lively_weights
 from zoo.graph.winograd.choice import Work
+from zoo.graph.winograd.rule import can_tile
 from zoo.inference import winograd
 from zoo.loading.reference import Loaded
 from zoo.onnx import runtime
@@ -74,6 +75,32 @@ def test_zoo_verbose_names_the_layers_and_their_tiles(model, monkeypatch, caplog
     predictor_of(model)
     alone, in_batch = (message for message in caplog.messages if "Winograd" in message)
     assert ("large F(" in alone, "small F(" in alone, "small F(" in in_batch) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("yolov3_tiny", {"engine": "openvino"}),
+        ("yolov3_tiny", {"backend": "tf"}),
+        ("yolov3_tiny", {"backend": "paddle"}),
+        ("yolox_tiny", {"engine": "openvino"}),
+        ("unet_resnet18", {"engine": "openvino"}),
+        ("dan", {"engine": "openvino"}),
+    ],
+)
+def test_a_model_of_any_task_runs_tiled(name, how, monkeypatch):
+    def tile_the_first(graph, *_):
+        return dict.fromkeys([node.name for node in graph.nodes if can_tile(node.op)][:3], (4, 4))
+
+    monkeypatch.setattr(winograd, "find_costs", lambda _: COSTS["avx2"])
+    monkeypatch.setattr(winograd, "choose_tiles", tile_the_first)
+    spec = zoo.describe(name, input_size=64)
+    model, batch = Loaded(spec, lively_weights(spec.graph)), noise(spec)
+    actual = zoo.Predictor(model, data_format="NCHW", **how).run(batch)
+    monkeypatch.setattr(winograd, "choose_tiles", lambda *_: {})
+    expected = predictor_of(model).run(batch)
+    assert not np.array_equal(actual[0], expected[0])
+    assert_parity(actual, expected)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])

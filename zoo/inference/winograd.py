@@ -10,6 +10,7 @@ from zoo.backends.protocol import Runner, Runtime
 from zoo.base.arrays import Array, Weights, relayout
 from zoo.base.process import allows_winograd, cpu_count, cpu_traits, release_free_memory
 from zoo.graph.spec import ModelSpec, keeps_aspect
+from zoo.graph.task_records import FeatureMaps
 from zoo.graph.winograd.choice import Work, choose_tiles
 from zoo.graph.winograd.rule import Tiles, with_winograd
 
@@ -81,4 +82,6 @@ class _TiledRunner:
         if not tiles:
             return self._runtime.compile(self._spec, self._weights)
         graph, weights = with_winograd(self._spec.graph, self._weights, tiles)
-        return self._runtime.compile(evolve(self._spec, graph=graph), weights)
+        # A task's record would look for its own layers, and the engine needs only the outputs.
+        tiled = ModelSpec(graph, FeatureMaps(), self._spec.preprocessing, name=self._spec.name)
+        return self._runtime.compile(tiled, weights)
