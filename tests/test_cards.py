@@ -3,12 +3,16 @@
 import importlib
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import zoo
+from tests import support
+from zoo.backends import cards, extras
 from zoo.backends import lookup as backends
 from zoo.base.errors import CheckFailed
+from zoo.inference import engines
 from zoo.training import workers
 
 
@@ -41,7 +45,7 @@ def test_a_card_that_the_build_cannot_use_gets_the_install_line_once(backend, dr
     backends.load(backend)
     backends.load(backend)
     assert caplog.text.count("cannot use the Tesla T4") == 1
-    assert {"tf": 'pip install ".[tf-gpu]"', "paddle": 'pip install "paddlepaddle-gpu'}[backend] in caplog.text
+    assert {"tf": 'pip install "twinzoo[tf-gpu]"', "paddle": 'pip install "paddlepaddle-gpu'}[backend] in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -54,6 +58,34 @@ def test_a_card_that_is_used_hidden_or_absent_gets_no_warning(script, usable, vi
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     backends.load("paddle")
     assert "cannot use" not in caplog.text
+
+
+def test_on_windows_no_command_would_fetch_twinzoo_into_wsl(monkeypatch):
+    monkeypatch.setattr(cards, "sys", SimpleNamespace(platform="win32"))
+    assert "pip" not in cards.tensorflow_for_gpu()
+
+
+@pytest.mark.parametrize(
+    ("missing", "extra", "use"),
+    [
+        ("onnxruntime", "export", lambda: backends.export_format("onnx")),
+        ("openvino", "openvino", lambda: engines.load_runtime("openvino", None)),
+    ],
+)
+def test_a_missing_package_gets_one_line_with_a_command_for_this_python(missing, extra, use, monkeypatch):
+    monkeypatch.setitem(sys.modules, missing, None)
+    for ours in ("zoo.onnx.export", "zoo.onnx.runtime"):
+        monkeypatch.delitem(sys.modules, ours, raising=False)
+    monkeypatch.setattr(sys, "executable", "/my env/python")
+    with pytest.raises(zoo.ZooError, match=f"needs {missing}") as caught:
+        use()
+    (line,) = str(caught.value).splitlines()
+    assert line.endswith(f'"/my env/python" -m pip install "twinzoo[{extra}]"')
+
+
+def test_a_checkout_that_is_not_installed_is_named_by_its_path(monkeypatch):
+    monkeypatch.setattr(extras, "is_installed", lambda distribution: False)
+    assert extras.install_command("tf").endswith(f'pip install "{support.ROOT.resolve()}[tf]"')
 
 
 def test_two_builds_of_paddle_are_warned_of(tmp_path, monkeypatch, caplog):

@@ -1,10 +1,11 @@
 """What is known of the graphics cards and the installed builds without asking a framework."""
 
-import importlib.metadata
 import os
 import shutil
 import subprocess
 import sys
+
+from zoo.backends.extras import install_command, is_installed
 
 _PADDLE_BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
 _PADDLE_FOR_GPU = (
@@ -29,8 +30,8 @@ def present_cards() -> list[str]:
 
 def tensorflow_for_gpu() -> str:
     if sys.platform == "win32":
-        return 'It has no GPU build for Windows. Inside WSL2, in twinzoo\'s checkout: pip install ".[tf-gpu]"'
-    return 'Install its CUDA libraries; in twinzoo\'s checkout: pip install ".[tf-gpu]"'
+        return "It has no GPU build for Windows. Install twinzoo inside WSL2, with its extra tf-gpu."
+    return f"Install its CUDA libraries: {install_command('tf-gpu')}"
 
 
 def paddle_for_gpu() -> str:
@@ -39,14 +40,6 @@ def paddle_for_gpu() -> str:
 
 def paddle_conflict() -> str | None:
     """Both builds install the package `paddle`, so the later overwrites the earlier's files."""
-    if not all(map(_is_installed, _PADDLE_BUILDS)):
+    if not all(map(is_installed, _PADDLE_BUILDS)):
         return None
     return f"paddlepaddle and paddlepaddle-gpu are both installed, over each other. Keep one: {_PADDLE_FOR_GPU}"
-
-
-def _is_installed(distribution: str) -> bool:
-    try:
-        importlib.metadata.version(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return False
-    return True

@@ -12,6 +12,7 @@ from attrs import frozen
 
 from zoo.backends import cards
 from zoo.backends.export_format import EXPORT_KINDS, ExportFormat
+from zoo.backends.extras import install_command
 from zoo.backends.protocol import Backend, TensorFlowFiles
 from zoo.base.arrays import DataFormat
 from zoo.base.errors import ZooError, reason, suggest, unknown
@@ -54,18 +55,14 @@ def choose(name: str | None) -> str:
     if name is not None:
         check_name(name)
         if name not in present:
-            raise ZooError(f"{FRAMEWORKS[name].package} is not installed. {_install_extra(name)}")
+            raise ZooError(f"{FRAMEWORKS[name].package} is not installed. Add it: {install_command(name)}")
         return name
     if not present:
-        raise ZooError(f"neither TensorFlow nor Paddle is installed. {_install_extra(*FRAMEWORKS)}")
+        commands = " or ".join(map(install_command, FRAMEWORKS))
+        raise ZooError(f"neither TensorFlow nor Paddle is installed. Add one: {commands}")
     if len(present) > 1:
         raise ZooError(f"both frameworks are installed, so name a backend: {' or '.join(map(repr, present))}.")
     return present[0]
-
-
-def _install_extra(*extras: str) -> str:
-    commands = " or ".join(f'pip install ".[{extra}]"' for extra in extras)
-    return f"Install twinzoo's extra; in its checkout: {commands}"
 
 
 def load(name: str | None) -> Backend:
@@ -75,7 +72,9 @@ def load(name: str | None) -> Backend:
         with while_importing():
             backend = cast(Backend, importlib.import_module(f"zoo.{name}.adapter"))
     except ImportError as error:
-        raise ZooError(f"the {name} backend does not import: {reason(error)}. Reinstall twinzoo[{name}].") from error
+        raise ZooError(
+            f"the {name} backend does not import: {reason(error)}. Install what it needs: {install_command(name)}"
+        ) from error
     _warn_of_unused_card(FRAMEWORKS[name], backend.count_cards)
     return backend
 
@@ -105,8 +104,10 @@ def import_optional(module: str, extra: str, purpose: str) -> Any:
         with while_importing():
             return importlib.import_module(module)
     except ImportError as error:
-        missing = error.name or module
-        raise ZooError(f"{purpose} needs {missing}, which does not import. {_install_extra(extra)}") from error
+        raise ZooError(
+            f"{purpose} needs {error.name or module}, which does not import: {reason(error)}. Install what it needs: "
+            f"{install_command(extra)}"
+        ) from error
 
 
 def export_format(name: str) -> ExportFormat:
@@ -115,7 +116,7 @@ def export_format(name: str) -> ExportFormat:
     package = EXPORT_KINDS[name].package
     if package in FRAMEWORKS:
         load(package)  # so that a missing framework is named as such
-    return cast(ExportFormat, import_optional(f"zoo.{package}.export", "export", "this export").FORMATS[name])
+    return cast(ExportFormat, import_optional(f"zoo.{package}.export", "export", f"the {name} format").FORMATS[name])
 
 
 def tensorflow_files(purpose: str) -> TensorFlowFiles:
