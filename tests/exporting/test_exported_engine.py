@@ -15,6 +15,7 @@ from tests.exporting.test_nms import PICTURES, detector
 from tests.exporting.test_round_trip import PICTURE, classifier, lively
 from tests.tasks.segmentation import scenes
 from zoo.graph import ops
+from zoo.graph.adapt import with_size
 from zoo.graph.graph import Node
 
 FIRST_RELEASE = support.ROOT / "tests/exporting/first_release"
@@ -107,8 +108,22 @@ def test_a_file_that_decodes_or_chooses_its_boxes(kind, tmp_path, caplog):
     assert predictor.run(predictor.preprocess(PICTURES))[3].tolist() == [5, 5, 5]
     predictor.predict(PICTURE, score_threshold=0.001)
     assert "gives no box with a score under 0.01" in caplog.text
+    assert "gives no more than" not in caplog.text
+    predictor.predict(PICTURE, top_k=6)
+    assert "gives no more than 5 boxes" in caplog.text
     with pytest.raises(zoo.ZooError, match="has its own NMS"):
         predictor.predict(PICTURE, nms_threshold=0.3)
+
+
+def test_a_detector_runs_at_another_size_only_if_its_model_would(tmp_path):
+    """The file itself takes 120 pixels too, and gives maps whose strides then cannot be told from their sizes."""
+    model, own = detector(), {"top_k": 5, "score_threshold": 0.01}
+    path = zoo.export(model, tmp_path / "m.onnx").target
+    actual = zoo.Predictor(path, engine="exported", input_size=128).predict(PICTURE, **own)
+    larger = evolve(model, spec=with_size(model.spec, (128, 128)))
+    assert_same_results(actual, zoo.Predictor(larger, engine="openvino").predict(PICTURE, **own))
+    with pytest.raises(zoo.ZooError, match=r"must be multiples of 32\. The next size that works is 128"):
+        zoo.Predictor(path, engine="exported", input_size=120)
 
 
 @pytest.mark.parametrize("target", support.with_exhaustive(["m.onnx", "m.tflite"], ["m.onnx"]))

@@ -19,8 +19,9 @@ from zoo.backends.precision import is_left_open, require_precision
 from zoo.base.arrays import Array, DataFormat, in_layout, relayout
 from zoo.base.errors import ZooError, prefixed, reason
 from zoo.base.schema import structure
-from zoo.graph.adapt import Variation
+from zoo.graph.adapt import Variation, with_size
 from zoo.graph.builder import pair
+from zoo.graph.spec import ModelSpec
 from zoo.inference import engines
 from zoo.inference.compiled import ReadyModel
 from zoo.loading import export_notes, outline
@@ -58,11 +59,10 @@ class ExportedModel(ReadyModel):
         self.input_dtype = notes.input_dtype
         self._busy = threading.Lock()
         self._open(size)
-        blank = np.zeros((1, *in_layout(notes.data_format, notes.in_channels, *size)), np.float32)
-        shapes = [output.shape[1:] for output in self._run_file(blank)]
-        with prefixed(f"the notes of {self._path} do not fit it"):
-            notes.check_shapes(shapes)
-            spec = outline.draw_outline(notes, size, shapes)
+        spec = self._draw_outline(notes.input_size)
+        if size != notes.input_size:
+            with_size(spec, size)  # refuses one that a detector's strides do not divide, where they would be misread
+            spec = self._draw_outline(size)
         super().__init__(statement.apply(spec, {}, 0), engines.EXPORTED, notes.precision, notes.data_format)
 
     def _pick_size(self, variation: Variation) -> tuple[int, int]:
@@ -83,6 +83,15 @@ class ExportedModel(ReadyModel):
             _has_opened.set()
             artifact = Artifact(sketch, {}, notes.data_format, notes.precision, input_dtype=notes.input_dtype)
             self._runner = _forks.protect(export_format.open(Path(os.path.abspath(self._path)), artifact))
+
+    def _draw_outline(self, size: tuple[int, int]) -> ModelSpec:
+        """From a trial run at this size."""
+        notes = self._notes
+        blank = np.zeros((1, *in_layout(notes.data_format, notes.in_channels, *size)), np.float32)
+        shapes = [output.shape[1:] for output in self._run_file(blank)]
+        with prefixed(f"the notes of {self._path} do not fit it"):
+            notes.check_shapes(shapes)
+            return outline.draw_outline(notes, size, shapes)
 
     def as_input(self, batch: Array) -> Array:
         if self.input_dtype != PIXELS:
@@ -122,12 +131,15 @@ class ExportedModel(ReadyModel):
         return [boxes, np.where(is_its_class, scores[..., None], np.float32(NO_SCORE))]
 
     def complete(self, keep: Selection) -> Selection:
-        """A file that chooses its boxes has set the threshold already."""
+        """A file that chooses its boxes has set the threshold and their count already."""
         nms = self._notes.nms
         if nms is None:
             return keep
         if keep.nms_threshold is not None:
             raise ZooError(f"{self._path} has its own NMS. Leave out nms_threshold, or give that to `zoo export`.")
+        rows, _ = self.spec.graph.output_types[0].shape
+        if keep.top_k and keep.top_k > rows:
+            log.warning("%s gives no more than %d boxes for a picture.", self._path, rows)
         if keep.score_threshold is None:
             return evolve(keep, score_threshold=nms.score_threshold)
         if keep.score_threshold < nms.score_threshold:
