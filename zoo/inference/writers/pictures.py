@@ -8,6 +8,7 @@ from pathlib import Path
 
 from zoo.data.image_names import is_image_name
 from zoo.data.images import UPRIGHT, read_image, stored_size
+from zoo.files.paths import as_path
 from zoo.inference.writers.job import Job
 
 NAMES = "classes.txt"
@@ -21,7 +22,7 @@ class Places:
         self._top = os.path.commonpath(list(map(os.path.abspath, folders)))
 
     def folder_of(self, image: str) -> Path:
-        return Path(*map(_unhide, Path(os.path.abspath(image)).parent.relative_to(self._top).parts))
+        return Path(*map(_unhide, Path(os.path.abspath(as_path(image))).parent.relative_to(self._top).parts))
 
 
 def name_label_file(folder: Path, image: str, suffix: str) -> Path:
