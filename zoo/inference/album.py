@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from PIL import Image
@@ -24,12 +24,17 @@ class Album:
     def add(self, original: PathLike, drawing: Image.Image) -> Path:
         path = Path(original)
         suffix = path.suffix if path.suffix.lower() in (".jpg", ".jpeg") else ".png"
-        stems = itertools.chain([path.stem], (f"{path.stem}-{number}" for number in itertools.count(2)))
+        stems = number_stems(path.stem)
         name = next(stem + suffix for stem in stems if (stem + suffix).casefold() not in self._used_names)
         self._used_names.add(name.casefold())
         with atomic(self._folder / name) as partial:
             drawing.save(partial, quality=92)
         return self._folder / name
+
+
+def number_stems(stem: str) -> Iterator[str]:
+    """The names to try for a file: cat, cat-2, cat-3 and so on."""
+    return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
 
 
 def is_among(folder: Path, original: Path) -> bool:

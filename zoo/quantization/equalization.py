@@ -22,7 +22,9 @@ _WEAK_SHARE = 0.25  # of a value's channels, which may only have been idle, and 
 _FIXED = 0  # the number of every channel whose gain must be 1
 _MIXERS = ops.Conv | ops.ConvTranspose | ops.Dense
 _NORMS = ops.BatchNorm | ops.LayerNorm | ops.GroupNorm
-_BY_CHANNEL = ops.MaxPool | ops.AvgPool | ops.GlobalPool | ops.Upsample | ops.Resample | ops.PReLU | ops.Expand
+_BY_CHANNEL = (
+    ops.MaxPool | ops.AvgPool | ops.GlobalPool | ops.Upsample | ops.Resample | ops.PReLU | ops.Expand | ops.Stretch
+)
 
 
 def choose_gains(graph: Graph, summaries: Mapping[str, Summary], kept: Collection[str]) -> dict[str, Array]:
@@ -127,4 +129,4 @@ def _pass_through(graph: Graph, node: Node, inputs: list[Array]) -> Array | None
             return np.pad(first, op.channels, constant_values=_FIXED)
         case ops.Flatten():
             return first if x.is_one_place else None
-    return first if isinstance(op, _BY_CHANNEL | ops.Stretch) else None
+    return first if isinstance(op, _BY_CHANNEL) else None

@@ -1,6 +1,5 @@
 """Copying the pictures into a data set that is being written."""
 
-import itertools
 import os
 import shutil
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from pathlib import Path
 from zoo.data.image_names import is_image_name
 from zoo.data.images import UPRIGHT, read_image, stored_size
 from zoo.files.paths import as_path
+from zoo.inference.album import number_stems
 from zoo.inference.writers.job import Job
 
 NAMES = "classes.txt"
@@ -27,8 +27,7 @@ class Places:
 
 def name_label_file(folder: Path, image: str, suffix: str) -> Path:
     """A new file that is named after the picture."""
-    stem = _unhide(Path(image).stem)
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    stems = number_stems(_unhide(Path(image).stem))
     return next(file for each in stems if not (file := folder / f"{each}{suffix}").exists())
 
 
