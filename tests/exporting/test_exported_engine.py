@@ -135,7 +135,7 @@ def test_int8_with_nms_finds_the_best_box(target, tmp_path):
     assert actual.predictions[0].score == pytest.approx(expected.predictions[0].score, abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["model.onnx", "program", "program/model.json"])
+@pytest.mark.parametrize("name", ["model.onnx", "model.tflite", "program", "program/model.json"])
 def test_an_export_of_the_first_release_runs(name):
     assert_same_answers(FIRST_RELEASE / name, support.ROOT / "tests/stored/1/model.safetensors")
 
