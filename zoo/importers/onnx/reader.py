@@ -15,7 +15,7 @@ from zoo.importers.onnx.tensors import TensorReader, is_text
 from zoo.importers.tracing.constants import stored
 from zoo.importers.tracing.program import Program, Step, Unreadable
 
-OLDEST_OPSET = 7
+_OLDEST_OPSET = 7
 _STANDARD_DOMAINS = ("", "ai.onnx")
 _DEEPEST_NESTING = 24  # of functions and branches
 _INLINED_BYTES = 2**24  # of the bodies of all calls to functions, besides the size of the file
@@ -50,9 +50,9 @@ class Reader:
         versions = [opset.version for opset in self._model.opset_import if opset.domain in _STANDARD_DOMAINS]
         if not versions or not self._model.graph.node:
             raise ValueError("it has no graph, or does not say its opset")
-        if max(versions) < OLDEST_OPSET:
+        if max(versions) < _OLDEST_OPSET:
             raise ZooError(
-                f"{self._path} has opset {max(versions)}, and we read {OLDEST_OPSET} and later. Export it again, or "
+                f"{self._path} has opset {max(versions)}, and we read {_OLDEST_OPSET} and later. Export it again, or "
                 "raise it with onnx.version_converter."
             )
         return int(max(versions))

@@ -7,7 +7,6 @@ from zoo.files.protobuf import Field, make_message_class
 
 _MESSAGES = {
     "Model": {
-        "producer_name": Field(2, "string"),
         "graph": Field(7, "Graph"),
         "opset_import": Field(8, "Opset", repeated=True),
         "metadata_props": Field(14, "Entry", repeated=True),

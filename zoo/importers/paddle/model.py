@@ -33,14 +33,9 @@ def parse(data: bytes) -> Dialect:
     return PirDialect(data) if is_pir(data[:_START_BYTES]) else FluidDialect(data)
 
 
-def make_model(
-    origin: str, name: str, dialect: Dialect, params: bytes, tensor_names: Mapping[str, str] = {}
-) -> ProgramModel:
-    """`params` are the bytes of a .pdiparams file. `tensor_names` may give its tensors better names, for the layers.
-
-    Raises ValueError if the bytes are not the program's tensors.
-    """
-    names = {**_name_by_scope(dialect), **tensor_names}
+def make_model(origin: str, name: str, dialect: Dialect, params: bytes) -> ProgramModel:
+    """`params` are the bytes of a .pdiparams file. Raises ValueError if they are not the program's tensors."""
+    names = _name_by_scope(dialect)
     constants = {
         key: stored(array, names.get(key) or _COPY_MARK.sub("", key), dialect.stored[key].is_parameter)
         for key, array in read_stream(params, in_stream_order(dialect.stored)).items()

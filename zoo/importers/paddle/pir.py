@@ -41,7 +41,6 @@ class PirDialect:
     def __init__(self, data: bytes) -> None:
         self.steps: list[Step] = []
         self.inputs: dict[str, Declared] = {}
-        self.outputs: list[str] = []
         self.stored: dict[str, Declared] = {}
         self._data = data
         self._places: dict[Step | str, int] = {}  # of the op behind each step and input

@@ -34,7 +34,7 @@ class Unreadable:
 class Step:
     """One op of the source. An input or output that is left out has the name "".
 
-    Where the source names its inputs, `slots` has the slot of each. `attributes` leaves out what only annotates.
+    `attributes` leaves out what only annotates.
     """
 
     name: str
@@ -42,7 +42,6 @@ class Step:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any] = field(factory=dict)
-    slots: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name or abridge(self.outputs, 1)!s:.100} ({self.type:.60})"
@@ -115,31 +114,29 @@ class Call:
         """All its inputs, with the members of sequences in their place."""
         return _flatten(self.items)
 
-    def slot(self, place: int | str) -> list[Operand]:
-        """All that stands at an input's position, or in a named slot."""
-        if isinstance(place, int):
-            return _flatten(self.items[place : place + 1])
-        return _flatten(item for item, slot in zip(self.items, self.step.slots, strict=True) if slot == place)
+    def slot(self, place: int) -> list[Operand]:
+        """All that stands at an input's position."""
+        return _flatten(self.items[place : place + 1])
 
-    def optional(self, place: int | str) -> Operand | None:
+    def optional(self, place: int) -> Operand | None:
         operands = self.slot(place)
         if len(operands) > 1:
             raise Unsupported(f"has {len(operands)} tensors as its input {place}")
         return operands[0] if operands else None
 
-    def input(self, place: int | str) -> Operand:
+    def input(self, place: int) -> Operand:
         if (x := self.optional(place)) is None:
             raise Unsupported(f"lacks its input {place}")
         return x
 
-    def constant(self, place: int | str, default: Any = REQUIRED) -> Any:
+    def constant(self, place: int, default: Any = REQUIRED) -> Any:
         """An input that must not depend on the picture, as an array."""
         x = self.input(place) if default is REQUIRED else self.optional(place)
         if isinstance(x, Tensor):
             raise Unsupported(f"has an input ({place}) that depends on the picture, where we need a constant")
         return default if x is None else x
 
-    def integers(self, place: int | str, default: Any = REQUIRED) -> Any:
+    def integers(self, place: int, default: Any = REQUIRED) -> Any:
         """A constant input as a list of whole numbers."""
         array = self.constant(place, default)
         if array is default:
