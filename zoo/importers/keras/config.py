@@ -12,6 +12,10 @@ MODELS = ("Functional", "Model", "Sequential")
 CONTAINERS = (*MODELS, "Pipeline")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
 _OBJECT_SUFFIXES = ("_initializer", "_regularizer", "_constraint", "dtype")
+# Keras 2 wrote `groups` for these, and Keras 3 refuses it.
+_WITHOUT_GROUPS = (
+    "DepthwiseConv1D", "DepthwiseConv2D", "SeparableConv1D", "SeparableConv2D", "Conv1DTranspose", "Conv2DTranspose",
+)  # fmt: skip
 
 
 class Reference(NamedTuple):
@@ -181,15 +185,8 @@ def _inert_options(model: LayerJson) -> dict[str, Any]:
         config["activation"] = fused if isinstance(fused, str) else inert(fused)
     for key in {"input_layers", "output_layers"} & model["config"].keys():
         config[key] = [list(reference) for reference in references(in_keras_order(model["config"][key]))]
-    if model["class_name"] in (
-        "DepthwiseConv1D",
-        "DepthwiseConv2D",
-        "SeparableConv1D",
-        "SeparableConv2D",
-        "Conv1DTranspose",
-        "Conv2DTranspose",
-    ):
-        config.pop("groups", None)  # Keras 2 wrote it, and Keras 3 refuses it
+    if model["class_name"] in _WITHOUT_GROUPS:
+        config.pop("groups", None)
     if is_operation(model) and isinstance(model["config"].get("dtype"), str):
         config["dtype"] = model["config"]["dtype"]
     if "layers" in model["config"]:

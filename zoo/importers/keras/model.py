@@ -16,7 +16,7 @@ from zoo.importers.keras.losses import stored_loss
 from zoo.importers.keras.walk import REMEDY, Walk, find_converter
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.foreign import make_spec
-from zoo.importers.tracing.naming import claim_name, safe_name
+from zoo.importers.tracing.naming import name_outputs
 from zoo.importers.tracing.picture import Picture, infer_picture, with_axes
 from zoo.importers.tracing.tensor import Operand, Tensor
 from zoo.importers.tracing.trace import Tensors, Traced, trace_graph
@@ -63,9 +63,8 @@ def import_model(checkpoint: Checkpoint, model: LayerJson, how: Lifting = AS_IT_
 
         reads_size = any(layer["class_name"] in _READ_SIZE for layer in config.walk(model))
         traced = trace_graph(trace, picture, picture.size(how.input_size), rules=(), reads_size=reads_size)
-        taken = {INPUT}
-        keys = config.output_keys(model) if not cut else how.outputs if len(cut) > 1 else ()
-        graph = evolve(traced.graph, output_names=tuple(claim_name(safe_name(key), taken) for key in keys))
+        keys = how.outputs or config.output_keys(model)
+        graph = evolve(traced.graph, output_names=() if len(cut) == 1 else name_outputs(keys))
         name = str(config.options(model).get("name", "model"))
         spec = make_spec(graph, name, loss=None if cut else stored_loss(model))
     rows = traced.rows + walks[0].context.rows + left_out_rows(checkpoint.left_out)

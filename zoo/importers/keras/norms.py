@@ -8,7 +8,7 @@ from zoo.importers.keras import flattened
 from zoo.importers.keras.call import Call, Converter, as_list
 from zoo.importers.keras.merges import affine
 from zoo.importers.tracing import norms
-from zoo.importers.tracing.arithmetic import apply, compute, divide, multiply, rescale, subtract
+from zoo.importers.tracing.arithmetic import apply, multiply, subtract
 from zoo.importers.tracing.constants import Unsupported, source_name
 from zoo.importers.tracing.reductions import l2_normalize, reduce
 from zoo.importers.tracing.shapes import moveaxis
@@ -51,23 +51,20 @@ def variance(x: Operand, axes: list[int], keepdims: bool = True) -> Operand:
     return reduce(multiply(centred, centred), "mean", axes, keepdims)
 
 
-def _divide_by_root(call: Call, x: Operand, square: Operand) -> Operand:
-    return divide(x, compute(rescale(square, offset=call.get("epsilon")), "sqrt"))
-
-
 def _layer_norm(call: Call) -> Operand:
     x = call.operand()
     axes = _axes(call, x)
     if call.get("rms_scaling", False):  # which, in spite of its name, divides by the deviation
         call.ignore("scale", "center")
-        return multiply(_divide_by_root(call, x, variance(x, axes)), _along(call.variable(), x, axes))
+        scaled = norms.divide_by_root(x, variance(x, axes), call.get("epsilon"))
+        return multiply(scaled, _along(call.variable(), x, axes))
     weight, bias = (None if z is None else _along(z, x, axes) for z in map(call.variable_if, ("scale", "center")))
     return norms.layer_norm(x, axes, weight, bias, call.get("epsilon"))
 
 
 def _rms_norm(call: Call) -> Operand:
     x = call.operand()
-    return multiply(_divide_by_root(call, x, reduce(multiply(x, x), "mean", _axes(call, x))), call.variable())
+    return multiply(norms.rms_normalize(x, _axes(call, x), call.get("epsilon")), call.variable())
 
 
 def _group_norm(call: Call) -> Operand:

@@ -34,9 +34,7 @@ def _activation(function: str, call: Call) -> Operand:
 
 
 def _gelu(by_default_approximate: bool, call: Call) -> Operand:
-    x = call.operand("x")
-    is_approximate = call.get("approximate", by_default_approximate)
-    return arithmetic.gelu_by_tanh(x) if is_approximate else arithmetic.activate(x, "gelu")
+    return arithmetic.gelu(call.operand("x"), by_tanh=call.get("approximate", by_default_approximate))
 
 
 def _own_axes(call: Call, x: Operand, default: int | None = None) -> list[int]:
@@ -194,16 +192,10 @@ def _tf_resize(call: Call) -> Operand:
     return shapes.moveaxis(y, 1, -1)
 
 
-def _depth_to_space(call: Call) -> Operand:
+def _move_blocks(move: Callable[..., Operand], call: Call) -> Operand:
     call.choose("data_format", "NHWC")
     x = shapes.moveaxis(call.operand("input"), -1, 1)
-    return shapes.moveaxis(shapes.depth_to_space(x, call.get("block_size"), channels_outermost=False), 1, -1)
-
-
-def _space_to_depth(call: Call) -> Operand:
-    call.choose("data_format", "NHWC")
-    x = shapes.moveaxis(call.operand("input"), -1, 1)
-    return shapes.moveaxis(shapes.space_to_depth(x, call.get("block_size"), channels_outermost=False), 1, -1)
+    return shapes.moveaxis(move(x, call.get("block_size"), channels_outermost=False), 1, -1)
 
 
 def _leaky_relu(key: str, call: Call) -> Operand:
@@ -279,8 +271,8 @@ _TF_FUNCTIONS: dict[str, Converter] = {
     "pad": partial(_pad, "paddings"),
     "bias_add": _bias_add,
     "resize": _tf_resize,
-    "depth_to_space": _depth_to_space,
-    "space_to_depth": _space_to_depth,
+    "depth_to_space": partial(_move_blocks, shapes.depth_to_space),
+    "space_to_depth": partial(_move_blocks, shapes.space_to_depth),
     "l2_normalize": _l2_normalize,
     "squared_difference": _squared_difference,
     **dict.fromkeys(("identity", "stop_gradient"), Call.operand),  # which are the same in inference
@@ -308,7 +300,7 @@ _TF_OPS: dict[str, Converter] = {
     "RealDiv": OPERATIONS["Divide"],
     "BiasAdd": _bias_add,
     "StridedSlice": _strided_slice,
-    "DepthToSpace": _depth_to_space,
+    "DepthToSpace": _TF_FUNCTIONS["depth_to_space"],
 }
 
 
@@ -324,10 +316,11 @@ def _call_op(convert: Converter, call: Call) -> Operand | list[Operand]:
         call.arguments.insert(place, constant)
     for key, attribute in call.get("node_def").get("attr", {}).items():
         [(kind, value)] = attribute.items()
-        if kind != "type" and not key.startswith("_"):
-            call.options[key] = (
-                int(value) if kind == "i" else base64.b64decode(value).decode() if kind == "s" else value
-            )
+        if kind == "type" or key.startswith("_"):
+            continue
+        if kind == "s":
+            value = base64.b64decode(value).decode()
+        call.options[key] = int(value) if kind == "i" else value
     return convert(call)
 
 

@@ -13,11 +13,9 @@ from zoo.importers.onnx.whole_numbers import is_whole
 from zoo.importers.tracing import arithmetic as calc
 from zoo.importers.tracing import norms, reductions, shapes
 from zoo.importers.tracing.constants import Unsupported, check_size
-from zoo.importers.tracing.program import Call, Converter
+from zoo.importers.tracing.program import Call, Converter, unary
 from zoo.importers.tracing.tensor import Operand, Tensor
 
-_SELU_ALPHA = 1.67326319217681884765625
-_SELU_GAMMA = 1.05070102214813232421875
 _LEAST_DEVIATION = 1e-9
 
 
@@ -30,14 +28,7 @@ def _of_two(function: Callable[[Operand, Operand], Operand]) -> Converter:
 
 
 def _divide(x: Operand, y: Operand) -> Operand:
-    """Whole numbers divide towards zero."""
-    if not is_whole(y):
-        return calc.divide(x, y)
-    if not isinstance(x, Tensor) and not isinstance(y, Tensor):
-        check_size(np.broadcast_shapes(x.shape, y.shape))
-        return np.asarray((x - np.fmod(x, y)) // y)
-    # Half a unit further from zero, or a product with the reciprocal could fall just short.
-    return calc.truncate(calc.divide(calc.add(x, calc.rescale(calc.sign(x), 0.5)), y))
+    return calc.divide_whole(x, y) if is_whole(y) else calc.divide(x, y)
 
 
 def _modulo(call: Call) -> Operand:
@@ -62,29 +53,6 @@ def _clip(call: Call) -> Operand:
     return x if high is None else calc.minimum(x, high)
 
 
-def _selu(call: Call) -> Operand:
-    alpha, gamma = call.get("alpha", _SELU_ALPHA), call.get("gamma", _SELU_GAMMA)
-    if np.allclose([alpha, gamma], [_SELU_ALPHA, _SELU_GAMMA], 1e-6):
-        return calc.activate(call.x, "selu")
-    return calc.rescale(calc.elu(call.x, alpha), gamma)
-
-
-def _celu(call: Call) -> Operand:
-    alpha = call.get("alpha", 1.0)
-    if alpha <= 0:
-        raise Unsupported(f"has an alpha of {alpha}")
-    return calc.rescale(calc.activate(calc.rescale(call.x, 1 / alpha), "elu"), alpha)
-
-
-def _gelu(call: Call) -> Operand:
-    is_exact = call.choose("approximate", "none", "tanh") == "none"
-    return calc.activate(call.x, "gelu") if is_exact else calc.gelu_by_tanh(call.x)
-
-
-def swish(x: Operand, slope: float) -> Operand:
-    return calc.multiply(x, calc.activate(calc.rescale(x, slope), "sigmoid"))
-
-
 def _cast(call: Call) -> Operand:
     call.ignore("saturate", "round_mode")  # which are for types of 8 bits
     return calc.cast(call.x, element_type(call.get("to")))
@@ -93,9 +61,9 @@ def _cast(call: Call) -> Operand:
 def _cast_like(call: Call) -> Operand:
     call.ignore("saturate", "round_mode")
     like = call.input(1)
-    return calc.cast(
-        call.x, np.dtype(np.int64 if like.is_whole else np.float32) if isinstance(like, Tensor) else like.dtype
-    )
+    if isinstance(like, Tensor):
+        return calc.cast(call.x, np.dtype(np.int64 if like.is_whole else np.float32))
+    return calc.cast(call.x, like.dtype)
 
 
 def _is_nan(call: Call) -> Operand:
@@ -129,17 +97,6 @@ def _reduce(compute: Callable[[Operand, list[int]], Operand], call: Call) -> Ope
 
 def _sum(x: Operand, axes: list[int]) -> Operand:
     return reductions.reduce(x, "sum", axes)
-
-
-def _log_sum_exp(x: Operand, axes: list[int]) -> Operand:
-    largest = reductions.reduce(x, "max", axes)
-    return calc.add(calc.compute(_sum(calc.compute(calc.subtract(x, largest), "exp"), axes), "log"), largest)
-
-
-def _product(x: Operand, axes: list[int]) -> Operand:
-    if isinstance(x, Tensor):
-        raise Unsupported("multiplies numbers that depend on the picture")
-    return np.asarray(x.prod(tuple(axes), keepdims=True))
 
 
 def _mean(x: Operand, axes: list[int]) -> Operand:
@@ -205,23 +162,19 @@ _REDUCTIONS: dict[str, Callable[[Operand, list[int]], Operand]] = {
     "ReduceMax": lambda x, axes: reductions.reduce(x, "max", axes),
     "ReduceMin": lambda x, axes: reductions.reduce(x, "min", axes),
     "ReduceSum": _sum,
-    "ReduceProd": _product,
+    "ReduceProd": reductions.product,
     "ReduceL1": lambda x, axes: _sum(calc.compute(x, "abs"), axes),
     "ReduceL2": reductions.l2_norm,
     "ReduceSumSquare": lambda x, axes: _sum(calc.multiply(x, x), axes),
     "ReduceLogSum": lambda x, axes: calc.compute(_sum(x, axes), "log"),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceLogSumExp": reductions.log_sum_exp,
 }
 
 
-def _unary(function: Callable[..., Operand], *arguments: object) -> Converter:
-    return lambda call: function(call.x, *arguments)
-
-
 CONVERTERS: dict[str, Converter] = {
-    **{kind: _unary(calc.activate, function) for kind, function in ACTIVATIONS.items()},
+    **{kind: unary(calc.activate, function) for kind, function in ACTIVATIONS.items()},
     **{
-        kind: _unary(calc.compute, kind.lower())
+        kind: unary(calc.compute, kind.lower())
         for kind in ("Exp", "Log", "Sqrt", "Abs", "Erf", "Sin", "Cos", "Floor", "Round")
     },
     **{kind: partial(_reduce, compute) for kind, compute in _REDUCTIONS.items()},
@@ -229,15 +182,15 @@ CONVERTERS: dict[str, Converter] = {
     "Elu": lambda call: calc.elu(call.x, call.get("alpha", 1.0)),
     "HardSigmoid": lambda call: calc.hard_sigmoid(call.x, call.get("alpha", 0.2), call.get("beta", 0.5)),
     "ThresholdedRelu": lambda call: calc.multiply(call.x, calc.greater(call.x, call.get("alpha", 1.0))),
-    "Selu": _selu,
-    "Celu": _celu,
-    "Gelu": _gelu,
-    "Swish": lambda call: swish(call.x, call.get("alpha", 1.0)),
+    "Selu": lambda call: calc.selu(call.x, call.get("alpha", calc.SELU_ALPHA), call.get("gamma", calc.SELU_SCALE)),
+    "Celu": lambda call: calc.celu(call.x, call.get("alpha", 1.0)),
+    "Gelu": lambda call: calc.gelu(call.x, by_tanh=call.choose("approximate", "none", "tanh") == "tanh"),
+    "Swish": lambda call: calc.swish(call.x, call.get("alpha", 1.0)),
     "Clip": _clip,
-    "Neg": _unary(calc.negate),
-    "Sign": _unary(calc.sign),
-    "Ceil": lambda call: calc.negate(calc.compute(calc.negate(call.x), "floor")),
-    "Reciprocal": _unary(calc.power, -1.0),
+    "Neg": unary(calc.negate),
+    "Sign": unary(calc.sign),
+    "Ceil": unary(calc.ceil),
+    "Reciprocal": unary(calc.power, -1.0),
     "Add": _of_two(calc.add),
     "Sub": _of_two(calc.subtract),
     "Mul": _of_two(calc.multiply),
@@ -249,14 +202,14 @@ CONVERTERS: dict[str, Converter] = {
     "Max": _of_all(calc.maximum),
     "Min": _of_all(calc.minimum),
     "Greater": _of_two(calc.greater),
-    "Less": _of_two(lambda x, y: calc.greater(y, x)),
-    "GreaterOrEqual": _of_two(lambda x, y: calc.logical_not(calc.greater(y, x))),
-    "LessOrEqual": _of_two(lambda x, y: calc.logical_not(calc.greater(x, y))),
+    "Less": _of_two(calc.less),
+    "GreaterOrEqual": _of_two(calc.greater_equal),
+    "LessOrEqual": _of_two(calc.less_equal),
     "Equal": _of_two(calc.equal),
-    "Not": _unary(calc.logical_not),
+    "Not": unary(calc.logical_not),
     "And": _of_two(calc.multiply),
     "Or": _of_two(calc.maximum),
-    "Xor": _of_two(lambda x, y: calc.logical_not(calc.equal(x, y))),
+    "Xor": _of_two(calc.not_equal),
     "Where": lambda call: calc.where(call.input(0), call.input(1), call.input(2)),
     "IsNaN": _is_nan,
     "Cast": _cast,

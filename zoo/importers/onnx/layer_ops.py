@@ -125,10 +125,7 @@ def _layer_norm(call: Call) -> Operand:
 
 
 def _rms_norm(call: Call) -> Operand:
-    x = call.x
-    mean_square = reductions.reduce(calc.multiply(x, x), "mean", _trailing_axes(call))
-    root = calc.compute(calc.rescale(mean_square, offset=call.get("epsilon", 1e-5)), "sqrt")
-    return calc.multiply(calc.divide(x, root), call.input(1))
+    return calc.multiply(norms.rms_normalize(call.x, _trailing_axes(call), call.get("epsilon", 1e-5)), call.input(1))
 
 
 def _group_norm(call: Call) -> Operand:

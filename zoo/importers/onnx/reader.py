@@ -13,7 +13,7 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.importers.onnx.tensors import TensorReader, is_text
 from zoo.importers.tracing.constants import stored
-from zoo.importers.tracing.program import Program, Step, Unreadable
+from zoo.importers.tracing.program import Program, Step, Unreadable, check_step_count
 
 _OLDEST_OPSET = 7
 _STANDARD_DOMAINS = ("", "ai.onnx")
@@ -112,8 +112,7 @@ class Reader:
             yield Step(str(node.name), str(kind), (*inputs, *inherited), outputs, attributes)
 
     def _check_limits(self, node: Any, place: int, scope: _Scope) -> None:
-        if place >= limits.IMPORTED_STEPS:
-            raise limits.TooLarge(f"it has more than the limit of {limits.IMPORTED_STEPS:,} ops.")
+        check_step_count(place + 1)
         if scope.depth > _DEEPEST_NESTING:
             raise limits.TooLarge(f"its functions or branches nest deeper than the limit of {_DEEPEST_NESTING}.")
         if scope.prefix:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from zoo.graph import ops
 from zoo.importers.onnx import arithmetic_ops, layer_ops, shape_ops
 from zoo.importers.tracing import arithmetic as calc
 from zoo.importers.tracing import reductions, shapes
@@ -16,11 +15,6 @@ _QUICK_GELU_SLOPE = 1.702
 def _scale_image(call: Call) -> Operand:
     bias = np.array(call.get("bias", [0.0]), np.float32)
     return calc.add(calc.rescale(call.x, call.get("scale", 1.0)), bias.reshape(-1, 1, 1))
-
-
-def _scaled(call: Call, function: ops.Function) -> Operand:
-    inner = calc.rescale(call.x, call.get("beta"))
-    return calc.rescale(calc.activate(inner, function), call.get("alpha"))
 
 
 def _crop(call: Call) -> Operand:
@@ -69,14 +63,14 @@ CONVERTERS: dict[str, Converter] = {
     "ImageScaler": _scale_image,
     "Affine": lambda call: calc.rescale(call.x, call.get("alpha", 1.0), call.get("beta", 0.0)),
     "Scale": lambda call: calc.rescale(call.x, call.get("scale", 1.0)),
-    "ScaledTanh": lambda call: _scaled(call, "tanh"),
-    "ParametricSoftplus": lambda call: _scaled(call, "softplus"),
+    "ScaledTanh": lambda call: calc.activate_scaled(call.x, "tanh", call.get("beta"), call.get("alpha")),
+    "ParametricSoftplus": lambda call: calc.activate_scaled(call.x, "softplus", call.get("beta"), call.get("alpha")),
     "Crop": _crop,
     "DynamicSlice": shape_ops.CONVERTERS["Slice"],
     "com.microsoft.Gelu": lambda call: calc.activate(call.x, "gelu"),
     "com.microsoft.BiasGelu": lambda call: calc.activate(calc.add(call.x, call.input(1)), "gelu"),
-    "com.microsoft.FastGelu": lambda call: calc.gelu_by_tanh(_plus(call.x, call.optional(1))),
-    "com.microsoft.QuickGelu": lambda call: arithmetic_ops.swish(call.x, call.get("alpha", _QUICK_GELU_SLOPE)),
+    "com.microsoft.FastGelu": lambda call: calc.gelu(_plus(call.x, call.optional(1)), by_tanh=True),
+    "com.microsoft.QuickGelu": lambda call: calc.swish(call.x, call.get("alpha", _QUICK_GELU_SLOPE)),
     "com.microsoft.FusedConv": _fused_conv,
     "com.microsoft.FusedGemm": _fused_gemm,
     "com.microsoft.FusedMatMul": _fused_matmul,

@@ -7,11 +7,10 @@ import numpy as np
 
 from zoo.base import limits
 from zoo.base.arrays import Array
-from zoo.importers.tracing import arithmetic as calc
 from zoo.importers.tracing import reductions, shapes
 from zoo.importers.tracing.constants import Unsupported, check_size
 from zoo.importers.tracing.program import Call, Converter, Item, Program
-from zoo.importers.tracing.tensor import Operand, Tensor, from_start
+from zoo.importers.tracing.tensor import Operand, from_start
 
 _LARGEST_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime takes them for "to the end" in either direction
 
@@ -49,9 +48,8 @@ def _slice(call: Call) -> Operand:
 def _split(call: Call) -> tuple[Operand, ...]:
     x, axis = call.x, call.get("axis", 0)
     count = call.choose("num_outputs", len(call.step.outputs))
-    return tuple(
-        shapes.split(x, _listed(call, "split", 1) or _parts_of(x.shape[axis], math.ceil(x.shape[axis] / count)), axis)
-    )
+    lengths = _listed(call, "split", 1) or _parts_of(x.shape[axis], math.ceil(x.shape[axis] / count))
+    return tuple(shapes.split(x, lengths, axis))
 
 
 def _parts_of(length: int, part: int) -> list[int]:
@@ -94,27 +92,14 @@ def _space_to_depth(call: Call) -> Operand:
 
 def _gather_nd(call: Call) -> Operand:
     call.choose("batch_dims", 0)
-    x, indices = call.x, call.input(1)
-    indexed = x.shape[: indices.shape[-1]]
-    if isinstance(indices, Tensor):
-        from_zero = calc.add(indices, calc.multiply(calc.greater(0.0, indices), np.array(indexed)))
-        strides = np.array([math.prod(indexed[axis + 1 :]) for axis in range(len(indexed))])
-        places = reductions.reduce(calc.multiply(from_zero, strides), "sum", [-1], keepdims=False)
-    else:
-        places = _flat_places(np.moveaxis(indices, -1, 0), indexed)
-    return reductions.gather(shapes.reshape(x, (-1, *x.shape[len(indexed) :])), places, 0)
-
-
-def _flat_places(indices: Any, shape: tuple[int, ...]) -> Array:
-    from_zero = [np.where(index < 0, index + length, index) for index, length in zip(indices, shape, strict=True)]
-    return np.asarray(np.ravel_multi_index(from_zero, shape))
+    return reductions.gather_nd(call.x, call.input(1))
 
 
 def _gather_elements(call: Call) -> Operand:
     x, indices = call.x, call.constant(1)
     places = list(np.indices(indices.shape, sparse=True))
     places[from_start(call.get("axis", 0), x.ndim)] = indices
-    return shapes.take(shapes.reshape(x, [-1]), _flat_places(places, x.shape), 0)
+    return shapes.take(shapes.reshape(x, [-1]), shapes.flat_places(places, x.shape), 0)
 
 
 def _scatter_nd(call: Call) -> Operand:
@@ -123,7 +108,7 @@ def _scatter_nd(call: Call) -> Operand:
     x, indices, updates = call.x, call.constant(1), call.input(2)
     depth = indices.shape[-1]
     indexed, row = x.shape[:depth], x.shape[depth:]
-    places = _flat_places(np.moveaxis(indices, -1, 0), indexed).ravel()
+    places = shapes.flat_places(np.moveaxis(indices, -1, 0), indexed).ravel()
     check_size(indexed)
     sources = np.arange(math.prod(indexed))
     sources[places] = len(sources) + np.arange(len(places))
@@ -147,9 +132,7 @@ def _filled(call: Call) -> Array:
 def _range(call: Call) -> Array:
     call.ignore("stash_type")  # the precision in which to count in float16
     start, stop, step = (call.constant(place) for place in range(3))
-    count = max(math.ceil((stop.item() - start.item()) / step.item()), 0)
-    check_size([count])
-    return np.asarray(start.item() + np.arange(count) * step.item(), start.dtype)
+    return shapes.arange(start, stop, step).astype(start.dtype)
 
 
 def _cumulative_sum(call: Call) -> Array:

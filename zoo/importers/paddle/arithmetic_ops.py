@@ -9,12 +9,11 @@ import numpy as np
 from zoo.base.arrays import Array
 from zoo.importers.paddle.arguments import integers, number, number_type, type_of
 from zoo.importers.tracing import arithmetic as calc
-from zoo.importers.tracing import reductions, shapes
+from zoo.importers.tracing import norms, reductions, shapes
 from zoo.importers.tracing.constants import Unsupported, check_size
-from zoo.importers.tracing.program import Call, Converter
+from zoo.importers.tracing.program import Call, Converter, unary
 from zoo.importers.tracing.tensor import Operand, Tensor
 
-_SELU_SCALE_AND_ALPHA = (1.0507009873554805, 1.6732632423543772)
 _LEAST_LINEAR_FROM = 15  # past this, softplus(x) is x in float32
 
 
@@ -34,10 +33,6 @@ def _of_two(function: Callable[[Operand, Operand], Operand]) -> Converter:
     return lambda call: function(*_aligned(call))
 
 
-def _unary(function: Callable[..., Operand], *arguments: object) -> Converter:
-    return lambda call: function(call.x, *arguments)
-
-
 def _in_own_type(call: Call, y: Operand) -> Operand:
     """Whole numbers stay whole."""
     return calc.cast(y, np.dtype(np.int64)) if call.get("whole") else y
@@ -45,9 +40,7 @@ def _in_own_type(call: Call, y: Operand) -> Operand:
 
 def _divide(call: Call) -> Operand:
     x, y = _aligned(call)
-    if call.get("whole") and isinstance(x, Tensor):  # a product with the reciprocal could fall just short
-        x = calc.add(x, calc.clip(x, -0.5, 0.5))
-    return _in_own_type(call, calc.divide(x, y))
+    return calc.divide_whole(x, y) if call.get("whole") else calc.divide(x, y)
 
 
 def _of_constants(function: Callable[[Array, Array], Array], call: Call) -> Array:
@@ -91,11 +84,6 @@ def _hard_swish(call: Call) -> Operand:
     return calc.multiply(x, calc.rescale(calc.clip(calc.rescale(x, offset=offset), 0, limit), 1 / scale))
 
 
-def _swish(call: Call) -> Operand:
-    x, beta = call.x, call.get("beta", 1.0)
-    return calc.activate(x, "silu") if beta == 1 else calc.multiply(x, calc.activate(calc.rescale(x, beta), "sigmoid"))
-
-
 def _check_linear_from(call: Call, attribute: str) -> None:
     if (threshold := call.get(attribute, 20.0)) < _LEAST_LINEAR_FROM:
         raise Unsupported(f"turns linear at {threshold}, and we take a threshold of {_LEAST_LINEAR_FROM} or more")
@@ -104,34 +92,12 @@ def _check_linear_from(call: Call, attribute: str) -> None:
 def _softplus(call: Call) -> Operand:
     _check_linear_from(call, "threshold")
     beta = call.get("beta", 1.0)
-    return calc.rescale(calc.activate(calc.rescale(call.x, beta), "softplus"), 1 / beta)
+    return calc.activate_scaled(call.x, "softplus", beta, 1 / beta)
 
 
 def _mish(call: Call) -> Operand:
     _check_linear_from(call, "lambda")
     return calc.activate(call.x, "mish")
-
-
-def _selu(call: Call) -> Operand:
-    scale, alpha = call.get("scale"), call.get("alpha")
-    if np.allclose([scale, alpha], _SELU_SCALE_AND_ALPHA, 1e-6):
-        return calc.activate(call.x, "selu")
-    return calc.rescale(calc.elu(call.x, alpha), scale)
-
-
-def _celu(call: Call) -> Operand:
-    alpha = call.get("alpha")
-    if alpha <= 0:
-        raise Unsupported(f"has an alpha of {alpha}")
-    return calc.rescale(calc.activate(calc.rescale(call.x, 1 / alpha), "elu"), alpha)
-
-
-def _gelu(call: Call) -> Operand:
-    return calc.gelu_by_tanh(call.x) if call.choose("approximate", False, True) else calc.activate(call.x, "gelu")
-
-
-def _scaled_tanh(call: Call) -> Operand:
-    return calc.rescale(calc.activate(calc.rescale(call.x, call.get("scale_a")), "tanh"), call.get("scale_b"))
 
 
 def _thresholded_relu(call: Call) -> Operand:
@@ -164,17 +130,6 @@ def _mean(call: Call) -> Operand:
     return _reduce(lambda x, axes: reductions.reduce(x, "mean", axes), call)
 
 
-def _product(x: Operand, axes: list[int]) -> Operand:
-    if isinstance(x, Tensor):
-        raise Unsupported("multiplies numbers that depend on the picture")
-    return np.asarray(x.prod(tuple(axes), keepdims=True))
-
-
-def _log_sum_exp(x: Operand, axes: list[int]) -> Operand:
-    largest = reductions.reduce(x, "max", axes)
-    return calc.add(calc.compute(_sum(calc.compute(calc.subtract(x, largest), "exp"), axes), "log"), largest)
-
-
 def _arg_max(x: Operand, call: Call) -> Operand:
     call.choose("dtype", "Undefined", "int32", "int64")
     call.choose("flatten", False)
@@ -191,7 +146,7 @@ def _p_norm(call: Call) -> Operand:
 
 def _l2_normalize(call: Call) -> Operand:
     squares = _sum(calc.multiply(call.x, call.x), [call.get("axis")])
-    return calc.divide(call.x, calc.compute(calc.rescale(squares, offset=call.get("epsilon")), "sqrt"))
+    return norms.divide_by_root(call.x, squares, call.get("epsilon"))
 
 
 def _softmax(call: Call, log: bool = False) -> Operand:
@@ -222,14 +177,14 @@ _REDUCTIONS: dict[str, Callable[[Operand, list[int]], Operand]] = {
     "min": lambda x, axes: reductions.reduce(x, "min", axes),
     "amax": lambda x, axes: reductions.reduce(x, "max", axes),  # which differ from those two only in their gradients
     "amin": lambda x, axes: reductions.reduce(x, "min", axes),
-    "prod": _product,
-    "logsumexp": _log_sum_exp,
+    "prod": reductions.product,
+    "logsumexp": reductions.log_sum_exp,
 }
 
 CONVERTERS: dict[str, Converter] = {
-    **{kind: _unary(calc.activate, kind) for kind in _ACTIVATIONS},
-    **{kind: _unary(calc.compute, kind) for kind in _MATH},
-    **{kind: _unary(calc.power, exponent) for kind, exponent in _POWERS.items()},
+    **{kind: unary(calc.activate, kind) for kind in _ACTIVATIONS},
+    **{kind: unary(calc.compute, kind) for kind in _MATH},
+    **{kind: unary(calc.power, exponent) for kind, exponent in _POWERS.items()},
     **{kind: partial(_reduce, compute) for kind, compute in _REDUCTIONS.items()},
     "relu6": _relu6,
     "leaky_relu": lambda call: calc.leaky_relu(call.x, call.get("negative_slope")),
@@ -237,20 +192,20 @@ CONVERTERS: dict[str, Converter] = {
     "hardsigmoid": lambda call: calc.hard_sigmoid(call.x, call.get("slope"), call.get("offset")),
     "hardtanh": lambda call: calc.clip(call.x, call.get("t_min"), call.get("t_max")),
     "hardswish": _hard_swish,
-    "swish": _swish,
+    "swish": lambda call: calc.swish(call.x, call.get("beta", 1.0)),
     "softplus": _softplus,
     "logsigmoid": lambda call: calc.negate(calc.activate(calc.negate(call.x), "softplus")),
     "mish": _mish,
-    "selu": _selu,
-    "celu": _celu,
-    "gelu": _gelu,
-    "stanh": _scaled_tanh,
+    "selu": lambda call: calc.selu(call.x, call.get("alpha"), call.get("scale")),
+    "celu": lambda call: calc.celu(call.x, call.get("alpha")),
+    "gelu": lambda call: calc.gelu(call.x, by_tanh=call.choose("approximate", False, True)),
+    "stanh": lambda call: calc.activate_scaled(call.x, "tanh", call.get("scale_a"), call.get("scale_b")),
     "thresholded_relu": _thresholded_relu,
     "scale": _scale,
     "clip": _clip,
-    "sign": _unary(calc.sign),
+    "sign": unary(calc.sign),
     "round": _round,
-    "ceil": lambda call: calc.negate(calc.compute(calc.negate(call.x), "floor")),
+    "ceil": unary(calc.ceil),
     "pow": lambda call: _in_own_type(call, calc.power(call.x, number(call, 1, "y"))),
     "cast": lambda call: calc.cast(call.x, number_type(call)),
     "add": _of_two(calc.add),
@@ -264,11 +219,11 @@ CONVERTERS: dict[str, Converter] = {
     "remainder": partial(_of_constants, np.mod),
     "add_n": lambda call: functools.reduce(calc.add, call.operands),
     "greater_than": _of_two(calc.greater),
-    "less_than": _of_two(lambda x, y: calc.greater(y, x)),
-    "greater_equal": _of_two(lambda x, y: calc.logical_not(calc.greater(y, x))),
-    "less_equal": _of_two(lambda x, y: calc.logical_not(calc.greater(x, y))),
+    "less_than": _of_two(calc.less),
+    "greater_equal": _of_two(calc.greater_equal),
+    "less_equal": _of_two(calc.less_equal),
     "equal": _of_two(calc.equal),
-    "not_equal": _of_two(lambda x, y: calc.logical_not(calc.equal(x, y))),
+    "not_equal": _of_two(calc.not_equal),
     "logical_not": lambda call: calc.logical_not(_truth(call.x)),
     "logical_and": _of_two(lambda x, y: calc.multiply(_truth(x), _truth(y))),
     "logical_or": _of_two(lambda x, y: calc.maximum(_truth(x), _truth(y))),

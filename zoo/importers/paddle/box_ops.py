@@ -11,8 +11,7 @@ from zoo.importers.tracing.arithmetic import (
     add,
     clip,
     compute,
-    greater,
-    logical_not,
+    greater_equal,
     minimum,
     multiply,
     power,
@@ -55,7 +54,7 @@ def _yolo_box(call: Call) -> tuple[Operand, Operand]:
     confidence = activate(objectness, "sigmoid")
     if ious is not None:
         confidence = multiply(power(confidence, 1 - iou_share), power(ious, iou_share))
-    passes = logical_not(greater(call.get("conf_thresh"), confidence))
+    passes = greater_equal(confidence, call.get("conf_thresh"))
     scores = multiply(activate(logits, "sigmoid"), multiply(confidence, passes))
     return multiply(concatenate([low, high], 2), passes), scores
 

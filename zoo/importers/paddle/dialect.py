@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from zoo.base import limits
 from zoo.importers.paddle.tensors import Declared
 from zoo.importers.tracing.program import Step
 
@@ -30,11 +29,6 @@ def settle_attributes(kind: str, attributes: dict[str, Any], output_type: Callab
     """With "whole" where the type of its numbers matters, and without "is_test" where that only spares memory."""
     settled = {key: value for key, value in attributes.items() if key != "is_test" or kind in _DIFFER_IN_TRAINING}
     return settled | {"whole": "int" in output_type()} if kind in _ROUND_WHOLE_NUMBERS else settled
-
-
-def check_count(ops: int) -> None:
-    if ops > limits.IMPORTED_STEPS:
-        raise limits.TooLarge(f"it has more than the limit of {limits.IMPORTED_STEPS:,} ops.")
 
 
 def in_stream_order(stored: Mapping[str, Declared]) -> list[Declared]:

@@ -10,11 +10,11 @@ from typing import Any
 
 from zoo.files import protobuf
 from zoo.importers.paddle import schema
-from zoo.importers.paddle.dialect import PACK, UNPACK, check_count, settle_attributes
+from zoo.importers.paddle.dialect import PACK, UNPACK, settle_attributes
 from zoo.importers.paddle.fluid_ops import ANNOTATIONS, NEUTRAL, TRANSLATIONS, Translation
 from zoo.importers.paddle.tensors import Declared
 from zoo.importers.tracing.naming import claim_name
-from zoo.importers.tracing.program import Step
+from zoo.importers.tracing.program import Step, check_step_count
 
 Slots = dict[str, list[str]]
 
@@ -39,7 +39,7 @@ class FluidDialect:
         if not self._message.blocks or not self._message.blocks[0].ops:
             raise ValueError("it has no ops")
         block = self._message.blocks[0]
-        check_count(len(block.ops))
+        check_step_count(len(block.ops))
         self._variables = {variable.name: variable for variable in block.vars}
         self.stored = _declare_stored(block.vars)
         self._taken = set(self._variables)

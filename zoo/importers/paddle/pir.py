@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from zoo.importers.paddle.dialect import check_count, settle_attributes
+from zoo.importers.paddle.dialect import settle_attributes
 from zoo.importers.paddle.tensors import Declared
 from zoo.importers.tracing.naming import claim_name
-from zoo.importers.tracing.program import Step
+from zoo.importers.tracing.program import Step, check_step_count
 
 Json = dict[str, Any]
 
@@ -49,7 +49,7 @@ class PirDialect:
         self._names: dict[int, str] = {}  # by number: the name of what the value holds by now
         self._counts = Counter[str]()
         ops = _top_block(json.loads(data))["ops"]
-        check_count(len(ops))
+        check_step_count(len(ops))
         self._taken: set[str] = set()
         self._fetched = {op["I"][0]["%"]: _attributes(op)["name"] for op in ops if _type(op) == "fetch"}
         sources = {place for place, op in enumerate(ops) if _type(op) in ("p", "builtin.parameter", "data", "feed")}

@@ -19,7 +19,7 @@ from zoo.importers.paddle.arguments import (
     type_of,
 )
 from zoo.importers.paddle.dialect import PACK, UNPACK
-from zoo.importers.tracing import shapes
+from zoo.importers.tracing import reductions, shapes
 from zoo.importers.tracing.constants import Unsupported, check_size, stored
 from zoo.importers.tracing.program import Call, Converter
 from zoo.importers.tracing.tensor import Operand, from_start
@@ -142,14 +142,6 @@ def _gather(call: Call) -> Operand:
     return shapes.take(call.x, indices.ravel() if indices.ndim else indices, int(number(call, 2, "axis", 0)))
 
 
-def _gather_nd(call: Call) -> Operand:
-    x, indices = call.x, call.constant(1)
-    indexed = x.shape[: indices.shape[-1]]
-    from_zero = np.where(indices < 0, indices + indexed, indices)
-    places = np.asarray(np.ravel_multi_index(tuple(np.moveaxis(from_zero, -1, 0)), indexed))
-    return shapes.take(shapes.reshape(x, (-1, *x.shape[len(indexed) :])), places, 0)
-
-
 def _expand(call: Call) -> Operand:
     return shapes.broadcast_to(call.x, [1 if length == -1 else length for length in integers(call, 1, "shape")])
 
@@ -196,13 +188,12 @@ def _pad_places(is_last_axis_first: bool, call: Call) -> Operand:
     widths = _pairs(integers(call, 1, "paddings"))[:: -1 if is_last_axis_first else 1]
     widths = [(0, 0), *widths, (0, 0)] if is_channels_last(call) else [(0, 0), (0, 0), *widths]
     mode, fill = _PAD_MODES[call.choose("mode", *_PAD_MODES)], call.get("pad_value", 0.0)
-    if len(widths) != call.x.ndim:
-        raise Unsupported(f"has padding for {len(widths)} axes, and an input of shape {call.x.shape}")
+    x, depth = call.x, 1 if is_channels_last(call) else 2
+    if not len(widths) == x.ndim == 5 or x.shape[depth] > 1 or any(widths[depth]):
+        return shapes.pad(x, widths, mode, fill)
     # Paddle pads a map as a volume that is one deep. Without that axis it is a map again.
-    idle = [axis for axis in range(1, len(widths)) if call.x.shape[axis] == 1 and not any(widths[axis])]
-    idle = [axis for axis in idle if len(widths) == 5 and axis == (1 if is_channels_last(call) else 2)]
-    kept = [pair for axis, pair in enumerate(widths) if axis not in idle]
-    return shapes.expand_dims(shapes.pad(shapes.squeeze(call.x, idle), kept, mode, fill), idle)
+    del widths[depth]
+    return shapes.expand_dims(shapes.pad(shapes.squeeze(x, [depth]), widths, mode, fill), [depth])
 
 
 def _shuffle_channels(attribute: str, call: Call) -> Operand:
@@ -258,9 +249,7 @@ def _assign_value(call: Call) -> Array:
 
 def _range(call: Call) -> Array:
     start, stop, step = (call.constant(place) for place in range(3))
-    count = max(math.ceil((stop.item() - start.item()) / step.item()), 0)
-    check_size([count])
-    return np.asarray(start.item() + np.arange(count) * step.item()).astype(number_type(call, start.dtype))
+    return shapes.arange(start, stop, step).astype(number_type(call, start.dtype))
 
 
 def _evenly_spaced(call: Call) -> Array:
@@ -302,7 +291,7 @@ CONVERTERS: dict[str, Converter] = {
     "set_value": partial(_set_value, 1),
     "set_value_with_tensor": partial(_set_value, 2),
     "gather": _gather,
-    "gather_nd": _gather_nd,
+    "gather_nd": lambda call: reductions.gather_nd(call.x, call.constant(1)),
     "index_select": lambda call: shapes.take(call.x, call.constant(1).ravel(), call.get("axis")),
     "expand": _expand,
     "expand_as": _expand_as,

@@ -14,6 +14,9 @@ from zoo.importers.tracing.tensor import Operand, Tensor, frame_for, in_place
 
 Term = Operand | float
 
+SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+
 _OPEN_BOUND = 1e38  # exporters write float32's largest number for no bound
 _LONGEST_FORMULA = 6  # in nodes
 
@@ -41,6 +44,10 @@ def rescale(x: Operand, scale: float = 1.0, offset: float = 0.0) -> Operand:
 
 def negate(x: Operand) -> Operand:
     return rescale(x, -1.0) if isinstance(x, Tensor) else np.asanyarray(-x)
+
+
+def ceil(x: Operand) -> Operand:
+    return negate(compute(negate(x), "floor"))
 
 
 def sign(x: Operand) -> Operand:
@@ -72,11 +79,34 @@ def elu(x: Operand, alpha: float) -> Operand:
     return add(activate(x, "relu"), rescale(activate(clip(x, None, 0), "elu"), alpha))
 
 
+def selu(x: Operand, alpha: float, scale: float) -> Operand:
+    if np.allclose([alpha, scale], [SELU_ALPHA, SELU_SCALE], 1e-6):
+        return activate(x, "selu")
+    return rescale(elu(x, alpha), scale)
+
+
+def activate_scaled(x: Operand, function: ops.Function, inner: float, outer: float) -> Operand:
+    """outer * function(inner * x)."""
+    return rescale(activate(rescale(x, inner), function), outer)
+
+
+def celu(x: Operand, alpha: float) -> Operand:
+    if alpha <= 0:
+        raise Unsupported(f"has an alpha of {alpha}")
+    return activate_scaled(x, "elu", 1 / alpha, alpha)
+
+
+def swish(x: Operand, slope: float) -> Operand:
+    return activate(x, "silu") if slope == 1 else multiply(x, activate(rescale(x, slope), "sigmoid"))
+
+
 def hard_sigmoid(x: Operand, slope: float, offset: float) -> Operand:
     return clip(rescale(x, slope, offset), 0, 1)
 
 
-def gelu_by_tanh(x: Operand) -> Operand:
+def gelu(x: Operand, by_tanh: bool) -> Operand:
+    if not by_tanh:
+        return activate(x, "gelu")
     inner = multiply(x, rescale(multiply(x, x), 0.044715, 1.0))
     return multiply(x, activate(rescale(inner, 2 * math.sqrt(2 / math.pi)), "sigmoid"))  # (1 + tanh(u)) / 2
 
@@ -120,6 +150,15 @@ def divide(left: Term, right: Term) -> Operand:
     return _join(ops.Binary("divide"), x, y)
 
 
+def divide_whole(x: Operand, y: Operand) -> Operand:
+    """Of whole numbers, towards zero."""
+    if not isinstance(x, Tensor) and not isinstance(y, Tensor):
+        check_size(np.broadcast_shapes(x.shape, y.shape))
+        return np.asarray((x - np.fmod(x, y)) // y)
+    # Half a unit further from zero, or a product with the reciprocal could fall just short.
+    return truncate(divide(add(x, rescale(sign(x), 0.5)), y))
+
+
 def maximum(left: Term, right: Term) -> Operand:
     x, y = _tensor_first(left, right)
     bound = _only_number(x, y)
@@ -140,8 +179,24 @@ def logical_not(x: Operand) -> Operand:
     return rescale(x, -1.0, 1.0) if isinstance(x, Tensor) else np.asanyarray(np.logical_not(x))
 
 
+def less(left: Term, right: Term) -> Operand:
+    return greater(right, left)
+
+
+def greater_equal(left: Term, right: Term) -> Operand:
+    return logical_not(less(left, right))
+
+
+def less_equal(left: Term, right: Term) -> Operand:
+    return logical_not(greater(left, right))
+
+
+def not_equal(left: Term, right: Term) -> Operand:
+    return maximum(greater(left, right), less(left, right))
+
+
 def equal(left: Term, right: Term) -> Operand:
-    return logical_not(maximum(greater(left, right), greater(right, left)))
+    return logical_not(not_equal(left, right))
 
 
 def where(condition: Operand, chosen: Term, other: Term) -> Operand:

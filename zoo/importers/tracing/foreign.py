@@ -127,7 +127,8 @@ class ProgramModel:
         described = _fitted(described, traced.graph, picture)
         task = ending.task or described.task or infer_task_from_graph(traced.graph)
         spec, notes = _describe(make_spec(traced.graph, self.name, task), described)
-        if described.preprocessing is None or spec.preprocessing == UNSCALED != described.preprocessing:
+        is_left_out = spec.preprocessing == UNSCALED and described.preprocessing != UNSCALED
+        if described.preprocessing is None or is_left_out:
             defaults += ("preprocessing",)
         if ending.finish:
             picture = evolve(picture, batch=picture.batch or 1)  # which is what `finish` was written for

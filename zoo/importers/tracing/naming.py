@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph
@@ -30,6 +30,11 @@ def claim_name(wanted: str, taken: set[str]) -> str:
         name = f"{wanted}_{count}"
     taken.add(name)
     return name
+
+
+def name_outputs(source_names: Iterable[str]) -> tuple[str, ...]:
+    taken = {INPUT}
+    return tuple(claim_name(safe_name(name), taken) for name in source_names)
 
 
 def label_of_tensor(name: str) -> str:

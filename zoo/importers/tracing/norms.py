@@ -17,7 +17,7 @@ from zoo.importers.tracing.shapes import moveaxis, reshape, with_rank
 from zoo.importers.tracing.tensor import Operand, Tensor, as_tensor, frame_for, from_start, wrap
 from zoo.importers.tracing.windows import on_maps
 
-_LARGEST_LAYER_NORM_EPSILON = 1e-3
+LARGEST_LAYER_NORM_EPSILON = 1e-3
 
 
 def _by_channel(x: Operand, axis: int, layer: Callable[[Value], Value]) -> Operand:
@@ -66,11 +66,18 @@ def batch_norm(
     return _by_channel(x, axis, lambda value: current().add(op, value, **tensors))
 
 
+def divide_by_root(x: Operand, square: Operand, epsilon: float) -> Operand:
+    return divide(x, compute(rescale(square, offset=epsilon), "sqrt"))
+
+
+def rms_normalize(x: Operand, axes: Sequence[int], epsilon: float) -> Operand:
+    """To a mean square of 1, by general ops."""
+    return divide_by_root(x, reduce(multiply(x, x), "mean", axes), epsilon)
+
+
 def standardize(x: Operand, axes: Sequence[int], epsilon: float) -> Operand:
     """To a mean of 0 and a variance of 1, by general ops."""
-    centred = subtract(x, reduce(x, "mean", axes))
-    variance = reduce(multiply(centred, centred), "mean", axes)
-    return divide(centred, compute(rescale(variance, offset=epsilon), "sqrt"))
+    return rms_normalize(subtract(x, reduce(x, "mean", axes)), axes, epsilon)
 
 
 def layer_norm(
@@ -80,7 +87,7 @@ def layer_norm(
     first, *others = (from_start(axis, x.ndim) for axis in axes)
     affine = [z for z in (weight, bias) if z is not None]
     fits_layer = all(not isinstance(z, Tensor) and _lies_along(z, x, first) for z in affine)
-    if isinstance(x, Tensor) and not others and fits_layer and epsilon <= _LARGEST_LAYER_NORM_EPSILON:
+    if isinstance(x, Tensor) and not others and fits_layer and epsilon <= LARGEST_LAYER_NORM_EPSILON:
         last = as_tensor(moveaxis(x, first, -1))
         frame = frame_for([last], [last.check_axis(-1)], maps=["NHWC"])
         value = current().add(ops.LayerNorm(float(epsilon)), frame.enter(last), **_affine(weight, bias, x.shape[first]))

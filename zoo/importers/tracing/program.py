@@ -173,6 +173,16 @@ def _flatten(items: Iterable[Item | None]) -> list[Operand]:
 Converter = Callable[[Call], Item | tuple[Item, ...]]
 
 
+def unary(function: Callable[..., Operand], *arguments: object) -> Converter:
+    """For an op that has one input and no attribute."""
+    return lambda call: function(call.x, *arguments)
+
+
+def check_step_count(count: int) -> None:
+    if count > limits.IMPORTED_STEPS:
+        raise limits.TooLarge(f"it has more than the limit of {limits.IMPORTED_STEPS:,} ops.")
+
+
 class Interpreter:
     """Runs the steps of a program through their converters. Errors continue "FILE: "."""
 

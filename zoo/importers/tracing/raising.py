@@ -9,9 +9,9 @@ from zoo.base.arrays import Array
 from zoo.graph import ops, pointwise
 from zoo.graph.graph import INPUT, Node
 from zoo.graph.rewrite import Match, Pattern, Replacement, Rule
+from zoo.importers.tracing.norms import LARGEST_LAYER_NORM_EPSILON
 
 _LONGEST_SPELLING = 8  # of an activation, in nodes
-_LARGEST_EPSILON = 1e-3  # of a LayerNorm
 # Dense where activations bend, and then far out, where a bound would show.
 _PROBES = np.concatenate([np.linspace(-8, 8, 257), np.logspace(-6, 30, 37), -np.logspace(-6, 30, 37)])
 
@@ -96,7 +96,7 @@ def _is_layer_norm(match: Match) -> bool:
         and (match["root"].op, match["last"].op) == (ops.Math("sqrt"), ops.Binary("divide"))
         and epsilon.scale == (1.0,)
         and len(epsilon.offset) == 1
-        and 0 < epsilon.offset[0] <= _LARGEST_EPSILON
+        and 0 < epsilon.offset[0] <= LARGEST_LAYER_NORM_EPSILON
     )
 
 

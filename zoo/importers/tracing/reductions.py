@@ -1,7 +1,7 @@
 """Arithmetic along axes: reductions, softmax and matrix products."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,10 +10,10 @@ from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.graph import ops
 from zoo.importers.tracing import views
-from zoo.importers.tracing.arithmetic import add, clip, compute, divide, equal, multiply, subtract
+from zoo.importers.tracing.arithmetic import add, clip, compute, divide, equal, less, multiply, subtract
 from zoo.importers.tracing.constants import Unsupported, check_size, is_learnt
 from zoo.importers.tracing.draft import current
-from zoo.importers.tracing.shapes import expand_dims, reshape, squeeze, take, transpose, with_rank
+from zoo.importers.tracing.shapes import expand_dims, flat_places, reshape, squeeze, take, transpose, with_rank
 from zoo.importers.tracing.tensor import (
     Operand,
     Tensor,
@@ -52,6 +52,20 @@ def _reduce(x: Tensor, function: Reduction, axes: list[int]) -> Tensor:
     return frame.leave(current().add(ops.Reduce(function, own_axes), value))
 
 
+def product(x: Operand, axes: Sequence[int]) -> Operand:
+    """The axes stay."""
+    if isinstance(x, Tensor):
+        raise Unsupported("multiplies numbers that depend on the picture")
+    return np.asarray(x.prod(tuple(axes), keepdims=True))
+
+
+def log_sum_exp(x: Operand, axes: Sequence[int]) -> Operand:
+    """The axes stay."""
+    largest = reduce(x, "max", axes)
+    powers = compute(subtract(x, largest), "exp")
+    return add(compute(reduce(powers, "sum", axes), "log"), largest)
+
+
 def softmax(x: Operand, axis: int, log: bool = False) -> Operand:
     axis = from_start(axis, x.ndim)
     if not isinstance(x, Tensor):
@@ -83,8 +97,8 @@ def l2_normalize(x: Operand, axes: Iterable[int], least_norm: float = 1e-12) -> 
 def dense(x: Operand, kernel: Array, bias: Array | None = None) -> Operand:
     """A layer along the last axis. The kernel is (out, in)."""
     if not isinstance(x, Tensor):
-        product = matmul(x, kernel.T)
-        return product if bias is None else add(product, bias)
+        y = matmul(x, kernel.T)
+        return y if bias is None else add(y, bias)
     if kernel.ndim != 2 or kernel.shape[1] != x.shape[-1]:
         raise Unsupported(f"has a kernel for {kernel.shape[-1]} inputs, and reads shape {x.shape}")
     last = x.check_axis(-1)
@@ -144,6 +158,18 @@ def gather(x: Operand, indices: Operand, axis: int) -> Operand:
     return reshape(picked, (*before, *indices.shape, *after))
 
 
+def gather_nd(x: Operand, indices: Operand) -> Operand:
+    """The last axis of `indices` holds a place among the first axes of `x`."""
+    indexed = x.shape[: indices.shape[-1]]
+    if isinstance(indices, Tensor):
+        from_zero = add(indices, multiply(less(indices, 0.0), np.array(indexed)))
+        strides = np.array([math.prod(indexed[axis + 1 :]) for axis in range(len(indexed))])
+        places = reduce(multiply(from_zero, strides), "sum", [-1], keepdims=False)
+    else:
+        places = flat_places(np.moveaxis(indices, -1, 0), indexed)
+    return gather(reshape(x, (-1, *x.shape[len(indexed) :])), places, 0)
+
+
 def swap_last_axes(x: Operand) -> Operand:
     return transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
@@ -163,7 +189,8 @@ def _parse_equation(equation: str, operands: tuple[Operand, ...]) -> tuple[list[
     terms = inputs.split(",")
     if not arrow:
         letters = inputs.replace(",", "").replace(".", "")
-        result = "..." * ("..." in inputs) + "".join(sorted(c for c in letters if letters.count(c) == 1))
+        singles = "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
+        result = f"...{singles}" if "..." in inputs else singles
     if len(terms) != len(operands) or len(terms) > 2:
         raise Unsupported(f"has the equation {equation!r:.80}, and we take those of one or two operands")
     unnamed = [x.ndim - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, operands, strict=True)]
@@ -192,10 +219,10 @@ def _contract(x: Operand, left: str, y: Operand, right: str, result: str) -> tup
     x = reshape(x, [*x.shape[: len(shared)], *row_shape, inner_length])
     y = transpose(y, map(right.index, shared + inner + columns))
     y = reshape(y, [*y.shape[: len(shared)], inner_length, -1])
-    product = matmul(x, y)
+    contracted = matmul(x, y)
     lengths = [
-        *product.shape[: len(shared)],
+        *contracted.shape[: len(shared)],
         *map(left_lengths.__getitem__, rows),
         *map(right_lengths.__getitem__, columns),
     ]
-    return reshape(product, lengths), "".join(shared + rows + columns)
+    return reshape(contracted, lengths), "".join(shared + rows + columns)

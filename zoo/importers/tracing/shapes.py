@@ -149,6 +149,19 @@ def _whole_channels(x: Tensor, axis: int) -> Array | None:
     return order.reshape(*leading, -1)
 
 
+def flat_places(indices: Iterable[Array], shape: Shape) -> Array:
+    """As `ravel_multi_index`, but a negative index counts from the end."""
+    from_zero = [np.where(index < 0, index + length, index) for index, length in zip(indices, shape, strict=True)]
+    return np.asarray(np.ravel_multi_index(from_zero, shape))
+
+
+def arange(start: Array, stop: Array, step: Array) -> Array:
+    """In 64 bits."""
+    count = max(math.ceil((stop.item() - start.item()) / step.item()), 0)
+    check_size([count])
+    return np.asarray(start.item() + np.arange(count) * step.item())
+
+
 def concatenate(operands: Sequence[Operand], axis: int) -> Operand:
     parts = [x for x in operands if x.size] or list(operands[:1])
     axis = from_start(axis, parts[0].ndim)

@@ -16,7 +16,7 @@ from zoo.graph.rewrite import Rule, rewrite_tracking
 from zoo.importers.tracing import raising
 from zoo.importers.tracing.constants import is_parameter, source_name
 from zoo.importers.tracing.draft import Draft
-from zoo.importers.tracing.naming import claim_name, name_nodes, safe_name
+from zoo.importers.tracing.naming import name_nodes, name_outputs
 from zoo.importers.tracing.picture import Picture
 from zoo.importers.tracing.tensor import Operand, Tensor, as_map, as_plain, as_tensor, from_map, wrap
 from zoo.weights.mapping import Row
@@ -109,8 +109,7 @@ def _trace_once(trace: Trace, picture: Picture, draft: Draft, rules: Sequence[Ru
     channels, height, width = draft.input.shape
     graph = Graph((channels, height, width), _needed(draft, ends), ends)
     graph, weights, moved = rewrite_tracking(graph, draft.weights, rules)
-    taken = {INPUT}
-    output_names = tuple(claim_name(safe_name(name), taken) for name in outputs) if len(outputs) > 1 else ()
+    output_names = name_outputs(outputs) if len(outputs) > 1 else ()
     return _Pass(draft, graph, moved, weights, {**tensors.inner, **outputs}, output_names)
 
 

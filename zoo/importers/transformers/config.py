@@ -13,6 +13,7 @@ from zoo.weights import catalog
 from zoo.weights.checkpoint import Checkpoint
 
 _MULTI_LABEL = "multi_label_classification"
+_PROBLEM_TYPES = (None, "single_label_classification", _MULTI_LABEL, "regression")
 _NOT_IN_EMBEDDING = ("pooler.dense.weight", "pooler.dense.bias", "embeddings.mask_token")  # of a ViTModel
 
 
@@ -36,12 +37,7 @@ class Head:
         if self.architectures and not self.architectures[0].endswith(endings):
             bare = " and its bare model" if architecture.OPENS_BARE else ""
             raise Inexact(f"it is a {self.architectures[0]!r:.80}, and we have only its {architecture.HEAD}{bare}.")
-        if self.num_classes and self.problem_type not in (
-            None,
-            "single_label_classification",
-            _MULTI_LABEL,
-            "regression",
-        ):
+        if self.num_classes and self.problem_type not in _PROBLEM_TYPES:
             raise Inexact(f"its problem_type is {self.problem_type!r:.60}, and we have no such task.")
 
     def annotate(self, spec: ModelSpec) -> ModelSpec:
