@@ -94,6 +94,15 @@ def test_functions_are_inlined_with_their_attributes(tmp_path):
     assert_agrees(net.save(tmp_path))
 
 
+def test_functions_of_one_name_are_told_apart_by_their_overload(tmp_path):
+    net, x = Net(), "x"
+    for op in ("Neg", "Sigmoid"):
+        nodes, opsets = [helper.make_node(op, ["a"], ["b"])], [helper.make_opsetid("", 13)]
+        net.functions.append(helper.make_function("local", "f", ["a"], ["b"], nodes, opsets, overload=op))
+        x = net.add("local.f", x, overload=op)
+    assert_agrees(net.save(tmp_path))
+
+
 @pytest.mark.parametrize("height", [1, 6])
 def test_a_branch_on_a_shape_is_taken(height, tmp_path):
     def branch(node, *initializers):

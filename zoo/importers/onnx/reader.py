@@ -41,7 +41,7 @@ class Reader:
         self._path = path
         self._model = model
         self.tensors = TensorReader(path)
-        self._functions = {(function.domain, function.name): function for function in model.functions}
+        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self._nodes_read = count()
         self._inlined_bytes_left = _INLINED_BYTES + path.stat().st_size
         self._opset = self._find_opset()
@@ -95,7 +95,7 @@ class Reader:
             self._check_limits(node, place, scope)
             inputs, outputs = tuple(map(scope.name, node.input)), tuple(map(scope.name, node.output))
             attributes = self._read_attributes(node.attribute, scope)
-            if function := self._functions.get((node.domain, node.op_type)):
+            if function := self._functions.get((node.domain, node.op_type, node.overload)):
                 names = dict.fromkeys(function.input, "") | dict(zip(function.input, inputs, strict=False))
                 names |= {own: name for own, name in zip(function.output, outputs, strict=False) if name}
                 defaults = self._read_attributes(function.attribute_proto, scope)

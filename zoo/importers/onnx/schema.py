@@ -29,6 +29,7 @@ _MESSAGES = {
         "node": Field(7, "Node", repeated=True),
         "domain": Field(10, "string"),
         "attribute_proto": Field(11, "Attribute", repeated=True),
+        "overload": Field(13, "string"),
     },
     "Node": {
         "input": Field(1, "string", repeated=True),
@@ -37,6 +38,7 @@ _MESSAGES = {
         "op_type": Field(4, "string"),
         "attribute": Field(5, "Attribute", repeated=True),
         "domain": Field(7, "string"),
+        "overload": Field(8, "string"),
     },
     "Attribute": {
         "name": Field(1, "string"),
