@@ -196,6 +196,10 @@ def test_what_we_do_otherwise_is_noted(read, text, size, resize, words):
         (detection("{type: Resize}"), "lacks target_size"),
         ("Preprocess: 3", "its steps"),
         ("PreProcess: [", "Correct the YAML"),
+        ("```yaml\nPreProcess: {}\n```", "Correct the YAML"),
+        (clas("{ResizeImage: {resize_short: '64'}}"), "expected a whole number"),
+        ("PreProcess:\n\ttransform_ops: []", "Correct the YAML"),
+        ("", "it is empty"),
     ],
 )
 def test_a_faulty_file_gives_a_note_and_no_preprocessing(read, text, words):
@@ -224,6 +228,14 @@ def test_python_tags_are_data(read, tmp_path):
 def test_post_processing_tells_the_task(read, after, task, labels, is_noted):
     description = read(clas("{ResizeImage: {size: 8}}", after=after))
     assert (description.task, description.labels, bool(description.notes)) == (task, labels, is_noted)
+
+
+@pytest.mark.parametrize("name", ["no", "null", "1.10"])
+def test_a_label_that_yaml_does_not_read_as_text_must_be_quoted(read, name):
+    text = clas("{ResizeImage: {size: 8}}", after="Topk: {label_list: [cat, NAME]}")
+    description = read(text.replace("NAME", name))
+    assert description.labels == () and "Quote any" in description.notes[0]
+    assert read(text.replace("NAME", f"'{name}'")).labels == ("cat", name)
 
 
 def test_a_class_id_map_is_read_only_inside_the_folder(tmp_path):

@@ -59,6 +59,8 @@ def _read_all(paths: list[Path]) -> tuple[dict[Path, Description], list[str]]:
     for path in paths:
         try:
             config = read_yaml(path, drops_python_tags=True)
+            if config is None:
+                raise ZooError("it is empty. Export or copy it again.")
             if isinstance(config, dict) and (key := next((key for key in _READERS if key in config), None)):
                 description = _READERS[key](config, path)
                 found[path] = evolve(description, notes=tuple(f"{path.name}: {note}" for note in description.notes))
@@ -179,8 +181,8 @@ def _with_labels(description: Description, read: Callable[[], tuple[str, ...]]) 
 
 
 def _as_labels(names: object) -> tuple[str, ...]:
-    if not isinstance(names, list | None) or any(isinstance(name, list | dict) for name in names or ()):
-        raise ZooError("they are not a list of names. Give labels= to state them.")
+    if not isinstance(names, list | None) or not all(type(name) in (str, int) for name in names or ()):
+        raise ZooError("they are not a list of names. Quote any such as no, on or 1.5, or give labels= to state them.")
     return tuple(map(str, names or ()))
 
 
