@@ -46,22 +46,26 @@ def save(prefix, functions):
     return prefix.parent
 
 
+def tensor_header(dtype, shape):
+    header = proto.VarType.TensorDesc(data_type=_TYPES[dtype], dims=shape).SerializeToString()
+    return struct.pack("<IQIi", 0, 0, 0, len(header)) + header
+
+
 def tensor_bytes(array):
-    header = proto.VarType.TensorDesc(data_type=_TYPES[array.dtype.name], dims=array.shape).SerializeToString()
-    return struct.pack("<IQIi", 0, 0, 0, len(header)) + header + array.tobytes()
+    return tensor_header(array.dtype.name, array.shape) + array.tobytes()
 
 
 class Fluid:
     """A ProgramDesc, by Paddle's own protobuf classes. Arrays and arguments in capitals are inputs."""
 
-    def __init__(self):
+    def __init__(self, shape=SHAPE):
         self.message = proto.ProgramDesc(version={"version": 1008001})
         self.block = self.message.blocks.add(idx=0, parent_idx=-1)
         self.block.vars.add(name="feed", type={"type": proto.VarType.FEED_MINIBATCH}, persistable=True)
         self.block.vars.add(name="fetch", type={"type": proto.VarType.FETCH_LIST}, persistable=True)
         self.tensors = {}
         self._columns = 0
-        self.add("feed", {"X": "feed"}, {"Out": self.variable("x", (-1, *SHAPE))}, col=0)
+        self.add("feed", {"X": "feed"}, {"Out": self.variable("x", (-1, *shape))}, col=0)
 
     def variable(self, name, shape=(), dtype="float32", persistable=False):
         tensor = {"tensor": {"data_type": _TYPES[dtype], "dims": shape}}

@@ -5,20 +5,19 @@ import json
 import random
 import re
 import shutil
-import struct
 import sys
 
 import numpy as np
 import paddle
 import pytest
 from paddle import nn
-from paddle.base.proto import framework_pb2 as proto
 from PIL import Image
 
 import zoo
 from tests import support
 from tests.graph import imported_ops, reference, test_ops
 from tests.importers.gradients import first_layer_gradient
+from tests.importers.paddle.oversized import CASES
 from tests.importers.paddle_programs import (
     BATCH,
     SHAPE,
@@ -310,15 +309,6 @@ def fluid_cycle(f):
     fluid_op(f, "elementwise_add").inputs[1].arguments[:] = fluid_op(f, "relu").outputs[0].arguments
 
 
-def huge_tensor(f):
-    next(each for each in f.block.vars if each.name == "conv1_offset").type.dense_tensor.tensor.dims[:] = [2**40]
-
-
-def huge_header(data):
-    header = proto.VarType.TensorDesc(data_type=proto.VarType.FP32, dims=[2**40]).SerializeToString()
-    return struct.pack("<IQIi", 0, 0, 0, len(header)) + header + data
-
-
 def pir_cycle(ops):
     first(ops, "conv2d")["I"][0] = {"%": first(ops, "relu")["O"][0]["%"]}
 
@@ -332,7 +322,6 @@ def halved(data):
 
 
 DAMAGE = {
-    "a .pdmodel cut short": (file_damage(fluid_damage(), "__model__", halved), "__model__ is damaged"),
     "a .json cut short": (file_damage(pir_damage(), "inference.json", halved), "inference.json is damaged"),
     "weights cut short": (file_damage(pir_damage(), "inference.pdiparams", halved), "cut short"),
     "a tensor too many": (
@@ -341,10 +330,8 @@ DAMAGE = {
     ),
     "a cycle in a .pdmodel": (fluid_damage(fluid_cycle), "cycle"),
     "a cycle in a .json": (pir_damage(pir_cycle), "cycle"),
-    "a huge constant in a .pdmodel": (fluid_damage(lambda f: set_shape(f, "fill_constant", [2**20] * 2)), "limit"),
     "a huge constant in a .json": (pir_damage(lambda ops: set_pir_attribute(ops, "full", "shape", [2**40])), "limit"),
     "a huge input": (pir_damage(lambda ops: first(ops, "data")["O"][0]["TT"]["D"][1].__setitem__(3, 2**40)), "limit"),
-    "a huge tensor": (file_damage(fluid_damage(huge_tensor), "__params__", huge_header), "cut short"),
     "a wrong shape in a .pdmodel": (fluid_damage(lambda f: set_shape(f, "reshape2", [0, 11])), "the shape (1, 11)"),
     "a wrong shape in a .json": (pir_damage(lambda ops: ops[0]["O"]["TT"]["D"][1].append(2)), "program declares"),
     "a path outside the folder": (fluid_damage(params=None, kernel_name="../outside"), "outside its folder"),
@@ -355,10 +342,6 @@ _OPEN_EACH = """
 import json, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30,) * 2)
 from pathlib import Path
-from tests.test_fuzz import EXAMPLES, MODEL
-from zoo.backends import lookup as backends
-from zoo.graph.spec import BuiltSpec
-from zoo.base.arrays import difference
 from zoo.base.errors import ZooError
 from zoo.loading import formats
 answers = []
@@ -383,6 +366,22 @@ def test_each_kind_of_damage_gets_a_clear_error_within_2_gb_and_without_a_framew
     folders = [write(small_pir, tmp_path / str(index)) for index, (write, _) in enumerate(DAMAGE.values())]
     for (title, (_, words)), folder, error in zip(DAMAGE.items(), folders, open_under_a_cap(folders), strict=True):
         assert words in error and str(folder) in error, title
+
+
+@needs_memory_cap
+@pytest.mark.parametrize("slow", support.with_exhaustive([False, True], [False]))
+def test_a_program_past_a_limit_is_refused_within_2_gb(slow, tmp_path_factory):
+    cases = {title: case for title, case in CASES.items() if ("25,000" in title) == slow}
+    paths = [write(tmp_path_factory.mktemp("case")) for write, _, _ in cases.values()]
+    for (title, (_, words, _)), path, error in zip(cases.items(), paths, open_under_a_cap(paths), strict=True):
+        assert words in error and str(path) in error, title
+
+
+@needs_memory_cap
+def test_a_few_of_many_columns_are_picked_within_2_gb(tmp_path):
+    f = Fluid((1, 1, 2**28))
+    f.fetch(f("slice", Input="x", axes=[3], starts=[0], ends=[2]), f("nearest_interp_v2", X="x", out_h=1, out_w=2))
+    assert open_under_a_cap([f.write(tmp_path)]) == [""]
 
 
 def mutate(data, rng):

@@ -83,6 +83,12 @@ def _(net, x):
     net.Add(x, net.Cast(net.MatMul(constant, constant), to=TensorProto.FLOAT))
 
 
+@case("whose decoding holds over 2^28 numbers", "268,435,456 numbers", (1, 3, 2**12, 2**13))
+def _(net, x):
+    rows = net.Sigmoid(x)
+    net.NonMaxSuppression(net.Reshape(rows, [1, -1, 4]), net.Reshape(net.Slice(rows, [0], [1], [1]), [1, 1, -1]))
+
+
 @case("that tiles a map 1,000 times to a million columns", "67,108,864 numbers")
 def _(net, x):
     repeated(1000, lambda y: net.Slice(net.Tile(y, [1, 1, 1, HUGE // 8]), [0], [8], [3]), x)
@@ -98,6 +104,11 @@ case("with an output of 2^40 numbers", "2,147,483,648 numbers")(lambda net, x: n
 case("with a billion channels", "16,777,216 numbers", (1, 3, 1, 1))(lambda net, x: net.Pad(x, [0, 2**30] + [0] * 6))
 case("with a fixed batch of 2^40", "batch", (2**40, 3, 6, 8))(lambda net, x: None)
 case("with a tensor of 5,000 axes", "32 axes")(lambda net, x: net.Unsqueeze(x, list(range(5000))))
+case("that expands a map to 40 axes", "32 axes")(lambda net, x: net.Expand(x, [1] * 40))
+case("with a stride of a million", "4096")(lambda net, x: net.MaxPool(x, kernel_shape=[1, 1], strides=[1, HUGE]))
+case("that reverses 2^23 columns", "4,194,304 entries", (1, 3, 1, 2**23))(
+    lambda net, x: net.Slice(x, [-1], [-(2**40)], [3], [-1])
+)
 case("of 100,000 layers", "10,000 layers")(lambda net, x: repeated(99_999, net.Relu, x))
 case("of 150,000 ops", "100,000 ops")(lambda net, x: repeated(150_000, net.Identity, x))
 

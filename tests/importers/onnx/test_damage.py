@@ -1,21 +1,23 @@
 """A damaged or oversized ONNX file gives one ZooError. `python -m benchmarks.limits` measures the time and memory."""
 
-import os
 import random
 
 import numpy as np
+import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 import zoo
 from tests import support
+from tests.importers import test_onnx_detectors as detectors
+from tests.importers.fuzzing import ODD_NUMBERS, assert_raises_only_zoo_error
 from tests.importers.onnx.models import Net, normal, positive
 from tests.importers.onnx.oversized import CASES
+from tests.test_fuzz import EXAMPLES, mutated
+from zoo.importers.onnx import metadata
 from zoo.importers.onnx.files import CONVERTERS
 
-EXAMPLES = int(os.environ.get("ZOO_FUZZ_EXAMPLES", 100))
 SLOW = ("100,000", "150,000", "1,000")
-ODD = [0, 1, -1, 2, 3, -5, 7, 99, 4097, 2**31, 2**40, 2**63 - 1, -(2**63)]
 
 
 @pytest.mark.parametrize(
@@ -65,15 +67,17 @@ def with_other_fields(model, rng):
         case 1:
             node.input[rng.randrange(len(node.input))] = rng.choice(["", tensor.name, rng.choice(graph.node).output[0]])
         case 2:
-            attribute.i, attribute.f = rng.choice(ODD), rng.choice([*ODD, np.nan])
-            attribute.ints[:] = [rng.choice([number, rng.choice(ODD)]) for number in attribute.ints]
+            attribute.i, attribute.f = rng.choice(ODD_NUMBERS), rng.choice([*ODD_NUMBERS, np.nan])
+            attribute.ints[:] = [rng.choice([number, rng.choice(ODD_NUMBERS)]) for number in attribute.ints]
         case 3:
             attribute.type = rng.randrange(9)
         case 4:
-            rng.choice(graph.input[0].type.tensor_type.shape.dim).dim_value = rng.choice(ODD)
+            rng.choice(graph.input[0].type.tensor_type.shape.dim).dim_value = rng.choice(ODD_NUMBERS)
         case _:
             array = numpy_helper.to_array(tensor).copy()
-            array.flat[rng.randrange(array.size)] = rng.choice(ODD if array.dtype.kind == "i" else [*ODD, np.nan])
+            array.flat[rng.randrange(array.size)] = rng.choice(
+                ODD_NUMBERS if array.dtype.kind == "i" else [*ODD_NUMBERS, np.nan]
+            )
             array = rng.choice([array, array, array, array.ravel()[1:], array[None], array > 0])
             tensor.CopyFrom(numpy_helper.from_array(np.asarray(array), tensor.name))
     return model.SerializeToString()
@@ -84,11 +88,53 @@ def test_a_mutated_file_raises_nothing_but_zoo_error(mutate, tmp_path):
     file = tmp_path / "a.onnx"
     file.write_bytes(sound_model().SerializeToString())
     assert zoo.describe(file).graph.shapes
-    for seed in range(EXAMPLES):
-        file.write_bytes(mutate(sound_model(), random.Random(seed)))
-        try:
-            zoo.describe(file)
-        except zoo.ZooError as error:
-            assert len(str(error)) < 2000 and file.name in str(error), f"seed {seed}"
-        except Exception as error:
-            raise AssertionError(f"seed {seed}") from error
+
+    def read_mutant(rng):
+        file.write_bytes(mutate(sound_model(), rng))
+        zoo.describe(file)
+
+    assert_raises_only_zoo_error(read_mutant, file.name)
+
+
+def test_a_mutated_detector_raises_nothing_but_zoo_error(tmp_path):
+    file, models = tmp_path / "a.onnx", []
+    for ending in (
+        detectors.paddle2onnx_with_background_and_end_pixel,
+        detectors.one_nms_a_class_but_the_first,
+        detectors.top_k_and_class_offsets,
+    ):
+        net = detectors.Net()
+        models.append(net.save(file, *ending(net)).read_bytes())
+
+    def read_mutant(rng):
+        file.write_bytes(with_other_fields(onnx.load_from_string(rng.choice(models)), rng))
+        zoo.describe(file)
+
+    assert_raises_only_zoo_error(read_mutant, file.name)
+
+
+def test_mutated_functions_branches_and_external_data_raise_nothing_but_zoo_error(tmp_path):
+    net, file = Net(), tmp_path / "a.onnx"
+    end = helper.make_empty_tensor_value_info("y")
+    branch = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "", [], [end])
+    net.functions = [helper.make_function("local", "f", ["a"], ["b"], [helper.make_node("Neg", ["a"], ["b"])], [])]
+    net.Conv(net.add("local.f", net.If(True, then_branch=branch, else_branch=branch)), normal(1, 3, 1, 1))
+    kernel = net.initializers[-1]
+    (tmp_path / "data").write_bytes(kernel.raw_data)
+    onnx.external_data_helper.set_external_data(kernel, "data", offset=0, length=12)
+    kernel.ClearField("raw_data")
+    file.write_bytes(net.model().SerializeToString())
+    assert zoo.describe(file).graph.shapes
+
+    def read_mutant(rng):
+        file.write_bytes(with_other_bytes(net.model(), rng))
+        zoo.describe(file)
+
+    assert_raises_only_zoo_error(read_mutant, file.name)
+
+
+def test_mutated_metadata_raises_nothing():
+    sound = {"names": "{0: 'a', 1: 'b c'}", "imgsz": "[64, 48]", "Image.NominalPixelRange": "Normalized_0_1"}
+    assert metadata.describe(sound).labels == ("a", "b c")
+    for rng in map(random.Random, range(EXAMPLES)):
+        metadata.describe({key: mutated(text.encode(), rng).decode("latin-1") for key, text in sound.items()})

@@ -214,7 +214,7 @@ def _unfold(call: Call) -> Operand:
     x = shapes.pad(call.x, [(0, 0), (0, 0), (top, bottom), (left, right)])
     geometry = zip((2, 4), call.get("kernel_sizes"), call.get("strides"), call.get("dilations"), strict=True)
     for axis, reach, stride, dilation in geometry:
-        starts = np.arange(0, x.shape[axis] - (reach - 1) * dilation, stride)
+        starts = range(0, x.shape[axis] - (reach - 1) * dilation, stride)
         check_size([reach, len(starts)])
         x = shapes.take(x, np.arange(reach)[:, None] * dilation + starts, axis)
     columns = shapes.transpose(x, (0, 1, 2, 4, 3, 5))  # from (N, C, kernel height, rows, kernel width, columns)

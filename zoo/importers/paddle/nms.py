@@ -32,10 +32,15 @@ def find_ending(model: ProgramModel, size: tuple[int, int]) -> Ending | None:
             return end_raw(model, candidates, doubt)
 
 
+def _is_number(value: object) -> bool:
+    """JSON has whole numbers that no float holds."""
+    return isinstance(value, float) or (isinstance(value, int) and value.bit_length() <= 64)
+
+
 def _read_cut(nms: Step, model: str) -> Cut:
     if strangers := nms.attributes.keys() - _ATTRIBUTES:
         raise Unsure(f"that has the attribute {min(strangers):.60}, which we do not understand")
-    if not all(isinstance(value, int | float) for value in nms.attributes.values()):
+    if not all(map(_is_number, nms.attributes.values())):
         raise Unsure("that has attributes that are no numbers")
     setting = nms.attributes.get
     most_iou = setting("nms_threshold", _USUAL_IOU)

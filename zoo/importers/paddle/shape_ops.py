@@ -130,6 +130,7 @@ def _set_value(first_bound: int, call: Call) -> Operand:
     new = shapes.broadcast_to(listed.reshape(own_shape) if value is None else value, shape)
     new = shapes.reshape(new, regions[-1].shape)
     for old, axis, start, end, step in reversed(list(zip(regions[:-1], axes, *bounds, strict=True))):
+        check_size([old.shape[axis]])
         picks = np.arange(old.shape[axis])
         picks[start:end:step] = len(picks) + np.arange(new.shape[axis])
         new = shapes.take(shapes.concatenate([old, new], axis), picks, axis)
@@ -158,6 +159,7 @@ def _tile_as(call: Call) -> Operand:
 def _roll(call: Call) -> Operand:
     x = call.x
     for axis, shift in zip(call.get("axis"), integers(call, 1, "shifts"), strict=True):
+        check_size([x.shape[axis]])
         x = shapes.take(x, np.roll(np.arange(x.shape[axis]), shift), axis)
     return x
 

@@ -11,6 +11,7 @@ from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 
 _FINEST_GRID = 16  # anchors, strides and masks are multiples of 1 / this; learnt numbers are not
+_MOST_AXES = 32  # NumPy broadcasts no more
 
 
 class Unsupported(ZooError):
@@ -58,6 +59,11 @@ def is_learnt(array: Array) -> bool:
     numbers = np.asarray(array)
     is_fresh = not numbers.any() or bool((numbers == 1).all())
     return is_fresh or bool((np.fmod(numbers[np.isfinite(numbers)], 1 / _FINEST_GRID) != 0).any())
+
+
+def check_rank(rank: int) -> None:
+    if rank > _MOST_AXES:
+        raise limits.TooLarge(f"it has a tensor with more than the limit of {_MOST_AXES} axes.")
 
 
 def check_size(shape: Iterable[int]) -> None:

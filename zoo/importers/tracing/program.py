@@ -14,7 +14,7 @@ from zoo.base.arrays import Array, Weights
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.graph import ops
 from zoo.importers.tracing import naming
-from zoo.importers.tracing.constants import Unsupported, source_name
+from zoo.importers.tracing.constants import Unsupported, check_rank, source_name
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.tensor import Operand, Tensor
 
@@ -222,6 +222,7 @@ class Interpreter:
         current().begin(_label(call))
         nodes_before = len(current().nodes)
         try:
+            check_rank(max((x.ndim for x in call.operands), default=0))
             self._count_reads(call)
             result = self.converters[step.type](call)
             if call.unread:

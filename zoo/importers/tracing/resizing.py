@@ -32,11 +32,16 @@ def nearest(x: Operand, rows: Array, columns: Array) -> Operand:
     picked = [
         np.clip(indices, 0, old - 1).astype(np.int64) for indices, old in zip((rows, columns), x.shape[2:], strict=True)
     ]
-    down, across = (len(indices) // old for indices, old in zip(picked, x.shape[2:], strict=True))
-    repeats = [np.arange(old).repeat(factor) for old, factor in zip(x.shape[2:], (down, across), strict=True)]
-    if (down, across) != (1, 1) and all(map(np.array_equal, picked, repeats)):
+    down, across = map(_count_repeats, picked, x.shape[2:])
+    if down and across and (down, across) != (1, 1):
         return on_maps(x, lambda value: current().add(ops.Upsample((down, across)), value))
     return take(take(x, picked[0], 2), picked[1], 3)
+
+
+def _count_repeats(indices: Array, length: int) -> int:
+    """How often they pick each of so many entries, one after the other. 0 if they do anything else."""
+    times = len(indices) // length
+    return times if times and np.array_equal(indices, np.arange(length).repeat(times)) else 0
 
 
 def interpolate(

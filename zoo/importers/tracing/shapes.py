@@ -11,7 +11,7 @@ from zoo.base.arrays import Array
 from zoo.graph import ops
 from zoo.graph.values import Shape
 from zoo.importers.tracing import views
-from zoo.importers.tracing.constants import Unsupported, check_size
+from zoo.importers.tracing.constants import Unsupported, check_rank, check_size
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.tensor import (
     Operand,
@@ -30,14 +30,11 @@ from zoo.importers.tracing.tensor import (
 
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 
-_MOST_AXES = 32
-
 
 def reshape(x: Operand, shape: Iterable[int]) -> Operand:
     """One length may be -1."""
     lengths = tuple(map(int, shape))
-    if len(lengths) > _MOST_AXES:
-        raise limits.TooLarge(f"it makes a tensor with more than the limit of {_MOST_AXES} axes.")
+    check_rank(len(lengths))
     if not x.size:
         check_size(map(abs, lengths))
     if not isinstance(x, Tensor):
@@ -126,7 +123,7 @@ def take(x: Operand, indices: Operand, axis: int) -> Operand:
 
 
 def _take(x: Tensor, indices: Array, axis: int) -> Tensor:
-    if np.array_equal(indices, np.arange(x.shape[axis])):
+    if len(indices) == x.shape[axis] and np.array_equal(indices, np.arange(len(indices))):
         return x
     if (channels := _whole_channels(x, axis)) is not None:
         value = take_channels(x.value, channels.take(indices, axis).ravel())
@@ -183,7 +180,9 @@ def stack(operands: Sequence[Operand], axis: int) -> Operand:
 
 def broadcast_to(x: Operand, shape: Iterable[int]) -> Operand:
     """To the shape that both broadcast to."""
-    target: Shape = np.broadcast_shapes(x.shape, tuple(map(int, shape)))
+    lengths = tuple(map(int, shape))
+    check_rank(len(lengths))
+    target: Shape = np.broadcast_shapes(x.shape, lengths)
     x = with_rank(x, len(target))
     return tile(x, [new // old if old else 1 for new, old in zip(target, x.shape, strict=True)])
 
