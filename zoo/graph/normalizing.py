@@ -130,7 +130,7 @@ def renew_norms(graph: Graph, weights: Weights, moments: Mapping[str, Moments]) 
         conv = graph[norm.inputs[0]]
         assert isinstance(norm.op, ops.BatchNorm)
         own = {role: weights[tensor].astype(np.float64) for role, tensor in graph.tensors(name).items()}
-        scale = own["weight"] / np.sqrt(own["running_var"] + norm.op.epsilon)
+        scale = norm.op.gain(own["weight"], own["running_var"])
         bias = own["bias"] - own["running_mean"] * scale
         conv_bias = weights.get(conv.tensor("bias"), 0)  # it stays, so the mean takes it away again
         kernel = weights[conv.tensor("weight")] * scale[:, None, None, None]

@@ -79,7 +79,7 @@ def _scaled_layer(match: Match) -> Replacement:
     vectors = {role: array.astype(np.float64) for role, array in match.tensors("scaling").items()}
     gamma = vectors["weight"]
     if isinstance(scaling, ops.BatchNorm):
-        gamma = gamma / np.sqrt(vectors["running_var"] + scaling.epsilon)
+        gamma = scaling.gain(gamma, vectors["running_var"])
     own = match.tensors("layer")
     kernel = own["weight"]
     bias = (own.get("bias", 0) - vectors.get("running_mean", 0.0)) * gamma + vectors.get("bias", 0.0)

@@ -178,11 +178,9 @@ def warn_of_input_scale(checkpoint: Checkpoint, weights: Weights, spec: ModelSpe
         return
     op = graph[norm].op
     assert isinstance(op, ops.BatchNorm)
-    kernel, scale, variance = (
-        weights[graph.tensor(layer, role)].astype(np.float64)
-        for layer, role in ((graph.stem[0], "weight"), (norm, "weight"), (norm, "running_var"))
-    )
-    squared_gains = (kernel**2).sum(axis=(1, 2, 3)) * scale**2 / (variance + op.epsilon)
+    kernel = weights[graph.tensor(graph.stem[0], "weight")].astype(np.float64)
+    norm_gain = op.gain(weights[graph.tensor(norm, "weight")], weights[graph.tensor(norm, "running_var")])
+    squared_gains = (kernel**2).sum(axis=(1, 2, 3)) * norm_gain**2
     if input_spread * np.sqrt(squared_gains.mean()) > _LARGEST_STEM_OUTPUT:
         log.warning(
             "the first layer of %s seems made for normalized pixels, and %s takes them from 0 to 255. If its answers "

@@ -3,8 +3,10 @@
 import math
 from typing import ClassVar
 
+import numpy as np
 from attrs import field, frozen
 
+from zoo.base.arrays import Array
 from zoo.base.schema import within
 from zoo.graph.ops.base import (
     Bare,
@@ -62,6 +64,10 @@ class BatchNorm(Op):
             "running_mean": Param("statistic", shape, ZEROS),
             "running_var": Param("statistic", shape, ONES),
         }
+
+    def gain(self, weight: Array, running_var: Array) -> Array:
+        """What it multiplies each channel by in inference, in float64."""
+        return np.asarray(weight.astype(np.float64) / np.sqrt(running_var.astype(np.float64) + self.epsilon))
 
 
 @frozen
