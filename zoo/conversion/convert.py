@@ -219,8 +219,7 @@ def convert(
 
 
 def _check_overrides(**arguments: object) -> Overrides:
-    given = {name: value for name, value in arguments.items() if value is not None}
-    return schema.structure(given, Overrides, "the map")
+    return schema.structure(given(**arguments), Overrides, "the map")
 
 
 def _make_request(source: object, model: object, options: Options, overrides: Overrides, ema: bool) -> Request:

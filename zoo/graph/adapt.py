@@ -109,7 +109,7 @@ def _embedding_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
         return with_classes(as_segmenter(spec), count)
     heads = () if graph.last_activation() and not graph.link_function() else marks.find_heads(graph)
     if count == 0 and heads and graph.outputs[0] not in graph.features:
-        raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
+        raise _no_embedding(spec)
     if count == 0:
         return spec
     if not heads:
@@ -136,7 +136,7 @@ def _segmenter_with_classes(spec: ModelSpec, count: int) -> ModelSpec:
     graph, ending = as_segmenter(spec).graph, find_mask_ending(spec.graph)
     assert ending is not None
     if count == 0:
-        raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
+        raise _no_embedding(spec)
     if count == graph.types[ending.logits].channels:
         return spec
     if count == 1 or ending.are_apart or ending.gives == "levels":
@@ -162,6 +162,10 @@ def _with_new_heads(spec: ModelSpec, graph: Graph, count: int) -> ModelSpec:
         return _unlabelled(spec, resize_heads(graph, widths), spec.task)
     except ShapeError as error:
         raise ZooError(f"{spec.name} cannot take num_classes={count}: {error} {_CUT_FOR_A_HEAD}") from None
+
+
+def _no_embedding(spec: ModelSpec) -> ZooError:
+    return ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
 
 
 def _no_head(spec: ModelSpec) -> ZooError:
@@ -315,7 +319,7 @@ def _unlabelled(spec: ModelSpec, graph: Graph, task: TaskRecord) -> ModelSpec:
 
 def _embedding(spec: ModelSpec) -> ModelSpec:
     if spec.returns_list:
-        raise ZooError(f"{spec.name} has no single embedding. In place of num_classes=0, pass features_only=True.")
+        raise _no_embedding(spec)
     head = spec.graph[spec.graph.heads[0]]
     graph = spec.graph.ending_at(head.inputs)
     if graph.output_types[0].kind == "map":

@@ -144,14 +144,8 @@ def _limits_its_output(graph: Graph) -> bool:
 
 def input_rescalings(graph: Graph) -> dict[str, ops.Rescale]:
     """The rescalings that the picture passes before any layer with weights, by name."""
-    unlearnt = {INPUT}
-    rescalings = {}
-    for node in graph.nodes:
-        if node.name not in graph.layers and unlearnt.issuperset(node.inputs):
-            unlearnt.add(node.name)
-            if isinstance(node.op, ops.Rescale):
-                rescalings[node.name] = node.op
-    return rescalings
+    unlearnt = graph.unlearnt
+    return {node.name: node.op for node in graph.nodes if node.name in unlearnt and isinstance(node.op, ops.Rescale)}
 
 
 def takes_pixels(rescaling: ops.Rescale) -> bool:

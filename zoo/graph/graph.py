@@ -188,12 +188,18 @@ class Graph:
         return strides
 
     @property
-    def stem(self) -> tuple[str, ...]:
-        """The convs that are the first layers with parameters to see the image."""
+    def unlearnt(self) -> set[str]:
+        """The input, and the values that follow from it without any parameters."""
         unlearnt = {INPUT}
         for node in self.nodes:
             if node.name not in self.layers and unlearnt.issuperset(node.inputs):
                 unlearnt.add(node.name)
+        return unlearnt
+
+    @property
+    def stem(self) -> tuple[str, ...]:
+        """The convs that are the first layers with parameters to see the image."""
+        unlearnt = self.unlearnt
         return tuple(node.name for node in self.nodes if isinstance(node.op, ops.Conv) and node.inputs[0] in unlearnt)
 
     @property

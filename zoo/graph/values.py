@@ -49,6 +49,10 @@ class ValueType:
         moves_channels_last = self.kind == "tokens" or (self.kind == "map" and data_format == "NHWC")
         return (*axes[1:], 0) if moves_channels_last else axes
 
+    def shape_in(self, data_format: DataFormat) -> Shape:
+        """The shape of one example at run time."""
+        return tuple(self.shape[axis] for axis in self.axis_order(data_format))
+
     def batch_axis_of(self, axis: int, data_format: DataFormat) -> int:
         """Where an axis of `shape` lies in a batch at run time."""
         return 1 + self.axis_order(data_format).index(axis)

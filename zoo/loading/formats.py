@@ -60,7 +60,7 @@ def _recognise(probe: Probe) -> FileFormat:
     existing_file(path)
     if not probe.start:
         raise ZooError(f"{path} is empty. Save or fetch it again.")
-    if probe.start.startswith(b"version https://git-lfs"):
+    if probe.is_lfs_pointer:
         raise ZooError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`.")
     for file_format in FORMATS:
         if path.suffix.lower() in file_format.extensions:

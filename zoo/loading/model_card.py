@@ -12,7 +12,6 @@ from zoo import registry
 from zoo.base import schema
 from zoo.base.arrays import Weights
 from zoo.graph.spec import ModelSpec
-from zoo.graph.values import Shape, ValueType
 from zoo.loading.reference import Hub, Named, Published, Ref, published_weights
 from zoo.tasks import lookup as tasks
 from zoo.weights import catalog
@@ -57,7 +56,7 @@ def render(spec: ModelSpec, weights: Weights, source: Ref) -> bytes:
         spec=spec,
         task=task,
         provenance=provenance,
-        outputs=zip(spec.output_names, map(_shape_of, spec.graph.output_types), strict=True),
+        outputs=zip(spec.output_names, (value.shape_in("NCHW") for value in spec.graph.output_types), strict=True),
         dtypes=sorted({array.dtype.name for array in weights.values()}),
         preprocessing=schema.unstructure(spec.preprocessing),
         labels=[f"{index}: {label}" for index, label in enumerate(spec.labels)],
@@ -127,8 +126,3 @@ def _make_fence(text: str, least: int) -> str:
 
 def _on_one_line(text: str) -> str:
     return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSHOWN else char for char in text)
-
-
-def _shape_of(value: ValueType) -> Shape:
-    """As a model returns it, with a map's channels first."""
-    return tuple(value.shape[axis] for axis in value.axis_order("NCHW"))

@@ -19,6 +19,7 @@ from zoo.graph import agreement, ops
 from zoo.graph.adapt import with_outputs
 from zoo.graph.graph import Graph
 from zoo.graph.spec import UNSCALED, ModelSpec, Preprocessing
+from zoo.loading import diagnose
 from zoo.loading.reference import Loaded
 from zoo.weights.foreign import CannotRun, Lifted
 
@@ -241,10 +242,8 @@ def _join_batches(layers: list[str], by_batch: list[list[Array]]) -> Values:
 
 def _find_non_finite(values: Values, examples: slice) -> str | None:
     """Such as "NaN in fc"."""
-    for name, value in values.items():
-        if not np.isfinite(value[examples]).all():
-            return f"{'NaN' if np.isnan(value[examples]).any() else 'infinity'} in {name}"
-    return None
+    faults = diagnose.find_non_finite({name: value[examples] for name, value in values.items()})
+    return next((f"{fault} in {name}" for name, fault in faults.items()), None)
 
 
 def _in_chunks(graph: Graph, layers: list[str]) -> Iterator[list[str]]:

@@ -19,7 +19,6 @@ from zoo.weights.formats.file_format import Probe
 log = logging.getLogger(__name__)
 
 _CARD = "README.md"
-_LFS_POINTER = b"version https://git-lfs"
 
 
 def check_folder(folder: Path) -> None:
@@ -33,8 +32,8 @@ def check_folder(folder: Path) -> None:
 
 
 def _is_replaceable(file: Path) -> bool:
-    """A clone without Git LFS has pointers in place of weights. There, a config tells of another library."""
-    if Probe(file).start.startswith(_LFS_POINTER):
+    """Beside a pointer of Git LFS, a config tells of another library."""
+    if Probe(file).is_lfs_pointer:
         return not os.path.exists(file.with_name("config.json"))
     return safetensors.is_model_file(file)
 

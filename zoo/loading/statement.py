@@ -42,10 +42,13 @@ class Statement:
             _warn_if_scaled_twice(spec)
         if self.task is not None:
             spec = tasks.settle(spec, weights, self.task)
-        if self.labels is None or len(self.labels) == source_classes != spec.num_classes != 0:
+        if self.labels is None:
             return spec
         if not spec.num_classes:
             raise ZooError(f"the outputs of {spec.name} are no classes that labels could name. Name its task too.")
+        has_new_head = spec.num_classes != source_classes
+        if has_new_head and len(self.labels) == source_classes:
+            return spec
         return evolve(spec, labels=self.labels, label_ids=())
 
 

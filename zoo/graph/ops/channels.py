@@ -8,23 +8,8 @@ from attrs import field, frozen
 
 from zoo.base.arrays import Array
 from zoo.base.schema import within
-from zoo.graph.ops.base import (
-    Bare,
-    Op,
-    ShapeError,
-    only_input,
-    positive,
-    window_side,
-    with_bias,
-)
-from zoo.graph.values import (
-    ONES,
-    UNIFORM,
-    ZEROS,
-    Init,
-    Param,
-    ValueType,
-)
+from zoo.graph.ops.base import Bare, Op, ShapeError, only_input, positive, window_side, with_bias
+from zoo.graph.values import ONES, UNIFORM, ZEROS, Init, Param, ValueType
 
 
 @frozen

@@ -7,9 +7,7 @@ from attrs import field, frozen
 from zoo.base.schema import within
 from zoo.base.versions import added_field
 from zoo.graph.ops.base import Op, ShapeError, cannot_join, only_input
-from zoo.graph.values import (
-    ValueType,
-)
+from zoo.graph.values import ValueType
 
 Function = Literal[
     "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "mish", "softplus", "softsign",

@@ -6,23 +6,8 @@ from typing import ClassVar, Literal
 from attrs import field, frozen
 
 from zoo.base.schema import not_empty
-from zoo.graph.ops.base import (
-    GENERAL_KINDS,
-    Bare,
-    Op,
-    ShapeError,
-    axis_length,
-    cannot_join,
-    only_input,
-    positive,
-)
-from zoo.graph.values import (
-    Param,
-    Shape,
-    ValueType,
-    map_type,
-    plain_type,
-)
+from zoo.graph.ops.base import GENERAL_KINDS, Bare, Op, ShapeError, axis_length, cannot_join, only_input, positive
+from zoo.graph.values import Param, Shape, ValueType, map_type, plain_type
 
 
 @frozen

@@ -7,24 +7,8 @@ from attrs import field, frozen
 
 from zoo.base import limits
 from zoo.base.schema import within
-from zoo.graph.ops.base import (
-    Op,
-    Pair,
-    ShapeError,
-    cannot_join,
-    only_input,
-    positive,
-    window_side,
-    with_bias,
-)
-from zoo.graph.values import (
-    HE_NORMAL,
-    Init,
-    Param,
-    ValueType,
-    map_type,
-    vector_type,
-)
+from zoo.graph.ops.base import Op, Pair, ShapeError, cannot_join, only_input, positive, window_side, with_bias
+from zoo.graph.values import HE_NORMAL, Init, Param, ValueType, map_type, vector_type
 
 Sides = tuple[int, int, int, int]  # top, bottom, left, right
 Padding = Sides | Literal["same"]

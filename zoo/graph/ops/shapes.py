@@ -10,22 +10,8 @@ from attrs import field, frozen
 
 from zoo.base.schema import not_empty, within
 from zoo.base.versions import added_field
-from zoo.graph.ops.base import (
-    GENERAL_KINDS,
-    Op,
-    ShapeError,
-    axis_length,
-    cannot_join,
-    only_input,
-    positive,
-)
-from zoo.graph.values import (
-    Shape,
-    ValueType,
-    map_type,
-    plain_type,
-    vector_type,
-)
+from zoo.graph.ops.base import GENERAL_KINDS, Op, ShapeError, axis_length, cannot_join, only_input, positive
+from zoo.graph.values import Shape, ValueType, map_type, plain_type, vector_type
 
 
 @frozen

@@ -11,12 +11,7 @@ from zoo.base.arrays import Array
 from zoo.base.schema import within
 from zoo.graph.ops.base import Bare, Op, Pair, ShapeError, cannot_join, only_input, positive
 from zoo.graph.ops.channels import Scale
-from zoo.graph.values import (
-    Param,
-    ValueType,
-    tokens_type,
-    vector_type,
-)
+from zoo.graph.values import Param, ValueType, tokens_type, vector_type
 
 _SINE_TEMPERATURE = 10_000
 

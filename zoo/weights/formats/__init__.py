@@ -1,1 +1,1 @@
-"""One reader or writer a file. A reader fails as it likes on bad bytes; `detect.read` makes that one clear error."""
+"""One format a file. A reader fails as it likes on bad bytes; `zoo.loading.formats` makes that one clear error."""

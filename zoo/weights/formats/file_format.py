@@ -32,9 +32,14 @@ class Probe:
         except OSError:
             return b""
 
+    @property
+    def is_lfs_pointer(self) -> bool:
+        """Whether it is what a clone without Git LFS has in place of a large file."""
+        return self.start.startswith(b"version https://git-lfs")
+
     @cached_property
     def zip_members(self) -> list[str]:
-        """None unless it is a zip archive."""
+        """Empty unless it is a zip archive."""
         if not self.start.startswith(ZIP_MAGIC):
             return []
         with untrusted.reading(self.path, "a zip archive"), zipfile.ZipFile(self.path) as archive:

@@ -14,7 +14,7 @@ from zoo.weights.checkpoint import PADDLE, Checkpoint
 from zoo.weights.formats import state_dict
 from zoo.weights.formats.file_format import FileFormat, LayerWriter, Probe
 from zoo.weights.matching.grouping import Layer
-from zoo.weights.matching.own_names import PADDLE_SUFFIXES
+from zoo.weights.matching.own_names import PADDLE_SUFFIXES, swap_for_paddle
 
 PADDLE_FORMAT = "Paddle"
 _NAME_TABLE = "StructuredToParameterName@@"
@@ -48,14 +48,9 @@ def tensor_name(layer: Layer, role: str) -> str:
     return f"{layer.name}.{PADDLE_SUFFIXES.get(role, role)}"
 
 
-def _in_paddles_layout(layer: Layer, array: Array) -> Array:
-    is_transposed = layer.kind in ("dense", "transposed_conv") and array.ndim > 1
-    return array.swapaxes(0, 1) if is_transposed else array
-
-
 def write_pdparams(path: Path, layers: list[Layer]) -> None:
     state: dict[str, object] = {
-        tensor_name(layer, role): _Lazy(_in_paddles_layout(layer, array))
+        tensor_name(layer, role): _Lazy(swap_for_paddle(array, layer.kind))
         for layer in layers
         for role, array in layer.tensors.items()
     }

@@ -50,7 +50,7 @@ def take_by_own_names(checkpoint: Checkpoint, graph: Graph, layout: Layout) -> t
     if layout.conv == "HWIO":
         targets, convert = _keras_names(graph), _from_keras
     elif layout.dense == "in_out":
-        targets, convert = _paddle_names(graph), _from_paddle
+        targets, convert = _paddle_names(graph), lambda array, param: swap_for_paddle(array, param.kind)
     else:
         targets, convert = _canonical_names(graph), lambda array, param: array
     weights: Weights = {}
@@ -97,8 +97,9 @@ def _keras_names(graph: Graph) -> Targets:
     }
 
 
-def _from_paddle(array: Array, param: Param) -> Array:
-    is_transposed = param.kind in ("dense", "transposed_conv") and array.ndim > 1
+def swap_for_paddle(array: Array, kind: str) -> Array:
+    """To Paddle's layout, or back. There the kernel of a dense layer or a transposed conv lies as (in, out)."""
+    is_transposed = kind in ("dense", "transposed_conv") and array.ndim > 1
     return array.swapaxes(0, 1) if is_transposed else array
 
 
