@@ -1,29 +1,27 @@
-"""The JSON that an export has beside it, and an ONNX export inside too: writing it, and taking it back on import."""
+"""The JSON that an export has beside it, and an ONNX export inside too: writing it, finding it and reading it."""
 
 import itertools
 import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import evolve, field, fields_dict, frozen
+from attrs import field, fields_dict, frozen
 from attrs.validators import in_
 
 from zoo.backends.export_format import PIXELS, Artifact
 from zoo.backends.final_boxes import NO_CLASS, BoxChoice
-from zoo.backends.precision import CALIBRATED
 from zoo.base import schema
 from zoo.base.arrays import DataFormat, channel_axis, in_layout
 from zoo.base.errors import ZooError, reason
 from zoo.base.versions import check_version
 from zoo.files.text import read_text
-from zoo.graph import marks, ops
+from zoo.graph import ops
 from zoo.graph.graph import Graph
 from zoo.graph.mask_ending import Numbers, find_mask_ending
-from zoo.graph.spec import Default, ModelSpec, Preprocessing
+from zoo.graph.spec import Default, Preprocessing
 from zoo.graph.task_records import (
     AnchorFreeDetection,
     DecodedDetection,
@@ -34,8 +32,6 @@ from zoo.graph.task_records import (
 )
 from zoo.graph.values import Shape
 from zoo.loading.formats import read_file
-from zoo.weights.checkpoint import Checkpoint
-from zoo.weights.foreign import Lifted, Lifting
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +39,9 @@ VERSION = 1
 IN_FOLDER = "twinzoo.json"
 METADATA_KEY = "twinzoo"
 
-_DECODED_OUTPUTS = ["boxes", "scores"]
+DECODED_OUTPUTS = ("boxes", "scores")
 _RAW_DETECTION = Detection | AnchorFreeDetection | QueryDetection
-_RUN_AS_IT_IS = "To predict, score or time it, give --engine exported"
+RUN_AS_IT_IS = "To predict, score or time it, give --engine exported"
 
 
 def notes_path(target: Path, is_folder: bool) -> Path:
@@ -160,7 +156,7 @@ class Notes:
     format: str
     precision: str
     data_format: DataFormat
-    input_size: tuple[int, int]
+    input_size: tuple[int, int] = field(validator=schema.within(1))
     input: tuple[int | None, int | None, int | None, int | None]
     outputs: dict[str, tuple[int | None, ...]]
     preprocessing: Preprocessing
@@ -185,7 +181,7 @@ class Notes:
     @property
     def is_decoded(self) -> bool:
         """Whether `--decode` has turned a detector's raw outputs into candidates."""
-        return isinstance(self.task, _RAW_DETECTION) and list(self.outputs) == _DECODED_OUTPUTS
+        return isinstance(self.task, _RAW_DETECTION) and tuple(self.outputs) == DECODED_OUTPUTS
 
     def is_map(self, output: str) -> bool:
         return len(self.outputs[output]) == 4 and output not in self.plain_outputs
@@ -196,6 +192,11 @@ class Notes:
         if not isinstance(self.task, _RAW_DETECTION):
             raise ZooError("it gives boxes to a model that is no detector.")
         return DecodedDetection(classes, self.task.SUPPRESSION)
+
+    def check_input(self, graph: Graph) -> None:
+        shape = in_layout(self.data_format, *graph.input_shape)
+        if not _has_shape(shape, self.input):
+            raise ZooError(f"it gives the input the shape {self.input[1:]}, and the model takes {shape}.")
 
     def check_shapes(self, shapes: Sequence[Shape]) -> None:
         """Those of the outputs for one example."""
@@ -208,7 +209,7 @@ def read_export(path: Path) -> tuple[Path, Notes]:
     """The export that the path is, or is a file of; and its notes."""
     if not os.path.exists(path):
         raise ZooError(f"cannot read {path}: there is no such file or folder. Check the path.")
-    found, complaints = _read_all(path, read_file(path).metadata if path.suffix == ".onnx" else {})
+    found, complaints = find_notes(path, read_file(path).metadata if path.suffix == ".onnx" else {})
     if not found:
         cause = complaints[0] if complaints else f"there is no {notes_path(path, os.path.isdir(path))}."
         raise ZooError(
@@ -223,45 +224,12 @@ def read_export(path: Path) -> tuple[Path, Notes]:
 
 def check_can_be_imported(path: Path) -> None:
     """Refuse an export in a format that only its own runtime reads."""
-    for notes in _read_all(path, {})[0].values():
+    for notes in find_notes(path, {})[0].values():
         if notes.format in ("litert", "savedmodel"):
-            raise ZooError(f"{path} is a {notes.format} export, which twinzoo does not import. {_RUN_AS_IT_IS}.")
+            raise ZooError(f"{path} is a {notes.format} export, which twinzoo does not import. {RUN_AS_IT_IS}.")
 
 
-def lift_with_notes(checkpoint: Checkpoint, how: Lifting) -> Lifted:
-    """The foreign model, with the first notes that fit it. If the user cuts it, only those on its input count."""
-    assert checkpoint.foreign is not None
-    lift = cache(checkpoint.foreign.lift)
-    found, complaints = _read_all(checkpoint.path, checkpoint.metadata)
-    if found and not how.outputs and all(notes.nms for notes in found.values()):
-        raise ZooError(
-            f"{checkpoint.origin} was exported with --nms, so it is for a runtime and cannot be opened again. "
-            f"{_RUN_AS_IT_IS}. Or use the model that it was made from, or export that with --decode."
-        )
-    if found and all(notes.precision == CALIBRATED for notes in found.values()):
-        raise ZooError(
-            f"{checkpoint.origin} was exported in int8, so it is for a runtime and cannot be opened again. "
-            f"{_RUN_AS_IT_IS}. Or use the model that it was made from."
-        )
-    for place, notes in found.items():
-        try:
-            lifted = lift(evolve(how, input_size=how.input_size or notes.input_size))  # an export may leave it free
-            spec = _with_input_of(notes, lifted.spec) if how.outputs else _with_all_of(notes, lifted.spec)
-        except ZooError as error:
-            complaints.append(f"{place} does not fit the model, so it is not taken: {error}")
-            continue
-        if spec.preprocessing.resize != notes.preprocessing.resize:
-            height, width = spec.input_size
-            complaints.append(f"it opens at one size, so pictures are stretched to {height}x{width}.")
-        weights = {name: lifted.weights[name] for name in spec.graph.params}
-        lifted = evolve(lifted, spec=spec, weights=weights, defaults=notes.defaults)
-        break
-    else:
-        lifted = lift(how)
-    return evolve(lifted, notes=(*lifted.notes, *complaints))
-
-
-def _read_all(path: Path | None, metadata: Mapping[str, str]) -> tuple[dict[str, Notes], list[str]]:
+def find_notes(path: Path | None, metadata: Mapping[str, str]) -> tuple[dict[str, Notes], list[str]]:
     """Notes by their place, and what is wrong with any others.
 
     A file beside the model comes before its own metadata, since that is where a user corrects a label.
@@ -311,43 +279,7 @@ def _parse(text: str) -> Notes:
     needed = {key: value for key, value in document.items() if key in fields_dict(Notes)}
     if isinstance(needed.get("nms"), dict):
         needed["nms"] = {key: value for key, value in needed["nms"].items() if key in fields_dict(NmsNotes)}
-    notes = schema.structure(needed, Notes, "it has a fault")
-    if min(notes.input_size) < 1:
-        raise ZooError(f"its input_size is {notes.input_size}.")
-    return notes
-
-
-def _with_input_of(notes: Notes, spec: ModelSpec) -> ModelSpec:
-    shape = in_layout(notes.data_format, *spec.graph.input_shape)
-    if not _has_shape(shape, notes.input):
-        raise ZooError(f"it gives the input the shape {notes.input[1:]}, and the model takes {shape}.")
-    return evolve(spec, preprocessing=notes.preprocessing, name=notes.model)
-
-
-def _with_all_of(notes: Notes, spec: ModelSpec) -> ModelSpec:
-    name = _with_input_of(notes, spec).name
-    graph = _without_relayout(spec.graph) if notes.data_format == "NHWC" else spec.graph
-    _check_outputs(notes, graph)
-    task = notes.decoded_task(graph.output_types[1].channels) if notes.is_decoded else notes.task
-    ends_in_heads = task.HAS_HEAD and not isinstance(task, DecodedDetection)
-    graph = evolve(graph, heads=marks.find_heads(graph) if ends_in_heads else ())
-    spec = ModelSpec(evolve(graph, output_names=()), task, notes.preprocessing, notes.labels, notes.label_ids, name)
-    names = tuple(notes.outputs)  # which a Paddle program does not keep
-    return spec if names == spec.output_names else evolve(spec, graph=evolve(graph, output_names=names))
-
-
-def _without_relayout(graph: Graph) -> Graph:
-    """An output that only lays a map out with its channels last is that map."""
-    nodes = [graph[name] for name in graph.outputs]
-    outputs = [node.inputs[0] if node.op == ops.ToTensor(channels_last=True) else node.name for node in nodes]
-    return graph.ending_at(outputs)
-
-
-def _check_outputs(notes: Notes, graph: Graph) -> None:
-    shapes = [tuple(value.shape[axis] for axis in value.axis_order(notes.data_format)) for value in graph.output_types]
-    notes.check_shapes(shapes)
-    if notes.last_activation in ("softmax", "sigmoid") and graph.link_function() != notes.last_activation:
-        raise ZooError(f"it says that the model ends in a {notes.last_activation}, which it does not.")
+    return schema.structure(needed, Notes, "it has a fault")
 
 
 def _has_shape(shape: tuple[int, ...], stated: tuple[int | None, ...]) -> bool:

@@ -21,14 +21,13 @@ from zoo.graph.task_records import (
     TaskRecord,
 )
 from zoo.graph.values import ZEROS, Shape
-from zoo.loading.export_notes import MaskNotes, Notes
+from zoo.loading.export_notes import DECODED_OUTPUTS, MaskNotes, Notes
 
 _READ_OUTS = {
     "probabilities": ops.Activation("softmax"),
     "levels": ops.Activation("relu"),
     "classes": ops.Reduce("argmax", (0,)),
 }
-_CANDIDATES = ("boxes", "scores")
 
 
 def sketch_outputs(notes: Notes, size: tuple[int, int]) -> ModelSpec:
@@ -48,7 +47,7 @@ def draw_outline(notes: Notes, size: tuple[int, int], shapes: Sequence[Shape]) -
     if notes.nms:
         outputs = [draft.add_table(shapes[0]), draft.add_table((shapes[0][0], notes.nms.classes))]
         decoded = notes.decoded_task(notes.nms.classes)
-        task, names = evolve(decoded, suppression=evolve(decoded.suppression, most_iou=1.0)), _CANDIDATES
+        task, names = evolve(decoded, suppression=evolve(decoded.suppression, most_iou=1.0)), DECODED_OUTPUTS
     elif isinstance(task, Segmentation):
         if notes.mask is None:
             raise ZooError("it does not say how the output gives a mask.")
