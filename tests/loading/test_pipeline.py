@@ -10,7 +10,7 @@ import pytest
 from attrs import evolve
 
 import zoo
-from tests.support import TINY, tiny
+from tests.support import TINY, assert_parity, lively, noise, outputs, tiny
 from zoo import registry
 from zoo.base.limits import TooLarge
 from zoo.importers.keras.model import import_model
@@ -130,6 +130,19 @@ def test_a_field_comes_from_the_last_that_sets_it(tmp_path, monkeypatch):
     assert slope("darknet53", tag) == 0.2
     with pytest.raises(zoo.ZooError, match=r"slope 0\.2 there and 0\.3 here"):  # the file's word, against a known model
         slope(described, tag)
+
+
+def test_a_folded_export_gives_its_size_to_the_model_that_the_options_describe(tmp_path):
+    """The row of vgg11 has no batch norms, and the YAML file alone is no whole model."""
+    fields = {"stages": [1, 1], "width": 2, "hidden": 4, "batch_norm": True}
+    model = lively("vgg11", "paddle", input_size=8, **fields)
+    zoo.export(model, export := tmp_path / "m.onnx")
+    (family := tmp_path / "mine.yaml").write_text("family: vgg")
+    batch = noise(zoo.describe(model))
+    for name in ("vgg11", family):
+        again = zoo.build(name, "paddle", weights=export, **fields)
+        assert zoo.describe(again).input_size == (8, 8)
+        assert_parity(outputs(again, batch), outputs(model, batch))
 
 
 def test_a_registered_name_beats_a_file_of_that_name(files):

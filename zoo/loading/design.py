@@ -57,21 +57,23 @@ def _describe_named(request: Request, entry: Entry, contents: Contents, backbone
         fields |= entry.own_fields(checkpoint.implied_fields)
         if checkpoint.spec:
             fields["input_size"] = checkpoint.spec.input_size
-        elif checkpoint.foreign and entry.module:
-            fields |= _size_of_folded_model(checkpoint, entry)
         fields |= entry.own_fields(checkpoint.cfg)
     fields |= request.user_options(backbone)
     if checkpoint:
         fields |= find_learnt_grid(checkpoint, entry, fields)
     spec = entry.describe(**fields)
+    leaves_size_open = entry.module and "input_size" not in fields
+    if checkpoint and leaves_size_open and (size := _size_of_folded_model(checkpoint, spec)):
+        fields["input_size"] = size
+        spec = Variation(input_size=size).apply(spec)
     full_spec = entry.describe(**fields | _UNCUT) if contents.weights and not spec.num_classes else spec
     return Design(spec, full_spec, request.variation, fields)
 
 
-def _size_of_folded_model(checkpoint: Checkpoint, entry: Entry) -> dict[str, Any]:
+def _size_of_folded_model(checkpoint: Checkpoint, spec: ModelSpec) -> tuple[int, int] | None:
     """An export was made for one size. Any other foreign file gives only its weights."""
-    folded = find_folded_model(checkpoint, entry.describe().graph)
-    return {"input_size": folded.spec.input_size} if folded and "input_size" not in folded.defaults else {}
+    folded = find_folded_model(checkpoint, spec.graph)
+    return folded.spec.input_size if folded and "input_size" not in folded.defaults else None
 
 
 def _own_spec(checkpoint: Checkpoint) -> ModelSpec:
