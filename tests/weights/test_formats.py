@@ -161,6 +161,14 @@ class TestDarknet:
         last = "levels.1.tip.conv.weight"
         np.testing.assert_array_equal(np.load(tmp_path / "b.npz")[last], weights[last])
 
+    def test_a_file_that_is_too_long_for_a_model_of_one_score_is_refused(self, weights, tmp_path):
+        g = zoo.Builder(8)
+        spec = zoo.ModelSpec(g.finish(g.activation(g.dense("fc", g.global_pool(g.input), 1), "sigmoid")))
+        zoo.register("one_score", lambda: spec)
+        zoo.convert(weights, tmp_path / "a.weights", "yolov3_tiny", width=2)
+        with pytest.raises(zoo.ZooError, match=r"numbers, not 4\. It is too long"):
+            zoo.convert(tmp_path / "a.weights", tmp_path / "b.npz", "one_score")
+
 
 class TestSafety:
     @pytest.mark.parametrize("call", [print, os.system, eval, np.load, np.fromfile])

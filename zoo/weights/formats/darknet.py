@@ -119,10 +119,10 @@ def _candidate_specs(spec: ModelSpec, size: int) -> Iterator[ModelSpec]:
 
 
 def _solve_for_classes(spec: ModelSpec, size: int) -> int | None:
-    """Every class adds as many numbers as the one before it."""
+    """Every class adds as many numbers as the one before it. A head of one output serves for two, and tells nothing."""
     size_for_one = _count_numbers(_shapes_by_layer(with_classes(spec, 1).graph))
     size_for_two = _count_numbers(_shapes_by_layer(with_classes(spec, 2).graph))
-    if size < size_for_one:
+    if size < size_for_one or size_for_two == size_for_one:
         return None
     further_classes, remainder = divmod(size - size_for_one, size_for_two - size_for_one)
     return None if remainder else 1 + further_classes
