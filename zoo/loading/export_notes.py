@@ -87,7 +87,8 @@ def _find_plain_outputs(artifact: Artifact) -> list[str]:
 def _describe_mask(graph: Graph) -> "MaskNotes":
     ending = find_mask_ending(graph)
     assert ending is not None
-    layout = None if graph.output_types[0].kind == "map" else MaskLayout(ending.shape, ending.order)
+    channels, height, width = ending.shape
+    layout = None if graph.output_types[0].kind == "map" else MaskLayout((channels, height, width), ending.order)
     return MaskNotes(graph.types[ending.logits].channels, ending.gives, ending.are_apart, layout)
 
 
@@ -128,7 +129,7 @@ def _describe_placing(preprocessing: Preprocessing) -> str:
 class MaskLayout:
     """How a mask's numbers lie in an output that is no map. See `MaskEnding`."""
 
-    shape: Shape
+    shape: tuple[int, int, int]
     order: str = field(validator=in_(["".join(order) for order in itertools.permutations("CHW")]))
 
 

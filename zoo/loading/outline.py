@@ -49,7 +49,7 @@ def draw_outline(notes: Notes, size: tuple[int, int], shapes: Sequence[Shape]) -
         decoded = notes.decoded_task(notes.nms.classes)
         task, names = evolve(decoded, suppression=evolve(decoded.suppression, most_iou=1.0)), DECODED_OUTPUTS
     elif isinstance(task, Segmentation):
-        if notes.mask is None:
+        if notes.mask is None or not (notes.mask.layout or notes.is_map(names[0])):
             raise ZooError("it does not say how the output gives a mask.")
         outputs = [draft.add_mask(notes.mask, shapes[0])]
     else:
