@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,6 @@ from zoo.base.process import cpu_has_bfloat16
 
 HERE = Path(__file__).parent
 SIZES = (1, 8)
-MOST_PARAMS_FOR_ONE_HEAT = 10**8  # or all contenders, each ready for both sizes, would not fit in 24 GB
 FAMILIES = ("mobilenet_v2", "efficientnet_b0", "resnext50_32x4d", "convnext_tiny", "vit_base_patch16_224")
 WIDE_MODELS = ("vgg16_bn", "dan", "yolov3", "resnet18", "resnet50")
 
@@ -61,7 +60,7 @@ PEERS = {
 }
 FORMATS = {"onnx_runtime": "onnx", "openvino": "onnx", "paddle_inference": "paddle"}  # that these kinds read
 
-Times = Mapping[str, np.ndarray]  # by contender, the ms an image at each of SIZES
+Times = dict[str, np.ndarray]  # by contender, the ms an image at each of SIZES
 
 
 def race(titles: Iterable[str], model: str, settings: argparse.Namespace) -> Times:
@@ -72,19 +71,15 @@ def race(titles: Iterable[str], model: str, settings: argparse.Namespace) -> Tim
         if (settings.timm_python or title != TIMM) and (cpu_has_bfloat16() or "bfloat16" not in title)
     }
     formats = {FORMATS[kind] for kind, _ in entrants.values() if kind in FORMATS}
-    spec = zoo.describe(model)
-    heats = [SIZES] if spec.num_params <= MOST_PARAMS_FOR_ONE_HEAT else [(size,) for size in SIZES]
-    results = []
+    numbers = [str(number) for number in (zoo.describe(model).input_size[0], *SIZES)]
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([sys.executable, HERE / "plain_files.py", model, scratch, *formats], check=True, stdout=2)
-        for sizes in heats:
-            numbers = [str(number) for number in (spec.input_size[0], *sizes)]
-            commands = {
-                title: [str(HERE / "contenders.py"), kind, model, variant, scratch, *numbers]
-                for title, (kind, variant) in entrants.items()
-            }
-            results.append(take_turns(commands, len(sizes), settings.rounds, {TIMM: settings.timm_python}))
-    return {title: np.concatenate([times[title] for times in results]) / SIZES for title in results[0]}
+        commands = {
+            title: [str(HERE / "contenders.py"), kind, model, variant, scratch, *numbers]
+            for title, (kind, variant) in entrants.items()
+        }
+        times = take_turns(commands, len(SIZES), settings.rounds, {TIMM: settings.timm_python})
+    return {title: ms / SIZES for title, ms in times.items()}
 
 
 def by_size(numbers: np.ndarray, digits: int = 1) -> str:
@@ -126,10 +121,13 @@ def families(settings: argparse.Namespace) -> None:
 
 def winograd(settings: argparse.Namespace) -> None:
     engines, peers = ("openvino", "TensorFlow", "Paddle"), (VINO, ORT, PADDLE)
-    ours = [f"**{engine}{switch}**" for engine in engines for switch in ("", ", plain")]
+    pairs = {engine: [f"**{engine}**", f"**{engine}, plain**"] for engine in engines}
     rows = []
     for model in settings.models or WIDE_MODELS:
-        times = race([*ours, *peers], model, settings)
+        # All at once would not fit in 24 GB. OpenVINO runs in both races, and so gives them one scale.
+        first = race([*pairs["openvino"], *pairs["TensorFlow"], VINO, ORT], model, settings)
+        second = race([*pairs["Paddle"], VINO, PADDLE], model, settings)
+        times = {title: ms * first[VINO] / second[VINO] for title, ms in second.items()} | first
         print(model, {title: by_size(ms) for title, ms in times.items()}, file=sys.stderr)
         fastest = np.min([times[peer] for peer in peers], 0)
         best = np.min([times[f"**{engine}**"] for engine in engines], 0)
