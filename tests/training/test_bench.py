@@ -1,6 +1,7 @@
 """What the benchmark does, and not how fast."""
 
 import json
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -65,3 +66,11 @@ def test_the_flags(cli):
     code, out, err = cli("bench", *SMALL, "--backend", "tf,paddle", "--forward-only", "--log-device-placement")
     assert (code, [line.split()[2] for line in out.splitlines()[1:]], "±" in out) == (0, ["tf", "paddle"], True)
     assert err.count("layer1.0.conv1: ") == 2
+
+
+def test_a_backends_own_process_does_not_run_the_users_zoo_py(cli, tmp_path, monkeypatch):
+    (tmp_path / "zoo.py").write_text("print('[]')")
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])  # as under the `zoo` command
+    monkeypatch.chdir(tmp_path)
+    code, _, error = cli("bench", "resnet_cifar20", "--backend=tf,paddle", "--forward-only", "--set=deepth=8")
+    assert (code, "deepth" in error) == (2, True)

@@ -49,7 +49,7 @@ def processes(monkeypatch):
     class Watched(subprocess.Popen):
         def __init__(self, command, *arguments, **options):
             super().__init__(command, *arguments, **options)
-            if loader._START in command:
+            if command[-1].endswith(loader._START):
                 started.append(self)
 
     monkeypatch.setattr(subprocess, "Popen", Watched)

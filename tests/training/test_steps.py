@@ -1,6 +1,7 @@
 """One recipe takes the same steps everywhere, and nothing is lost on the way."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -163,9 +164,11 @@ def test_bfloat16_is_refused_or_used(recipe, tmp_path, monkeypatch):
 
 # Both engines listen on every interface, so the workers get a network of their own, with only its loopback up.
 ISOLATED = """
-import fcntl, os, socket, struct, sys
+import sys
+sys.path.remove("")  # as under the `zoo` command
+import fcntl, socket, struct
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
-os.execv(sys.executable, [sys.executable, "-m", "zoo", *sys.argv[1:]])
+import zoo.__main__
 """
 
 
@@ -175,6 +178,7 @@ def test_two_workers_equal_one_at_double_the_batch(colours, backend, tmp_path):
     fields = {"model": "vgg11", "data": str(colours), "epochs": 2, "val_fraction": 0, "mixup": 0.5, "average": 0.9}
     fields |= {"cfg": {"stages": [1], "width": 4, "hidden": 8, "dropout": 0, "input_size": 8}}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(fields))
+    (tmp_path / "zoo.py").write_text("raise SystemExit('the script of the user ran')")
     command = ["train", tmp_path / "recipe.yaml", "--out", tmp_path / "two", "--backend", backend, "--json"]
     command += ["--workers", "2", "--set", "batch_size=5"]
     done = subprocess.run(
@@ -182,7 +186,8 @@ def test_two_workers_equal_one_at_double_the_batch(colours, backend, tmp_path):
         capture_output=True,
         text=True,
         timeout=150,
-        cwd=support.ROOT,
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(support.ROOT)},
     )
     assert done.returncode == 0, done.stderr[-3000:]
     one = zoo.train(fields, out=tmp_path / "one", backend=backend, batch_size=10)

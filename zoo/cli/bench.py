@@ -3,7 +3,6 @@
 import json
 import logging
 import subprocess
-import sys
 from typing import Any
 
 import click
@@ -18,6 +17,7 @@ from zoo.inference import engines
 from zoo.loading.reference import File, parse_model
 from zoo.loading.resolve import load_to_run
 from zoo.training.bench import MODES, bench
+from zoo.training.interpreter import zoo_command
 from zoo.weights.formats.safetensors import holds_int8
 
 log = logging.getLogger(__name__)
@@ -135,7 +135,7 @@ def _time_in_subprocess(
     """In a process of its own, so that one framework's memory and threads do not count against the other."""
     flags = _format_flags(settings | {"mode": mode})
     flags += [f"--set={name}={json.dumps(value)}" for name, value in fields.items()]
-    line = [sys.executable, "-m", "zoo", "bench", f"--backend={backend}", "--json", *flags, "--", model]
+    line = zoo_command("bench", f"--backend={backend}", "--json", *flags, "--", model)
     process = subprocess.run(line, stdout=subprocess.PIPE, check=False)
     if process.returncode < 0:
         raise ZooError(

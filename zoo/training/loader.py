@@ -19,12 +19,12 @@ from zoo.base.process import cpu_count
 from zoo.base.progress import Timer
 from zoo.data.prefetch import count_threads, prefetched
 from zoo.training.batches import Batches, Step, StepReader
+from zoo.training.interpreter import python_command
 from zoo.training.preparation import Plan, reopen_datasets
 
 log = logging.getLogger(__name__)
 
-# With `-m`, Python would first look for modules in the working folder, which may be the data's.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
+_START = f"from {__name__} import _serve; _serve()"
 _STEPS_AHEAD = 2  # on threads
 _FEWEST_PROCESSES = 3  # or threads do as well
 _MOST_BYTES_AHEAD = 2**30
@@ -92,7 +92,7 @@ class _Process:
         self._process: subprocess.Popen[bytes] | None = None
         with suppress(OSError):  # in a session of its own, so that Ctrl-C leaves it to us to end it
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, sys.path)],
+                python_command(_START),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

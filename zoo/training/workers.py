@@ -12,6 +12,7 @@ from pathlib import Path
 from zoo.backends.protocol import Backend, WorkerGroup, WorkerLost
 from zoo.base.errors import CheckFailed, ZooError
 from zoo.base.process import cpu_count
+from zoo.training.interpreter import zoo_command
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
 PARENT = "ZOO_PARENT"  # tells a worker which process started it, and holds the folder's lock
@@ -57,7 +58,7 @@ def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
     ports = _find_free_ports(count + 1)
     threads = str(max(1, cpu_count() // count))
     shared = os.environ | {PARENT: str(os.getpid()), "OMP_NUM_THREADS": threads, "TF_NUM_INTRAOP_THREADS": threads}
-    command = [sys.executable, "-m", "zoo", "train", "--resume", f"--out={folder}", f"--backend={backend}"]
+    command = zoo_command("train", "--resume", f"--out={folder}", f"--backend={backend}")
     workers: list[subprocess.Popen[bytes]] = []
 
     def ask_to_stop() -> None:
