@@ -1,7 +1,8 @@
 """A table of each picture's truth and answer. The truth has the titles that the readers of data look for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from zoo.data.evidence import Label
@@ -12,6 +13,9 @@ from zoo.inference.scoring import Scored
 from zoo.inference.writers.tables import CORNERS
 from zoo.tasks.results import Answer, Scores
 from zoo.tasks.segmentation.scores import count_confusion, score_pixels
+from zoo.tasks.segmentation.task import SegmentationTask, find_ignored_class
+
+_MakeRows = Callable[[Scored, list[Label], Answer, Sequence[str]], list[Row]]
 
 
 @contextmanager
@@ -28,7 +32,7 @@ class AnswerTable:
 
     def begin(self, scoring: Pass) -> None:
         self._pass = scoring
-        self._make_rows = _ROWS.get(scoring.task.NAME, _class_rows)
+        self._make_rows = _pick_rows(scoring)
 
     def add(self, example: Scored) -> None:
         task, dataset = self._pass.task, self._pass.dataset
@@ -82,13 +86,19 @@ def _box_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequen
     return [list(zip(titles, (*cells, *size), strict=True)) for cells in rows or [no_truth + no_answer]]
 
 
-def _mask_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+def _mask_rows(
+    ignored: int | None, example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]
+) -> list[Row]:
     """The picture's own scores. A class that is neither true nor predicted in it has an empty cell."""
     assert answer.mask is not None
     confusion = count_confusion(example.target, answer.mask, len(names))
-    scores = score_pixels(confusion, names) if confusion.any() else Scores({}, {"per_class": {}})
+    scores = score_pixels(confusion, names, ignored) if confusion.any() else Scores({}, {"per_class": {}})
     row: Row = [(name, scores.overall.get(name)) for name in ("miou", "pixel_accuracy")]
     return [row + [(f"iou_{name}", scores.itemized["per_class"].get(name)) for name in names]]
 
 
-_ROWS = {"detection": _box_rows, "segmentation": _mask_rows, "multi_label": _list_rows, "regression": _number_rows}
+def _pick_rows(scoring: Pass) -> _MakeRows:
+    if isinstance(scoring.task, SegmentationTask):
+        return partial(_mask_rows, find_ignored_class(scoring.dataset))
+    by_task: dict[str, _MakeRows] = {"detection": _box_rows, "multi_label": _list_rows, "regression": _number_rows}
+    return by_task.get(scoring.task.NAME, _class_rows)

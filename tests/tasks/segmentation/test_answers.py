@@ -158,6 +158,29 @@ def test_eval_writes_a_report_and_a_table(painted, tmp_path, cli):
     assert all(0 < float(row["miou"]) < 1 and row["iou_green"] for row in rows)
 
 
+@pytest.mark.parametrize(
+    ("values", "labels", "miou"),
+    [
+        ([[0, 1, 1, 2], [0, 1, 2, 2]], NAMES, (1 / 2 + 1) / 2),  # the answer 0 is wrong, and no class
+        ([[0, 170, 170, 250], [0, 85, 170, 250]], (), (0 + 1 / 2 + 1) / 3),  # the class 0 is 85
+    ],
+)
+def test_a_pictures_own_scores_leave_out_the_ignored_class(values, labels, miou, tmp_path, cli):
+    for part in ("images", "masks"):
+        (tmp_path / "set" / part).mkdir(parents=True)
+    for number, row in enumerate(values):
+        Image.fromarray(COLOURS[np.repeat([[0, 0, 1, 2]], 16, 1).repeat(48, 0)]).save(
+            tmp_path / f"set/images/{number}.png"
+        )
+        Image.fromarray(np.uint8([row]).repeat(16, 1).repeat(48, 0)).save(tmp_path / f"set/masks/{number}.png")
+    zoo.save(colour_reader(labels=labels), tmp_path / "m.safetensors")
+    arguments = ["--data", tmp_path / "set", "--ignore=0", "--backend=paddle", "--out", tmp_path / "t.csv"]
+    code, _, error = cli("eval", tmp_path / "m.safetensors", *arguments)
+    assert code == 0, error
+    first, _ = csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines())
+    assert float(first["miou"]) == pytest.approx(miou)
+
+
 def test_another_precision_is_compared_by_its_masks(painted):
     scores = zoo.evaluate(colour_reader(), painted, backend="paddle", ignore=UNLABELLED, precision="float16")
     assert scores.agreement == 1

@@ -166,11 +166,17 @@ class SegmentationTask(Task):
         return ("miou", "pixel_accuracy")
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
-        return _PixelScorer(self, dataset.classes, dataset.ignore)
+        return _PixelScorer(self, dataset.classes, find_ignored_class(dataset))
 
     def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
         assert answer.mask is not None
         return draw_mask(image, answer.mask, answer.predictions)
+
+
+def find_ignored_class(dataset: Dataset) -> int | None:
+    """The model's class for the value to ignore. Where masks have grey levels, that index is another class's."""
+    is_other_class = dataset.ignore in np.flatnonzero(_count_areas(dataset)).tolist()
+    return None if is_other_class else dataset.ignore
 
 
 def _count_areas(dataset: Dataset) -> Array:
