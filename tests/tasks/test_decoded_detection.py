@@ -6,6 +6,8 @@ from attrs import evolve
 
 import zoo
 from zoo.base.versions import lowest_version
+from zoo.data.boxes import PLAIN
+from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.preprocessing import Frame
 from zoo.graph import ops
 from zoo.graph.spec import UNSCALED
@@ -70,3 +72,11 @@ def test_training_is_refused_before_the_data_is_read(tmp_path):
     with pytest.raises(zoo.ZooError, match="we have no loss"):
         zoo.train("fixed", data=tmp_path / "missing", out=tmp_path / "run", backend="paddle")
     assert not (tmp_path / "run").exists()
+
+
+def test_two_classes_of_one_name_both_count_in_the_mean():
+    found, missed = [*BOXES[0] / 32, 0, PLAIN], [0, 0.8, 0.2, 1, 1, PLAIN]
+    truth = np.array([found, missed])
+    scorer = lookup.of(fixed_spec()).scorer(Dataset("data", ListedExamples([""], [truth]), ("bat", "bat")), Selection())
+    scorer.add([BOXES[None], SCORES[None]], [Frame((32, 32), 0, 0, 32, 32)], [truth])
+    assert scorer.result().overall == {"map": 0.5, "map50": 0.5}

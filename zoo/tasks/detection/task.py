@@ -282,12 +282,14 @@ class _MeanAveragePrecision:
             self._predicted.append(self._task.detect(own_outputs, frame, self._keep, SCORE_TO_RANK))
 
     def result(self) -> Scores:
-        curves = {self._names[index]: each for index, each in precision_curves(self._true, self._predicted).items()}
-        by_class = {name: by_overlap.mean(1) for name, by_overlap in curves.items()}
-        table = np.array(list(by_class.values()))  # (classes, overlaps), from an overlap of 0.5 up
-        overall = {"map": float(table.mean()), "map50": float(table[:, 0].mean())}
+        curves = precision_curves(self._true, self._predicted)
+        names = [self._names[index] for index in curves]  # two classes may have the same
+        precisions = np.array(list(curves.values()))  # (classes, overlaps, recalls), from an overlap of 0.5 up
+        averages = precisions.mean(2)
+        overall = {"map": float(averages.mean()), "map50": float(averages[:, 0].mean())}
         itemized = {
-            "per_class": {name: float(by_overlap.mean()) for name, by_overlap in by_class.items()},
-            "per_class_50": {name: float(by_overlap[0]) for name, by_overlap in by_class.items()},
+            "per_class": dict(zip(names, averages.mean(1).tolist(), strict=True)),
+            "per_class_50": dict(zip(names, averages[:, 0].tolist(), strict=True)),
         }
-        return Scores(overall, itemized, curves={name: tuple(each[0].tolist()) for name, each in curves.items()})
+        at_half = dict(zip(names, map(tuple, precisions[:, 0].tolist()), strict=True))
+        return Scores(overall, itemized, curves=at_half)
