@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from attrs import evolve
 
 from zoo.base.errors import ZooError, abridge
 from zoo.data import boxes
@@ -17,7 +16,7 @@ from zoo.evaluation.recorders import Pass
 from zoo.evaluation.result import Evaluation
 from zoo.inference.scoring import Scored
 from zoo.inference.writers.coco_results import ImageIds, ResultList, number_categories, write_results
-from zoo.tasks.detection.task import SCORE_TO_RANK, DetectionTask, pick_most_boxes
+from zoo.tasks.detection.task import SCORE_TO_RANK, DetectionTask, for_scoring
 from zoo.tasks.results import Scores
 
 log = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ class ScoredBoxes:
                 "a table, or a folder for the scores."
             )
         self._task = task
-        self._keep = evolve(scoring.keep, top_k=scoring.keep.top_k or pick_most_boxes(scoring.dataset))
+        self._keep = for_scoring(scoring.keep, scoring.dataset)
         self._data = scoring.as_read
         names = self._data.classes
         ids = self._data.coco.category_ids if self._data.coco else number_categories(names)

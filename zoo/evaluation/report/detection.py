@@ -6,7 +6,7 @@ from typing import cast
 from unicodedata import east_asian_width
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from zoo.base.arrays import Array
 from zoo.data import boxes
@@ -17,9 +17,9 @@ from zoo.evaluation.report.scores import score_table
 from zoo.evaluation.report.worst import Worst
 from zoo.inference.scoring import Scored
 from zoo.tasks.detection.average_precision import Matches, match_boxes
-from zoo.tasks.detection.task import DetectionTask, pick_most_boxes
+from zoo.tasks.detection.task import DetectionTask, for_scoring
 from zoo.tasks.drawing import Corners, meet, place_caption
-from zoo.tasks.results import Scores, Selection
+from zoo.tasks.results import Scores
 
 _MOST_PICTURES = 18
 _SIDE = 640  # of a picture, in pixels
@@ -59,12 +59,9 @@ class DetectionFindings:
         self._scoring = scoring
         self._task = cast(DetectionTask, scoring.task)
         self._names = scoring.dataset.classes
-        given = scoring.keep.score_threshold
-        self._keep = Selection(
-            top_k=scoring.keep.top_k or pick_most_boxes(scoring.dataset),
-            score_threshold=self._task.usual_score if given is None else given,
-            nms_threshold=scoring.keep.nms_threshold,
-        )
+        self._keep = for_scoring(scoring.keep, scoring.dataset)
+        if self._keep.score_threshold is None:
+            self._keep = evolve(self._keep, score_threshold=self._task.usual_score)
         self._counts: dict[str, Counter[str]] = {"Boxes": Counter(), "Missed": Counter(), "False": Counter()}
         self._worst: Worst[tuple[int, Matches]] = Worst(_MOST_PICTURES)
 

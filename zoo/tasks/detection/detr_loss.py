@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.base.arrays import Array
-from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import NUMPY, Arithmetic, Tensor, TensorOps
 from zoo.tasks.detection.overlap import Boxes, extents, generalized_iou, share_inside
+from zoo.tasks.detection.true_boxes import TrueBoxes, find_objects, has_area
 
 # The match weighs its costs as the loss does its terms.
 _L1_WEIGHT = 5.0
@@ -60,6 +60,11 @@ def match(logits: Array, predicted: Array, boxes: Array, labels: Array) -> tuple
     return queries, owners
 
 
+def _to_centres(corners: Array) -> Array:
+    low, high = corners[:, :2], corners[:, 2:]
+    return np.hstack([(low + high) / 2, high - low])
+
+
 def _extents_of(boxes: Tensor) -> Boxes:
     centres, halves = boxes[..., :2], boxes[..., 2:] * 0.5
     return extents(centres - halves, centres + halves)
@@ -69,31 +74,28 @@ def _find_targets(
     num_layers: int, logits: Array, predicted: Array, corners: Array, labels: Array, scores: Array
 ) -> list[Array]:
     """In each layer, the classes' weights add up to 1 over the batch, and the boxes' are shares of all true boxes."""
-    boxes = np.concatenate([(corners[..., :2] + corners[..., 2:]) / 2, corners[..., 2:] - corners[..., :2]], 2)
-    num_boxes = max(scores[(boxes[..., 2:] > 0).all(2)].sum(), 1)
+    num_classes = logits.shape[2] - 1
+    truths = [find_objects(*picture, num_classes, "DETR") for picture in zip(corners, labels, scores, strict=True)]
+    num_boxes = max(scores[has_area(corners)].sum(), 1)
     by_layer = []
     for layer in zip(np.split(logits, num_layers, 1), np.split(predicted, num_layers, 1), strict=True):
-        by_picture = map(_targets_of_picture, *layer, boxes, labels, scores)
+        by_picture = map(_targets_of_picture, *layer, truths)
         classes, weight, matched = map(np.stack, zip(*by_picture, strict=True))
         by_layer.append((classes / max(classes.sum(), _NO_OBJECT_WEIGHT), weight / num_boxes, matched))
     return [np.concatenate(parts, 1) for parts in zip(*by_layer, strict=True)]
 
 
-def _targets_of_picture(logits: Array, predicted: Array, boxes: Array, labels: Array, scores: Array) -> _QueryTargets:
+def _targets_of_picture(logits: Array, predicted: Array, true: TrueBoxes) -> _QueryTargets:
     """A box counts for its score. With 0 it takes no query, and the queries mostly inside it are no background."""
     count, width = logits.shape
-    has_area = (boxes[:, 2:] > 0).all(1)
-    is_object = has_area & (scores > 0)
-    inside = share_inside(NUMPY, _extents_of(predicted[:, None]), _extents_of(boxes[has_area & ~is_object]))
-    boxes, labels, scores = boxes[is_object], labels[is_object].astype(np.int64), scores[is_object]
-    if ((labels < 0) | (labels >= width - 1)).any():
-        raise ZooError(f"the DETR loss takes labels from 0 to {width - 2}, the model's classes. Correct them.")
-    queries, owners = match(logits, predicted, boxes, labels)
+    boxes, ignored = _to_centres(true.corners), _to_centres(true.ignored)
+    inside = share_inside(NUMPY, _extents_of(predicted[:, None]), _extents_of(ignored))
+    queries, owners = match(logits, predicted, boxes, true.labels)
 
     classes, weight, matched = np.zeros((count, width)), np.zeros(count), predicted.copy()
     classes[~(inside > 0.5).any(1), -1] = _NO_OBJECT_WEIGHT
     classes[queries, -1] = 0
-    classes[queries, labels[owners]] = scores[owners]
-    weight[queries] = scores[owners]
+    classes[queries, true.labels[owners]] = true.scores[owners]
+    weight[queries] = true.scores[owners]
     matched[queries] = boxes[owners]
     return _QueryTargets(classes, weight, matched)

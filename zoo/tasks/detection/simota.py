@@ -5,7 +5,6 @@ This is the rule of the paper's code, release 0.3.0, with which the published we
 
 import numpy as np
 from attrs import frozen
-from scipy.special import log_expit
 
 from zoo.base.arrays import Array
 from zoo.base.tensor_ops import NUMPY
@@ -71,6 +70,8 @@ def _cells_near_centre(boxes: Array, cells: Cells) -> Array:
 
 def _class_costs(raw: Array, labels: Array) -> Array:
     """(count, cells): the binary cross-entropy, over all classes, of the geometric mean of a class and objectness."""
+    from scipy.special import log_expit  # which would slow every command's start
+
     log_present = (log_expit(raw[:, CLASSES]) + log_expit(raw[:, OBJECTNESS, None])) / 2  # (cells, classes)
     log_absent = np.log(np.maximum(-np.expm1(log_present), _TINY))
     return np.asarray((log_absent - log_present).T[labels] - log_absent.sum(1))

@@ -223,8 +223,7 @@ class DetectionTask(Task):
         return ("map", "map50")
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
-        keep = evolve(keep, top_k=keep.top_k or pick_most_boxes(dataset))
-        return _MeanAveragePrecision(self, dataset.classes, keep)
+        return _MeanAveragePrecision(self, dataset.classes, for_scoring(keep, dataset))
 
     def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
         return drawing.draw_detections(image, answer.predictions)
@@ -240,8 +239,12 @@ class DetectionTask(Task):
         return BoxChoice(rule, most, self.coder.num_candidates, self.spec.num_classes, self.spec.input_size)
 
 
-def pick_most_boxes(dataset: Dataset) -> int:
-    """The boxes to keep of each picture, for scoring."""
+def for_scoring(keep: Selection, dataset: Dataset) -> Selection:
+    """With room for the boxes of the data's most crowded picture, unless it has a limit already."""
+    return evolve(keep, top_k=keep.top_k or _pick_most_boxes(dataset))
+
+
+def _pick_most_boxes(dataset: Dataset) -> int:
     most_true = max(map(len, dataset.targets()))
     if most_true <= _MOST_BOXES:
         return _MOST_BOXES

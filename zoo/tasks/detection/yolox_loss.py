@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.base.arrays import Array
-from zoo.base.errors import ZooError
 from zoo.base.tensor_ops import Tensor, TensorOps
 from zoo.graph.task_records import Detection
 from zoo.tasks.detection import simota
 from zoo.tasks.detection.cells import Cells, decode_corners, encode_corners
 from zoo.tasks.detection.maps import CLASSES, OBJECTNESS
 from zoo.tasks.detection.overlap import extents, iou
+from zoo.tasks.detection.true_boxes import find_objects
 
 _IOU_WEIGHT = 5.0
 
@@ -58,19 +58,16 @@ def _targets_of_picture(
 ) -> _CellTargets:
     """A box with a score of 0 takes no cell, and the cells inside it are no background."""
     count, num_classes = raw[:, CLASSES].shape
-    has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
-    is_object = has_area & (scores > 0)
-    is_background = simota.cells_inside(boxes[has_area & ~is_object], cells).sum(0) == 0
-    boxes, labels, scores = boxes[is_object].astype(np.float64), labels[is_object].astype(np.int64), scores[is_object]
-    if ((labels < 0) | (labels >= num_classes)).any():
-        raise ZooError(f"the YOLO loss takes labels from 0 to {num_classes - 1}, the model's classes. Correct them.")
+    true = find_objects(boxes, labels, scores, num_classes, "YOLO")
+    is_background = simota.cells_inside(true.ignored, cells).sum(0) == 0
 
     weight, classes = np.zeros(count), np.zeros((count, num_classes), np.float32)
     corners = np.hstack([cells.corner, cells.corner + cells.stride])
     if np.isfinite(raw).all():  # or else the loss is not finite either, which the loop reports
-        taken = simota.assign(raw.astype(np.float64), predicted.astype(np.float64), boxes, labels, cells)
-        weight[taken.cells] = scores[taken.boxes]
+        raw, predicted, boxes = (each.astype(np.float64) for each in (raw, predicted, true.corners))
+        taken = simota.assign(raw, predicted, boxes, true.labels, cells)
+        weight[taken.cells] = true.scores[taken.boxes]
         is_background[taken.cells] = False
         corners[taken.cells] = boxes[taken.boxes]
-        classes[taken.cells, labels[taken.boxes]] = taken.overlaps
+        classes[taken.cells, true.labels[taken.boxes]] = taken.overlaps
     return _CellTargets(weight, is_background, corners, encode_corners(corners, cells), classes)
