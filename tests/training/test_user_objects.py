@@ -56,6 +56,12 @@ def test_a_loss_runs_as_python_at_every_step_in_graph_mode(recipe, tmp_path):
     assert run.losses == (1, 2, 3)
 
 
+def test_a_transform_that_is_no_function_is_refused_before_the_run_begins(recipe, tmp_path):
+    with pytest.raises(zoo.ZooError, match="transform must be a function"):
+        zoo.train(recipe, out=tmp_path, backend="paddle", transform="flip")
+    assert not list(tmp_path.glob("*.safetensors"))
+
+
 @pytest.mark.parametrize(
     ("loss", "message"),
     [

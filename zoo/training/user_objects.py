@@ -54,8 +54,6 @@ def split_objects(user_fields: dict[str, Any]) -> tuple[UserObjects, dict[str, A
     elif callable(callbacks) or isinstance(callbacks, str) or not isinstance(callbacks, Iterable):
         callbacks = (callbacks,)
     callbacks = tuple(callbacks)
-    if transform is not None:
-        _check_callable(transform, "transform", "transform(image=...)")
     if loss is not None:
         _check_callable(loss, "loss", "loss(outputs, targets)")
         check_loss(loss)
