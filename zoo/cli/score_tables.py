@@ -58,6 +58,8 @@ def _print_breakdown(breakdown: str, results: list[Evaluation], titles: list[str
     columns = [result.itemized.get(breakdown, {}) for result in results]
     if len(results) == 1 and breakdown == "per_class":
         beside = [name for name in _CLASS_COLUMNS if name in first.itemized]
+        if first.metric == "top1":  # which for one class is its recall
+            beside = [name for name in beside if name != "per_class_recall"]
         columns += [first.itemized[name] for name in beside]
         titles = [*titles, *(_CLASS_COLUMNS[name] for name in beside)]
     rows = [[item, *(_format_item(breakdown, column, item) for column in columns)] for item in items]
