@@ -14,7 +14,7 @@ from zoo.cli.output import print_json
 from zoo.cli.score_tables import print_scores
 from zoo.data.options import MAX_BAD_RECORDS, ReadOptions
 from zoo.evaluation import answer_table, score_sheet, scored_boxes
-from zoo.evaluation.evaluate import Evaluator, Settings
+from zoo.evaluation.evaluator import Evaluator, Settings
 from zoo.evaluation.recorders import ConfusionPicture, Recorder
 from zoo.evaluation.report.report import Report
 from zoo.evaluation.result import Evaluation
@@ -101,7 +101,7 @@ def command(
         max_bad_records = MAX_BAD_RECORDS
     settings = Settings(
         splits=_split_names(split),
-        precisions=_split_names(precision) if "," in precision else (precision,),
+        precisions=_split_names(precision) if "," in precision else (precision,),  # a default keeps its mark
         keep=Selection(score_threshold=score_threshold, nms_threshold=nms_threshold),
         reading=ReadOptions(reader=reader, boxes=boxes, ignore=ignore, max_bad_records=max_bad_records),
         options=stated,

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 class Trial:
     """`run` gives what `task` scores. It fills in the skipped pictures, and the speeds of a trace."""
 
+    split: str
     task: Task
     dataset: Dataset  # aligned with the task
     as_read: Dataset  # the same examples, with the data's own classes
@@ -37,12 +38,16 @@ def plan_trials(task: Task, splits: Splits, names: Sequence[str], batch_size: in
     """One for each of these splits."""
     if isinstance(task, EmbeddingTask):
         return list(map(_Election(task, splits, names, batch_size, most_skipped).plan, names))
-    return [_plan_own_outputs(task, splits[name].in_order_of_ids(), batch_size) for name in names]
+    return [_plan_own_outputs(name, task, splits[name].in_order_of_ids(), batch_size) for name in names]
 
 
-def _plan_own_outputs(task: Task, as_read: Dataset, batch_size: int) -> Trial:
+def _plan_own_outputs(name: str, task: Task, as_read: Dataset, batch_size: int) -> Trial:
     dataset = task.align(as_read)
-    return Trial(task, dataset, as_read, lambda model, *filled_in: run_over(model, dataset, batch_size, *filled_in))
+
+    def run(model: ReadyModel, skipped: SkippedPictures, trace: Trace | None) -> Iterator[Outputs]:
+        return run_over(model, dataset, batch_size, skipped, trace)
+
+    return Trial(name, task, dataset, as_read, run)
 
 
 class _Election:
@@ -83,7 +88,7 @@ class _Election:
             min(NEIGHBOURS, electors),
             "training images" if by_train else f"other images of {name}",
         )
-        return Trial(self._task, dataset, self._splits[name], run)
+        return Trial(name, self._task, dataset, self._splits[name], run)
 
     def _aligned(self, name: str) -> Dataset:
         dataset = self._splits[name]
