@@ -1,1 +1,1 @@
-"""Training and evaluation: one loop for both backends."""
+"""Training, in one loop for both backends; and timing a model."""
