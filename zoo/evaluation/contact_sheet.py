@@ -1,5 +1,6 @@
 """A sheet of a data set's pictures, with their labels as we read them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import chain, zip_longest
@@ -34,7 +35,7 @@ def write(path: PathLike, splits: Mapping[str, Dataset], kind: DataKind) -> None
     """Each split gets a heading and some rows, in which its classes take turns."""
     picks = {name: _pick(dataset, kind, _ROWS // len(splits) * _COLUMNS) for name, dataset in splits.items()}
     row_height = _SIDE + _LINE + _GAP
-    heights = {name: _LINE + _GAP + -(-len(indices) // _COLUMNS) * row_height for name, indices in picks.items()}
+    heights = {name: _LINE + _GAP + math.ceil(len(each) / _COLUMNS) * row_height for name, each in picks.items()}
     sheet = Image.new("RGB", (_GAP + _COLUMNS * (_SIDE + _GAP), _GAP + sum(heights.values())), "white")
     pen = ImageDraw.Draw(sheet)
     font = ImageFont.load_default(_TEXT_SIZE)
@@ -43,9 +44,8 @@ def write(path: PathLike, splits: Mapping[str, Dataset], kind: DataKind) -> None
         pen.text((_GAP, top), f"{name}: {len(picks[name])} of {len(dataset)} images", "black", font)
         for number, index in enumerate(picks[name]):
             row, column = divmod(number, _COLUMNS)
-            sheet.paste(
-                _draw_tile(dataset, index, kind), (_GAP + column * (_SIDE + _GAP), top + _LINE + row * row_height)
-            )
+            corner = _GAP + column * (_SIDE + _GAP), top + _LINE + row * row_height
+            sheet.paste(_draw_tile(dataset, index, kind), corner)
         top += heights[name]
     with atomic(path) as partial:
         sheet.save(partial)

@@ -173,7 +173,6 @@ def _implied_fields(
     if optimizer != usual_optimizer and optimizer in _BY_OPTIMIZER:
         implied |= _BY_OPTIMIZER[optimizer]
         if start == "from_weights" and "learning_rate" in preset:  # a gentle preset stays as gentle
-            implied["learning_rate"] *= min(
-                1, preset["learning_rate"] / _BY_OPTIMIZER[usual_optimizer]["learning_rate"]
-            )
+            gentleness = preset["learning_rate"] / _BY_OPTIMIZER[usual_optimizer]["learning_rate"]
+            implied["learning_rate"] *= min(1, gentleness)
     return implied

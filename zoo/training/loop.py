@@ -60,7 +60,9 @@ class Loop:
     def _make_reader(self) -> StepReader[Any]:
         plan, group = self._plan, self._group
         fields = plan.train, plan.task, self._recipe, plan.sizes, self._backend.DATA_FORMAT, group.size, group.rank
-        return EmbeddedBatches(*fields, trunk=self._trunk) if self._trunk else Batches(*fields, plan.objects.transform)
+        if self._trunk:
+            return EmbeddedBatches(*fields, trunk=self._trunk)
+        return Batches(*fields, transform=plan.objects.transform)
 
     @property
     def _leads(self) -> bool:

@@ -29,7 +29,11 @@ def with_pictures_shape(spec: ModelSpec, train: Dataset) -> ModelSpec:
     rows, columns = (max(_SMALLEST_SIDE, round(side * scale / _SIZE_STEP) * _SIZE_STEP) for side in (height, width))
     log.info(
         "a typical picture is %dx%d, so %s takes inputs of %dx%d. For another size, give --input-size.",
-        *(height, width, spec.name, rows, columns),
+        height,
+        width,
+        spec.name,
+        rows,
+        columns,
     )
     return with_size(at_one_size(spec), (rows, columns))
 
@@ -57,5 +61,7 @@ def _typical_size(train: Dataset, channels: int) -> tuple[int, int]:
     for number in spread(range(len(train)), _PICTURES):
         with suppress(UnreadableImage):  # it is named when all are checked
             sizes.append(load(train[number].picture, channels)[0].size)
-    width, height = (round(geometric_mean(sides)) for sides in zip(*sizes or [(1, 1)], strict=True))
-    return width, height
+    if not sizes:
+        return 1, 1
+    widths, heights = zip(*sizes, strict=True)
+    return round(geometric_mean(widths)), round(geometric_mean(heights))
