@@ -63,7 +63,8 @@ class HueTask(Task):
 
     @classmethod
     def presets(cls):
-        return {"hue": {"crop": "none", "batch_size": 8, "epochs": 12, "learning_rate": 0.02, "head_rate": 1}}
+        course = {"batch_size": 8, "epochs": 12, "validate_every": 12}
+        return {"hue": course | {"crop": "none", "learning_rate": 0.02, "head_rate": 1}}
 
     def align(self, dataset):
         return dataset

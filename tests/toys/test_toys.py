@@ -7,7 +7,7 @@ import pytest
 from safetensors import safe_open
 
 import zoo
-from tests.support import TINY, assert_same_weights, tiny
+from tests.support import TINY, assert_same_weights, tiny, with_exhaustive
 from tests.toys import hue_task, text_format
 from zoo.loading import formats
 from zoo.tasks import lookup
@@ -40,6 +40,7 @@ def ask(cli):
     return call
 
 
+@pytest.mark.parametrize("backend", with_exhaustive(["tf", "paddle"], quick=["paddle"]))
 def test_a_toy_task_trains_scores_answers_and_converts(backend, hues, tmp_path, ask):
     on = f"--backend={backend}"
     run = ask("train", *MODEL, "--set=task=hue", "--set=radius=2", "--data", hues, "--out", tmp_path / "run", on)

@@ -55,14 +55,41 @@ def test_train_is_the_whole_step(monkeypatch):
     assert "average" in slots
 
 
-def test_the_flags(cli):
-    def modes(*flags):
-        return [row["mode"] for row in json.loads(cli("bench", *SMALL, "--json", *flags)[1])]
+@pytest.mark.parametrize(
+    ("flags", "modes"),
+    [
+        (["--backend", "paddle"], ["forward", "train"]),
+        (["--backend", "paddle", "--forward-only"], ["forward"]),
+        (["--backend", "paddle", "--forward-backward-only"], ["train"]),
+        (["--engine", "openvino", "--precision", "int8"], ["forward"]),
+    ],
+)
+def test_the_flags_choose_the_modes(flags, modes, cli, monkeypatch):
+    def pretend(model, backend, *, mode, **_):
+        return bench.Timing("m", mode, backend, "float32", "NCHW", 3, 2, 1, 0, 1, 3000, None)
 
-    assert modes("--backend", "paddle") == ["forward", "train"]
-    assert modes("--backend", "paddle", "--forward-backward-only") == ["train"]
-    assert modes("--engine", "openvino", "--precision", "int8") == ["forward"]
+    monkeypatch.setattr("zoo.cli.bench.bench", pretend)
+    assert [row["mode"] for row in json.loads(cli("bench", *SMALL, "--json", *flags)[1])] == modes
+
+
+def test_flags_for_two_modes_exclude_each_other(cli):
     assert cli("bench", *SMALL, "--forward-only", "--forward-backward-only")[0] == 2
+
+
+def test_the_table_has_each_timing_after_the_placement(cli):
+    code, out, err = cli("bench", *SMALL, "--backend", "paddle", "--forward-only", "--log-device-placement")
+    assert (code, out.splitlines()[1].split()[1:3], "±" in out) == (0, ["forward", "paddle"], True)
+    assert err.count("layer1.0.conv1: ") == 1
+
+
+def test_int8_is_calibrated_on_noise(cli):
+    _, out, err = cli("bench", *SMALL, "--json", "--engine", "openvino", "--precision", "int8")
+    assert [(row["mode"], row["precision"]) for row in json.loads(out)] == [("forward", "int8")]
+    assert "calibrated on noise" in err
+
+
+@pytest.mark.exhaustive
+def test_two_backends_give_one_table(cli):
     code, out, err = cli("bench", *SMALL, "--backend", "tf,paddle", "--forward-only", "--log-device-placement")
     assert (code, [line.split()[2] for line in out.splitlines()[1:]], "±" in out) == (0, ["tf", "paddle"], True)
     assert err.count("layer1.0.conv1: ") == 2

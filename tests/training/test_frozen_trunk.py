@@ -60,6 +60,7 @@ def test_each_embedding_is_computed_once_and_the_steps_are_the_same(
     start, backend, colours, tmp_path, monkeypatch, pictures_seen
 ):
     fields = PROBE | {"data": colours, "backend": backend, "average": 0.5, "accumulate": 2, "mode": "graph"}
+    fields |= {"epochs": 2}  # each validation compiles a model
     run = zoo.train(start, out=tmp_path / "once", **fields)
     assert 44 <= sum(pictures_seen) <= 48  # an example may sit out every epoch
     assert_same_run(run, train_whole(start, monkeypatch, out=tmp_path / "whole", **fields))
@@ -80,7 +81,7 @@ def test_so_they_are_for_other_tasks_and_models(task, colours, tmp_path, monkeyp
 
 
 def test_a_run_resumes_as_it_would_have_gone_on(start, colours, tmp_path):
-    fields = PROBE | {"data": colours, "backend": "paddle", "average": 0.5}
+    fields = PROBE | {"data": colours, "backend": "paddle", "average": 0.5, "val_fraction": 0}
     whole = zoo.train(start, out=tmp_path / "unbroken", **fields)
     zoo.train(start, out=tmp_path / "run", max_steps=7, **fields)
     rest = zoo.train(out=tmp_path / "run", resume=True, backend="paddle", max_steps=None)

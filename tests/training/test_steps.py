@@ -172,6 +172,7 @@ import zoo.__main__
 """
 
 
+@pytest.mark.parametrize("backend", support.with_exhaustive(["tf", "paddle"], quick=["paddle"]))
 def test_two_workers_equal_one_at_double_the_batch(colours, backend, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
         pytest.skip("a network namespace cannot be made here")
