@@ -1,5 +1,7 @@
 """Choosing the reader that explains a source best."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NoReturn
 
@@ -8,8 +10,7 @@ from attrs import evolve
 from zoo.base.errors import ZooError, unknown
 from zoo.base.notes import Notes
 from zoo.data.comparison import Difference, Pictures, find_difference, labelled_pictures
-from zoo.data.dataset import Dataset
-from zoo.data.evidence import DataKind, Deferred, Evidence, Reader, Source, Strength, reading
+from zoo.data.evidence import DataKind, Evidence, Reader, Reading, Source, Strength, reading
 from zoo.data.kinds import MASKS
 from zoo.data.leftovers import describe_unread, note_system_files, note_unread
 from zoo.data.options import BY_EVIDENCE
@@ -18,28 +19,20 @@ from zoo.data.split_names import WHOLE
 _FOR_A_SEGMENTER = "It looks like segmentation data, which is for a segmenter such as unet_resnet18."
 
 
-class Candidate:
-    """One reader's reading of a source, with the notes that it takes. `place` is the reader's, among its kind's."""
+class Candidate(Reading):
+    """One reader's reading of a source. `place` is the reader's, among its kind's."""
 
     def __init__(self, source: Source, kind: DataKind, place: int, evidence: Evidence, notes: Notes) -> None:
+        super().__init__(kind.readers[place].name, evidence.read, notes)
         self._source = source
         self._kind = kind
         self.place = place
-        self.name = kind.readers[place].name
         self.evidence = evidence
-        self.notes = notes
 
-    @cached_property
-    def splits(self) -> dict[str, Dataset | Deferred]:
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
         with reading(self._source.path), self.notes.collecting():
-            return dict(self.evidence.read())
-
-    def dataset(self, split: str) -> Dataset:
-        dataset = self.splits[split]
-        if isinstance(dataset, Deferred):
-            with reading(self._source.path), self.notes.collecting():
-                dataset = self.splits[split] = dataset.read()
-        return dataset
+            yield
 
     @cached_property
     def pictures(self) -> Pictures:
@@ -91,7 +84,7 @@ def choose(source: Source, kind: DataKind) -> Candidate:
     for rival in rivals:
         best, remark = _settle(best, rival, source)
         remarks += [remark] if remark else []
-    with reading(source.path), best.notes.collecting():
+    with best.at_work():
         for remark in remarks:
             best.notes.add(remark)
         note_system_files(source)

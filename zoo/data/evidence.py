@@ -1,8 +1,9 @@
 """What a reader is given, and what it says about it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from attrs import field, frozen
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
+from zoo.base.notes import Notes
 from zoo.data import archive
 from zoo.data.dataset import Dataset
 from zoo.data.listing import Folder
@@ -58,6 +60,30 @@ class Deferred:
 
 
 LazySplits = Mapping[str, Dataset | Deferred]
+
+
+class Reading:
+    """One way to read the data, with the notes that it takes. Each split is read once, when it is asked for."""
+
+    def __init__(self, name: str, read: Callable[[], LazySplits], notes: Notes) -> None:
+        self.name = name
+        self.notes = notes
+        self._read = read
+
+    @cached_property
+    def splits(self) -> dict[str, Dataset | Deferred]:
+        with self.at_work():
+            return dict(self._read())
+
+    def dataset(self, split: str) -> Dataset:
+        dataset = self.splits[split]
+        if isinstance(dataset, Deferred):
+            with self.at_work():
+                dataset = self.splits[split] = dataset.read()
+        return dataset
+
+    def at_work(self) -> AbstractContextManager[None]:
+        return self.notes.collecting()
 
 
 class Strength(IntEnum):

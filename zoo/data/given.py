@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeGuard
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from zoo.base.errors import ZooError, abridge, prefixed
 from zoo.base.notes import Notes
 from zoo.data.dataset import Dataset
-from zoo.data.evidence import DataKind, Deferred, open_source
+from zoo.data.evidence import DataKind, Deferred, Reading, open_source
 from zoo.data.options import ReadOptions
 from zoo.data.sequences.class_names import find_class_names
 from zoo.data.sequences.examples import GivenSequence
@@ -68,10 +68,8 @@ class GivenData:
         if options.reader and not any(map(is_path, self._parts.values())):
             raise ZooError("reader chooses among layouts of files, and data is not in files. Leave it out.")
         kind.check_ignore(options)
-        splits: dict[str, Dataset | Deferred] = {
-            split: Deferred(partial(self._read_part, split, kind, options)) for split in self._parts
-        }
-        return Splits(str(self), kind, _Reading(self.title, splits, Notes()))
+        splits = {split: Deferred(partial(self._read_part, split, kind, options)) for split in self._parts}
+        return Splits(str(self), kind, Reading(self.title, lambda: splits, Notes()))
 
     def _read_part(self, split: str, kind: DataKind, options: ReadOptions) -> Dataset:
         part = self._parts[split]
@@ -94,20 +92,6 @@ def _name_splits(data: Mapping[Any, Any]) -> dict[str, str]:
         others = abridge(repr(key) for key in data if key not in keys.values()) or "no splits"
         raise ZooError(f"data has {others}. A mapping takes only the splits train, val and test, each once.")
     return keys
-
-
-@frozen(eq=False)
-class _Reading:
-    name: str
-    splits: dict[str, Dataset | Deferred]
-    notes: Notes
-
-    def dataset(self, split: str) -> Dataset:
-        dataset = self.splits[split]
-        if isinstance(dataset, Deferred):
-            with self.notes.collecting():
-                dataset = self.splits[split] = dataset.read()
-        return dataset
 
 
 Data = PathLike | GivenData

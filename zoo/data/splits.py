@@ -3,15 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
 
 from attrs import frozen
 
 from zoo.base.errors import ZooError, abridge, unknown
-from zoo.base.notes import Notes
 from zoo.data.choice import choose
 from zoo.data.dataset import Dataset
-from zoo.data.evidence import DataKind, Deferred, Source
+from zoo.data.evidence import DataKind, Deferred, Reading, Source
 from zoo.data.masks import IGNORED
 from zoo.data.problems import find_class_problems, find_file_problems
 from zoo.data.split_names import WHOLE, split_named
@@ -57,21 +55,6 @@ class Summary:
     classes: tuple[str, ...]
     splits: dict[str, SplitSummary]
     problems: tuple[str, ...]
-
-
-class Reading(Protocol):
-    """One way to read the data, with the notes that it takes."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def splits(self) -> Mapping[str, Dataset | Deferred]: ...
-
-    @property
-    def notes(self) -> Notes: ...
-
-    def dataset(self, split: str) -> Dataset: ...
 
 
 class Splits(Mapping[str, Dataset]):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from zoo.base.errors import ZooError, reason
-from zoo.files.paths import as_path
+from zoo.base.errors import ZooError
+from zoo.files.paths import as_path, writing
 from zoo.files.workspace import workspace
 
 FOLDER = ""  # in the place of a suffix
@@ -24,14 +24,14 @@ def suffix_of(text: str) -> str:
 
 def check_new_file(path: Path) -> None:
     """An empty file, as from mktemp, holds nothing to lose."""
-    with _explaining(path):
+    with writing(path):
         if path.exists() and (not path.is_file() or path.stat().st_size):
             raise ZooError(f"{path} exists. Choose another --out, or remove it.")
         _try_writing(path.parent)
 
 
 def check_new_folder(path: Path) -> None:
-    with _explaining(path):
+    with writing(path):
         if path.exists() and not path.is_dir():
             raise ZooError(f"{path} is a file, and its name has no suffix of a format. Choose another --out.")
         if path.exists() and not all(name.startswith(".") for name in os.listdir(path)):
@@ -43,7 +43,7 @@ def check_new_folder(path: Path) -> None:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a temporary folder, whose content appears at the path if the block succeeds."""
     target = Path(os.path.realpath(path))
-    with _explaining(path):
+    with writing(path):
         # An existing folder is filled and not replaced, since it may be a mount point, or where a shell stands.
         exists = target.is_dir()
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -61,11 +61,3 @@ def _try_writing(folder: Path) -> None:
     folder = folder.absolute()
     with workspace(next(place for place in (folder, *folder.parents) if place.exists())):
         pass
-
-
-@contextmanager
-def _explaining(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ZooError(f"cannot write {path}: {reason(error)}. Choose a writable place with enough room.") from error

@@ -13,6 +13,7 @@ from zoo.files.workspace import workspace
 PathLike = str | os.PathLike[str]
 
 _FULL_DISK_BYTES = 2**16  # a disk with less room than this counts as full
+_WRITE_ELSEWHERE = "Choose a writable place with enough room."
 
 
 def as_path(path: object, argument: str = "path") -> Path:
@@ -37,10 +38,19 @@ def existing_file(path: PathLike) -> Path:
 
 
 @contextmanager
-def atomic(path: PathLike, remedy: str = "Choose a writable place with enough room.") -> Iterator[Path]:
+def writing(path: PathLike, remedy: str = _WRITE_ELSEWHERE) -> Iterator[None]:
+    """Explain what the system refuses inside the block."""
+    try:
+        yield
+    except OSError as error:
+        raise ZooError(f"cannot write {path}: {reason(error)}. {remedy}") from error
+
+
+@contextmanager
+def atomic(path: PathLike, remedy: str = _WRITE_ELSEWHERE) -> Iterator[Path]:
     """Yield a temporary path with the same extension, which takes the target's place if the block succeeds."""
     target = Path(os.path.realpath(as_path(path)))
-    try:
+    with writing(path, remedy):
         target.parent.mkdir(parents=True, exist_ok=True)
         with workspace(target.parent) as folder:
             partial = folder / f"partial{target.suffix}"
@@ -52,8 +62,6 @@ def atomic(path: PathLike, remedy: str = "Choose a writable place with enough ro
                 os.fsync(written.fileno())
             partial.chmod(mode)
             partial.replace(target)
-    except OSError as error:
-        raise ZooError(f"cannot write {path}: {reason(error)}. {remedy}") from error
 
 
 @contextmanager

@@ -22,8 +22,7 @@ from zoo.graph.ops import Pair
 from zoo.graph.spec import ModelSpec
 
 # A transform has the process's generators to itself while it runs, and need not be safe for threads.
-# Whoever runs other code of the user's while batches are read ahead holds this too.
-GLOBAL_RANDOM_LOCK = threading.RLock()
+_one_transform = threading.RLock()
 
 
 class UserTransform:
@@ -90,7 +89,7 @@ def _check_signature(transform: object, keys: tuple[str, ...]) -> None:
 
 @contextmanager
 def _global_generators_seeded(seed: int) -> Iterator[None]:
-    with GLOBAL_RANDOM_LOCK:
+    with _one_transform:
         python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
         random.seed(seed)
         np.random.seed(seed)

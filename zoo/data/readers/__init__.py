@@ -1,1 +1,1 @@
-"""One reader a kind of data set. Each returns its splits by name, or none if the path is not of its kind."""
+"""A reader for each layout of files, and what several share. Its `find` gives Evidence, or None for another layout."""
