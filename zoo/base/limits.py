@@ -15,6 +15,8 @@ TFRECORD_BYTES = 2**28  # of one record
 CIFAR_FILE_BYTES = 2**28  # of one file in the archive
 MASK_CLASSES = 255  # so that a pixel is a byte, with one value left for those that are ignored
 NUMBERED_CLASSES = 10**5  # where nothing names them
+OUTLINE_PIXELS = 2**22  # the length of one polygon's outline
+REGRESSION_TARGET = 1e18  # its square must fit float32
 
 YAML_BYTES = 2**20
 YAML_DEPTH = 64

@@ -4,7 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from attrs import field, frozen
 
+from zoo.base.errors import ZooError
+
 PLAIN, DIFFICULT, CROWD = 0, 1, 2  # the kinds of box
+LARGEST_FRACTION = 1.5  # of the picture, for a shape that overhangs it
+LEAST_POLYGON_VALUES = 6  # x and y of three points
 
 Corners = tuple[float, float, float, float]  # x1, y1, x2, y2
 Size = tuple[float, float]  # width, height
@@ -26,6 +30,13 @@ class Annotation:
     boxes: list[Box] = field(factory=list)
     size: Size | None = None
     in_fractions: bool = False
+
+
+def read_label(value: object, where: str) -> str:
+    label = "" if value is None else str(value).strip()
+    if not label:
+        raise ZooError(f"{where} has a shape without a label. Give it one, or remove it.")
+    return label
 
 
 def stated_size(width: float | str | None, height: float | str | None) -> Size | None:

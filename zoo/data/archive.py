@@ -22,6 +22,8 @@ from zoo.files.text import decode
 log = logging.getLogger(__name__)
 
 _ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800  # of a member's flags
+_ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07", re.S)  # with the count of all members
+_END_BYTES = 2**10
 _DOCUMENT = re.compile(r"^(readme|licen[cs]e)|\.(md|pdf|docx?|rtf|html?)$", re.I)
 
 Members = dict[tuple[str, ...], zipfile.ZipInfo]  # by the parts of each one's path
@@ -29,6 +31,7 @@ Members = dict[tuple[str, ...], zipfile.ZipInfo]  # by the parts of each one's p
 
 def unpack(path: Path) -> Path:
     """The folder with the archive's files. The folder that people zip around a data set is passed through."""
+    _check_count(path, _declared_files(path))  # listing them would take gigabytes
     with untrusted.reading(path, "a zip archive"), zipfile.ZipFile(path) as archive:
         members = _check_members(path, archive.infolist())
         target = cache_folder() / "data" / _name_by_content(members)
@@ -41,9 +44,21 @@ def unpack(path: Path) -> Path:
     return target
 
 
-def _check_members(path: Path, infos: list[zipfile.ZipInfo]) -> Members:
-    if len(infos) > limits.ARCHIVE_FILES:
+def _declared_files(path: Path) -> int:
+    """0 unless it ends as an archive of more than 65,535 files does."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _END_BYTES))
+        match = _ZIP64_END.search(file.read())
+    return int.from_bytes(match[1], "little") if match else 0
+
+
+def _check_count(path: Path, files: int) -> None:
+    if files > limits.ARCHIVE_FILES:
         raise ZooError(f"{path} has more than the limit of {limits.ARCHIVE_FILES:,} files. Unpack it yourself.")
+
+
+def _check_members(path: Path, infos: list[zipfile.ZipInfo]) -> Members:
+    _check_count(path, len(infos))
     most_bytes = limits.expansion(path.stat().st_size)
     if sum(info.file_size for info in infos) > most_bytes:
         raise ZooError(f"{path} unpacks to more than its limit of {most_bytes >> 20} MB. If it is sound, unpack it.")

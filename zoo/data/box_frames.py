@@ -10,14 +10,13 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.base.notes import note
-from zoo.data.annotations import Annotation, Size
+from zoo.data.annotations import LARGEST_FRACTION, Annotation, Size
 from zoo.data.findings import read_stored_sizes
-from zoo.data.images import UPRIGHT
+from zoo.data.images import UPRIGHT, Header
 from zoo.data.options import ReadOptions
 from zoo.data.prefetch import spread
 
 SLACK = 0.005  # an overhang below this share of the picture is rounding, and not worth a note
-_LARGEST_FRACTION = 1.5  # of a box that overhangs
 _SAMPLED_PICTURES = 100
 # For each EXIF orientation: whether x and y swap, and whether each is then mirrored.
 _TURNS = {
@@ -58,16 +57,6 @@ class Placed(NamedTuple):
     frame: BoxFrame
 
 
-class _Header(NamedTuple):
-    width: int
-    height: int
-    orientation: int
-
-    def size(self, frame: str) -> Size:
-        swaps, _, _ = _TURNS[self.orientation]
-        return (self.height, self.width) if swaps and frame == "upright" else (self.width, self.height)
-
-
 def place_boxes(origin: str, annotations: list[Annotation], options: ReadOptions) -> list[Placed]:
     corners = [np.array([box.corners for box in picture.boxes]).reshape(-1, 4) for picture in annotations]  # [boxes, 4]
     labelled = [index for index, annotation in enumerate(annotations) if annotation.boxes]
@@ -105,19 +94,19 @@ def _decide_unit(origin: str, first: Annotation, corners: Array) -> str:
     if first.in_fractions:
         return "fractions"
     finite = corners[np.isfinite(corners)]
-    if finite.max(initial=0) > _LARGEST_FRACTION or not (finite % 1).any():
+    if finite.max(initial=0) > LARGEST_FRACTION or not (finite % 1).any():
         return "pixels"
     note(f"{origin}: all boxes are under a pixel, so they are read as fractions. If not, give --boxes pixels.")
     return "fractions"
 
 
-def _read_headers(annotations: list[Annotation], indices: list[int]) -> dict[int, _Header]:
-    sizes = read_stored_sizes([annotations[index].image for index in indices])
-    return {index: _Header(*size) for index, size in zip(indices, sizes, strict=True) if size}
+def _read_headers(annotations: list[Annotation], indices: list[int]) -> dict[int, Header]:
+    headers = read_stored_sizes([annotations[index].image for index in indices])
+    return {index: header for index, header in zip(indices, headers, strict=True) if header}
 
 
 def _decide_frames(
-    origin: str, annotations: list[Annotation], pixel_corners: list[Array], headers: dict[int, _Header]
+    origin: str, annotations: list[Annotation], pixel_corners: list[Array], headers: dict[int, Header]
 ) -> dict[int, str]:
     """For the pictures that EXIF turns. The stated size suggests a frame, but boxes that do not fit it overrule."""
     groups = defaultdict(list)  # by the frame whose size is stated
@@ -148,7 +137,7 @@ def _decide_frames(
     return frames
 
 
-def _frame_of_size(size: Size | None, header: _Header) -> str | None:
+def _frame_of_size(size: Size | None, header: Header) -> str | None:
     frames = [frame for frame in _OTHER_FRAME if header.size(frame) == size]
     return frames[0] if len(frames) == 1 else None
 
@@ -157,14 +146,14 @@ def _overhangs(corners: Array, size: Size) -> bool:
     return bool((corners[:, 2:] > np.multiply(size, 1 + SLACK) + 1).any())
 
 
-def _divide(corners: Array, annotation: Annotation, header: _Header | None, frame: str) -> tuple[Array, list[str]]:
+def _divide(corners: Array, annotation: Annotation, header: Header | None, frame: str) -> tuple[Array, list[str]]:
     """From pixels to fractions of the picture in this frame."""
     if not annotation.boxes:
         return corners, []
     if header is None:
         _, _, right, bottom = corners.max(axis=0)
         return corners / np.tile(annotation.size or np.maximum([right, bottom], 1), 2), []
-    if annotation.size is None or annotation.size in map(header.size, _OTHER_FRAME):
+    if annotation.size is None or annotation.size in (header.size("upright"), header.size("stored")):
         return corners / np.tile(header.size(frame), 2), []
     width, height = header.size(frame)
     fault = f"it is for a picture of another size than {width}x{height}, so its boxes are scaled"
@@ -181,7 +170,7 @@ def _turn_upright(corners: Array, orientation: int) -> Array:
     return np.column_stack([x1, y1, x2, y2])
 
 
-def _note_tiny_boxes(origin: str, placed: list[Placed], headers: dict[int, _Header]) -> None:
+def _note_tiny_boxes(origin: str, placed: list[Placed], headers: dict[int, Header]) -> None:
     def is_under_a_pixel(index: int) -> bool:
         corners = placed[index].corners
         sides = corners[:, 2:] - corners[:, :2]  # [boxes, 2]

@@ -15,7 +15,7 @@ import PIL
 
 from zoo.base.errors import ZooError
 from zoo.base.progress import progress
-from zoo.data.images import UnreadableImage, stored_size
+from zoo.data.images import Header, UnreadableImage, stored_size
 from zoo.data.prefetch import count_threads, prefetched
 from zoo.files.cache import cache_folder
 from zoo.files.paths import atomic
@@ -57,10 +57,10 @@ def read_changed(
     return results
 
 
-def read_stored_sizes(paths: Sequence[str]) -> list[tuple[int, int, int] | None]:
+def read_stored_sizes(paths: Sequence[str]) -> list[Header | None]:
     """The `stored_size` of each picture. One that cannot be read has None, and is named when the images are read."""
     found = read_changed("reading sizes", paths, lambda number: list(stored_size(paths[number])))
-    return [None if isinstance(size, UnreadableImage) else (size[0], size[1], size[2]) for size in found]
+    return [None if isinstance(size, UnreadableImage) else Header(*size) for size in found]
 
 
 def _stamp(path: str) -> str | None:

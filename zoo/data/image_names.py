@@ -27,6 +27,10 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(extensions()) and not name.startswith(".")
 
 
+def mentions_images(text: str) -> bool:
+    return bool(re.search(rf"\w{extension_pattern()}\b", text, re.I))
+
+
 def stem_of(name: str) -> str:
     """A file's name without its extension."""
     return name.rpartition(".")[0] or name

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -23,12 +23,24 @@ Picture = PathLike | Image.Image | Array | Buffer | BinaryFile | Encoded
 Size = tuple[int, int]  # width and height
 
 UPRIGHT = 1  # the EXIF orientation
-ON_ITS_SIDE = (5, 6, 7, 8)  # those that swap the width and the height
+_ON_ITS_SIDE = (5, 6, 7, 8)  # those that swap the width and the height
 JPEG_FORMATS = ("JPEG", "MPO")  # phones write the second
 
 
 class UnreadableImage(ZooError):
     """One picture cannot be read. Whoever reads many may skip it."""
+
+
+class Header(NamedTuple):
+    """A picture's width and height before any turn, and its EXIF orientation."""
+
+    width: int
+    height: int
+    orientation: int
+
+    def size(self, frame: str) -> Size:
+        """In the frame "upright" or "stored"."""
+        return _turn((self.width, self.height), self.orientation if frame == "upright" else UPRIGHT)
 
 
 @cache
@@ -118,19 +130,17 @@ def jpeg_size(path: PathLike) -> Size | None:
         return _turn(image.size, _orientation(image)) if image.format in JPEG_FORMATS else None
 
 
-def stored_size(path: PathLike) -> tuple[int, int, int]:
-    """The width and height before any turn, and the EXIF orientation, from the header alone."""
+def stored_size(path: PathLike) -> Header:
+    """No pixel is decoded."""
     with open_image(path) as image:
         # Pillow decodes a whole PNG to look for EXIF data, and has turned a TIFF's size already.
         if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
-            return image.width, image.height, UPRIGHT
-        return image.width, image.height, _orientation(image)
+            return Header(*image.size, UPRIGHT)
+        return Header(*image.size, _orientation(image))
 
 
-def upright_size(path: PathLike) -> tuple[int, int]:
-    """The width and height, from the header alone."""
-    width, height, orientation = stored_size(path)
-    return _turn((width, height), orientation)
+def upright_size(path: PathLike) -> Size:
+    return stored_size(path).size("upright")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -141,7 +151,7 @@ def _orientation(image: Image.Image) -> int:
 def _turn(size: Size, orientation: int) -> Size:
     """From the stored size to the upright one, or back."""
     width, height = size
-    return (height, width) if orientation in ON_ITS_SIDE else (width, height)
+    return (height, width) if orientation in _ON_ITS_SIDE else (width, height)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from itertools import islice
 from zoo.base.errors import abridge
 from zoo.base.notes import note
 from zoo.data.evidence import Source
-from zoo.data.image_names import extension_pattern, stem_of
+from zoo.data.image_names import mentions_images, stem_of
 from zoo.files.text import peek
 
 _LABEL_EXTENSIONS = (".xml", ".json", ".jsonl", ".txt", ".csv", ".tsv")
@@ -63,9 +63,5 @@ def _find_label_files(source: Source, explained: Iterable[str]) -> list[str]:
     stems = {stem_of(name) for folder in folders for name in folder.images}
     namesakes = {file for file in files if stem_of(os.path.basename(file)) in stems}
     others = (file for file in files if file not in namesakes and not _NOT_LABELS.search(os.path.basename(file)))
-    tables = set(filter(_names_images, islice(others, _MOST_TO_OPEN)))
+    tables = {file for file in islice(others, _MOST_TO_OPEN) if mentions_images(peek(file))}
     return [os.path.relpath(file, source.path) for file in files if file in namesakes or file in tables]
-
-
-def _names_images(file: str) -> bool:
-    return bool(re.search(rf"\w{extension_pattern()}\b", peek(file), re.I))

@@ -14,6 +14,8 @@ from zoo.base.notes import note
 from zoo.files.paths import PathLike, existing_file
 
 PEEK_BYTES = 2**16
+_LEGACY = "windows-1252"
+_NOT_ASCII = bytes(range(128, 256))
 _CONTROL_CHARACTER = re.compile(r"[\x01-\x08\x0e-\x19]")
 _NUMBERED_LABEL = re.compile(r"(\d+)(?::\s*|[\s,]+)(.+)")
 
@@ -50,11 +52,12 @@ _UntaggedLoader.add_multi_constructor("tag:yaml.org,2002:python/", _UntaggedLoad
 
 
 def read_text(path: PathLike, limit: int = limits.TEXT_BYTES) -> str:
-    """With every line end a newline."""
-    return decode(bytes(_read_bytes(path, limit)), str(path)).replace("\r\n", "\n").replace("\r", "\n")
+    """With every line end a newline, and without DOS's mark for the end of a file."""
+    text = decode(bytes(_read_bytes(path, limit)), str(path))
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def decode(data: bytes, origin: str, legacy: str = "windows-1252") -> str:
+def decode(data: bytes, origin: str, legacy: str = _LEGACY) -> str:
     """By its byte-order mark or XML declaration, or else as UTF-8, or else as `legacy`, with a note."""
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
@@ -78,12 +81,18 @@ def decode(data: bytes, origin: str, legacy: str = "windows-1252") -> str:
 
 
 def peek(path: PathLike) -> str:
-    """The ASCII characters at a file's start, which tell its format. Empty if it cannot be read."""
+    """A file's start, which tells its format. It need not be text. Empty if it cannot be read."""
+    from bs4.dammit import UnicodeDammit
+
     try:
         with open(path, "rb") as file:
-            return file.read(PEEK_BYTES).replace(b"\0", b"").decode("ascii", "ignore").replace("\r", "\n")
+            start = file.read(PEEK_BYTES)
     except OSError:
         return ""
+    if len(start) == PEEK_BYTES:
+        start = start.rstrip(_NOT_ASCII)  # which may be half a character
+    decoded = UnicodeDammit(start or b"\0", user_encodings=["utf-8", _LEGACY, "latin-1"])
+    return (decoded.unicode_markup or "").replace("\0", "").replace("\r", "\n")
 
 
 def contains(path: PathLike, pattern: re.Pattern[bytes]) -> bool:

@@ -81,7 +81,10 @@ def _unpack_archive(path: Path) -> Files:
     with tarfile.open(path, "r|*") as archive:
         for member in archive:
             if member.size > limits.CIFAR_FILE_BYTES or member.offset > 4 * limits.CIFAR_FILE_BYTES:
-                raise ValueError("it is far too large")
+                raise ZooError(
+                    f"{path} is too large for CIFAR, whose files have a limit of {limits.CIFAR_FILE_BYTES >> 20} MB "
+                    "each. If it is other data, unpack it, and give the folder."
+                )
             _, _, name = member.name.rpartition("/")
             if name in wanted and member.isreg() and (file := archive.extractfile(member)):
                 contents[name] = file.read()

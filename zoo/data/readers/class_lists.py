@@ -14,11 +14,11 @@ from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import extension_pattern
 from zoo.data.labels import numbered, of_name_sets, of_names
 from zoo.data.listing import Folder
-from zoo.data.readers.image_lists import find_lists, read_lines
+from zoo.data.readers.image_lists import find_lists, find_lists_near, peek_line, read_lines
 from zoo.data.readers.image_paths import ImageIndex, is_image_path, note_unlisted
 from zoo.data.readers.label_lists import find_notation
 from zoo.data.split_names import WHOLE, split_in, split_named
-from zoo.files.text import peek, read_labels
+from zoo.files.text import read_labels
 
 _NAMES_FILE = re.compile(r"(.*[_-])?(labels?|class(es)?)([_-]?(list|names))?\.txt", re.I)
 _NO_LABEL = re.compile(r"\.(xml|json|txt)$|[a-z].*(\s+\d+){4}$", re.I)
@@ -64,7 +64,7 @@ def _find(source: Source, interpret: Interpret) -> Evidence | None:
 def _find_files(source: Source) -> tuple[Folder, dict[str, Path]]:
     if source.is_file:
         return source.folder, {WHOLE: source.path} if is_spaced_list(source.path) else {}
-    return _find_labelled_lists(source.folder)
+    return find_lists_near(source.folder, _has_labels)
 
 
 def find_unlabelled(source: Source) -> Evidence | None:
@@ -72,7 +72,7 @@ def find_unlabelled(source: Source) -> Evidence | None:
     index = ImageIndex(source.folder)
     for folder in [] if source.is_file else [source.folder, *source.folder.subfolders]:
         files = find_lists(folder)
-        first_line = _first_line(files["train"]) if "train" in files else ""
+        first_line = peek_line(files["train"]) if "train" in files else ""
         if first_line and index.has(first_line) and _starts_in_class_folder(first_line, source.folder):
             explained = [str(file) for file in files.values()]
             return Evidence(Strength.LIKELY, partial(_read_unlabelled, source, files, index), explained)
@@ -100,25 +100,12 @@ def _read_unlabelled(source: Source, files: dict[str, Path], index: ImageIndex) 
 
 def is_spaced_list(file: Path) -> bool:
     """With tabs or commas, a file is a table."""
-    return file.suffix.lower() == ".txt" and _has_labels(file) and not re.search(r"[\t,;|]", _first_line(file))
-
-
-def _find_labelled_lists(top: Folder) -> tuple[Folder, dict[str, Path]]:
-    for folder in (top, *top.subfolders):
-        files = find_lists(folder)
-        if any(map(_has_labels, files.values())):
-            return folder, files
-    return top, {}
-
-
-def _first_line(file: Path) -> str:
-    lines = (line.strip() for line in peek(file).splitlines())
-    return next((line for line in lines if line and not line.startswith("#")), "")
+    return file.suffix.lower() == ".txt" and _has_labels(file) and not re.search(r"[\t,;|]", peek_line(file))
 
 
 def _has_labels(file: Path) -> bool:
     """PaddleDetection and PaddleSeg list an annotation file in the label's place, and Tiny ImageNet a box after it."""
-    pair = _split_line(_first_line(file))
+    pair = _split_line(peek_line(file))
     return pair is not None and not _NO_LABEL.search(pair[1]) and not is_image_path(pair[1])
 
 
@@ -134,7 +121,7 @@ def _read_splits(
     index = ImageIndex(source.folder)
     pairs = {}
     for split, file in files.items():
-        if split == "test" and _first_line(file) and not _has_labels(file):
+        if split == "test" and peek_line(file) and not _has_labels(file):
             note(f"{file} has no labels, so it gives no split.")
         elif listed := _read_pairs(file):
             texts, labels = zip(*listed, strict=True)

@@ -12,7 +12,7 @@ from attrs import evolve
 
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.base.notes import note
-from zoo.data.image_names import extension_pattern, stem_of
+from zoo.data.image_names import mentions_images, stem_of
 from zoo.data.labels import tidy_name
 from zoo.data.listing import Folder
 from zoo.data.segmentation.class_table import ClassTable, is_background
@@ -63,7 +63,7 @@ def find_files(folders: Iterable[Folder]) -> list[Path]:
         names = [name for name in folder.files_ending(*_EXTENSIONS) if _may_be_table(name)]
         image_stems = set(map(stem_of, folder.images)) if names else set()
         files += [Path(folder.join(name)) for name in names if stem_of(name) not in image_stems]
-    return [file for file in files if not re.search(rf"\w{extension_pattern()}\b", peek(file), re.I)]
+    return [file for file in files if not mentions_images(peek(file))]
 
 
 def _may_be_table(name: str) -> bool:
@@ -90,10 +90,10 @@ def read_tables(files: list[Path]) -> ClassTable | None:
 
 def _try_table(file: Path) -> ClassTable | None:
     try:
-        return _read_table(file)
+        has_only_settings = file.name.lower() in _SETTINGS and not _read_entries(file)
+        return None if has_only_settings else _read_table(file)
     except ZooError as error:
-        if file.name.lower() not in _SETTINGS:
-            note(f"no classes are taken from {file.name}: {error}")
+        note(f"no classes are taken from {file.name}: {error}")
         return None
 
 
@@ -148,7 +148,7 @@ def _read_entries(file: Path) -> list[_Entry]:
 
 
 def _read_text(file: Path) -> list[_Entry]:
-    lines = [line.strip() for line in read_text(file).rstrip("\x1a").splitlines() if line.strip(_PUNCTUATION)]
+    lines = [line.strip() for line in read_text(file).splitlines() if line.strip(_PUNCTUATION)]
     lines = [line for line in lines if not _COMMENT.match(line)]
     for start, line in enumerate(lines[:_MOST_TITLE_LINES]):
         separator = max(_SEPARATORS, key=line.count)

@@ -10,17 +10,17 @@ from zoo.base.errors import ZooError
 from zoo.base.notes import note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
-from zoo.data.images import upright_size
+from zoo.data.images import Size, upright_size
 from zoo.data.options import ReadOptions
 from zoo.data.readers import coco
 from zoo.data.segmentation.examples import Pair, read_splits
-from zoo.data.segmentation.polygons import NO_CLASS, Region, Size, number_labels, paint, whole_size
+from zoo.data.segmentation.polygons import NO_CLASS, Region, number_labels, paint, whole_size
 from zoo.data.segmentation.values import StoredMask
 from zoo.data.split_names import WHOLE
 from zoo.files import untrusted
 from zoo.files.text import contains
 
-_OUTLINE = re.compile(rb'"segmentation"\s*:\s*(\{\s*"|[\[\s]+[-\d])')
+_OUTLINE = re.compile(rb'"segmentation"\s*:\s*(\{\s*"|[\[\s]+["\d-])')
 _BOX = re.compile(rb'"bbox"\s*:\s*\[\s*["\d-]')
 
 

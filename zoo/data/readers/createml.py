@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.base import limits
-from zoo.base.errors import ZooError
 from zoo.data import boxes
-from zoo.data.annotations import Annotation, Box, around_centre
+from zoo.data.annotations import Annotation, Box, around_centre, read_label
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import stem_of
@@ -66,7 +65,5 @@ def _read_file(file: str, split: str) -> list[Annotation]:
 
 
 def _read_box(record: dict[str, Any], where: str) -> Box:
-    label = "" if record["label"] is None else str(record["label"]).strip()
-    if not label:
-        raise ZooError(f"{where} has a box without a label. Give it one, or remove it.")
-    return Box(around_centre(*(float(record["coordinates"][key]) for key in ("x", "y", "width", "height"))), label)
+    numbers = [float(record["coordinates"][key]) for key in ("x", "y", "width", "height")]
+    return Box(around_centre(*numbers), read_label(record["label"], where))

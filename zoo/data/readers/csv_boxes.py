@@ -7,11 +7,13 @@ from typing import NamedTuple
 from zoo.base.errors import ZooError
 from zoo.base.notes import note
 from zoo.data import boxes
-from zoo.data.annotations import Annotation, Box, Corners, around_centre, stated_size
+from zoo.data.annotations import Annotation, Box, Corners, around_centre, read_label, stated_size
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source
 from zoo.data.readers import csv_files
+from zoo.data.readers.csv_numbers import refuse_thousands_marks, respell
 from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
+from zoo.data.readers.label_lists import whole_number
 
 # The titles of a box's columns, less spaces and underscores, and what its four numbers are.
 _TITLES: dict[tuple[str, ...], str] = {
@@ -85,6 +87,8 @@ def _interpret_table(source: Source, table: Table) -> dict[str, Dataset]:
         raise ZooError(f"{table.path} has no columns of boxes. Give them the titles xmin, ymin, xmax and ymax.")
     if not columns.label:
         note(f"{table.path} has no column titled `class`, so every box is an `{_ONLY_CLASS}`.")
+    plain_columns = [*columns.box, *columns.size] if len(columns.box) > 1 else columns.size  # of one number a cell
+    refuse_thousands_marks([cell for column in plain_columns for cell in table.filled_cells(column)], table.path)
     splits = {}
     for split, lines in csv_files.by_split(table.image_lines([*columns.box, *columns.label, *columns.size])).items():
         annotations: dict[str, Annotation] = {}  # by image
@@ -108,15 +112,13 @@ def _read_box(line: ImageLine, columns: _Columns) -> Box | None:
         return None
     if len(cells) != 4:
         raise ZooError(f"{line.where}: the box is not four numbers. Correct or remove the line.")
-    label = line.cells[len(columns.box)] if columns.label else _ONLY_CLASS
-    if not label:
-        raise ZooError(f"{line.where} has a box without a label. Add one, or remove the line.")
-    return Box(_to_corners(_parse_numbers(cells, line), columns.form), label)
+    label = read_label(line.cells[len(columns.box)], line.where) if columns.label else _ONLY_CLASS
+    return Box(_to_corners(_parse_numbers(cells, line), columns.form), whole_number(label))
 
 
 def _parse_numbers(cells: list[str], line: ImageLine) -> list[float]:
     try:
-        return [float(cell.replace(",", ".")) for cell in cells]
+        return [float(respell(cell)) for cell in cells]
     except ValueError:
         raise ZooError(f"{line.where}: {', '.join(cells)!r:.80} are not all numbers. Correct the line.") from None
 

@@ -28,6 +28,8 @@ _OF_LABELS = re.compile("label|class|annot|truth|box", re.I)
 _OF_ANSWERS = re.compile("submission|predict|result", re.I)
 _MOST_TABLES = 20  # a folder with more has one for each image
 
+Interpret = Callable[[Table], dict[str, Dataset]]  # makes splits of a table
+
 
 @frozen(eq=False)
 class TableFile:
@@ -102,7 +104,7 @@ def _find_in_folder(source: Source, folder: Folder, index: ImageIndex) -> list[T
             table = file.read()
         except ZooError:  # it is some other table, which is noted as unread if it names images
             continue
-        if not table.names_images_of(index):
+        if not table.names_known_images():
             continue
         holds_labels = _OF_LABELS.search(stem) or table.find_column(LABEL_TITLES) is not None
         strength = Strength.LIKELY if holds_labels else Strength.WEAK
@@ -111,21 +113,16 @@ def _find_in_folder(source: Source, folder: Folder, index: ImageIndex) -> list[T
 
 
 def evidence(
-    source: Source,
-    files: list[TableFile],
-    interpret: Callable[[Table], dict[str, Dataset]],
-    most: Strength = Strength.STATED,
+    source: Source, files: list[TableFile], interpret: Interpret, most: Strength = Strength.STATED
 ) -> Evidence | None:
-    """`interpret` makes splits of a table. The evidence is no stronger than `most`."""
+    """It is no stronger than `most`."""
     if not files:
         return None
     strength = min(most, max(file.strength for file in files))
     return Evidence(strength, lambda: _read_splits(source, files, interpret), [str(file.path) for file in files])
 
 
-def _read_splits(
-    source: Source, files: list[TableFile], interpret: Callable[[Table], dict[str, Dataset]]
-) -> dict[str, Dataset]:
+def _read_splits(source: Source, files: list[TableFile], interpret: Interpret) -> dict[str, Dataset]:
     splits: dict[str, Dataset] = {}
     for file in files:
         if file.split == "test" and len(files) > 1 and _lacks_labels(file, files):

@@ -3,15 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import starmap
 
-from zoo.base.errors import ZooError, abridge
+from zoo.base.errors import ZooError
 from zoo.base.notes import note
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import of_name_sets
 from zoo.data.readers import csv_boxes, csv_files, csv_labels
+from zoo.data.readers.csv_numbers import NUMBER, as_mark
 from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
 from zoo.data.readers.label_lists import PLAIN_SEPARATORS, Notation, find_notation, split_at, whole_number
 
@@ -20,7 +21,6 @@ _ABSENT = ("0", "-1", "false", "no", "n", "")
 _LIST_TITLES = (*csv_labels.LIST_TITLES, "tag", "genre", "keywords", "attributes", "attribute ids", "finding labels")
 _VERDICT_TITLES = ("confidence", "present", "value")  # of a column that says whether its row's label holds
 _NUMBERED_TITLE = re.compile(r"(label|tag|class|category) ?\d+")
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 # Where fewer images than this have rows that differ, those are likelier to be slips in a table of classes.
 _LEAST_REPEATED = 0.02
 
@@ -29,9 +29,8 @@ Labelled = list[tuple[ImageLine, list[str]]]
 
 def find(source: Source) -> Evidence | None:
     files = csv_files.find_all(source)
-    most = Strength.WEAK if files and csv_boxes.holds_boxes(files[0]) else Strength.STATED
     notation = cache(partial(_find_shared_notation, files))
-    return csv_files.evidence(source, files, partial(_interpret_table, source, notation), most)
+    return csv_labels.evidence(source, files, partial(_interpret_table, notation))
 
 
 def strength_of_several(source: Source) -> Strength | None:
@@ -58,7 +57,7 @@ def _has_several_columns(table: Table) -> bool:
     if len(csv_labels.label_columns(table)) == 1 or _list_column(table) is not None:
         return False
     if columns := _mark_columns(table):
-        return any(sum(_mark(line.cell(column)) in _PRESENT for column in columns) > 1 for line in table.lines)
+        return any(sum(as_mark(line.cell(column)) in _PRESENT for column in columns) > 1 for line in table.lines)
     columns = _name_columns(table)
     return any(len({line.cell(column) for column in columns} - {""}) > 1 for line in table.lines)
 
@@ -66,7 +65,7 @@ def _has_several_columns(table: Table) -> bool:
 def _has_several_in_column(tables: list[Table]) -> bool:
     columns = _list_columns(tables)
     cells = _different_cells(columns)
-    if all(map(_NUMBER.fullmatch, cells)) and not all(cell.lstrip("-+").isdecimal() for cell in cells):
+    if all(map(NUMBER.fullmatch, cells)) and not all(cell.lstrip("-+").isdecimal() for cell in cells):
         return False  # they are a regressor's, perhaps with decimal commas
     if any(starmap(_repeats_images, columns)):
         return True
@@ -91,18 +90,12 @@ def _repeats_images(table: Table, column: int) -> bool:
     return len(repeated) >= _LEAST_REPEATED * len(labels)
 
 
-@lru_cache(maxsize=256)  # a table may have millions of cells, and they are nearly all alike
-def _mark(cell: str) -> str:
-    """In lower case, and a number such as 1.0 or 1e+00 in its shortest form."""
-    return f"{float(cell.replace(',', '.')):g}" if _NUMBER.fullmatch(cell) else cell.lower()
-
-
 def _mark_columns(table: Table) -> list[int]:
     """Those with a title, in which most cells say yes or no."""
 
     def holds_marks(column: int) -> bool:
         counts = Counter(table.filled_cells(column))
-        marks = sum(count for cell, count in counts.items() if _mark(cell) in (*_PRESENT, *_ABSENT))
+        marks = sum(count for cell, count in counts.items() if as_mark(cell) in (*_PRESENT, *_ABSENT))
         return 2 * marks > counts.total()
 
     titled = [column for column in table.other_columns() if column < len(table.header) and table.header[column]]
@@ -124,7 +117,7 @@ def _name_columns(table: Table) -> list[int]:
     columns = table.other_columns()
     if table.header:
         return [column for column, title in enumerate(table.titles) if _NUMBERED_TITLE.fullmatch(title)]
-    names = [name for column in columns for name in set(table.filled_cells(column)) if not _NUMBER.fullmatch(name)]
+    names = [name for column in columns for name in set(table.filled_cells(column)) if not NUMBER.fullmatch(name)]
     return columns if len(set(names)) < len(names) else []
 
 
@@ -147,12 +140,7 @@ def _find_shared_notation(files: list[csv_files.TableFile]) -> Notation | None:
     return notation
 
 
-def _interpret_table(source: Source, notation: Callable[[], Notation | None], table: Table) -> dict[str, Dataset]:
-    if csv_boxes.find_box_columns(table) and source.options.reader is None:
-        raise ZooError(
-            f"{table.path} holds boxes, which are for a detector such as yolov3_resnet18. To take its classes for "
-            "the labels of the whole images, give --reader csv."
-        )
+def _interpret_table(notation: Callable[[], Notation | None], table: Table) -> dict[str, Dataset]:
     classes = None
     column = _list_column(table)
     marks = _mark_columns(table)
@@ -188,7 +176,7 @@ def _read_lists(table: Table, column: int, notation: Notation | None) -> Labelle
     for line in table.image_lines([column, *verdicts]):
         cell = whole_number(line.cells[0])
         csv_labels.refuse_json(line)
-        is_denied = bool(verdicts) and _mark(line.cells[1]) in _ABSENT
+        is_denied = bool(verdicts) and as_mark(line.cells[1]) in _ABSENT
         if is_denied or not cell:
             labelled.append((line, []))
         else:
@@ -201,7 +189,7 @@ def _read_marks(table: Table, columns: list[int]) -> tuple[list[str], Labelled]:
     titles = [table.header[column] for column in columns]
     if len(set(titles)) < len(titles):
         raise ZooError(f"each column of labels in {table.path} needs a title of its own. Correct the header.")
-    _note_other_columns(table, columns)
+    table.note_left_out(columns, "that are not of 0 and 1")
     lines = table.image_lines(columns)
     _refuse_uncertain(lines, titles)
     labelled = []
@@ -214,21 +202,13 @@ def _read_marks(table: Table, columns: list[int]) -> tuple[list[str], Labelled]:
     return [title for title in titles if title.lower() != csv_labels.NO_CLASS], labelled
 
 
-def _note_other_columns(table: Table, marks: list[int]) -> None:
-    if others := [column for column in table.other_columns() if column not in marks]:
-        titles = [table.header[column] if column < len(table.header) else column + 1 for column in others]
-        note(f"{table.path}: columns that are not of 0 and 1 are left out: {abridge(titles)}.")
-    if empty := [title for column, title in enumerate(table.header) if title and not table.filled_cells(column)]:
-        note(f"{table.path}: empty columns are left out: {abridge(empty)}.")
-
-
 def _refuse_uncertain(lines: list[ImageLine], titles: list[str]) -> None:
     """CelebA writes -1 for no. CheXpert writes 0 for no, and -1 for uncertain."""
     first_places: dict[str, tuple[ImageLine, str]] = {}  # by cell
     for line in lines:
         for title, cell in zip(titles, line.cells, strict=True):
             first_places.setdefault(cell, (line, title))
-    places = {_mark(cell): place for cell, place in first_places.items()}
+    places = {as_mark(cell): place for cell, place in first_places.items()}
     if "0" in places and "-1" in places:
         line, title = places["-1"]
         raise ZooError(
@@ -237,7 +217,7 @@ def _refuse_uncertain(lines: list[ImageLine], titles: list[str]) -> None:
 
 
 def _is_present(cell: str, title: str, line: ImageLine) -> bool:
-    mark = _mark(cell)
+    mark = as_mark(cell)
     if mark not in _PRESENT and mark not in _ABSENT:
         raise ZooError(
             f"{line.where}: {title} is {cell!r:.40}, and a label's column takes 1 or 0. Correct it. If the columns "

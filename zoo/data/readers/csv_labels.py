@@ -11,10 +11,10 @@ from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import of_names
 from zoo.data.readers import csv_boxes, csv_files
+from zoo.data.readers.csv_numbers import TRUTHS, as_mark
 from zoo.data.readers.csv_rows import LABEL_TITLES, ImageLine, Table
 from zoo.data.readers.label_lists import PLAIN_SEPARATORS, find_joined, split_at, whole_number
 
-_MARKS = {"1": True, "true": True, "0": False, "false": False}
 LIST_TITLES = ("labels", "tags", "classes", "categories", "genres")
 _MISSING_VALUE = re.compile(r"nan|#?n/a|null|#[a-z/0]+[!?]", re.I)
 NO_CLASS = "unlabeled"  # the column in which Roboflow marks an image without one
@@ -23,16 +23,26 @@ Labelled = list[tuple[ImageLine, str]]
 
 
 def find_named(source: Source) -> Evidence | None:
-    return _evidence(source, csv_files.find_named(source))
+    return evidence(source, csv_files.find_named(source), partial(_interpret_table, source))
 
 
 def find_others(source: Source) -> Evidence | None:
-    return _evidence(source, csv_files.find_others(source))
+    return evidence(source, csv_files.find_others(source), partial(_interpret_table, source))
 
 
-def _evidence(source: Source, files: list[csv_files.TableFile]) -> Evidence | None:
+def evidence(source: Source, files: list[csv_files.TableFile], interpret: csv_files.Interpret) -> Evidence | None:
+    """For labels of whole images. A table of boxes gives those only to a user who names the reader."""
+
+    def interpret_unless_boxes(table: Table) -> dict[str, Dataset]:
+        if csv_boxes.find_box_columns(table) and source.options.reader is None:
+            raise ZooError(
+                f"{table.path} holds boxes, which are for a detector such as yolov3_resnet18. To take its classes for "
+                "those of the whole images, give --reader csv."
+            )
+        return interpret(table)
+
     most = Strength.WEAK if files and csv_boxes.holds_boxes(files[0]) else Strength.STATED
-    return csv_files.evidence(source, files, partial(_interpret_table, source.options.reader is not None), most)
+    return csv_files.evidence(source, files, interpret_unless_boxes, most)
 
 
 def label_columns(table: Table) -> list[int]:
@@ -42,16 +52,11 @@ def label_columns(table: Table) -> list[int]:
     return table.other_columns() if titled is None else [titled]
 
 
-def _interpret_table(is_forced: bool, table: Table) -> dict[str, Dataset]:
+def _interpret_table(source: Source, table: Table) -> dict[str, Dataset]:
     """A user who names the reader has said that the table is for a classifier."""
-    if csv_boxes.find_box_columns(table) and not is_forced:
-        raise ZooError(
-            f"{table.path} holds boxes, which are for a detector such as yolov3_resnet18. To take its classes for "
-            "those of the whole images, give --reader csv."
-        )
     columns = label_columns(table)
     labelled = _read_labels(table, columns[0]) if len(columns) == 1 else _read_marks(table, columns)
-    if len(columns) == 1 and not is_forced:
+    if len(columns) == 1 and source.options.reader is None:
         _refuse_several_labels(labelled, is_list=table.find_column(LIST_TITLES) == columns[0])
     note_missing_values(table, {label for _, label in labelled})
     _note_lists(table, {label for _, label in labelled})
@@ -82,14 +87,14 @@ def refuse_json(line: ImageLine) -> None:
 
 
 def _read_marks(table: Table, columns: list[int]) -> Labelled:
-    cells = {whole_number(line.cell(column)).lower() for line in table.lines for column in columns}
+    cells = {as_mark(line.cell(column)) for line in table.lines for column in columns}
     has_titles = all(column < len(table.header) and table.header[column] for column in columns)
-    if not columns or not has_titles or not cells <= _MARKS.keys():
+    if not columns or not has_titles or not cells <= TRUTHS.keys():
         raise ZooError(f"cannot tell which column of {table.path} holds the labels. Give it the title `label`.")
     titles = [table.header[column] for column in columns]
     labelled = []
     for line in table.image_lines(columns):
-        marked = [title for title, cell in zip(titles, line.cells, strict=True) if _MARKS[whole_number(cell).lower()]]
+        marked = [title for title, cell in zip(titles, line.cells, strict=True) if TRUTHS[as_mark(cell)]]
         if len(marked) > 1:
             raise _multi_label_error(f"{line.where} marks both {marked[0]!r:.40} and {marked[1]!r:.40}")
         if marked and marked[0].lower() != NO_CLASS:

@@ -13,8 +13,10 @@ from typing import NamedTuple
 from attrs import frozen
 
 from zoo.base import limits
-from zoo.base.errors import ZooError, reason
+from zoo.base.errors import ZooError, abridge, reason
+from zoo.base.notes import note
 from zoo.data.prefetch import spread
+from zoo.data.readers.csv_numbers import TRUTHS, as_mark
 from zoo.data.readers.image_paths import ImageIndex, is_image_path
 from zoo.data.split_names import WHOLE, split_named
 from zoo.files.tables import unescape_formula
@@ -30,7 +32,6 @@ _SPLIT_FLAGS = {
     "is valid": ("val", "train"),
     "is train": ("train", "test"),
 }  # the splits of true and of false
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _IMAGE_TITLES = ("image|img|file|photo|picture", "name|id")  # the more telling first
 _LEADERBOARDS = {"publictest": "val", "privatetest": "test"}
 _ROW_NUMBER_TITLES = ("", "id", "index", "idx", "no", "#", "image id", "unnamed: 0")
@@ -66,8 +67,8 @@ class Table:
     split: str = WHOLE  # of the lines that state none
     is_named: bool = False  # by the user, who then means all of it, unless it has several splits
 
-    def names_images_of(self, index: ImageIndex) -> bool:
-        return any(index.has(line.cell(self.image_column)) for line in spread(self.lines, _SAMPLED_LINES))
+    def names_known_images(self) -> bool:
+        return any(self.index.has(line.cell(self.image_column)) for line in spread(self.lines, _SAMPLED_LINES))
 
     @property
     def titles(self) -> list[str]:
@@ -94,6 +95,14 @@ class Table:
             if title in _ROW_NUMBER_TITLES and self._holds_ids(column):
                 filled.discard(column)
         return sorted(filled - {self.image_column, self._split_column})
+
+    def note_left_out(self, used: list[int], kind: str) -> None:
+        """Name the columns besides these. `kind` follows "columns", and says what they are."""
+        if others := [column for column in self.other_columns() if column not in used]:
+            titles = [self.header[column] if column < len(self.header) else column + 1 for column in others]
+            note(f"{self.path}: columns {kind} are left out: {abridge(titles)}.")
+        if empty := [title for column, title in enumerate(self.header) if title and not self.filled_cells(column)]:
+            note(f"{self.path}: empty columns are left out: {abridge(empty)}.")
 
     def _holds_ids(self, column: int) -> bool:
         cells = [line.cell(column) for line in self.lines]
@@ -148,9 +157,9 @@ def _split_of_cell(cell: str) -> str | None:
 
 
 def _parse_split(cell: str, title: str, where: str) -> str:
-    if title in _SPLIT_FLAGS and cell.lower() in _TRUTHS:
+    if title in _SPLIT_FLAGS and as_mark(cell) in TRUTHS:
         if_true, if_false = _SPLIT_FLAGS[title]
-        return if_true if _TRUTHS[cell.lower()] else if_false
+        return if_true if TRUTHS[as_mark(cell)] else if_false
     split = _split_of_cell(cell)
     if split is None:
         raise ZooError(f"{where}: the split {cell!r:.40} is none of train, val and test. Correct it.")
@@ -170,7 +179,7 @@ def _splits_of_folders(table: Path, paths: list[str]) -> list[str]:
 
 def read_table(path: Path, index: ImageIndex) -> Table:
     """Its images are paths, or else ids: the names of images in `index`, without their extension."""
-    text = read_text(path, limits.CSV_BYTES).rstrip("\x1a")  # DOS's end of file
+    text = read_text(path, limits.CSV_BYTES)
     try:
         lines = _parse_lines(text, _guess_separator(text, is_image_path))
         if _count_images_by_column(lines, is_image_path):

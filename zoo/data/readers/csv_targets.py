@@ -2,21 +2,18 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 
-from zoo.base.errors import ZooError, abridge
-from zoo.base.notes import note
+from zoo.base import limits
+from zoo.base.errors import ZooError
 from zoo.data.dataset import Dataset, ListedExamples
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.labels import numbered
 from zoo.data.readers import csv_files, csv_labels, csv_rows
+from zoo.data.readers.csv_numbers import NUMBER, refuse_thousands_marks, respell
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _NUMBER_START = re.compile(r"[-+\u2212]?[.,]?\d")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_LARGEST = 1e18  # its square must fit float32
 
 
 def find(source: Source) -> Evidence | None:
@@ -41,8 +38,8 @@ def _holds_fractions(file: csv_files.TableFile) -> bool:
     except ZooError:  # it is refused when it is read for a task
         return False
     for column in csv_labels.label_columns(table):
-        cells = [_respell_number(cell) for cell in table.filled_cells(column)]
-        numbers = [float(cell) for cell in cells if _NUMBER.fullmatch(cell)]
+        cells = [respell(cell) for cell in table.filled_cells(column)]
+        numbers = [float(cell) for cell in cells if NUMBER.fullmatch(cell)]
         if 2 * len(numbers) > len(cells) and any(number % 1 for number in numbers):
             return True
     return False
@@ -52,7 +49,7 @@ def _interpret_table(table: csv_rows.Table) -> dict[str, Dataset]:
     columns = _find_number_columns(table)
     names = _name_columns(table, columns)
     for column in columns:
-        _refuse_thousands_marks(table.filled_cells(column), table.path)
+        refuse_thousands_marks(table.filled_cells(column), table.path)
 
     paths = defaultdict(list)  # by split
     rows = defaultdict(list)
@@ -70,15 +67,10 @@ def _interpret_table(table: csv_rows.Table) -> dict[str, Dataset]:
 
 def _find_number_columns(table: csv_rows.Table) -> list[int]:
     """Those in which any cell starts as a number. The others are named."""
-    candidates = table.other_columns()
-    columns = [column for column in candidates if any(map(_NUMBER_START.match, table.filled_cells(column)))]
+    columns = [column for column in table.other_columns() if any(map(_NUMBER_START.match, table.filled_cells(column)))]
     if not columns:
         raise ZooError(f"{table.path} has no column of numbers beside its images. Write rows such as: 1.jpg,0.4,0.7")
-    if left_out := [column for column in candidates if column not in columns]:
-        titles = [table.header[column] if column < len(table.header) else column + 1 for column in left_out]
-        note(f"{table.path}: columns without numbers are left out: {abridge(titles)}.")
-    if empty := [title for column, title in enumerate(table.header) if title and not table.filled_cells(column)]:
-        note(f"{table.path}: empty columns are left out: {abridge(empty)}.")
+    table.note_left_out(columns, "without numbers")
     return columns
 
 
@@ -91,24 +83,8 @@ def _name_columns(table: csv_rows.Table, columns: list[int]) -> tuple[str, ...]:
     return titles
 
 
-def _refuse_thousands_marks(cells: list[str], path: Path) -> None:
-    """A comma is a decimal mark, unless the column has points too, or every comma could as well mark thousands."""
-    with_commas = [cell for cell in cells if "," in cell]
-    if not with_commas:
-        return
-    has_points = any("." in cell for cell in cells)
-    if has_points or all(map(_THOUSANDS.fullmatch, with_commas)):
-        example = next((cell for cell in with_commas if "." in cell), with_commas[0])
-        raise ZooError(f"{path}: a comma or point in {example!r:.40} may mark thousands. Write numbers such as 1234.5")
-
-
-def _respell_number(cell: str) -> str:
-    """With the minus sign and the decimal mark that `float` reads."""
-    return cell.replace("\u2212", "-").replace(",", ".")
-
-
 def _parse_number(cell: str, name: str, where: str) -> float:
-    text = _respell_number(cell)
-    if not _NUMBER.fullmatch(text) or abs(float(text)) > _LARGEST:
+    text = respell(cell)
+    if not NUMBER.fullmatch(text) or abs(float(text)) > limits.REGRESSION_TARGET:
         raise ZooError(f"{where}: {name} is {cell!r:.40}. Write a plain number such as 0.25, or remove the line.")
     return float(text)

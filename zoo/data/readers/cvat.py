@@ -10,7 +10,7 @@ from zoo.base import limits
 from zoo.base.errors import ZooError
 from zoo.base.notes import note
 from zoo.data import boxes
-from zoo.data.annotations import Annotation, Box, Corners, around_centre, around_points, stated_size
+from zoo.data.annotations import Annotation, Box, Corners, around_centre, around_points, read_label, stated_size
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.image_names import stem_of
@@ -70,10 +70,7 @@ def _read_shape(shape: Element, where: str) -> Box | None:
     if corners is None:
         note(f"{where}: its <{shape.tag:.20}> is left out, as it has no box.", "shapes have no box")
         return None
-    label = shape.get("label", "").strip()
-    if not label:
-        raise ZooError(f"{where} has a shape without a label. Give it one, or remove it.")
-    return Box(corners, label)
+    return Box(corners, read_label(shape.get("label"), where))
 
 
 def _enclose(shape: Element, where: str) -> Corners | None:

@@ -7,6 +7,8 @@ from functools import partial
 
 from attrs import frozen
 
+from zoo.data.readers.csv_numbers import as_mark
+
 PLAIN_SEPARATORS = ";|"  # which names seldom hold, unlike commas and spaces
 
 _BRACKETED = re.compile(r"\[.*\]|\(.*\)", re.S)
@@ -79,7 +81,7 @@ def _split_bracketed(cell: str) -> list[str]:
 
 
 def _split_marks(cell: str) -> list[str]:
-    return [re.sub(r"\.0*$", "", mark) for mark in split_at(r",;|\s", cell.strip("[]()"))]
+    return [as_mark(mark) for mark in split_at(r",;|\s", cell.strip("[]()"))]
 
 
 def _are_rows_of_marks(cells: Collection[str]) -> bool:

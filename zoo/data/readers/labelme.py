@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from zoo.base import limits
-from zoo.base.errors import ZooError
 from zoo.base.notes import note
 from zoo.base.progress import progress
 from zoo.data import boxes
-from zoo.data.annotations import Annotation, Box, Corners, around_centre, around_points, stated_size
+from zoo.data.annotations import Annotation, Box, Corners, around_centre, around_points, read_label, stated_size
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
 from zoo.data.readers.label_files import LabelledImage, drop_derived, note_background, note_orphans, pair_by_name
@@ -91,7 +90,7 @@ def _read_boxes(shapes: list[dict[str, Any]], file: str) -> list[Box]:
     objects: dict[object, Box] = {}
     for number, shape in enumerate(shapes):
         kind = shape.get("shape_type") or "polygon"
-        label = read_label(shape, file)
+        label = read_label(shape["label"], file)
         if kind in _WITHOUT_AREA:
             note(f"{file}: its points and lines are left out, as they have no box.", "files have points or lines")
             continue
@@ -103,13 +102,6 @@ def _read_boxes(shapes: list[dict[str, Any]], file: str) -> list[Box]:
             corners = around_points([corners[:2], corners[2:], others[:2], others[2:]])
         objects[key] = Box(corners, label)
     return list(objects.values())
-
-
-def read_label(shape: dict[str, Any], file: str) -> str:
-    label = str(shape["label"] or "").strip()
-    if not label:
-        raise ZooError(f"{file} has a shape without a label. Give it one, or remove it.")
-    return label
 
 
 def _enclose(kind: str, points: list[tuple[float, float]]) -> Corners:

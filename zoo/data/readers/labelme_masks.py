@@ -14,17 +14,17 @@ from zoo.base import limits
 from zoo.base.errors import ZooError, abridge, reason
 from zoo.base.notes import note
 from zoo.base.progress import progress
-from zoo.data.annotations import around_centre, around_points
+from zoo.data.annotations import around_centre, around_points, read_label
 from zoo.data.dataset import Dataset
 from zoo.data.encoded import Encoded
 from zoo.data.evidence import Evidence, Source, Strength
-from zoo.data.images import UnreadableImage, upright_size
-from zoo.data.labels import sorted_classes
+from zoo.data.images import Size, UnreadableImage, upright_size
+from zoo.data.labels import sorted_classes, tidy_name
 from zoo.data.prefetch import spread
 from zoo.data.readers import class_tables, labelme
 from zoo.data.segmentation.class_table import is_background
 from zoo.data.segmentation.examples import Pair, read_splits
-from zoo.data.segmentation.polygons import NO_CLASS, Size, blank_canvas, number_labels, whole_size
+from zoo.data.segmentation.polygons import NO_CLASS, blank_canvas, check_outline, number_labels, whole_size
 from zoo.data.segmentation.values import StoredMask, read_mask
 from zoo.files import untrusted
 from zoo.files.text import contains, read_text
@@ -110,7 +110,7 @@ def _read_drawing(file: str) -> _Drawing:
                 note(f"{file}: a {kind} lacks some of its points, and is left out.", "files have unfinished shapes")
                 continue
             picture = base64.b64decode(shape["mask"]) if kind == "mask" else b""
-            shapes.append(_Shape(labelme.read_label(shape, file), kind, points, picture))
+            shapes.append(_Shape(tidy_name(read_label(shape["label"], file)), kind, points, picture))
         return _Drawing(shapes, whole_size(content.get("imageWidth"), content.get("imageHeight")))
 
 
@@ -119,9 +119,12 @@ def _draw(file: str, picture: str, drawing: _Drawing, ids: dict[str, int]) -> St
     pen = ImageDraw.Draw(canvas)
     for shape in drawing.shapes:
         try:
+            check_outline(np.ravel(shape.points), canvas.size)
             _draw_shape(pen, shape, ids[shape.label], file)
         except (ValueError, OverflowError) as error:
-            raise UnreadableImage(f"{file} has a {shape.kind} that cannot be drawn: {reason(error)}.") from error
+            raise UnreadableImage(
+                f"{file} has a {shape.kind} that cannot be drawn: {reason(error)}. Correct or remove it."
+            ) from error
     return StoredMask(np.asarray(canvas))
 
 

@@ -18,16 +18,14 @@ from zoo.data.image_names import is_image_name, stem_of
 from zoo.data.listing import Folder
 from zoo.data.prefetch import spread
 from zoo.data.readers import class_tables, mask_lists, mask_names
-from zoo.data.readers.image_lists import find_lists, read_lines
+from zoo.data.readers.image_lists import find_lists, peek_lines, read_lines
 from zoo.data.readers.image_paths import base_name
 from zoo.data.readers.mask_pairs import File, Pairing, pair_masks
 from zoo.data.segmentation.examples import Pair, read_splits
 from zoo.data.segmentation.values import is_photo
 from zoo.data.split_names import WHOLE, split_named
-from zoo.files.text import peek
 
 _SAMPLED_MASKS = 3
-_SAMPLED_LINES = 20
 _LEAST_CLASS_SHARE = 0.25  # of the pictures with masks; fewer beside them are figures or samples
 
 Lists = dict[Folder, dict[str, Path]]  # for the folder that they are about, the file of each split
@@ -106,8 +104,7 @@ def _find_name_lists(top: Folder, pairing: Pairing) -> Lists:
     stems = {stem_of(picture.name) for picture in pairing.masks}
     for folder in folders:
         files = find_lists(folder) if len(folder.parts) <= 2 else {}
-        lines = [line for file in files.values() for line in peek(file).splitlines()[:_SAMPLED_LINES] if line.strip()]
-        if any(_listed_stem(line.strip(), stems) in stems for line in lines):
+        if any(_listed_stem(line, stems) in stems for file in files.values() for line in peek_lines(file)):
             return {top: files}
     return {}
 

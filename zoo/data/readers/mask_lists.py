@@ -13,12 +13,11 @@ from zoo.data.image_names import extension_pattern, stem_of
 from zoo.data.listing import Folder
 from zoo.data.prefetch import spread
 from zoo.data.readers import class_tables, mask_names
-from zoo.data.readers.image_lists import find_lists, read_lines
+from zoo.data.readers.image_lists import find_lists, peek_lines, read_lines
 from zoo.data.readers.image_paths import is_image_path, locate_tail
 from zoo.data.segmentation.examples import Pair, read_splits
 from zoo.data.segmentation.values import is_photo
 from zoo.data.split_names import WHOLE, pick_splits
-from zoo.files.text import peek
 
 _TABLES = (".csv", ".tsv")
 _SAMPLED_LINES = 5
@@ -56,7 +55,7 @@ def _find_tables(folder: Folder) -> dict[str, Path]:
 
 def _lists_masks(file: Path) -> bool:
     """A table of classes may have two columns of pictures too, such as a name and an address."""
-    pair = next(filter(None, map(_split_line, peek(file).strip().splitlines()[:_SAMPLED_LINES])), None)
+    pair = next(filter(None, map(_split_line, peek_lines(file)[:_SAMPLED_LINES])), None)
     if pair is None or pair[0] == pair[1]:
         return False
     if _names_mask(pair[0]) != _names_mask(pair[1]):
@@ -78,7 +77,7 @@ def _split_line(line: str) -> tuple[str, str] | None:
 def _read_splits(source: Source, files: dict[str, Path]) -> dict[str, Dataset]:
     pairs = {}
     for split, file in files.items():
-        if split == "test" and peek(file).strip() and not _lists_masks(file):
+        if split == "test" and peek_lines(file) and not _lists_masks(file):
             note(f"{file} has no masks, so it gives no split.")
         else:
             pairs[split] = _read_pairs(file)

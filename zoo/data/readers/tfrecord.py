@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.base import limits
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError, reason
 from zoo.base.notes import note
@@ -27,7 +28,6 @@ from zoo.data.split_names import SPLITS, WHOLE, split_in
 _SHAPE = (224, 224, 3)
 _IMAGE_BYTES = math.prod(_SHAPE)
 _OUTPUTS = 5
-_LARGEST = 1e18  # of a label: its square must fit float32
 _NAME = re.compile(r"[^.].*\.(tfrecords?|tfrec|records?)([-.]\d+(-of-\d+)?)?(\.gz)?", re.I)
 _RECORDS_TO_TELL_A_SPLIT = 1000
 
@@ -111,7 +111,7 @@ def _parse_example(record: bytes | tfrecord_container.Damage) -> _Example:
     if len(label) != 4 * _OUTPUTS:
         raise ValueError(f"its label has {len(label)} bytes, not {4 * _OUTPUTS}")
     values = np.frombuffer(label, "<f4")
-    if not (np.abs(values) < _LARGEST).all():
+    if not (np.abs(values) < limits.REGRESSION_TARGET).all():
         raise ValueError("its label is not finite")
     return _Example(SPLITS[prefix], np.frombuffer(image, np.uint8).reshape(_SHAPE), values)
 

@@ -56,6 +56,9 @@ def read(file: IO[bytes], offset: int) -> bytes | Damage:
     length = _length(file.read(_HEADER.size))
     if length is None:
         return Damage("its length is damaged", _next_header(file, offset + 1) - offset)
+    if length > limits.TFRECORD_BYTES:
+        cause = f"it is over the limit of {limits.TFRECORD_BYTES >> 20} MB for a record"
+        return Damage(cause, _HEADER.size + length + _FOOTER.size)
     data = file.read(length)
     footer = file.read(_FOOTER.size)
     if len(footer) == _FOOTER.size and _FOOTER.unpack(footer)[0] == _checksum(data):
@@ -104,7 +107,7 @@ def _length(header: bytes) -> int | None:
     if len(header) < _HEADER.size:
         return None
     length, checksum = _HEADER.unpack(header)
-    return length if checksum == _checksum(header[:8]) and length <= limits.TFRECORD_BYTES else None
+    return length if checksum == _checksum(header[:8]) else None
 
 
 def _next_header(file: IO[bytes], start: int) -> int:

@@ -19,12 +19,11 @@ from zoo.data.dataset import Dataset
 from zoo.data.evidence import Deferred, Evidence, LazySplits, Source, Strength
 from zoo.data.image_names import is_image_name, stem_of
 from zoo.data.listing import Folder
-from zoo.data.readers.image_lists import find_lists, read_lines
+from zoo.data.readers.image_lists import find_lists, find_lists_near, peek_line, read_lines
 from zoo.data.readers.image_paths import base_name, is_image_path, locate_tail, note_unlisted
 from zoo.data.readers.label_files import Key, LabelledImage, drop_derived, note_background, note_orphans, pair_by_name
 from zoo.data.readers.xml_files import parse_number, parse_xml
 from zoo.data.split_names import SPLITS, WHOLE, split_in
-from zoo.files.text import peek
 
 _PADDLE_LINE = re.compile(r"(.+?\.\w+)[\s,;]+(.+\.xml)", re.I)
 
@@ -43,7 +42,7 @@ def find(source: Source) -> Evidence | None:
     image_sets = [folder for folder in source.folder.walk() if folder.name.lower() == "imagesets"]
     explained = [*files, *orphans]
     explained += [folder.join(name) for top in image_sets for folder in top.walk() for name in folder.files]
-    if not image_sets and (lists := _find_paddle_lists(source.folder)):
+    if not image_sets and (lists := find_lists_near(source.folder, _is_paddle_list)[1]):
         explained += map(str, lists.values())
         return Evidence(Strength.STATED, partial(_read_paddle_lists, source, lists), explained)
     if not files:
@@ -53,21 +52,8 @@ def find(source: Source) -> Evidence | None:
     return Evidence(Strength.STATED, partial(_read_folder, source, images, orphans, lists), explained)
 
 
-def _first_line(file: Path) -> str:
-    line, _, _ = peek(file).strip().partition("\n")
-    return line.strip()
-
-
 def _is_paddle_list(file: Path) -> bool:
-    return bool(_PADDLE_LINE.fullmatch(_first_line(file)))
-
-
-def _find_paddle_lists(top: Folder) -> dict[str, Path]:
-    for folder in (top, *top.subfolders):
-        lists = find_lists(folder)
-        if any(map(_is_paddle_list, lists.values())):
-            return lists
-    return {}
+    return bool(_PADDLE_LINE.fullmatch(peek_line(file)))
 
 
 def _read_paddle_lists(source: Source, lists: dict[str, Path]) -> LazySplits:
@@ -92,7 +78,7 @@ def _find_name_lists(top: Folder, images: list[LabelledImage]) -> dict[str, Path
     stems = {stem_of(image.name) for image in images}
 
     def names_an_image(file: Path) -> bool:
-        name = base_name(_first_line(file))
+        name = base_name(peek_line(file))
         return (stem_of(name) if is_image_name(name) else name) in stems
 
     return {split: file for split, file in find_lists(top).items() if names_an_image(file)}

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from zoo.base.errors import ZooError
 from zoo.base.notes import note
-from zoo.data.annotations import Corners, around_centre, around_points
+from zoo.data.annotations import LEAST_POLYGON_VALUES, Corners, around_centre, around_points
 from zoo.data.prefetch import spread
 from zoo.files.text import read_text
 
 _BOX_VALUES = 4
-_LEAST_POLYGON_VALUES = 6
 _SAMPLED_LINES = 200
 _MOST_LANDMARKS = 140  # a whole body has 133
 _NEARLY_ALL = 0.9
@@ -29,9 +28,8 @@ class Line(NamedTuple):
 
 
 def read_lines(file: str) -> list[Line]:
-    text = read_text(file).rstrip("\x1a")  # DOS's end of file
     lines = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(read_text(file).splitlines(), 1):
         content, _, _ = line.partition("#")
         if cells := content.split():
             where = f"{file}, line {number}"
@@ -47,7 +45,7 @@ def read_lines(file: str) -> list[Line]:
 
 def to_corners(line: Line, long_lines: str, in_pixels: bool) -> Corners:
     """`long_lines` says how a line with more than a box is read."""
-    is_polygon = long_lines == "polygon" and len(line.values) >= _LEAST_POLYGON_VALUES
+    is_polygon = long_lines == "polygon" and len(line.values) >= LEAST_POLYGON_VALUES
     used = [value for point in _points(line.values) for value in point] if is_polygon else line.values[:_BOX_VALUES]
     too_large_for_fractions = [value for value in used if value > 2]
     if len(too_large_for_fractions) > 1 and not in_pixels:
@@ -60,7 +58,7 @@ def to_corners(line: Line, long_lines: str, in_pixels: bool) -> Corners:
 
 def decide_long_lines(origin: object, lines: list[Line]) -> str:
     """Whether they are polygons, or boxes with a confidence, a track's id or landmarks after them."""
-    long_lines = [line for line in lines if len(line.values) >= _LEAST_POLYGON_VALUES]
+    long_lines = [line for line in lines if len(line.values) >= LEAST_POLYGON_VALUES]
     if not long_lines:
         if any(len(line.values) > _BOX_VALUES for line in lines):
             note(f"{origin}: the sixth column of the label files, such as a confidence, is left out.")
@@ -84,7 +82,7 @@ def decide_long_lines(origin: object, lines: list[Line]) -> str:
 def _has_columns_of_a_box(lines: list[Line]) -> bool:
     """For lines of one length that fit both ways."""
     length = len(lines[0].values)
-    has_track_ids = length == _LEAST_POLYGON_VALUES and all(line.ends_in_integer for line in lines)
+    has_track_ids = length == LEAST_POLYGON_VALUES and all(line.ends_in_integer for line in lines)
     if has_track_ids or length % 2:
         return True
     # A polygon's outline does not cross itself. One through a box's numbers and its landmarks mostly does.

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from zoo.base.errors import ZooError
 from zoo.base.notes import Notes, note
-from zoo.data.annotations import around_centre
+from zoo.data.annotations import LARGEST_FRACTION, LEAST_POLYGON_VALUES, around_centre
 from zoo.data.dataset import Dataset
 from zoo.data.evidence import Evidence, Source, Strength
 from zoo.data.images import upright_size
@@ -21,8 +21,6 @@ from zoo.data.segmentation.polygons import NO_CLASS, Region, number_labels, pain
 from zoo.data.segmentation.values import StoredMask
 from zoo.data.split_names import WHOLE
 
-_LEAST_POLYGON_VALUES = 6
-_LARGEST_FRACTION = 1.5  # of a polygon that overhangs
 _SAMPLED_FILES = 20
 
 
@@ -48,7 +46,7 @@ def _has_polygons(files: list[str]) -> bool:
 def _of_polygons(source: Source, split: yolo_txt.Split) -> Dataset:
     origin = str(source.path)
     lines = [line for each in split.lines.values() for line in each]
-    boxes = [line.where for line in lines if len(line.values) < _LEAST_POLYGON_VALUES]
+    boxes = [line.where for line in lines if len(line.values) < LEAST_POLYGON_VALUES]
     if split.settings.has_poses or (boxes and len(boxes) == len(lines)):
         raise ZooError(f"{origin} has boxes or poses, and no polygons. Export it for segmentation.")
     labels = {
@@ -69,11 +67,11 @@ def _of_polygons(source: Source, split: yolo_txt.Split) -> Dataset:
 
 def _to_region(line: Line, class_id: int) -> Region:
     """With its outline as [points, 2], in fractions. A last, odd value is a confidence."""
-    if len(line.values) < _LEAST_POLYGON_VALUES:
+    if len(line.values) < LEAST_POLYGON_VALUES:
         x1, y1, x2, y2 = around_centre(*line.values[:4])
         return Region(NO_CLASS, np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)]))
     points = np.reshape(line.values[: len(line.values) // 2 * 2], (-1, 2))
-    if points.max() > _LARGEST_FRACTION:
+    if points.max() > LARGEST_FRACTION:
         raise ZooError(f"{line.where} is in pixels. Write fractions of the picture's width and height.")
     return Region(class_id, points)
 

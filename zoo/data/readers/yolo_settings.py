@@ -77,7 +77,8 @@ def read_settings(file: Path) -> Settings:
 def _read_darknet(file: Path) -> Settings:
     values = {}
     for line in read_text(file).splitlines():
-        key, equals, value = line.partition("=")
+        setting, _, _ = line.partition(" #")
+        key, equals, value = setting.partition("=")
         if equals and not key.strip().startswith(("#", ";")):
             values[key.strip().lower()] = value.strip()
 

@@ -13,7 +13,7 @@ from zoo.base.errors import ZooError
 from zoo.base.notes import note
 from zoo.data.dataset import Dataset, Example
 from zoo.data.findings import Finding, read_changed, read_stored_sizes
-from zoo.data.images import ON_ITS_SIDE, UPRIGHT, Size, UnreadableImage
+from zoo.data.images import UPRIGHT, Header, Size, UnreadableImage
 from zoo.data.options import ReadOptions
 from zoo.data.segmentation.class_table import ClassTable
 from zoo.data.segmentation.coding import Coding, decide_coding, describe_lossy
@@ -140,16 +140,15 @@ def _recall(name: str, finding: Finding) -> _Seen:
     return _Seen(survey, (width, height), is_upright)
 
 
-def _check(pair: Pair, mask: _Seen, header: tuple[int, int, int] | None) -> _Checked | str:
-    """`header` is the picture's stored size and orientation, if it can be read."""
+def _check(pair: Pair, mask: _Seen, header: Header | None) -> _Checked | str:
+    """`header` is the picture's, if it can be read."""
     checked = _Checked(pair, mask.survey)
     if header is None:
         return checked
-    width, height, orientation = header
-    sizes = {"upright": (height, width) if orientation in ON_ITS_SIDE else (width, height)}
-    if orientation != UPRIGHT and not mask.is_upright:
-        sizes["stored"] = (width, height)
-        checked = evolve(checked, orientation=orientation)
+    sizes = {"upright": header.size("upright")}
+    if header.orientation != UPRIGHT and not mask.is_upright:
+        sizes["stored"] = header.size("stored")
+        checked = evolve(checked, orientation=header.orientation)
     if frames := tuple(frame for frame, size in sizes.items() if size == mask.size):
         return evolve(checked, frames=frames)
     mask_size, picture_size = ("x".join(map(str, size)) for size in (mask.size, sizes["upright"]))
