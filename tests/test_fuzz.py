@@ -1,14 +1,17 @@
 """Each parser of text and data, on seeded mutations of a sound file: it reads them, or raises ZooError.
 
-The formats of weights are in tests/weights/test_formats.py.
+The formats of weights are in tests/weights/test_formats.py. ZOO_FUZZ_EXAMPLES sets the number of mutations.
 """
 
 import json
 import os
 import random
 import re
+import shutil
+import time
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +19,9 @@ from PIL import Image
 
 import zoo
 from tests import support
+from tests.data import samples
 from tests.support import open_file
+from zoo.data import findings
 from zoo.data.evidence import open_source
 from zoo.data.images import read_image
 from zoo.data.options import BY_EVIDENCE
@@ -32,7 +37,8 @@ from zoo.training.user_fields import gather_fields
 from zoo.weights.checkpoint import Checkpoint
 
 EXAMPLES = int(os.environ.get("ZOO_FUZZ_EXAMPLES", 100))
-WORDS = r'0 -1 1 2 0.5 1e999 nan inf null true [] {} [[]] "" * &a *a << ! !!int ~ é ../ / . , ; " : [ { < & # \ [1,2]'
+# A lone slash is not among them: as the path of a split, it would have the whole disk listed.
+WORDS = r'0 -1 1 2 0.5 1e999 nan inf null true [] {} [[]] "" * &a *a << ! !!int ~ é ../ a/ . , ; " : [ { < & # \ [1,2]'
 WORDS += r' "\ud800" "\u0000" 2020-13-45 2020-01-01 {"a":1}'
 ODD = [*WORDS.encode().split(), b"", b" ", b"\n", b"\0", b"\xff", b"\t", b"9" * 12, b"9" * 400, b"x" * 300]
 MODEL = "family: mobilenet\nform: v3\nactivation: relu\ninput_size: [32, 32]\nstages: [[{width: 8, expand: 2}]]"
@@ -135,19 +141,81 @@ def mutated(content, rng):
     return whole if rng.random() < 0.95 else whole[: rng.randrange(len(whole) + 1)]
 
 
+def with_other_bytes(content, rng):
+    """Of the same length, so that a binary file's offsets still hold."""
+    changed = bytearray(content)
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        changed[rng.randrange(len(changed))] = rng.choice([0, 1, 255, rng.randrange(256)])
+    return bytes(changed)
+
+
+def fuzz(file, read, examples=EXAMPLES, mutate=mutated):
+    content = file.read_bytes()
+    assert read()
+    for seed in range(examples):
+        file.write_bytes(mutant := mutate(content, random.Random(seed)))
+        try:
+            read()
+        except zoo.ZooError as error:
+            assert len(str(error)) < 5000
+        except Exception as error:
+            raise AssertionError(f"seed {seed}: {mutant[:1000]}") from error
+
+
+@pytest.fixture(autouse=True)
+def _cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ZOO_CACHE", str(tmp_path / "cache"))
+
+
 @pytest.mark.parametrize("name", PARSERS)
 def test_a_mutated_file_raises_nothing_but_zoo_error(name, tmp_path):
     (sample, read), file = PARSERS[name], tmp_path / "root" / name
     for folder in ("images", "labels"):
         (tmp_path / "root" / folder).mkdir(parents=True)
     picture(tmp_path / "root/images/a.png")
-    file.write_bytes(content := sample(file) if callable(sample) else sample.encode())
-    assert read(file)
-    for seed in range(EXAMPLES):
-        file.write_bytes(mutant := mutated(content, random.Random(seed)))
-        try:
-            read(file)
-        except zoo.ZooError as error:
-            assert len(str(error)) < 5000
-        except Exception as error:
-            raise AssertionError(f"seed {seed}: {mutant[:1000]}") from error
+    file.write_bytes(sample(file) if callable(sample) else sample.encode())
+    fuzz(file, lambda: read(file))
+
+
+@pytest.mark.parametrize("name", samples.SAMPLES)
+def test_a_mutated_file_of_labels_raises_nothing_but_zoo_error(name, tmp_path):
+    """Every reader looks at it while the task is told, and then its own reads it."""
+    sample, root = samples.SAMPLES[name], tmp_path / "root"
+
+    def read():
+        with suppress(zoo.ZooError):
+            zoo.inspect_data(root)
+        return sample.read(root)
+
+    fuzz(sample.write(root), read, EXAMPLES // 5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("L", "png"), ("P", "png"), ("RGBA", "png"), ("I;16", "png"), ("F", "tif"), ("P", "gif")]
+)
+def test_a_mutated_mask_raises_nothing_but_zoo_error(mode, suffix, tmp_path):
+    sample, root = samples.SAMPLES["class names"], tmp_path / "root"
+    sample.write(root)
+    (root / "masks/b.png").unlink()
+    Image.fromarray(samples.MASK).convert(mode).save(root / f"masks/b.{suffix}")
+    fuzz(root / f"masks/b.{suffix}", lambda: sample.read(root), EXAMPLES // 5, with_other_bytes)
+
+
+def test_a_mutated_zip_raises_nothing_but_zoo_error(tmp_path):
+    sample = samples.SAMPLES["lists of names"]
+    sample.write(tmp_path / "root")
+    file = Path(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "root"))
+    fuzz(file, lambda: sample.read(file), mutate=with_other_bytes)
+
+
+@pytest.mark.parametrize("mutate", [mutated, with_other_bytes])
+def test_a_mutated_record_of_findings_changes_no_answer(mutate, tmp_path):
+    picture(tmp_path / "a.png")
+    time.sleep(0.05)  # a file that has only just been written is not remembered
+
+    def read():
+        assert findings.read_stored_sizes([str(tmp_path / "a.png")]) == [(8, 8, 1)]
+        return True
+
+    read()
+    fuzz(next(tmp_path.glob("cache/findings/*")), read, EXAMPLES // 2, mutate)

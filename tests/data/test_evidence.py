@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pillow_heif
@@ -364,6 +365,20 @@ class TestArchives:
         monkeypatch.setattr(limits, "_ALWAYS_ALLOWED", 0)
         with pytest.raises(zoo.ZooError, match="more than its limit"):
             zoo.inspect_data(self.zipped(tmp_path / "a.zip", "a/1.png", content=bytes(10**6)))
+
+    def test_one_that_does_not_fit_the_disk_is_refused(self, tmp_path, monkeypatch):
+        monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=9))
+        with pytest.raises(zoo.ZooError, match="has less room"):
+            zoo.inspect_data(self.zipped(tmp_path / "a.zip", "a/1.png", content=bytes(10)))
+
+    def test_its_files_are_counted_before_they_are_listed(self, tmp_path, monkeypatch):
+        monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)  # it then ends as a large one does
+        path = self.zipped(tmp_path / "a.zip", "a/1.png", "b/2.png")
+        assert counts(path) == {"all": AB}
+        monkeypatch.setattr(limits, "ARCHIVE_FILES", 1)
+        monkeypatch.setattr("zoo.data.archive.zipfile", None)
+        with pytest.raises(zoo.ZooError, match="more than the limit of 1 files"):
+            zoo.inspect_data(path)
 
     def test_a_damaged_one_leaves_nothing(self, tmp_path):
         path = self.zipped(tmp_path / "a.zip", "a/1.png", content=bytes(range(256)))
