@@ -13,6 +13,7 @@ PADDLE = ["paddlepaddle>=3.3,<3.4", "setuptools"]  # Paddle imports setuptools a
 EXPORT = ["onnx>=1.19", "onnxruntime>=1.20"]
 OPENVINO = [*EXPORT, "openvino>=2026.0", "openvino-telemetry>=2026.5"]
 DEMO = ["scikit-image"]
+DOCS = ["docstring-parser>=0.16", "mkdocs>=1.6,<2", "mkdocs-material>=9.5,<10"]
 DEV = [
     "pytest",
     "pytest-xdist",
@@ -76,7 +77,8 @@ setup(
         "export": EXPORT,
         "openvino": OPENVINO,
         "all": TF + PADDLE + EXPORT + OPENVINO,
-        "dev": TF + PADDLE + EXPORT + OPENVINO + DEMO + DEV,
+        "demo": DEMO,
+        "dev": TF + PADDLE + EXPORT + OPENVINO + DEMO + DOCS + DEV,
     },
     entry_points={"console_scripts": ["zoo = zoo.cli.main:main"]},
 )

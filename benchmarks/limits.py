@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from tests.importers.onnx.oversized import CASES as ONNX_CASES
+from tests.importers.paddle.oversized import CASES as PADDLE_CASES
 from tests.oversized import CASES
 
 CAPPED = """
@@ -23,7 +24,7 @@ main()
 
 if __name__ == "__main__":
     print("| Refused | Command | Seconds | Peak MB |\n|---|---|---|---|")
-    for title, (write, words, command) in (CASES | ONNX_CASES).items():
+    for title, (write, words, command) in (CASES | ONNX_CASES | PADDLE_CASES).items():
         with tempfile.TemporaryDirectory() as folder:
             file, start = write(Path(folder)), time.perf_counter()
             arguments = [each.format(file) for each in command]

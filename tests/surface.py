@@ -3,60 +3,13 @@
 A line is a subject, a colon and the fact. The facts are small, so that a harmless addition takes none away.
 """
 
-import inspect
-
 import attrs
 
-import zoo
+from scripts.reference import public
 from zoo import registry
 from zoo.cli.main import cli
-from zoo.conversion.convert import Conversion
-from zoo.evaluation.result import Evaluation
-from zoo.exporting.export import Export
-from zoo.graph.builder import Value
-from zoo.inference.predictor import Result
-from zoo.inference.verify import Comparison, Verification
-from zoo.tasks.results import Prediction
-from zoo.training.bench import Timing
 from zoo.training.recipe import from_flat, recipe_keys
-from zoo.training.run import Run
 from zoo.weights import catalog
-from zoo.weights.mapping import Row
-
-RECORDS = Comparison, Conversion, Evaluation, Export, Prediction, Result, Row, Run, Timing, Value, Verification
-# Members that other modules of ours use, and so have no underscore.
-PRIVATE = {"apply", "include", "node", "graph", "task", "label", "returns_list", "fits", "for_channels", "xp", "curve"}
-NOT_CALLED_BY_USERS = ("ZooError", "Schedule")
-
-
-def exports():
-    """The public functions and classes, by full name."""
-    modules = zoo, zoo.tf, zoo.paddle
-    return {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
-
-
-def is_ours(cls):
-    return cls.__module__.startswith("zoo.")
-
-
-def members():
-    """The public methods and attributes, by full name, less those that implement a framework's base class."""
-    by_name = {}
-    for title, cls in exports().items():
-        if not inspect.isclass(cls):
-            continue
-        ours = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
-        inherited = {name for base in cls.__mro__ if not is_ours(base) for name in vars(base)}
-        for name in sorted(ours - inherited - PRIVATE - {"get_config"}):
-            if not name.startswith("_"):
-                by_name[f"{title}.{name}"] = getattr(cls, name)
-    return by_name
-
-
-def parameters(title, value):
-    if not callable(value) or title.endswith(NOT_CALLED_BY_USERS):
-        return []
-    return [parameter for parameter in inspect.signature(value).parameters.values() if parameter.name != "self"]
 
 
 def default_facts(subject, name, value):
@@ -71,7 +24,7 @@ def default_facts(subject, name, value):
 
 def python_facts(title, value):
     yield f"{title}: {'callable' if callable(value) else 'attribute'}"
-    for position, parameter in enumerate(parameters(title, value)):
+    for position, parameter in enumerate(public.list_parameters(title, value)):
         if parameter.kind is parameter.VAR_POSITIONAL:
             yield f"{title}: any number of arguments from position {position}"
             continue
@@ -141,9 +94,9 @@ def model_facts(entry):
 
 def facts():
     lines = []
-    for title, value in sorted((exports() | members()).items()):
+    for title, value in sorted((public.find_exports() | public.find_all_members()).items()):
         lines += python_facts(title, value)
-    for record in RECORDS:
+    for record in public.RECORDS:
         lines += [f"record {record.__name__}: field {name}" for name in attrs.fields_dict(record)]
     lines += recipe_facts()
     for name, command in cli.commands.items():

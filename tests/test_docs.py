@@ -1,6 +1,7 @@
-"""Every code block of the README and the docs, in order, in a folder with the files that they name.
+"""Every code block of the README and the manual, in order, in a folder with the files that they name.
 
-Training is cut to two steps on small pictures. `make` only says what it would do, since it would run these tests again.
+The tutorial and the how-to pages run on real pictures and models, and the other pages on generated ones.
+Training is cut to two steps on small inputs. `make` only says what it would do, since it would run these tests again.
 """
 
 import pickle
@@ -11,27 +12,34 @@ import subprocess
 import sys
 import zipfile
 
+import click
 import numpy as np
 import pytest
 import scipy.io
 from PIL import Image
 
 import zoo
-from scripts import models_page
+from scripts import reference
+from scripts.reference import recipe
 from tests import support
 from tests.data import mask_layouts
 from tests.importers import test_onnx_detectors
 from tests.oracle import noise, torch_save
 from tests.support import ROOT
-from tests.tasks.segmentation import scenes
 from tests.test_fuzz import CFG, VOC
 from zoo.base import schema
+from zoo.cli.main import cli as commands
 from zoo.files.text import parse_yaml
 from zoo.graph.initializers import initial_weights
+from zoo.training.recipe import from_flat, recipe_keys
 from zoo.weights.matching.overrides import Overrides
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [page for page in (*ROOT.glob("*.md"), *DOCS.rglob("*.md")) if page.parent != reference.FOLDER]
+LESSONS = [DOCS / "tutorial.md", *(DOCS / "how-to").glob("*.md")]
 DIAGRAMS = {"architecture.md"}
+# The tests reach no host but the hub. These are the same weights, from the official export.
+STAND_INS = {"yolox_nano --pretrained": "nano.safetensors"}
 
 
 def blocks(page):
@@ -46,12 +54,15 @@ def for_readme(folder):
         shutil.copy(ROOT / name, folder)
 
 
-def for_training(folder):
-    shutil.copytree(folder / "photos", folder / "other_photos")
-
-
 def for_masks(folder):
     mask_layouts.as_folders(folder / "streets")
+
+
+def for_int8(folder):
+    zoo.convert(support.tiny("paddle", num_classes=3), folder / "run/best.safetensors", labels=["blue", "green", "red"])
+
+
+for_evaluation = for_int8
 
 
 def for_inference(folder):
@@ -59,16 +70,13 @@ def for_inference(folder):
         shutil.copytree(folder / "photos", folder / "splits" / split)
     shutil.rmtree(folder / "photos")
     (folder / "splits").rename(folder / "photos")
-    model = support.tiny("paddle", num_classes=3)
-    zoo.convert(
-        model, folder / "run/best.safetensors", labels=["blue", "green", "red"], preprocessing={"crop_fraction": 0.9}
-    )
+    for_int8(folder)
+
+
+def for_export(folder):
+    for_int8(folder)
     detector = support.lively("yolox_nano", "paddle", num_classes=2, input_size=64)
     zoo.convert(detector, folder / "detector.safetensors", labels=["cat", "dog"])
-
-
-def for_int8(folder):
-    zoo.convert(support.tiny("paddle", num_classes=3), folder / "run/best.safetensors", labels=["blue", "green", "red"])
 
 
 def for_detection(folder):
@@ -78,11 +86,9 @@ def for_detection(folder):
         (folder / f"cells/{index}.xml").write_text(VOC)
     (folder / "x.cfg").write_text(CFG)
     (folder / "x.names").write_text("cell\n")
-    zoo.convert(support.lively(folder / "x.cfg", "paddle"), folder / "x.weights")
-
-
-def for_segmentation(folder):
-    scenes.write(folder / "scenes")
+    model = support.lively(folder / "x.cfg", "paddle")
+    zoo.convert(model, folder / "x.weights")
+    zoo.convert(model, folder / "run/best.safetensors", labels=folder / "x.names")
 
 
 def for_multi_label(folder):
@@ -118,34 +124,72 @@ def resnet50_weights():
     return noise.weights(shapes)
 
 
-def for_weights(folder):
-    import keras
+def for_converting(folder):
     import tensorflow as tf
 
     tf.train.Checkpoint(kernel=tf.Variable(np.ones((2, 3)))).write(str(folder / "model.ckpt-79999"))
     counters = {"bn1.num_batches_tracked": np.array(7, np.int64)}
     torch_save.save(resnet50_weights() | counters, folder / "resnet50.pth")
-    layers = [keras.Input((8, 8, 3)), keras.layers.Conv2D(2, 3), keras.layers.Flatten(), keras.layers.Dense(2)]
-    keras.Sequential(layers).save(folder / "mine.h5")
-    (folder / "names.txt").write_text("cat\ndog\n")
 
 
-def for_importing(folder):
+def for_paddle_models(folder):
+    zoo.export(support.tiny("paddle", num_classes=3), folder / "paddle_folder", "paddle")
+
+
+def for_keras_models(folder):
     import keras
 
-    model = support.tiny("paddle", num_classes=3)
-    zoo.export(model, folder / "model.onnx")
-    zoo.export(model, folder / "paddle_folder", "paddle")
-    net = test_onnx_detectors.Net()
-    net.save(folder / "detector.onnx", *test_onnx_detectors.plain(net))
     layers = [keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(3, "softmax")]
     keras.Sequential(layers).save(folder / "mine.keras")
     (folder / "names.txt").write_text("blue\ngreen\nred\n")
 
 
+def for_imported_detectors(folder):
+    net = test_onnx_detectors.Net()
+    net.save(folder / "detector.onnx", *test_onnx_detectors.plain(net))
+    (folder / "names.txt").write_text("blue\ngreen\nred\n")
+
+
+def for_own_model(folder, data):
+    shutil.copy(data / "models/onnx/squeezenet_fp16/SqueezeNet_fp16.onnx", folder / "model.onnx")
+
+
+def for_coming_from(folder, data):
+    shutil.copytree(data / "models/paddle/pplcnet_x0_25_textline", folder / "paddle_folder")
+
+
+def for_ship(folder, data):
+    labels = sorted(each.name for each in (folder / "photos/train").iterdir())
+    model = support.tiny("paddle", num_classes=len(labels))
+    zoo.convert(model, folder / "run/best.safetensors", labels=labels, preprocessing={"crop_fraction": 0.9})
+
+
+def for_detect(folder, data):
+    (folder / "cells").mkdir()
+    for picture in sorted((data / "bccd/JPEGImages").iterdir())[:8]:
+        shutil.copy(picture, folder / "cells")
+        shutil.copy(data / f"bccd/Annotations/{picture.stem}.xml", folder / "cells")
+    zoo.convert(data / "models/onnx/yolox_nano/yolox_nano.onnx", folder / "nano.safetensors", "yolox_nano")
+
+
+def for_segment(folder, data):
+    people = data / "segmentation/people"
+    for split in ("train", "val"):
+        for line in (people / f"{split}.txt").read_text().splitlines()[:4]:
+            for kind, name in zip(("images", "masks"), line.split(), strict=True):
+                (folder / "scenes" / kind / split).mkdir(parents=True, exist_ok=True)
+                shutil.copy(people / name, folder / "scenes" / kind / split)
+    (folder / "scenes/classes.txt").write_text("background\nperson\n")
+
+
+def find_preparation(page):
+    return globals().get(f"for_{page.stem.lower().replace('-', '_')}", lambda *_: None)
+
+
 def run_command(words, cli, folder):
     if words[0] == "zoo":
-        short = ["--set=max_steps=2", "--set=input_size=32"] if words[1] == "train" else []
+        is_cut_short = words[1] == "train" and "--epochs" not in words
+        short = ["--set=max_steps=2", "--set=input_size=64"] if is_cut_short else []
         code, _, error = cli(*words[1:], *short)
         assert code == 0, error
     elif words[0] == "make":
@@ -160,32 +204,61 @@ def run_command(words, cli, folder):
         assert set(data) <= {file.name for file in installed}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def run_page(page, cli, folder):
+    """Returns the names that its Python defined."""
+    names = {"__name__": "__main__"}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        elif language == "sh":
+            for original, stand_in in STAND_INS.items():
+                code = code.replace(original, stand_in)
+            for line in filter(None, code.splitlines()):
+                run_command(shlex.split(line, comments=True), cli, folder)
+        elif language == "yaml" and "family:" in code:
+            (folder / "mine.yaml").write_text(code)
+            assert zoo.describe("mine.yaml").num_params
+        elif language == "yaml" and "model:" in code:
+            assert from_flat(parse_yaml(code, page.name)).model
+        elif language == "yaml":
+            assert schema.structure(parse_yaml(code, page.name), Overrides, page.name).order
+        else:
+            assert language == "text" or page.name in DIAGRAMS
+    return names
+
+
+def with_code(pages):
+    return pytest.mark.parametrize("page", sorted(filter(blocks, pages)), ids=lambda page: page.name)
+
+
+@with_code(LESSONS)
+def test_a_lesson_runs_on_real_files(page, tmp_path, monkeypatch, cli, data):
+    for source in (data / "flowers").glob("*/*/"):
+        target = tmp_path / "photos" / source.relative_to(data / "flowers")
+        target.mkdir(parents=True)
+        for picture in sorted(source.iterdir())[: 2 if source.parent.name == "train" else 1]:
+            shutil.copy(picture, target)
+    shutil.copy(data / "photos/dog.jpg", tmp_path / "photo.jpg")
+    find_preparation(page)(tmp_path, data)
+    monkeypatch.chdir(tmp_path)
+    names = run_page(page, cli, tmp_path)
+    if page.name == "ship.md":
+        predictor = zoo.Predictor("run/best.safetensors", backend="paddle")
+        support.assert_parity(names["logits"], predictor.run(predictor.preprocess("photo.jpg")))
+    shutil.rmtree(tmp_path)
+
+
+@with_code(set(PAGES) - set(LESSONS))
 def test_the_code_blocks_run(page, tmp_path, monkeypatch, cli, colours):
     for name in ("red", "green", "blue"):
         shutil.copytree(
             colours / name, tmp_path / "photos" / name, ignore=shutil.ignore_patterns("??.png", "[3-9].png")
         )
     Image.open(colours / "red/0.png").save(tmp_path / "photo.jpg")
-    globals().get(f"for_{page.stem.lower().replace('-', '_')}", lambda _: None)(tmp_path)
+    find_preparation(page)(tmp_path)
     monkeypatch.chdir(tmp_path)
-    for language, code in blocks(page):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), names := {"__name__": "__main__"})
-            if '"model.onnx"' in code and "onnxruntime" in code:
-                predictor = zoo.Predictor("run/best.safetensors", backend="paddle")
-                support.assert_parity(names["logits"], predictor.run(predictor.preprocess("photo.jpg")))
-        elif language == "sh":
-            for line in filter(None, code.splitlines()):
-                run_command(shlex.split(line, comments=True), cli, tmp_path)
-        elif language == "yaml" and "family:" in code:
-            (tmp_path / "mine.yaml").write_text(code)
-            assert zoo.describe("mine.yaml").num_params
-        elif language == "yaml":
-            assert schema.structure(parse_yaml(code, page.name), Overrides, page.name).order
-        else:
-            assert page.name in DIAGRAMS
-    if page.name == "weights.md":
+    run_page(page, cli, tmp_path)
+    if page.name == "converting.md":
         converted = zoo.build("resnet50", "paddle", weights="r50.pdparams")
         support.assert_same_weights(zoo.get_weights(converted), resnet50_weights())
     shutil.rmtree(tmp_path)
@@ -222,13 +295,22 @@ def test_our_pth_file_is_what_torch_save_writes(tmp_path):
     assert ours == {key: theirs["state_dict"][key] for key in ("call", *tensors)}
 
 
-def test_the_models_page_is_current():
-    assert models_page.PAGE.read_text(encoding="utf-8") == models_page.page(), "run `make docs`"
+def test_the_reference_is_current():
+    for path, text in reference.format_pages().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"
 
 
-def test_links_lead_somewhere():
-    for page in PAGES:
+def test_every_flag_and_recipe_field_is_explained():
+    parameters = [parameter for command in commands.commands.values() for parameter in command.params]
+    assert [each.name for each in parameters if isinstance(each, click.Option) and not each.help] == []
+    assert {key for part in recipe.PARTS.values() for key in recipe.explain_fields(part)} == set(recipe_keys())
+
+
+def test_links_lead_somewhere_in_the_plain_files():
+    for page in (*PAGES, *reference.FOLDER.iterdir()):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             linked = page.parent / (target or page.name)
             assert linked.exists(), (page.name, target)
-            assert not anchor or f"#-{anchor}\n" in linked.read_text(encoding="utf-8").lower().replace(" ", "-")
+            if anchor:
+                headings = re.findall(r"^#+ (.+)", linked.read_text(encoding="utf-8").lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
