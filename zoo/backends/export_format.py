@@ -69,7 +69,7 @@ class Artifact:
 
     def _shape_of(self, value: ValueType) -> FreeShape:
         if value.kind != "map":
-            return tuple(value.shape[axis] for axis in value.axis_order(self.data_format))
+            return value.shape_in(self.data_format)
         height, width = value.shape[1:] if self.size else (None, None)
         return in_layout(self.data_format, value.channels, height, width)
 

@@ -8,8 +8,7 @@ from attrs import field, frozen
 from zoo.base.arrays import PARITY, Array, Weights
 from zoo.base.errors import ZooError
 from zoo.graph.graph import Graph
-from zoo.graph.spec import Default as Default
-from zoo.graph.spec import ModelSpec
+from zoo.graph.spec import Default, ModelSpec
 from zoo.weights.mapping import Row
 
 

@@ -11,14 +11,14 @@ from zoo.base.errors import ZooError, abridge, prefixed
 from zoo.graph.adapt import with_record
 from zoo.graph.evidence import StoredLoss, infer_task, infer_task_from_graph
 from zoo.graph.graph import Graph
-from zoo.graph.spec import UNSCALED, ModelSpec, Preprocessing
+from zoo.graph.spec import UNSCALED, Default, ModelSpec, Preprocessing
 from zoo.graph.task_records import FeatureMaps, PictureScores, TaskRecord
 from zoo.importers.tracing.original import TracedOriginal
 from zoo.importers.tracing.picture import Picture, infer_picture
 from zoo.importers.tracing.program import Converter, Interpreter, Item, Program, Refusal, Step, TooCostly
 from zoo.importers.tracing.tensor import Operand, Tensor
 from zoo.importers.tracing.trace import Tensors, Traced, trace_graph
-from zoo.weights.foreign import AS_IT_IS, FLOAT32_TOLERANCE, Default, Lifted, Lifting
+from zoo.weights.foreign import AS_IT_IS, FLOAT32_TOLERANCE, Lifted, Lifting
 
 # From the inputs by name, and the names of tensors, to those tensors in the source's own runtime. Raises CannotRun.
 RunProgram = Callable[[Mapping[str, Array], Sequence[str]], list[Array]]
