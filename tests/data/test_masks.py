@@ -25,7 +25,7 @@ def read(data, kind=kinds.MASKS, **options):
 
 
 def problems(splits):
-    return "\n".join(splits.summarize(splits).problems)
+    return "\n".join(splits.find_problems(splits.summarize(splits)))
 
 
 def assert_truth(splits, classes, convert=np.asarray):
@@ -64,7 +64,7 @@ def test_every_layout_gives_the_same_examples(writer, layout, tmp_path):
     splits = read(tmp_path)
     assert_truth(splits, CLASSES)
     assert_truth(read(tmp_path, reader=layout), CLASSES)
-    assert (splits.summarize(splits).format, problems(splits), splits["val"].is_by_index) == (layout, "", False)
+    assert (splits.format, problems(splits), splits["val"].is_by_index) == (layout, "", False)
 
 
 @pytest.mark.parametrize(
@@ -402,7 +402,7 @@ def test_a_mask_that_is_lost_later_is_unreadable_and_summaries_decode_none(tmp_p
     splits = read(as_files(tmp_path))
     for file in tmp_path.glob("masks/*/*"):
         file.unlink()
-    assert splits.summarize(splits).splits["val"].per_class == {"0": 2, "1": 1, "2": 0, "3": 2}
+    assert splits.summarize(splits)["val"].per_class == {"0": 2, "1": 1, "2": 0, "3": 2}
     merged = splits["val"].with_targets(table(0, 1, 1, 1, *[255] * 252), NUMBERS[:2])
     assert merged.pixels.total(np.array([0]))[:3].tolist() == [WIDTH * HEIGHT - 280, 280, 0]
     assert merged.fingerprint() != splits["val"].fingerprint()

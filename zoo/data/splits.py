@@ -49,20 +49,13 @@ class MaskSummary(SplitSummary):
     ignored_share: float
 
 
-@frozen
-class Summary:
-    format: str
-    classes: tuple[str, ...]
-    splits: dict[str, SplitSummary]
-    problems: tuple[str, ...]
-
-
 class Splits(Mapping[str, Dataset]):
     """Each is read on first use. They come in the order that scoring prefers."""
 
     def __init__(self, path: PathLike, kind: DataKind, reading: Reading) -> None:
         self.path = path
         self.kind = kind
+        self.format = reading.name
         self._reading = reading
         self._names = [name for name in _SCORING_ORDER if name in self._reading.splits]
         if WHOLE in self and "train" in self:
@@ -93,25 +86,26 @@ class Splits(Mapping[str, Dataset]):
             raise ZooError(f"{self.path}: {unknown('split', split, self)}")
         return name
 
-    def summarize(self, names: Iterable[str]) -> Summary:
+    def summarize(self, names: Iterable[str]) -> dict[str, SplitSummary]:
+        return {name: self._count(self[name]) for name in sorted(set(names), key=_USUAL_ORDER.index)}
+
+    def join_classes(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(label for name in names for label in self[name].classes))
+
+    def find_problems(self, summaries: Mapping[str, SplitSummary]) -> list[str]:
         """Of these splits. Their pictures are compared with the training ones, where those are known."""
-        names = sorted(set(names), key=_USUAL_ORDER.index)
-        splits = {name: self._count(self[name]) for name in names}
-        classes = tuple(dict.fromkeys(label for name in names for label in self[name].classes))
-        counts = {name: split.per_class for name, split in splits.items()}
-        counted_classes = [label for label in classes if any(label in per_class for per_class in counts.values())]
-        ignored = {_ignored_class(self[name]) for name in names}
-        counted_classes = [label for label in counted_classes if label not in ignored]
-        files = {name: self._files(name) for name in _USUAL_ORDER if name in self and name in (*names, "train")}
-        problems = [*find_file_problems(files), *find_class_problems(counted_classes, counts)]
-        return Summary(self._reading.name, classes, splits, (*problems, *self._reading.notes.lines()))
+        counts = {name: summary.per_class for name, summary in summaries.items()}
+        ignored = {_ignored_class(self[name]) for name in summaries}
+        classes = dict.fromkeys(label for per_class in counts.values() for label in per_class if label not in ignored)
+        files = {name: self._files(name) for name in _USUAL_ORDER if name in self and name in (*summaries, "train")}
+        return [*find_file_problems(files), *find_class_problems(classes, counts), *self._reading.notes.lines()]
 
     def announce(self, names: Iterable[str]) -> None:
         """Log how the data was understood, and what is wrong with these splits."""
-        summary = self.summarize(names)
-        counts = "; ".join(f"{name}: {_describe_counts(split)}" for name, split in summary.splits.items())
-        log.info("%s, read as %s: %s. %s.", self.path, summary.format, abridge(summary.classes, 5), counts)
-        for problem in summary.problems:
+        summaries = self.summarize(names)
+        counts = "; ".join(f"{name}: {_describe_counts(summary)}" for name, summary in summaries.items())
+        log.info("%s, read as %s: %s. %s.", self.path, self.format, abridge(self.join_classes(summaries), 5), counts)
+        for problem in self.find_problems(summaries):
             log.warning("%s", problem)
 
     def _count(self, dataset: Dataset) -> SplitSummary:

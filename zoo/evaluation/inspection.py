@@ -76,11 +76,11 @@ def inspect_data(
         source = open_source(path, options)
         task_class = _likeliest_task(source, notes) if task is None else tasks.named(task)
     splits = Splits.of_source(source, task_class.DATA)
-    summary = splits.summarize(splits)
+    summaries = splits.summarize(splits)
+    problems = (*splits.find_problems(summaries), *notes.lines())
     if draw is not None:
-        contact_sheet.write(draw, {name: splits[name] for name in summary.splits}, task_class.DATA)
-    problems = (*summary.problems, *notes.lines())
-    return Inspection(task_class.NAME, summary.format, summary.classes, summary.splits, problems)
+        contact_sheet.write(draw, {name: splits[name] for name in summaries}, task_class.DATA)
+    return Inspection(task_class.NAME, splits.format, splits.join_classes(summaries), summaries, problems)
 
 
 def _likeliest_task(source: Source, notes: Notes) -> type[Task]:
