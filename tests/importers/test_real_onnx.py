@@ -11,7 +11,7 @@ from PIL import Image
 import zoo
 from tests.importers.gradients import first_layer_gradient
 from tests.support import outputs, with_exhaustive
-from zoo.base.arrays import largest_difference
+from zoo.base.arrays import difference
 
 # What each multiplies its pixels by. The detector that ends in NMS has a test of its own.
 SCALES = {
@@ -51,7 +51,7 @@ def test_a_real_model_equals_onnx_runtime_and_can_learn(data, name, backend, lay
     batch = photos(data, zoo.describe(model), SCALES[name])
     expected = onnx_runtime(path, batch)
     for count in (1, 3):
-        gap = largest_difference(outputs(model, batch[:count]), [output[:count] for output in expected])
+        gap = max(map(difference, outputs(model, batch[:count]), [output[:count] for output in expected]))
         assert gap <= (0.02 if "fp16" in name else 1e-4)
     gradient = first_layer_gradient(model, batch[:2])
     assert np.isfinite(gradient).all() and gradient.any()

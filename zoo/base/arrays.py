@@ -1,7 +1,6 @@
 """The conventions for arrays: canonical weights, and the two layouts of a batch."""
 
 import math
-from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -43,11 +42,6 @@ def difference(actual: Array, expected: Array) -> float:
     if not math.isfinite(gap) or scale == 0:
         return math.inf
     return gap / scale
-
-
-def largest_difference(actual: Iterable[Array], expected: Iterable[Array]) -> float:
-    """The largest `difference` among pairs of arrays, each held to its own scale."""
-    return max(map(difference, actual, expected))
 
 
 def in_float32(weights: Weights) -> Weights:

@@ -310,7 +310,7 @@ def read(path: Path) -> ModelSpec:
 
 def _sections(path: Path) -> list[_Section]:
     sections: list[_Section] = []
-    for number, text in enumerate(read_text(path).rstrip("\x1a").splitlines(), 1):
+    for number, text in enumerate(read_text(path).splitlines(), 1):
         line = re.sub(r"\s|[#;].*", "", text).lower()
         key, equals, value = line.partition("=")
         if title := re.fullmatch(r"\[(.{1,40})\]", line):
