@@ -11,7 +11,7 @@ from zoo.evaluation.result import Evaluation
 from zoo.exporting.export import Export
 from zoo.graph.builder import Value
 from zoo.graph.spec import FeatureInfo
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.verify import Comparison, Verification
 from zoo.tasks.results import Prediction
 from zoo.training.bench import Timing

@@ -13,7 +13,7 @@ import pytest
 import zoo
 from tests import support
 from tests.support import assert_parity, tiny
-from zoo.inference import predictor as predictors
+from zoo.inference import answering
 
 
 def run_from_threads(predictor, model):
@@ -63,13 +63,13 @@ def test_paddle_meets_one_thread_and_at_most_five_of_twenty_batch_sizes(paddle_c
 
 
 def test_all_callers_share_the_threads_that_decode(monkeypatch):
-    threads, preprocess = set(), predictors.preprocess_with_frame
+    threads, preprocess = set(), answering.preprocess_with_frame
 
     def watched_preprocess(*arguments):
         threads.add(threading.current_thread())
         return preprocess(*arguments)
 
-    monkeypatch.setattr(predictors, "preprocess_with_frame", watched_preprocess)
+    monkeypatch.setattr(answering, "preprocess_with_frame", watched_preprocess)
     predictor = zoo.Predictor(tiny("paddle"))
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(predictor.predict, [np.zeros((40, 40, 3), np.uint8)] * 32))

@@ -17,7 +17,8 @@ from zoo.data.images import read_image
 from zoo.files.paths import as_path
 from zoo.inference.album import Album
 from zoo.inference.engines import NATIVE
-from zoo.inference.predictor import OneTimePredictor, Predictor, Result, mean_of
+from zoo.inference.predictor import OneTimePredictor, Predictor
+from zoo.inference.result import Result, mean_of
 from zoo.inference.writers.formats import Destination
 from zoo.tasks import lookup as tasks
 from zoo.tasks.results import Answer

@@ -6,7 +6,7 @@ from PIL import Image
 
 from zoo.data.images import Picture
 from zoo.data.preprocessing import load
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.tasks.drawing import draw_detections
 from zoo.tasks.results import Prediction
 from zoo.tasks.segmentation.overlay import draw_mask

@@ -1,64 +1,30 @@
 """The Predictor: from pictures to answers, on each framework's tuned path."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from attrs import cmp_using, evolve, field, frozen
 
 from zoo.backends import lookup as backends
 from zoo.backends.precision import CALIBRATED, DEFAULT_PRECISION
 from zoo.base.arrays import Array, in_layout, relayout
 from zoo.base.errors import ZooError
 from zoo.base.schema import count, structure
-from zoo.data.images import Picture, UnreadableImage, iterate_pictures
-from zoo.data.prefetch import batched, prefetched
-from zoo.data.preprocessing import Frame, preprocess, preprocess_with_frame, stack_inputs
+from zoo.data.images import Picture, iterate_pictures
+from zoo.data.preprocessing import preprocess, stack_inputs
 from zoo.graph.adapt import with_size
 from zoo.graph.spec import ModelSpec
-from zoo.inference import decoders, engines, tiles
+from zoo.inference import engines, tiles
+from zoo.inference.answering import answer_in_tiles, answer_whole, path_of
 from zoo.inference.compiled import CompiledModel, ReadyModel
 from zoo.inference.exported import ExportedModel
+from zoo.inference.result import Result, mean_of
 from zoo.loading.defaults import warn_of_default_labels, warn_of_default_preprocessing
 from zoo.loading.reference import File, Live, Loaded, ModelArgument, Ref, parse_model
 from zoo.loading.request import Options, given
 from zoo.loading.resolve import load_to_run
 from zoo.loading.statement import LabelsArgument, OutputsArgument, PreprocessingArgument
 from zoo.tasks import lookup as tasks
-from zoo.tasks.results import Answer, Prediction, Selection
-from zoo.tasks.task import Task
-
-_SAME_NUMBERS = cmp_using(eq=np.array_equal)
-
-
-@frozen
-class Result:
-    """The answer for one picture.
-
-    Attributes:
-        image: The picture's path, if it was given by one.
-        predictions: Each has an `index`, a `label`, a `score`, and for a detector a `box`. A segmenter's are the
-            classes in its mask, each with its share of the pixels as its score.
-        error: Why the picture could not be read, where unreadable ones are skipped.
-        size: The (width, height) of the upright picture, in pixels. None for an unreadable one, and for a clip whose
-            frames differ in size.
-        mask: A segmenter's class for each pixel of the upright picture, as uint8 (height, width).
-        embedding: The float32 vector of a model without a head.
-    """
-
-    image: str | None
-    predictions: tuple[Prediction, ...]
-    error: str | None = None
-    size: tuple[int, int] | None = None
-    mask: Array | None = field(default=None, eq=_SAME_NUMBERS, hash=False, repr=False)
-    embedding: Array | None = field(default=None, eq=_SAME_NUMBERS, hash=False, repr=False)
-
-
-@frozen(eq=False)
-class _Input:
-    path: str | None
-    values: Array  # (height, width, channels)
-    frame: Frame
+from zoo.tasks.results import Selection
 
 
 class Predictor:
@@ -230,7 +196,7 @@ class Predictor:
             tile=tile,
             skip_unreadable=skip_unreadable,
         )
-        return [mean_of(results, _path_of(images))] if average else list(results)
+        return [mean_of(results, path_of(images))] if average else list(results)
 
     def stream(
         self,
@@ -269,49 +235,11 @@ class Predictor:
         task.check_options(options | {"tile": tile})
         self._warn_once(warn_of_default_preprocessing)
         self._warn_once(warn_of_default_labels)
+        pictures = iterate_pictures(images)
         if tile is None:
-            yield from self._answer_whole(images, task, keep, skip_unreadable)
+            yield from answer_whole(self._model, pictures, task, keep, self._batch_size, skip_unreadable)
         else:
-            yield from self._answer_in_tiles(images, tiles.check_side(tile), skip_unreadable)
-
-    def _answer_in_tiles(
-        self, images: Picture | Iterable[Picture], side: int, skip_unreadable: bool
-    ) -> Iterator[Result]:
-        """Such pictures are large, so none is read ahead."""
-        for picture in iterate_pictures(images):
-            try:
-                answer, size = tiles.segment(self._model, picture, side, self._batch_size)
-            except UnreadableImage as error:
-                if not skip_unreadable:
-                    raise
-                yield Result(_path_of(picture), (), str(error))
-            else:
-                yield _make_result(_path_of(picture), answer, size)
-
-    def _answer_whole(
-        self, images: Picture | Iterable[Picture], task: Task, keep: Selection, skip_unreadable: bool
-    ) -> Iterator[Result]:
-        def read(picture: Picture) -> _Input | Result:
-            try:
-                values, frame = decoders.call(lambda: preprocess_with_frame(picture, self.spec))
-                return _Input(_path_of(picture), values, frame)
-            except UnreadableImage as error:
-                if not skip_unreadable:
-                    raise
-                return Result(_path_of(picture), (), str(error))
-
-        usual_count = 0
-        for batch in batched(prefetched(read, iterate_pictures(images), 2 * self._batch_size), self._batch_size):
-            inputs = [item.values for item in batch if isinstance(item, _Input)]
-            usual_count = max(usual_count, len(inputs))
-            outputs = self._model.run_for_task(inputs, usual_count) if inputs else []
-            by_picture = zip(*outputs, strict=True)
-            for item in batch:
-                if isinstance(item, _Input):
-                    answer = task.answer(list(next(by_picture)), item.frame, keep)
-                    yield _make_result(item.path, answer, item.frame.picture_size)
-                else:
-                    yield item
+            yield from answer_in_tiles(self._model, pictures, tiles.check_side(tile), self._batch_size, skip_unreadable)
 
     def _warn_once(self, warn: Callable[[ModelSpec], None]) -> None:
         if warn in self._pending_warnings:
@@ -364,24 +292,3 @@ def _make_ready(
     precision = CALIBRATED if loaded.int8 else precision
     engine = engines.pick_engine(engine, precision)
     return CompiledModel(loaded, backend, engine, precision, calibrate, batch_size, runs_once)
-
-
-def _make_result(path: str | None, answer: Answer, size: tuple[int, int]) -> Result:
-    return Result(path, answer.predictions, size=size, mask=answer.mask, embedding=answer.embedding)
-
-
-def mean_of(frames: Iterable[Result], name: str | None) -> Result:
-    """The mean of a clip's results. Unreadable frames are left out."""
-    means: tuple[Prediction, ...] = ()
-    sizes = set()
-    for number, frame in enumerate((frame for frame in frames if not frame.error), 1):
-        pairs = zip(means or frame.predictions, frame.predictions, strict=True)
-        means = tuple(evolve(mean, score=mean.score + (new.score - mean.score) / number) for mean, new in pairs)
-        sizes.add(frame.size)
-    if not means:
-        return Result(name, (), f"{name or 'the clip'} has no readable frame. Give some.")
-    return Result(name, means, size=sizes.pop() if len(sizes) == 1 else None)
-
-
-def _path_of(picture: object) -> str | None:
-    return os.fspath(picture) if isinstance(picture, str | os.PathLike) else None

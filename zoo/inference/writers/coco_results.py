@@ -9,7 +9,7 @@ from typing import TextIO
 
 from zoo.data.labels import simplify_name
 from zoo.files.paths import atomic
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.writers.job import Add, Job
 
 # COCO's categories by id, from 1. A dash stands for an id that it does not use.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from zoo.files.paths import atomic
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.writers.job import Add, Job
 
 

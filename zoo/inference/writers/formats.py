@@ -11,7 +11,7 @@ from zoo.files.new_files import FOLDER, check_new_file, check_new_folder, suffix
 from zoo.files.paths import as_path
 from zoo.graph.spec import ModelSpec
 from zoo.inference.album import is_among
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.writers import coco_results, embeddings, masks, tables, yolo_text
 from zoo.inference.writers.job import Add, Job
 from zoo.tasks import lookup as tasks

@@ -6,7 +6,7 @@ from pathlib import Path
 from attrs import frozen
 
 from zoo.graph.spec import ModelSpec
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 
 Add = Callable[[str, Result], None]  # takes a readable picture's path, and its result
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from zoo.data.masks import palette
 from zoo.files.new_files import new_folder
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.writers import pictures
 from zoo.inference.writers.job import Add, Job
 

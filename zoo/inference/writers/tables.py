@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from zoo.files.tables import Cell, Row, join_list, write_table
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.writers.job import Add, Job
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

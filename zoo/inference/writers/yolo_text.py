@@ -8,7 +8,7 @@ import yaml
 
 from zoo.data.split_names import WHOLE, split_in
 from zoo.files.new_files import new_folder
-from zoo.inference.predictor import Result
+from zoo.inference.result import Result
 from zoo.inference.writers import pictures
 from zoo.inference.writers.job import Add, Job
 
