@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from zoo.backends import lookup as backends
+from zoo.backends.extras import install_command
 from zoo.base.arrays import Array
 from zoo.base.errors import reason
 from zoo.files import protobuf
@@ -73,7 +74,7 @@ def _read(path: Path) -> Checkpoint:
 
 def _run(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
     if not importlib.util.find_spec("onnxruntime"):
-        raise CannotRun("ONNX Runtime is not installed (pip install onnxruntime)")
+        raise CannotRun(f"ONNX Runtime is not installed ({install_command('export')})")
     runtime = backends.import_optional("zoo.onnx.session", "export", "running an ONNX file")
     model = _parse(path)
     _adapt_inputs(model.graph, inputs)

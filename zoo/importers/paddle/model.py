@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from zoo.backends import lookup as backends
+from zoo.backends.extras import install_command
 from zoo.base.arrays import Array, number_type
 from zoo.base.errors import ZooError, reason
 from zoo.importers.paddle import arithmetic_ops, box_ops, layer_ops, nms, resize_ops, shape_ops
@@ -70,7 +71,7 @@ def _run(
 ) -> list[Array]:
     """Paddle sees only the ops that these tensors need, and only if we know them all. So nothing else in it runs."""
     if not importlib.util.find_spec("paddle"):
-        raise CannotRun("Paddle is not installed (pip install paddlepaddle)")
+        raise CannotRun(f"Paddle is not installed ({install_command('paddle')})")
     known = {**program.constants, **inputs}
     wanted = [name for name in dict.fromkeys(names) if name not in known]
     if wanted:
