@@ -46,7 +46,7 @@ def run_one(predictor: zoo.Predictor) -> Callable[[], object]:
 
 def compare(folder: Path, paths: list[Path]) -> None:
     commands = {contender: [__file__, str(folder), "--serve", contender] for contender in (PEER, *OURS)}
-    medians = take_turns(commands, len(paths), rounds=5)
+    medians = take_turns(commands, len(paths), rounds=15)
     ratios = np.stack([medians[contender] / medians[PEER] for contender in OURS], axis=1)
     print(f"| Model | {PEER}, ms | {' | '.join(OURS)} |\n|{'---|' * (2 + len(OURS))}")
     for path, peer_ms, row in zip(paths, medians[PEER], ratios, strict=True):

@@ -100,3 +100,8 @@ def test_the_score_tables_take_each_tasks_own_names(capsys):
         "top1 by class  b       a",
         "cat               50.00%",
     ]
+
+
+def test_a_flag_of_train_that_overrides_set_says_so(cli, tmp_path):
+    _, _, error = cli("train", "--epochs=3", "--set=epochs=5", "--out", tmp_path, "--backend=paddle")
+    assert "epochs is given both by a flag and by --set. The flag counts." in error

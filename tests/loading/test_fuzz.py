@@ -95,6 +95,14 @@ def test_notes_whose_mask_has_no_rows_and_columns_are_refused(layout, toy, tmp_p
         outline_of(artifact, tmp_path / "m.toy")
 
 
+def test_notes_that_claim_an_nms_which_the_file_lacks_are_refused(toy, tmp_path):
+    artifact = artifact_of("classifier")
+    notes = export_notes.describe_export(artifact, "onnx") | {"nms": {"score_threshold": 0.3, "classes": 2}}
+    (tmp_path / "m.toy.json").write_text(json.dumps(notes))
+    with pytest.raises(zoo.ZooError, match="not the outputs that `--nms` gives"):
+        outline_of(artifact, tmp_path / "m.toy")
+
+
 @pytest.mark.parametrize("name", [CONFIG, PROCESSOR, INDEX])
 def test_a_mutated_file_of_a_repository_raises_nothing_but_zoo_error(name, tmp_path):
     sharded(tmp_path, "resnet")

@@ -1,5 +1,6 @@
 """`zoo train`: train or fine-tune a model, in a run's folder."""
 
+import logging
 from typing import Any
 
 import click
@@ -10,6 +11,8 @@ from zoo.cli.output import print_json, say
 from zoo.loading.request import given
 from zoo.tasks.results import format_score
 from zoo.training.run import train
+
+log = logging.getLogger(__name__)
 
 
 @click.command("train")
@@ -47,6 +50,8 @@ def command(
     flags = {"data": data, "pretrained": pretrained, "epochs": epochs, "reader": reader, "boxes": boxes}
     given_flags = {name: value for name, value in flags.items() if value}
     given_flags |= given(ignore=ignore, max_bad_records=max_bad_records)  # of which 0 counts too
+    for name in given_flags.keys() & fields.keys():
+        log.warning("%s is given both by a flag and by --set. The flag counts.", name)
     run = options.call(train, recipe, fields=fields | given_flags | stated, **settings)
     if as_json:
         print_json(

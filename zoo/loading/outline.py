@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from zoo.backends.final_boxes import WHOLE_OUTPUTS
 from zoo.base.errors import ZooError
 from zoo.graph import ops
 from zoo.graph.graph import INPUT, Graph, Node
@@ -45,6 +46,8 @@ def draw_outline(notes: Notes, size: tuple[int, int], shapes: Sequence[Shape]) -
     """
     draft, task, names = _Draft(notes, size), notes.task, tuple(notes.outputs)
     if notes.nms:
+        if names[2:] != WHOLE_OUTPUTS:
+            raise ZooError("it has `nms`, but not the outputs that `--nms` gives.")
         outputs = [draft.add_table(shapes[0]), draft.add_table((shapes[0][0], notes.nms.classes))]
         decoded = notes.decoded_task(notes.nms.classes)
         task, names = evolve(decoded, suppression=evolve(decoded.suppression, most_iou=1.0)), DECODED_OUTPUTS

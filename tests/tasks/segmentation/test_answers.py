@@ -181,6 +181,16 @@ def test_a_pictures_own_scores_leave_out_the_ignored_class(values, labels, miou,
     assert float(first["miou"]) == pytest.approx(miou)
 
 
+def test_the_ignored_class_is_found_by_its_name_in_a_model_of_another_order(tmp_path):
+    for part in ("images", "masks"):
+        (tmp_path / part).mkdir()
+    (tmp_path / "classes.txt").write_text("blue\nred\ngreen\n")
+    Image.fromarray(COLOURS[np.repeat([[2, 2, 0, 1]], 16, 1).repeat(48, 0)]).save(tmp_path / "images/a.png")
+    Image.fromarray(np.uint8([[0, 1, 1, 2]]).repeat(16, 1).repeat(48, 0)).save(tmp_path / "masks/a.png")
+    scores = zoo.evaluate(colour_reader(), tmp_path, ignore=0, backend="paddle")
+    assert scores.per_class == {"red": 1 / 2, "green": 1}
+
+
 def test_another_precision_is_compared_by_its_masks(painted):
     scores = zoo.evaluate(colour_reader(), painted, backend="paddle", ignore=UNLABELLED, precision="float16")
     assert scores.agreement == 1

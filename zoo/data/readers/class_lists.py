@@ -110,9 +110,9 @@ def _has_labels(file: Path) -> bool:
 
 
 def _split_line(line: str) -> tuple[str, str] | None:
-    """Both the path and the label may hold spaces."""
-    match = re.fullmatch(rf"(.+?{extension_pattern()})[\s,;]+(.+)", line, re.I)
-    return (match[1], match[2]) if match else None
+    """Both the path and the label may hold spaces. Quotes may stand around either, or around both."""
+    match = re.fullmatch(rf'"?(.+?{extension_pattern()})"?[\s,;]+(?:"?([^"]+)"?|(.+))', line, re.I)
+    return (match[1], match[2] or match[3]) if match else None
 
 
 def _read_splits(

@@ -35,7 +35,8 @@ _TITLES = {*_NAME_TITLES, *_ID_TITLES, *_COLOUR_TITLES, *_CHANNEL_TITLES[0], *_C
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 5
 _HEX = re.compile(r"#([0-9a-f]{6})(?:[0-9a-f]{2})?\b", re.I)
-_TRIPLE = re.compile(r"(?:rgb)?[(\[]?(?<![\w.-])(\d{1,3})[\s,;]+(\d{1,3})[\s,;]+(\d{1,3})(?![\s,;]*\d)(?!\w)[)\]]?")
+_LEVEL = r"(\d{1,3})(?:\.0+)?"
+_TRIPLE = re.compile(rf"(?:rgb)?[(\[]?(?<![\w.-]){_LEVEL}[\s,;]+{_LEVEL}[\s,;]+{_LEVEL}(?![\s,;]*\d)(?!\w)[)\]]?")
 _ID_FIRST = re.compile(r"(-?\d+)(?:[\s:,;=|]+(.*))")
 _ID_LAST = re.compile(r"(.*?)\s*[\t:,;=|]\s*(-?\d+)")
 _COMMENT = re.compile(r"#([\s#]|$|\w+:\w+:)")
@@ -205,7 +206,7 @@ def _read_colour(value: object) -> int | None:
     text = " ".join(map(str, value[:3])) if isinstance(value, list) else str(value).strip()
     if match := _HEX.fullmatch(text):
         channels = list(bytes.fromhex(match[1]))
-    elif match := _TRIPLE.fullmatch(re.sub(r"\.0+\b", "", text)):
+    elif match := _TRIPLE.fullmatch(text):
         channels = list(map(int, match.groups()))
     else:
         return None

@@ -88,7 +88,14 @@ class SegmentationTask(Task):
         model_index, names = classes.renumber(dataset, self.spec, used)
         table = np.full(IGNORED + 1, IGNORED, np.uint8)
         table[: len(model_index)] = model_index
-        return dataset.with_targets(table.take, names)
+        return evolve(dataset.with_targets(table.take, names), ignore=self._renumber_ignored(dataset))
+
+    def _renumber_ignored(self, dataset: Dataset) -> int | None:
+        """The model's class for the value to ignore, which follows its name where classes go by their names."""
+        ignored = find_ignored_class(dataset)
+        if dataset.is_by_index or not self.spec.labels or ignored is None or ignored >= len(dataset.classes):
+            return ignored
+        return labels.find_indices(dataset.classes, self.spec)[ignored]
 
     @classmethod
     def prepare_model(cls, spec: ModelSpec, weights: Weights, train: Dataset, seed: int) -> tuple[ModelSpec, Weights]:
@@ -174,7 +181,7 @@ class SegmentationTask(Task):
 
 
 def find_ignored_class(dataset: Dataset) -> int | None:
-    """The model's class for the value to ignore. Where masks have grey levels, that index is another class's."""
+    """The class for the value to ignore. Where masks have grey levels, that index is another class's."""
     is_other_class = dataset.ignore in np.flatnonzero(_count_areas(dataset)).tolist()
     return None if is_other_class else dataset.ignore
 
