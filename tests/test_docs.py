@@ -308,7 +308,7 @@ def test_every_flag_and_recipe_field_is_explained():
 
 def test_links_lead_somewhere_in_the_plain_files():
     for page in (*PAGES, *reference.FOLDER.iterdir()):
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             linked = page.parent / (target or page.name)
             assert linked.exists(), (page.name, target)
             if anchor:
