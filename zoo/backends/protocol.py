@@ -66,8 +66,8 @@ class WorkerGroup(Protocol):
     def join(self) -> None:
         """Take a card, if there are any, and meet the others. It must come before any other use of the framework."""
 
-    def mean(self, tensors: list[Tensor]) -> list[Tensor]:
-        """Waits for the others, however long they take. Raises WorkerLost if one has died."""
+    def mean(self, flat: Tensor) -> Tensor:
+        """It may overwrite `flat`. Waits for the others, however long they take. Raises WorkerLost if one has died."""
 
     def leave(self) -> None: ...
 

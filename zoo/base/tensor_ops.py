@@ -84,6 +84,9 @@ class TensorOps(Arithmetic, Extrema, Protocol):
 
     def cumsum(self, x: Tensor, axis: int) -> Tensor: ...
 
+    def split(self, x: Tensor, lengths: list[int]) -> list[Tensor]:
+        """Along the first axis."""
+
     def stop_gradient(self, x: Tensor) -> Tensor: ...
 
     def pick(self, rows: Tensor, indices: Tensor) -> Tensor:

@@ -72,6 +72,7 @@ softplus = functional.softplus
 log_softmax = functional.log_softmax
 reshape = paddle.reshape
 concat = paddle.concat
+split = paddle.split
 transpose = paddle.transpose
 
 

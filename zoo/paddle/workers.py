@@ -1,6 +1,5 @@
 """Data-parallel workers on Paddle, as a `zoo.backends.protocol.WorkerGroup`."""
 
-import math
 import os
 import threading
 import time
@@ -58,15 +57,13 @@ class WorkerGroup:
         if os.environ.get("PADDLE_DISTRI_BACKEND") == "gloo":
             self._keep_alive = _KeepAlive(group.process_group)
 
-    def mean(self, tensors: list[Tensor]) -> list[Tensor]:
-        flat = paddle.concat([tensor.detach().reshape([-1]) for tensor in tensors])
+    def mean(self, flat: Tensor) -> Tensor:
         try:
             with self._keep_alive.all_ready() if self._keep_alive else nullcontext():
                 paddle.distributed.all_reduce(flat)
         except (OSError, RuntimeError) as error:
             raise WorkerLost from error
-        parts = paddle.split(flat / self.size, [math.prod(tensor.shape) for tensor in tensors])
-        return [part.reshape(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+        return flat / self.size
 
     def leave(self) -> None:
         if self._keep_alive:

@@ -75,6 +75,7 @@ softplus = tf.nn.softplus
 log_softmax = tf.nn.log_softmax
 reshape = tf.reshape
 concat = tf.concat
+split = tf.split
 transpose = tf.transpose
 stop_gradient = tf.stop_gradient
 

@@ -1,7 +1,6 @@
 """Data-parallel workers on TensorFlow, as a `zoo.backends.protocol.WorkerGroup`."""
 
 import json
-import math
 import os
 
 import tensorflow as tf
@@ -40,16 +39,13 @@ class WorkerGroup:
                 f"the workers cannot meet: {reason(error)}. Check TF_CONFIG's addresses, and that each worker runs."
             ) from None
 
-    def mean(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-        flat = tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
+    def mean(self, flat: tf.Tensor) -> tf.Tensor:
         try:
-            means = self._all_reduce(flat)
+            return self._all_reduce(flat)
         except tf.errors.ResourceExhaustedError:  # this worker's own trouble
             raise
         except tf.errors.OpError as error:
             raise WorkerLost from error
-        parts = tf.split(means, [math.prod(tensor.shape) for tensor in tensors])
-        return [tf.reshape(part, tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
     def leave(self) -> None:
         pass

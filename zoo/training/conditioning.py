@@ -28,6 +28,7 @@ from zoo.training.batches import Batches
 from zoo.training.preparation import Plan
 from zoo.training.state import State
 from zoo.training.trained_tensors import select_tensors
+from zoo.training.workers import average_tensors
 
 log = logging.getLogger(__name__)
 
@@ -170,4 +171,4 @@ def _same_on_workers(moments: list[Moments], backend: str, group: WorkerGroup) -
         return moments
     xp = backends.load(backend).tensor_ops
     own = [xp.tensor(np.array([layer.mean, layer.variance], np.float32)) for layer in moments]
-    return [Moments(*xp.numpy(rows)) for rows in group.mean(own)]
+    return [Moments(*xp.numpy(rows)) for rows in average_tensors(xp, group, own)]

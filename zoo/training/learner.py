@@ -12,6 +12,7 @@ from zoo.optimization.decay import penalty
 from zoo.training.batches import Batch
 from zoo.training.state import State
 from zoo.training.trained_tensors import TrainedTensors
+from zoo.training.workers import average_tensors
 from zoo.weights.formats.safetensors import AVERAGE
 
 Variables = dict[str, Tensor]  # under canonical names
@@ -71,7 +72,7 @@ class Learner:
     def _on_any_worker(self, flags: Array) -> Array:
         if self._group.size == 1:
             return flags
-        (shares,) = self._group.mean([self._xp.tensor(flags.astype(np.float32))])
+        shares = self._group.mean(self._xp.tensor(flags.astype(np.float32)))
         return self._xp.numpy(shares) > 0
 
     def _find_penalties(self) -> dict[str, float]:
@@ -108,7 +109,7 @@ class Learner:
 
     def _mean_over_workers(self, loss: Tensor, gradients: Variables) -> tuple[Tensor, Variables]:
         """Batch norm sees only this worker's examples. Averaging its statistics too keeps the workers' states equal."""
-        mean_loss, *means = self._group.mean([loss, *gradients.values(), *self._statistics])
+        mean_loss, *means = average_tensors(self._xp, self._group, [loss, *gradients.values(), *self._statistics])
         for variable, mean in zip(self._statistics, means[len(gradients) :], strict=True):
             self._xp.assign(variable, mean)
         return mean_loss, dict(zip(gradients, means[: len(gradients)], strict=True))

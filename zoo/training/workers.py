@@ -1,5 +1,6 @@
 """Running a run in several processes: starting them on this machine, or joining those that the user started."""
 
+import math
 import os
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 from zoo.backends.protocol import Backend, WorkerGroup, WorkerLost
 from zoo.base.errors import CheckFailed, ZooError
 from zoo.base.process import cpu_count
+from zoo.base.tensor_ops import Tensor, TensorOps
 from zoo.training.interpreter import zoo_command
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
@@ -51,6 +53,14 @@ def joined(group: WorkerGroup) -> Iterator[None]:
         ) from error
     finally:
         group.leave()
+
+
+def average_tensors(xp: TensorOps, group: WorkerGroup, tensors: list[Tensor]) -> list[Tensor]:
+    """The mean of each over the workers, in one exchange. Every worker must ask."""
+    flat = xp.concat([xp.reshape(tensor, [-1]) for tensor in tensors], 0)
+    means = group.mean(xp.stop_gradient(flat))
+    parts = xp.split(means, [math.prod(tensor.shape) for tensor in tensors])
+    return [xp.reshape(part, tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
 def launch(group: WorkerGroup, count: int, folder: Path, backend: str) -> None:
