@@ -34,7 +34,7 @@ from zoo.base.arrays import difference
 from zoo.base.errors import ZooError
 from zoo.graph.spec import BuiltSpec
 from zoo.loading.reference import Loaded
-from zoo.paddle.runtime import inference_mode
+from zoo.paddle.model import inference_mode
 from zoo.weights.foreign import CannotRun, Lifting
 
 KERNEL, BIAS = noise(3, 4, 3, 3), noise(3)

@@ -14,7 +14,7 @@ import zoo
 from zoo.base.errors import CheckFailed
 from zoo.graph import ops
 from zoo.paddle import foreign
-from zoo.paddle.runtime import inference_mode
+from zoo.paddle.model import inference_mode
 
 
 def enliven(layer, shape):

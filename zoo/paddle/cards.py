@@ -7,6 +7,10 @@ def count_cards() -> int:
     return int(paddle.device.cuda.device_count())
 
 
+def on_gpu() -> bool:
+    return bool(paddle.device.get_device().startswith("gpu"))
+
+
 def name_device() -> str:
     kind, _, number = paddle.device.get_device().partition(":")
     if kind == "gpu":

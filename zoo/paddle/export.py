@@ -1,11 +1,12 @@
-"""Writing Paddle's inference programs, and running them."""
+"""Paddle's inference programs as a format of export."""
 
 import warnings
 from pathlib import Path
 
 from zoo.backends.export_format import Artifact, ExportFormat
 from zoo.backends.protocol import Runner
-from zoo.paddle.runtime import open_program, precisions, write_program
+from zoo.paddle.programs import open_program, write_program
+from zoo.paddle.runtime import precisions
 
 
 def _write_program(path: Path, artifact: Artifact) -> None:

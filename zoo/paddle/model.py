@@ -1,5 +1,8 @@
 """A ModelSpec as a Paddle layer, and its weights to and from canonical form."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import paddle
 from paddle import Tensor, nn
@@ -180,3 +183,24 @@ def set_weights(model: nn.Layer, graph: Graph, weights: Weights) -> None:
     for name, tensor in variables(model, graph).items():
         native = to_native(weights[name], graph.params[name])
         tensor.set_value(native.astype(tensor.dtype.name.lower(), copy=False))
+
+
+@contextmanager
+def inference_mode(model: nn.Layer) -> Iterator[None]:
+    """Like `model.eval()`, but undone afterwards, along with the process-wide mode that `eval` also sets."""
+    tracer = paddle.base.framework._dygraph_tracer()
+    modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
+    tracer_mode = tracer._train_mode
+    model.eval()
+    try:
+        yield
+    finally:
+        tracer._train_mode = tracer_mode
+        for layer, training in modes:
+            layer.training = training
+
+
+def set_inference_mode(model: nn.Layer) -> None:
+    """Like `model.eval()`, without the process-wide mode that `eval` also sets."""
+    for layer in model.sublayers(include_self=True):
+        layer.training = False

@@ -8,7 +8,7 @@ from paddle import inference
 from zoo.base.arrays import Array
 from zoo.base.process import cpu_count
 from zoo.files.paths import scratch
-from zoo.paddle import runtime
+from zoo.paddle.programs import call_engine
 
 
 def run_once(program: bytes, suffix: str, params: bytes, inputs: Mapping[str, Array]) -> list[Array]:
@@ -24,7 +24,7 @@ def run_once(program: bytes, suffix: str, params: bytes, inputs: Mapping[str, Ar
         config.switch_ir_optim(False)
         config.delete_pass("inplace_pass")
         config.set_cpu_math_library_num_threads(cpu_count())
-        return runtime.call_engine(lambda: _run(config, inputs))
+        return call_engine(lambda: _run(config, inputs))
 
 
 def _run(config: inference.Config, inputs: Mapping[str, Array]) -> list[Array]:

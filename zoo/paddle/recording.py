@@ -20,7 +20,7 @@ from zoo.importers.paddle.pir import PirDialect
 from zoo.importers.tracing.constants import stored
 from zoo.importers.tracing.naming import claim_name
 from zoo.importers.tracing.program import Program, Step
-from zoo.paddle.runtime import tracing_alone
+from zoo.paddle.programs import tracing_alone
 from zoo.paddle.stages import Holder
 from zoo.paddle.untouched import is_loaded_program, untouched
 

@@ -9,7 +9,7 @@ import paddle
 from paddle import nn
 from paddle.jit.dy2static.program_translator import ProgramTranslator
 
-from zoo.paddle.runtime import inference_mode
+from zoo.paddle.model import inference_mode
 
 
 @contextmanager
