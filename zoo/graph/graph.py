@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Reversible, Sequence
 from functools import cached_property
 from typing import Literal, TypeVar
 
@@ -67,6 +67,15 @@ class Node:
         if isinstance(self.op, ops.Bare) and role == "weight":
             return self.owner
         return f"{self.owner}.{self.op.TENSOR_NAMES.get(role, role)}"
+
+
+def find_ancestors(nodes: Reversible[Node], names: Iterable[str]) -> set[str]:
+    """`Graph.ancestors`, for nodes in their order that need not make a Graph yet."""
+    needed = set(names)
+    for node in reversed(nodes):
+        if node.name in needed:
+            needed.update(node.inputs)
+    return needed
 
 
 @frozen
@@ -290,11 +299,7 @@ class Graph:
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """These nodes and all that they depend on."""
-        needed = set(names)
-        for node in reversed(self.nodes):
-            if node.name in needed:
-                needed.update(node.inputs)
-        return needed
+        return find_ancestors(self.nodes, names)
 
     def ending_at(self, outputs: Iterable[str]) -> "Graph":
         """The graph with other outputs, less the nodes and marks that they do not need, and the old outputs' names."""

@@ -1,7 +1,7 @@
 """A live Paddle layer that is not ours: its weights, and the whole model, which is traced only when it is asked for."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -19,15 +19,14 @@ from zoo.graph.spec import BuiltSpec
 from zoo.importers.paddle.model import CONVERTERS
 from zoo.importers.tracing import naming
 from zoo.importers.tracing.constants import source_name
-from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.foreign import make_spec
 from zoo.importers.tracing.original import TracedOriginal
 from zoo.importers.tracing.picture import Axes, Picture, infer_picture
-from zoo.importers.tracing.program import Call, Converter, Interpreter, Item
+from zoo.importers.tracing.program import Call, Interpreter
 from zoo.importers.tracing.tensor import Operand, Tensor, in_place
 from zoo.importers.tracing.trace import Tensors, trace_graph
 from zoo.paddle.model import build
-from zoo.paddle.recording import DROPOUT, Recording, count_random_steps, record, run_eagerly, to_array
+from zoo.paddle.recording import DROPOUT, count_random_steps, record, run_eagerly, to_array
 from zoo.paddle.runtime import run
 from zoo.paddle.untouched import is_loaded_program
 from zoo.weights.checkpoint import PADDLE, Checkpoint
@@ -86,9 +85,9 @@ class LiveLayer:
             )
         ends = {name: recording.sublayers[name] for name in cut} or recording.outputs
         program = recording.program
-        values = Interpreter(program, _naming_converters(recording)).run(
-            program.steps_for(ends.values()), {INPUT: image}
-        )
+        makers = {key: name for name, key in reversed(recording.sublayers.items())}  # the innermost ends first
+        interpreter = Interpreter(program, CONVERTERS | {DROPOUT: _dropout}, partial(_label, makers))
+        values = interpreter.run(program.steps_for(ends.values()), {INPUT: image})
         outputs = {name: x for name, key in ends.items() if not isinstance(x := values[key], list)}
         shown = {_INNER + name: values.get(key) for name, key in recording.sublayers.items()}
         return Tensors(outputs, {name: value for name, value in shown.items() if isinstance(value, Tensor)})
@@ -185,25 +184,18 @@ def _note_lost_randomness(layer: nn.Layer, shape: Sequence[int]) -> tuple[str, .
     return ()
 
 
-def _naming_converters(recording: Recording) -> dict[str, Converter]:
-    """Paddle's converters, each naming its nodes as the user's `state_dict` or sublayers do."""
-    makers = {key: name for name, key in reversed(recording.sublayers.items())}  # the innermost ends first
-
-    def convert(converter: Converter, call: Call) -> Item | tuple[Item, ...]:
-        names = [source_name(x) for x in call.operands if not isinstance(x, Tensor)]
-        tensor = next(filter(None, names), "")
-        owner, _, role = tensor.rpartition(".")
-        if role in _ROLES and owner:
-            label = owner
-        elif role[:2] in ("w_", "b_"):  # Paddle's own names, as a loaded program has them
-            label = naming.label_of_tensor(tensor)
-        else:
-            label = tensor or makers.get(call.step.outputs[0], "")
-        current().begin(naming.dotted(label))
-        return converter(call)
-
-    converters = CONVERTERS | {DROPOUT: _dropout}
-    return {kind: partial(convert, converter) for kind, converter in converters.items()}
+def _label(makers: Mapping[str, str], call: Call) -> str:
+    """As the user's `state_dict` names the layer, or else the sublayer that `makers` has for the step's output."""
+    names = [source_name(x) for x in call.operands if not isinstance(x, Tensor)]
+    tensor = next(filter(None, names), "")
+    owner, _, role = tensor.rpartition(".")
+    if role in _ROLES and owner:
+        label = owner
+    elif role[:2] in ("w_", "b_"):  # Paddle's own names, as a loaded program has them
+        label = naming.label_of_tensor(tensor)
+    else:
+        label = tensor or makers.get(call.step.outputs[0], "")
+    return naming.dotted(label)
 
 
 def _dropout(call: Call) -> Operand:

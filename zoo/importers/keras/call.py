@@ -12,7 +12,7 @@ from zoo.importers.keras.config import leaves
 from zoo.importers.tracing.constants import Unsupported
 from zoo.importers.tracing.draft import current
 from zoo.importers.tracing.naming import claim_name, safe_name
-from zoo.importers.tracing.program import REQUIRED
+from zoo.importers.tracing.program import REQUIRED, check_choice
 from zoo.importers.tracing.shapes import moveaxis
 from zoo.importers.tracing.tensor import Operand, Tensor
 from zoo.weights.mapping import Row
@@ -70,10 +70,7 @@ class Call:
 
     def choose(self, key: str, *allowed: Any) -> Any:
         """An option that must be one of these. The first is its default."""
-        value = self.get(key, allowed[0])
-        if value not in allowed:
-            raise Unsupported(f"has {key}={value!r:.60}, and we take only {abridge(map(repr, allowed), 10)}")
-        return value
+        return check_choice(key, self.get(key, allowed[0]), allowed)
 
     def ignore(self, *keys: str) -> None:
         self._read.update(keys)

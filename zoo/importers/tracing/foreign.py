@@ -1,7 +1,7 @@
 """A Program as a `zoo.weights.foreign.ForeignModel`. All that follows the reading is the same for ONNX and Paddle."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -88,7 +88,7 @@ class ProgramModel:
                 self._lifted[how] = self._lift(how, picture)
         return self._lifted[how]
 
-    @property
+    @cached_property
     def picture_name(self) -> str:
         read = {name for step in self.program.steps for name in step.inputs}
         names = [name for name in self.program.inputs if name in read and name not in _SIDE_INPUTS]

@@ -155,14 +155,17 @@ class Call:
 
     def choose(self, attribute: str, *allowed: Any) -> Any:
         """An attribute that must be one of these. The first is its default."""
-        value = self.get(attribute, allowed[0])
-        if value not in allowed:
-            raise Unsupported(f"has {attribute}={value!r:.60}, and we take only {abridge(map(repr, allowed))}")
-        return value
+        return check_choice(attribute, self.get(attribute, allowed[0]), allowed)
 
     def ignore(self, *attributes: str) -> None:
         """Those that cannot change what it computes in inference."""
         self.unread.difference_update(attributes)
+
+
+def check_choice(key: str, value: Any, allowed: Sequence[Any]) -> Any:
+    if value not in allowed:
+        raise Unsupported(f"has {key}={value!r:.60}, and we take only {abridge(map(repr, allowed), 10)}")
+    return value
 
 
 def _flatten(items: Iterable[Item | None]) -> list[Operand]:
@@ -183,12 +186,25 @@ def check_step_count(count: int) -> None:
         raise limits.TooLarge(f"it has more than the limit of {limits.IMPORTED_STEPS:,} ops.")
 
 
-class Interpreter:
-    """Runs the steps of a program through their converters. Errors continue "FILE: "."""
+def _usual_label(call: Call) -> str:
+    """The name of its first weights tells the layer best, and else the step's own path."""
+    weights = [x for x in call.operands if not isinstance(x, Tensor) and x.dtype == np.float32 and x.size > 4]
+    from_weights = naming.label_of_tensor(source_name(weights[0]) or "") if weights else ""
+    return from_weights or naming.label_of_scope(call.step.name)
 
-    def __init__(self, program: Program, converters: Mapping[str, Converter]) -> None:
+
+class Interpreter:
+    """Runs the steps of a program through their converters. Errors continue "FILE: ".
+
+    The nodes of a step are named after its `label`.
+    """
+
+    def __init__(
+        self, program: Program, converters: Mapping[str, Converter], label: Callable[[Call], str] = _usual_label
+    ) -> None:
         self.program = program
         self.converters = converters
+        self._label = label
         stored_numbers = sum(array.size for array in program.constants.values())
         self._numbers_left = limits.FOLDING_WORK + 8 * stored_numbers
         self._reads_left = _READS_A_NUMBER * self._numbers_left
@@ -219,7 +235,7 @@ class Interpreter:
         if missing := [name for name in step.inputs if name and name not in values]:
             raise ZooError(f"{step} reads {missing[0]!r:.100}, an output that we do not compute. {_CUT_EARLIER}")
         call = Call(step, [values[name] if name else None for name in step.inputs], self, set(step.attributes))
-        current().begin(_label(call))
+        current().begin(self._label(call))
         nodes_before = len(current().nodes)
         try:
             check_rank(max((x.ndim for x in call.operands), default=0))
@@ -277,10 +293,3 @@ class Refusal(ZooError):
 
 class TooCostly(Refusal):
     """A step passes a limit, so a try at another size would spend as much again."""
-
-
-def _label(call: Call) -> str:
-    """The name of its first weights tells the layer best, and else the step's own path."""
-    weights = [x for x in call.operands if not isinstance(x, Tensor) and x.dtype == np.float32 and x.size > 4]
-    from_weights = naming.label_of_tensor(source_name(weights[0]) or "") if weights else ""
-    return from_weights or naming.label_of_scope(call.step.name)

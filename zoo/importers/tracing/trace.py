@@ -11,7 +11,7 @@ from zoo.base.arrays import DataFormat, Weights
 from zoo.base.errors import ZooError
 from zoo.graph import marks, ops
 from zoo.graph.builder import Value
-from zoo.graph.graph import INPUT, Graph, Node
+from zoo.graph.graph import INPUT, Graph, find_ancestors
 from zoo.graph.rewrite import Rule, rewrite_tracking
 from zoo.importers.tracing import raising
 from zoo.importers.tracing.constants import is_parameter, source_name
@@ -107,18 +107,12 @@ def _trace_once(trace: Trace, picture: Picture, draft: Draft, rules: Sequence[Ru
         outputs = {name: _as_output(as_tensor(x), picture, draft.input) for name, x in tensors.outputs.items()}
     ends = tuple(x.value.name for x in outputs.values())
     channels, height, width = draft.input.shape
-    graph = Graph((channels, height, width), _needed(draft, ends), ends)
+    needed = find_ancestors(draft.nodes.values(), ends)
+    nodes = tuple(node for node in draft.nodes.values() if node.name in needed)
+    graph = Graph((channels, height, width), nodes, ends)
     graph, weights, moved = rewrite_tracking(graph, draft.weights, rules)
     output_names = name_outputs(outputs) if len(outputs) > 1 else ()
     return _Pass(draft, graph, moved, weights, {**tensors.inner, **outputs}, output_names)
-
-
-def _needed(draft: Draft, ends: tuple[str, ...]) -> tuple[Node, ...]:
-    needed = set(ends)
-    for node in reversed(draft.nodes.values()):
-        if node.name in needed:
-            needed.update(node.inputs)
-    return tuple(node for node in draft.nodes.values() if node.name in needed)
 
 
 def _as_output(x: Tensor, picture: Picture, image: Value) -> Tensor:
