@@ -9,8 +9,8 @@ import numpy as np
 from zoo.base.arrays import Array
 from zoo.graph import ops
 
-_SELU_SCALE = 1.0507009873554805
-_SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 
 
 def _erf(x: Array) -> Any:
@@ -19,8 +19,9 @@ def _erf(x: Array) -> Any:
     return erf(x)
 
 
-def _sigmoid(x: Array) -> Any:
-    return np.exp(-np.logaddexp(0, -x))
+def sigmoid(x: Array) -> Array:
+    result: Array = np.exp(-np.logaddexp(0, -x))
+    return result
 
 
 def _elu(x: Array, alpha: float = 1.0) -> Any:
@@ -31,13 +32,13 @@ ACTIVATIONS: dict[ops.Function, Callable[[Array], Any]] = {
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
     "elu": _elu,
-    "selu": lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
+    "selu": lambda x: SELU_SCALE * _elu(x, SELU_ALPHA),
     "gelu": lambda x: x * (1 + _erf(x * 0.5**0.5)) / 2,
-    "silu": lambda x: x * _sigmoid(x),
+    "silu": lambda x: x * sigmoid(x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "softplus": lambda x: np.logaddexp(0, x),
     "softsign": lambda x: x / (1 + np.abs(x)),
-    "sigmoid": _sigmoid,
+    "sigmoid": sigmoid,
     "tanh": np.tanh,
     "hard_sigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
     "hard_swish": lambda x: x * np.clip(x + 3, 0, 6) / 6,

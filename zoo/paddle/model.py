@@ -19,9 +19,7 @@ from zoo.paddle.nesting import Path
 from zoo.paddle.ops import Site, lower
 from zoo.paddle.plans import Plan, Planner
 from zoo.paddle.stages import Holder, Stage, find_sublayer, has_hooks, make_stage, run_plan
-from zoo.weights.matching.own_names import PADDLE_SUFFIXES, RENAMED
-
-_TRANSPOSED_KINDS = ("dense", "transposed_conv")
+from zoo.weights.matching.own_names import PADDLE_SUFFIXES, RENAMED, SWAPPED_IN_PADDLE, swap_for_paddle
 
 
 class Network(nn.Layer):
@@ -148,15 +146,14 @@ def variables(model: nn.Layer, graph: Graph) -> dict[str, Tensor]:
 
 
 def _native_shape(param: Param) -> tuple[int, ...]:
-    if param.kind not in _TRANSPOSED_KINDS:
+    if param.kind not in SWAPPED_IN_PADDLE:
         return param.shape
     outputs, inputs, *window = param.shape
     return inputs, outputs, *window
 
 
 def to_native(array: Array, param: Param) -> Array:
-    """(out, in) to (in, out), for a dense layer and a transposed conv. All else is canonical already."""
-    return np.ascontiguousarray(array.swapaxes(0, 1) if param.kind in _TRANSPOSED_KINDS else array)
+    return np.ascontiguousarray(swap_for_paddle(array, param.kind))
 
 
 def to_canonical(array: Array, param: Param) -> Array:

@@ -18,12 +18,13 @@ from zoo.data.dataset import Dataset
 from zoo.data.preprocessing import Frame
 from zoo.graph.adapt import with_record, with_size
 from zoo.graph.normalizing import needs_norms, norms_of_convs
+from zoo.graph.pointwise import sigmoid
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.class_scores import MACRO_SCORES, score_classes
 from zoo.tasks.class_weights import balance, note_imbalance, read_class_weights, weigh_classes
-from zoo.tasks.labelling import LabellingTask, sigmoid
+from zoo.tasks.labelling import LabellingTask
 from zoo.tasks.losses import weighted_cross_entropy
 from zoo.tasks.results import Answer, Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets

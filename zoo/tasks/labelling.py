@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from attrs import evolve
 
-from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
 from zoo.data.labels import numbered
 from zoo.files.text import read_packaged_yaml
@@ -52,7 +50,3 @@ class LabellingTask(Task):
         if not graph.link_function():
             return self.spec
         return evolve(self.spec, graph=graph.ending_at([graph.logits()]))
-
-
-def sigmoid(logits: Array) -> Array:
-    return np.asarray(np.exp(-np.logaddexp(0, -logits)))

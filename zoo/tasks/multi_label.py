@@ -19,13 +19,14 @@ from zoo.data.evidence import Source
 from zoo.data.preprocessing import Frame
 from zoo.graph.adapt import with_classes, with_record
 from zoo.graph.initializers import initial_weights
+from zoo.graph.pointwise import sigmoid
 from zoo.graph.spec import ModelSpec
 from zoo.graph.task_records import BinaryClassification, Classification, Embedding, MultiLabel, Regression
 from zoo.tasks import classes
 from zoo.tasks.class_scores import MACRO_SCORES, score_classes, share_of
 from zoo.tasks.class_weights import note_imbalance, read_class_weights, weigh_classes
 from zoo.tasks.drawing import draw_labels
-from zoo.tasks.labelling import LabellingTask, sigmoid
+from zoo.tasks.labelling import LabellingTask
 from zoo.tasks.results import Answer, Prediction, Scores, Selection
 from zoo.tasks.task import Scorer, Start, Targets
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from zoo.graph import ops
+from zoo.graph.pointwise import SELU_ALPHA, SELU_SCALE
 from zoo.importers.onnx.tensors import element_type
 from zoo.importers.onnx.whole_numbers import is_whole
 from zoo.importers.tracing import arithmetic as calc
@@ -182,7 +183,7 @@ CONVERTERS: dict[str, Converter] = {
     "Elu": lambda call: calc.elu(call.x, call.get("alpha", 1.0)),
     "HardSigmoid": lambda call: calc.hard_sigmoid(call.x, call.get("alpha", 0.2), call.get("beta", 0.5)),
     "ThresholdedRelu": lambda call: calc.multiply(call.x, calc.greater(call.x, call.get("alpha", 1.0))),
-    "Selu": lambda call: calc.selu(call.x, call.get("alpha", calc.SELU_ALPHA), call.get("gamma", calc.SELU_SCALE)),
+    "Selu": lambda call: calc.selu(call.x, call.get("alpha", SELU_ALPHA), call.get("gamma", SELU_SCALE)),
     "Celu": lambda call: calc.celu(call.x, call.get("alpha", 1.0)),
     "Gelu": lambda call: calc.gelu(call.x, by_tanh=call.choose("approximate", "none", "tanh") == "tanh"),
     "Swish": lambda call: calc.swish(call.x, call.get("alpha", 1.0)),

@@ -14,9 +14,6 @@ from zoo.importers.tracing.tensor import Operand, Tensor, frame_for, in_place
 
 Term = Operand | float
 
-SELU_ALPHA = 1.6732632423543772
-SELU_SCALE = 1.0507009873554805
-
 _OPEN_BOUND = 1e38  # exporters write float32's largest number for no bound
 _LONGEST_FORMULA = 6  # in nodes
 
@@ -80,7 +77,7 @@ def elu(x: Operand, alpha: float) -> Operand:
 
 
 def selu(x: Operand, alpha: float, scale: float) -> Operand:
-    if np.allclose([alpha, scale], [SELU_ALPHA, SELU_SCALE], 1e-6):
+    if np.allclose([alpha, scale], [pointwise.SELU_ALPHA, pointwise.SELU_SCALE], 1e-6):
         return activate(x, "selu")
     return rescale(elu(x, alpha), scale)
 

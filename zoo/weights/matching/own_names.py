@@ -19,6 +19,7 @@ from zoo.weights.mapping import Row, left_out_rows
 
 Targets = dict[str, str]  # from the source's tensor to the canonical one
 
+SWAPPED_IN_PADDLE = ("dense", "transposed_conv")  # the kinds of kernel that lie there as (in, out)
 PADDLE_SUFFIXES = {"running_mean": "_mean", "running_var": "_variance"}
 RENAMED = "-layer"  # ends a Paddle sublayer's name that would hide an attribute. No node's name holds a dash.
 _GUESSABLE = (
@@ -98,8 +99,8 @@ def _keras_names(graph: Graph) -> Targets:
 
 
 def swap_for_paddle(array: Array, kind: str) -> Array:
-    """To Paddle's layout, or back. There the kernel of a dense layer or a transposed conv lies as (in, out)."""
-    is_transposed = kind in ("dense", "transposed_conv") and array.ndim > 1
+    """To Paddle's layout, or back."""
+    is_transposed = kind in SWAPPED_IN_PADDLE and array.ndim > 1
     return array.swapaxes(0, 1) if is_transposed else array
 
 
