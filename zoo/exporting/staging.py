@@ -8,7 +8,7 @@ from pathlib import Path
 
 from zoo.base.errors import ZooError, reason
 from zoo.files.paths import atomic, scratch
-from zoo.loading.export_notes import IN_FOLDER, notes_path
+from zoo.loading.export_notes import IN_FOLDER, notes_path, read_listed_files
 
 
 def check_free(target: Path, is_folder: bool) -> None:
@@ -18,8 +18,8 @@ def check_free(target: Path, is_folder: bool) -> None:
     try:
         if os.path.exists(target) and target.is_dir() != is_folder:
             raise ZooError(f"{target} exists, and is not a {kind}. Choose another target.")
-        exported = _read_exported_files(notes)
-        if is_folder and not exported.issuperset(_list_contents(target)):
+        exported = read_listed_files(notes)
+        if is_folder and not {IN_FOLDER, *exported}.issuperset(_list_contents(target)):
             raise ZooError(f"{target} holds other files than an earlier export. Choose a new or empty folder.")
         if os.path.exists(notes) and not exported:
             raise ZooError(f"{notes} exists, and is not from an export. Move it, or choose another target.")
@@ -29,14 +29,6 @@ def check_free(target: Path, is_folder: bool) -> None:
 
 def _list_contents(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
-
-
-def _read_exported_files(notes: Path) -> set[str]:
-    """The files of an earlier export, as its notes list them. Empty if these are no such notes."""
-    try:
-        return {IN_FOLDER, *json.loads(notes.read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
 
 
 @contextmanager

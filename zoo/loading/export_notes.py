@@ -255,18 +255,18 @@ def _find_sources(path: Path | None, metadata: Mapping[str, str]) -> Iterator[tu
         around = notes_path(path.parent, is_folder=True)
         if os.path.isfile(beside):
             yield str(beside), beside
-        elif not is_folder and _lists_file(around, path.name):
+        elif not is_folder and path.name in read_listed_files(around):
             yield str(around), around
     if text := metadata.get(METADATA_KEY):
         yield f"the metadata of {path}", text
 
 
-def _lists_file(notes: Path, name: str) -> bool:
-    """Whether a file is part of the exported folder that it lies in."""
+def read_listed_files(notes: Path) -> set[str]:
+    """The files of an export, as its notes list them. Empty if these are no such notes."""
     try:
-        return os.path.isfile(notes) and name in json.loads(read_text(notes))["files"]
-    except (ZooError, ValueError, KeyError, TypeError, RecursionError):
-        return False
+        return set(json.loads(read_text(notes))["files"]) if os.path.isfile(notes) else set()
+    except (OSError, ZooError, ValueError, KeyError, TypeError, RecursionError):
+        return set()
 
 
 def _parse(text: str) -> Notes:
