@@ -11,13 +11,13 @@ from attrs import asdict
 from zoo.backends import lookup as backends
 from zoo.backends.precision import CALIBRATED
 from zoo.base.errors import NoLoss, ZooError
+from zoo.base.interpreter import zoo_command
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table
 from zoo.inference import engines
 from zoo.loading.reference import File, parse_model
 from zoo.loading.resolve import load_to_run
 from zoo.training.bench import MODES, bench
-from zoo.training.interpreter import zoo_command
 from zoo.weights.formats.safetensors import holds_int8
 
 log = logging.getLogger(__name__)

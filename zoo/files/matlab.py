@@ -3,7 +3,6 @@
 import pickle
 import struct
 import subprocess
-import sys
 import zlib
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.base.errors import ZooError
+from zoo.base.interpreter import python_command
 from zoo.files import untrusted
 
 MAGIC = b"MATLAB "
@@ -18,11 +18,9 @@ _HEADER_BYTES = 128
 _COMPRESSED = 15  # the type of a data element that is a zlib stream
 _BLOCK = 2**14
 _READER = """
-import sys
-sys.path[:] = sys.argv[3:]
-import pickle, scipy.io
+import pickle, sys, scipy.io
 with open(sys.argv[1], "rb") as file:
-    content = scipy.io.loadmat(file, struct_as_record=False, variable_names=sys.argv[2].split())
+    content = scipy.io.loadmat(file, struct_as_record=False, variable_names=sys.argv[2:])
 pickle.dump(content, sys.stdout.buffer)
 """
 
@@ -34,7 +32,7 @@ def load(path: Path, *variables: str) -> dict[str, Any]:
             raise ZooError(f"{path} is in MATLAB's version 7.3 format. Save it again with -v7.")
     for unpacked in accumulate(_inflated_sizes(path)):
         untrusted.check_expansion(path, unpacked)
-    command = [sys.executable, "-c", _READER, str(path), " ".join(variables), *filter(None, sys.path)]
+    command = [*python_command(_READER), str(path), *variables]
     done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode:
         traceback = done.stderr.decode(errors="replace").splitlines()

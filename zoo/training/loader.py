@@ -15,11 +15,11 @@ from contextlib import ExitStack, closing, suppress
 from queue import SimpleQueue
 from typing import IO, Any
 
+from zoo.base.interpreter import python_command
 from zoo.base.process import cpu_count
 from zoo.base.progress import Timer
 from zoo.data.prefetch import count_threads, prefetched
 from zoo.training.batches import Batches, Step, StepReader
-from zoo.training.interpreter import python_command
 from zoo.training.preparation import Plan, reopen_datasets
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from zoo.backends.protocol import Backend, WorkerGroup, WorkerLost
 from zoo.base.errors import CheckFailed, ZooError
+from zoo.base.interpreter import zoo_command
 from zoo.base.process import cpu_count
 from zoo.base.tensor_ops import Tensor, TensorOps
-from zoo.training.interpreter import zoo_command
 from zoo.training.stopping import INTERRUPTED, TERMINATED, deferred_signals
 
 PARENT = "ZOO_PARENT"  # tells a worker which process started it, and holds the folder's lock

@@ -8,7 +8,7 @@ import sys
 
 def python_command(code: str) -> list[str]:
     search_path = [str(folder) for folder in sys.path]
-    return [sys.executable, "-c", f"import sys; sys.path[:] = {search_path!a}; {code}"]
+    return [sys.executable, "-c", f"import sys; sys.path[:] = {search_path!a}\n{code}"]
 
 
 def zoo_command(*arguments: str) -> list[str]:
