@@ -2,7 +2,7 @@
 
     python benchmarks/page.py DATA --timm-python PYTHON [--only NAME...]
 
-DATA is the tests' folder of real data. On two cores, all tables take about an hour and a half.
+DATA is the tests' folder of real data. On two cores, all tables take about an hour and three quarters.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def list_commands(data: Path, timm_python: str) -> dict[str, list[object]]:
 
 def replace_table(name: str, table: str) -> None:
     between_marks = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
-    text, count = re.subn(between_marks, lambda mark: f"{mark[1]}{table}\n\n{mark[2]}", PAGE.read_text(), flags=re.S)
+    text, count = re.subn(between_marks, lambda mark: f"{mark[1]}\n{table}\n\n{mark[2]}", PAGE.read_text(), flags=re.S)
     if count != 1:
         sys.exit(f"{PAGE} has no place for {name}:\n{table}")
     with atomic(PAGE) as partial:
