@@ -198,7 +198,7 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(image, np.float64))  # [height, width]
     brightest = values.max()
     if image.mode == "F" and brightest <= 1:
-        white = 1
+        white = 1.0
     elif image.mode == "F" and brightest <= 255:
         white = 255
     else:
