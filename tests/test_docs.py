@@ -85,7 +85,7 @@ def for_detection(folder):
         Image.new("RGB", (8, 8)).save(folder / f"cells/{index}.png")
         (folder / f"cells/{index}.xml").write_text(VOC)
     (folder / "x.cfg").write_text(CFG)
-    (folder / "x.names").write_text("cell\n")
+    (folder / "x.names").write_text("a\n")
     model = support.lively(folder / "x.cfg", "paddle")
     zoo.convert(model, folder / "x.weights")
     zoo.convert(model, folder / "run/best.safetensors", labels=folder / "x.names")

@@ -272,3 +272,15 @@ def test_the_original_shows_inner_layers_and_logits():
     lifted = open_file(keras.Sequential([keras.Input((4, 4, 3)), *stack])).foreign.lift()
     assert set(lifted.original.layers) == {"conv", "fc", "fc_softmax"}
     assert lowest_version(lifted.spec.graph) == 1
+
+
+@pytest.mark.parametrize("names", [("multi_head_attention_1", "multi_head_attention"), ("first", "second")])
+def test_attention_layers_keep_their_own_weights_whatever_their_names(names, tmp_path):
+    image = x = keras.Input((4, 4, 3))
+    for name in names:
+        x = layers.MultiHeadAttention(2, 3, name=name)(x, x)
+    model = keras.Model(image, layers.Flatten()(x))
+    model.save(tmp_path / "m.keras")
+    batch = np.random.default_rng(0).normal(size=(2, 4, 4, 3)).astype(np.float32)
+    imported = zoo.load(tmp_path / "m.keras", backend="tf")
+    assert_parity(imported(batch).numpy(), model(batch).numpy())

@@ -192,11 +192,19 @@ def _name_grouped_tensors(groups: Groups, arrays: Weights, layer_names: dict[str
     names = []
     for place in named_places + other_places:
         keys = groups[place]
-        layer = layer_names.get(place, place)
+        layer = _name_place(place, layer_names)
         kind = place.rpartition("/")[2]
         for role, key in zip(roles(kind, [arrays[key] for key in keys]), keys, strict=True):
             names.append((f"{layer}/{role}", key))
     return names
+
+
+def _name_place(place: str, layer_names: dict[str, str]) -> str:
+    """An attention layer's projections go under that layer's name, since its place may be another layer's name."""
+    owner, _, part = place.rpartition("/")
+    if owner in layer_names and owner.rpartition("/")[2].startswith("multi_head_attention"):
+        return f"{layer_names[owner]}/{part}"
+    return layer_names.get(place, place)
 
 
 def _walk_config(model: Any, outer_place: str = "", outer_name: str = "") -> Iterator[tuple[str, str]]:
