@@ -22,7 +22,7 @@ DEV = [
     "mypy",
     "types-PyYAML",
     "types-tqdm",
-    "import-linter>=2.18",
+    'import-linter>=2.18; python_version >= "3.11"',
     "opencv-python-headless<5",
     "albumentations>=2",
     "datasets",

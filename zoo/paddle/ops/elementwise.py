@@ -104,7 +104,9 @@ class Clip(OpLayer):
 _FUNCTION_LAYERS = {ops.Math: Math, ops.Power: Power, ops.Binary: Binary}
 
 
-@lower.register
+@lower.register(ops.Math)  # Python 3.10 takes no union from the annotation
+@lower.register(ops.Power)
+@lower.register(ops.Binary)
 def _function(op: ops.Math | ops.Power | ops.Binary, site: Site) -> nn.Layer:
     layer = _FUNCTION_LAYERS[type(op)](op, site.data_format, site.x)
     return OnCopy(layer) if site.for_program and _may_run_in_place(op) else layer
