@@ -1,7 +1,6 @@
 """What loading parses beside the tensors, on seeded mutations of a sound file: it reads them, or raises ZooError."""
 
 import json
-import random
 import shutil
 from contextlib import suppress
 from unittest.mock import Mock
@@ -13,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 import zoo
 from tests.loading.test_transformers import CONFIG, INDEX, PROCESSOR, sharded
 from tests.support import ROOT, open_file
-from tests.test_fuzz import EXAMPLES, mutated
+from tests.test_fuzz import fuzz
 from zoo.backends.export_format import Artifact
 from zoo.backends.final_boxes import BoxChoice
 from zoo.graph import ops
@@ -26,19 +25,6 @@ from zoo.weights.foreign import Lifted
 from zoo.weights.formats import safetensors
 
 STRETCHED = zoo.Preprocessing("stretch")
-
-
-def assert_only_zoo_errors(file, read):
-    content = file.read_bytes()
-    assert read()
-    for seed in range(EXAMPLES):
-        file.write_bytes(mutant := mutated(content, random.Random(seed)))
-        try:
-            read()
-        except zoo.ZooError as error:
-            assert len(str(error)) < 5000
-        except Exception as error:
-            raise AssertionError(f"seed {seed}: {mutant[:1000]}") from error
 
 
 def artifact_of(kind):
@@ -82,7 +68,7 @@ def test_mutated_notes_of_an_export_raise_nothing_but_zoo_error(kind, toy, monke
             zoo.describe("m.toy")
         return outline_of(artifact, tmp_path / "m.toy")
 
-    assert_only_zoo_errors(write_notes(artifact, tmp_path / "m.toy.json"), read)
+    fuzz(write_notes(artifact, tmp_path / "m.toy.json"), read)
 
 
 @pytest.mark.parametrize("layout", [None, {"shape": [7, 4], "order": "HWC"}])
@@ -106,13 +92,13 @@ def test_notes_that_claim_an_nms_which_the_file_lacks_are_refused(toy, tmp_path)
 @pytest.mark.parametrize("name", [CONFIG, PROCESSOR, INDEX])
 def test_a_mutated_file_of_a_repository_raises_nothing_but_zoo_error(name, tmp_path):
     sharded(tmp_path, "resnet")
-    assert_only_zoo_errors(tmp_path / name, lambda: open_file(tmp_path))
+    fuzz(tmp_path / name, lambda: open_file(tmp_path))
 
 
 def test_a_mutated_module_raises_nothing_but_zoo_error(tmp_path):
     """In the legacy format, where no checksum of a zip archive guards the pickle."""
     shutil.copyfile(ROOT / "tests/oracle/objects/legacy_module.pt", file := tmp_path / "m.pt")
-    assert_only_zoo_errors(file, lambda: open_file(file))
+    fuzz(file, lambda: open_file(file))
 
 
 def test_a_mutated_record_of_int8_raises_nothing_but_zoo_error(tmp_path):
@@ -133,4 +119,4 @@ def test_a_mutated_record_of_int8_raises_nothing_but_zoo_error(tmp_path):
         save_file(tensors, tmp_path / "m.safetensors", {safetensors.KEY: json.dumps(record)})
         return load_to_run(File(tmp_path / "m.safetensors"), keeps_int8=True).int8
 
-    assert_only_zoo_errors(part, read)
+    fuzz(part, read)

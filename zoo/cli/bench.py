@@ -34,9 +34,7 @@ _NUMBER_COLUMNS = ("batch", "ms a batch", "median", "images/s", "peak MB")
 @click.option("--mode", type=click.Choice(MODES), help="What to time. The default is both forward and train.")
 @click.option("--forward-only", is_flag=True, help="The same as --mode forward.")
 @click.option("--forward-backward-only", is_flag=True, help="The same as --mode train.")
-@click.option(
-    "--batch-size", default=8, show_default=True, type=click.IntRange(1), help="The images that run at a time."
-)
+@options.batch_size(default=8)
 @click.option(
     "--num-batches",
     default=20,

@@ -43,9 +43,7 @@ _RECORDINGS: dict[str, Callable[[Path], AbstractContextManager[Recorder]]] = {
     metavar="NAME[,NAME]",
     help="The split to score. The default is test, or else val; for regression, every split.",
 )
-@click.option(
-    "--batch-size", default=32, show_default=True, type=click.IntRange(1), help="The images that run at a time."
-)
+@options.batch_size(default=32)
 @click.option(
     "--precision",
     default="float32",

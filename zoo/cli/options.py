@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from fractions import Fraction
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import click
@@ -127,6 +127,9 @@ engine = click.option(
     "--engine",
     metavar="native|openvino|exported",
     help="What runs the model. The default is native, and openvino for int8. exported takes an export as it is.",
+)
+batch_size = partial(
+    click.option, "--batch-size", show_default=True, type=click.IntRange(1), help="The images that run at a time."
 )
 calibrate = click.option("--calibrate", metavar="DIR", help="Typical images, for int8.")
 reader = click.option("--reader", metavar="NAME", help="The layout to read, where the data has several.")

@@ -51,9 +51,7 @@ _FEW_PICTURES = 2
 @options.engine
 @options.calibrate
 @options.stated
-@click.option(
-    "--batch-size", default=8, show_default=True, type=click.IntRange(1), help="The images that run at a time."
-)
+@options.batch_size(default=8)
 @options.as_json
 def command(
     model: str,
