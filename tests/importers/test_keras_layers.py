@@ -1,5 +1,6 @@
 """Each option of each Keras layer against Keras, many at a time as the outputs of one model."""
 
+import functools
 import json
 import shutil
 import zipfile
@@ -14,6 +15,7 @@ from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 import zoo
 from tests.importers.test_keras import enliven
+from tests.old_packages import load_in_keras
 from tests.support import assert_parity, open_file, outputs
 from zoo.base.versions import lowest_version
 from zoo.weights.foreign import Lifting
@@ -171,6 +173,46 @@ def test_layers_equal_keras(branches, tmp_path):
     assert_parity(lifted.original.run(batch.transpose(0, 3, 1, 2), lifted.spec.graph.outputs), expected)
 
 
+def rewrite_config(source, target, edit):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        config = json.loads(old.read("config.json"))
+        edit(config["config"]["layers"])
+        new.writestr("config.json", json.dumps(config))
+        new.writestr("model.weights.h5", old.read("model.weights.h5"))
+
+
+@pytest.mark.parametrize("is_sequential", [True, False])
+def test_an_output_padding_that_keras_did_not_save_follows_from_the_next_layer(is_sequential, tmp_path):
+    def forget(described):
+        for layer in described:
+            layer["config"].pop("output_padding", None)
+
+    stack = [
+        layers.Conv2DTranspose(2, 3, 2, "valid", output_padding=(1, 0)),
+        layers.ReLU(),
+        layers.Conv2DTranspose(2, 3, 2, "same", output_padding=0),
+        layers.Conv2DTranspose(2, 4, 2, "same"),
+        layers.Conv2D(2, 1),
+    ]
+    image = keras.Input((3, 4, 3))
+    if is_sequential:
+        original = keras.Sequential([image, *stack])
+    else:
+        original = keras.Model(image, functools.reduce(lambda x, layer: layer(x), stack, image))
+    enliven(original).save(tmp_path / "m.keras")
+    rewrite_config(tmp_path / "m.keras", tmp_path / "old.keras", forget)
+    batch = pictures((3, 4, 3))
+    assert zoo.convert(tmp_path / "old.keras", tmp_path / "m.safetensors").difference < 1e-5
+    assert_parity(converted_outputs(tmp_path / "m.safetensors", batch), [original(batch).numpy()])
+
+
+def test_a_live_model_gives_the_output_padding_of_its_last_layer():
+    inner = keras.Sequential([layers.Conv2DTranspose(2, 3, 2, output_padding=1)])
+    original = enliven(keras.Sequential([keras.Input((3, 4, 3)), inner]))
+    batch = pictures((3, 4, 3))
+    assert_parity(converted_outputs(original, batch), [original(batch).numpy()])
+
+
 def test_a_shared_layer_has_its_weights_once():
     image = keras.Input((6, 8, 4))
     original = keras.Model(image, list(sharing(image)))
@@ -183,7 +225,7 @@ def test_a_shared_layer_has_its_weights_once():
     "file", ["keras_resizing/model.keras", "keras_grey_2d_input/flatten.keras", "keras_grey_2d_input/reshape.keras"]
 )
 def test_the_models_of_tutorials_equal_keras(file, tmp_path):
-    original = keras.saving.load_model(CASES / file)
+    original = load_in_keras(CASES / file)
     batch = pictures(original.input_shape[1:]) * 255
     assert zoo.convert(CASES / file, tmp_path / "m.safetensors").difference < 1e-5
     assert_parity(converted_outputs(tmp_path / "m.safetensors", batch), [original(batch).numpy()])
@@ -246,11 +288,9 @@ def first_gradient(model, backend, batch):
 
 def test_an_unknown_option_is_refused(tmp_path):
     keras.Sequential([keras.Input((4, 4, 3)), layers.Conv2D(2, 1, name="conv")]).save(tmp_path / "m.keras")
-    with zipfile.ZipFile(tmp_path / "m.keras") as old, zipfile.ZipFile(tmp_path / "odd.keras", "w") as new:
-        config = json.loads(old.read("config.json"))
-        config["config"]["layers"][1]["config"]["wraps_around"] = True
-        new.writestr("config.json", json.dumps(config))
-        new.writestr("model.weights.h5", old.read("model.weights.h5"))
+    rewrite_config(
+        tmp_path / "m.keras", tmp_path / "odd.keras", lambda stack: stack[1]["config"].update(wraps_around=True)
+    )
     with pytest.raises(zoo.ZooError, match=r"conv \(Conv2D\) has options that we do not understand: wraps_around"):
         zoo.describe(tmp_path / "odd.keras")
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from zoo.base.arrays import Array
 from zoo.base.errors import ZooError
+from zoo.importers.keras.config import MODELS, LayerJson, is_stock, layers, name
 from zoo.importers.keras.foreign import with_model
+from zoo.importers.keras.output_padding import TRANSPOSED
 from zoo.weights.checkpoint import TENSORFLOW, Checkpoint
 from zoo.weights.formats.keras import NAME, roles, snake_case
 
@@ -21,8 +23,19 @@ def read_live(model: keras.Layer) -> Checkpoint:
     config = None
     with suppress(NotImplementedError, TypeError, ValueError):  # a subclassed model need not describe itself
         config = json.loads(json.dumps(keras.saving.serialize_keras_object(model)))
+        _state_output_padding(model, config)
     checkpoint = Checkpoint(origin, NAME, dict(_tensors(model, "")), TENSORFLOW, ordered=True)
     return with_model(checkpoint, config, model)
+
+
+def _state_output_padding(layer: keras.Layer, described: LayerJson) -> None:
+    """Keras 3.12 leaves it out of the config."""
+    if described["class_name"] in TRANSPOSED and is_stock(described):
+        described["config"]["output_padding"] = layer.output_padding and list(layer.output_padding)
+    elif described["class_name"] in MODELS:
+        by_name = {name(inner): inner for inner in layers(described)}
+        for child in layer.layers:
+            _state_output_padding(child, by_name[child.name])
 
 
 def _tensors(layer: keras.Layer, scope: str) -> Iterator[tuple[str, Array]]:

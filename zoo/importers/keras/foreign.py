@@ -14,6 +14,7 @@ from zoo.base.arrays import Array
 from zoo.base.errors import reason
 from zoo.files import untrusted
 from zoo.graph.spec import Default
+from zoo.importers.keras import output_padding
 from zoo.importers.keras.config import LayerJson, carried
 from zoo.importers.keras.model import Imported, import_model, layer_paths
 from zoo.importers.tracing.original import TracedOriginal
@@ -27,6 +28,7 @@ def with_model(checkpoint: Checkpoint, config: LayerJson | None, original: Path 
         return checkpoint
     with untrusted.reading(checkpoint.origin, "a Keras model"):
         built = carried(config)
+        output_padding.restore(config)
     if built is None:
         return evolve(checkpoint, foreign=KerasModel(checkpoint, config, original))
     return evolve(checkpoint, spec=built.spec, layout=evolve(checkpoint.layout, flatten="CHW"))
