@@ -83,8 +83,9 @@ class Dataset:
 
     `origin` names it in messages. `classes` name what the targets count, or a regression's columns. `coco` is there
     if it was read from a COCO file. Where it `is_by_index`, its classes have no names, and count as a model's do.
-    `ignore` is the value in its mask files that was read as no class, if the user named one. `pixels` is there if
-    its targets are masks. With a `reducer`, large photos come smaller than their files have them.
+    `ignore` is the value in its mask files that was read as no class, if the user named one; once it is aligned
+    with a model, that value's class. `pixels` is there if its targets are masks. With a `reducer`, large photos come
+    smaller than their files have them.
     """
 
     origin: str
@@ -114,6 +115,14 @@ class Dataset:
     def brief_targets(self) -> Iterator[Array]:
         """Enough of each to tell its labels. Of a mask, that is one pixel of each value, and nothing is decoded."""
         return map(self.pixels.values_in, self.indices.tolist()) if self.pixels else self.targets()
+
+    def find_ignored_class(self) -> int | None:
+        """The class for the value to ignore. Where masks have grey levels, that index is another class's."""
+        if self.ignore is None or self.pixels is None:
+            return None
+        areas = self.pixels.total(self.indices)[: len(self.classes)]
+        is_other_class = self.ignore < len(areas) and areas[self.ignore] > 0
+        return None if is_other_class else self.ignore
 
     def paths(self) -> Iterator[str | None]:
         return map(self.examples.path, self.indices.tolist())

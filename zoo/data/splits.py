@@ -127,9 +127,8 @@ class Splits(Mapping[str, Dataset]):
 
 def _ignored_class(dataset: Dataset) -> str | None:
     """It stays, empty, where later classes need their ids."""
-    if dataset.ignore is None or dataset.ignore >= len(dataset.classes):
-        return None
-    return dataset.classes[dataset.ignore]
+    ignored = dataset.find_ignored_class()
+    return None if ignored is None or ignored >= len(dataset.classes) else dataset.classes[ignored]
 
 
 def _describe_counts(split: SplitSummary) -> str:

@@ -1,10 +1,10 @@
 """A table of each picture's truth and answer. The truth has the titles that the readers of data look for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
+from zoo.data.dataset import Dataset
 from zoo.data.evidence import Label
 from zoo.evaluation.recorders import Pass
 from zoo.evaluation.result import Evaluation
@@ -13,9 +13,6 @@ from zoo.inference.scoring import Scored
 from zoo.inference.writers.tables import CORNERS
 from zoo.tasks.results import Answer, Scores
 from zoo.tasks.segmentation.scores import count_confusion, score_pixels
-from zoo.tasks.segmentation.task import SegmentationTask, find_ignored_class
-
-_MakeRows = Callable[[Scored, list[Label], Answer, Sequence[str]], list[Row]]
 
 
 @contextmanager
@@ -32,46 +29,45 @@ class AnswerTable:
 
     def begin(self, scoring: Pass) -> None:
         self._pass = scoring
-        self._make_rows = _pick_rows(scoring)
+        self._make_rows = _ROWS.get(scoring.task.NAME, _class_rows)
 
     def add(self, example: Scored) -> None:
         task, dataset = self._pass.task, self._pass.dataset
         answer = task.answer(example.outputs, example.frame, self._pass.keep)
         truth = task.DATA.labels(example.target, dataset.classes)
-        rows = self._make_rows(example, truth, answer, dataset.classes)
+        rows = self._make_rows(example, truth, answer, dataset)
         self._table.add(dataset.path(example.number) or example.number, rows)
 
     def finish(self, scores: Scores, evaluation: Evaluation) -> None:
         """The rows were written as they came."""
 
 
-def _class_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+def _class_rows(example: Scored, truth: list[Label], answer: Answer, dataset: Dataset) -> list[Row]:
     true, best = truth[0], answer.predictions[0]
     is_correct = true.class_index == best.index
-    return [
-        [("label", true.text), ("predicted", names[best.index]), ("score", best.score), ("correct", int(is_correct))]
-    ]
+    predicted = dataset.classes[best.index]
+    return [[("label", true.text), ("predicted", predicted), ("score", best.score), ("correct", int(is_correct))]]
 
 
-def _list_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+def _list_rows(example: Scored, truth: list[Label], answer: Answer, dataset: Dataset) -> list[Row]:
     is_correct = {label.class_index for label in truth} == {each.index for each in answer.predictions}
     row: Row = [
         ("labels", join_list(label.text for label in truth)),
-        ("predicted", join_list(names[each.index] for each in answer.predictions)),
+        ("predicted", join_list(dataset.classes[each.index] for each in answer.predictions)),
         ("scores", join_list(each.score for each in answer.predictions)),
         ("correct", int(is_correct)),
     ]
     return [row]
 
 
-def _number_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+def _number_rows(example: Scored, truth: list[Label], answer: Answer, dataset: Dataset) -> list[Row]:
     row: Row = []
-    for name, true, predicted in zip(names, example.target.tolist(), answer.predictions, strict=True):
+    for name, true, predicted in zip(dataset.classes, example.target.tolist(), answer.predictions, strict=True):
         row += [(name, true), (f"predicted_{name}", predicted.score)]
     return [row]
 
 
-def _box_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]) -> list[Row]:
+def _box_rows(example: Scored, truth: list[Label], answer: Answer, dataset: Dataset) -> list[Row]:
     """A row for each true box, then one for each predicted box. A picture with neither has an empty row."""
     size = example.frame.picture_size
     true_titles = ("label", *CORNERS)
@@ -81,24 +77,19 @@ def _box_rows(example: Scored, truth: list[Label], answer: Answer, names: Sequen
     for label in truth:
         corners = (round(fraction * side, 2) for fraction, side in zip(label.box or (), size * 2, strict=True))
         rows.append((label.text, *corners, *no_answer))
-    rows += [(*no_truth, names[each.index], each.score, *(each.box or ())) for each in answer.predictions]
+    rows += [(*no_truth, dataset.classes[each.index], each.score, *(each.box or ())) for each in answer.predictions]
     titles = (*true_titles, *predicted_titles, "width", "height")
     return [list(zip(titles, (*cells, *size), strict=True)) for cells in rows or [no_truth + no_answer]]
 
 
-def _mask_rows(
-    ignored: int | None, example: Scored, truth: list[Label], answer: Answer, names: Sequence[str]
-) -> list[Row]:
+def _mask_rows(example: Scored, truth: list[Label], answer: Answer, dataset: Dataset) -> list[Row]:
     """The picture's own scores. A class that is neither true nor predicted in it has an empty cell."""
     assert answer.mask is not None
+    names = dataset.classes
     confusion = count_confusion(example.target, answer.mask, len(names))
-    scores = score_pixels(confusion, names, ignored) if confusion.any() else Scores({}, {"per_class": {}})
+    scores = score_pixels(confusion, names, dataset.ignore) if confusion.any() else Scores({}, {"per_class": {}})
     row: Row = [(name, scores.overall.get(name)) for name in ("miou", "pixel_accuracy")]
     return [row + [(f"iou_{name}", scores.itemized["per_class"].get(name)) for name in names]]
 
 
-def _pick_rows(scoring: Pass) -> _MakeRows:
-    if isinstance(scoring.task, SegmentationTask):
-        return partial(_mask_rows, find_ignored_class(scoring.dataset))
-    by_task: dict[str, _MakeRows] = {"detection": _box_rows, "multi_label": _list_rows, "regression": _number_rows}
-    return by_task.get(scoring.task.NAME, _class_rows)
+_ROWS = {"detection": _box_rows, "segmentation": _mask_rows, "multi_label": _list_rows, "regression": _number_rows}

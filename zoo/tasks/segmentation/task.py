@@ -92,7 +92,7 @@ class SegmentationTask(Task):
 
     def _renumber_ignored(self, dataset: Dataset) -> int | None:
         """The model's class for the value to ignore, which follows its name where classes go by their names."""
-        ignored = find_ignored_class(dataset)
+        ignored = dataset.find_ignored_class()
         if dataset.is_by_index or not self.spec.labels or ignored is None or ignored >= len(dataset.classes):
             return ignored
         return labels.find_indices(dataset.classes, self.spec)[ignored]
@@ -173,17 +173,11 @@ class SegmentationTask(Task):
         return ("miou", "pixel_accuracy")
 
     def scorer(self, dataset: Dataset, keep: Selection) -> Scorer:
-        return _PixelScorer(self, dataset.classes, find_ignored_class(dataset))
+        return _PixelScorer(self, dataset.classes, dataset.ignore)
 
     def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
         assert answer.mask is not None
         return draw_mask(image, answer.mask, answer.predictions)
-
-
-def find_ignored_class(dataset: Dataset) -> int | None:
-    """The class for the value to ignore. Where masks have grey levels, that index is another class's."""
-    is_other_class = dataset.ignore in np.flatnonzero(_count_areas(dataset)).tolist()
-    return None if is_other_class else dataset.ignore
 
 
 def _count_areas(dataset: Dataset) -> Array:
