@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -40,6 +41,13 @@ def backend(request):
 @pytest.fixture(params=["NCHW", "NHWC"])
 def layout(request):
     return request.param
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Each validation collects garbage, which would take seconds to walk all that earlier tests left."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,9 @@
 """Each parser of text and data, on seeded mutations of a sound file: it reads them, or raises ZooError.
 
-The formats of weights are in tests/weights/test_formats.py. ZOO_FUZZ_EXAMPLES sets the number of mutations.
+The formats of weights are in tests/weights/test_formats.py.
 """
 
 import json
-import os
-import random
-import re
 import shutil
 import time
 from contextlib import suppress
@@ -20,13 +17,14 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.data import samples
+from tests.fuzzing import EXAMPLES, fuzz, mutated, with_other_bytes
 from tests.support import open_file
 from zoo.data import findings
 from zoo.data.evidence import open_source
 from zoo.data.images import read_image
 from zoo.data.options import BY_EVIDENCE
 from zoo.data.readers import tfrecord_container
-from zoo.importers import timm_config
+from zoo.importers import tf_checkpoint, timm_config
 from zoo.importers.keras import model as keras_model
 from zoo.tasks import lookup as tasks
 from zoo.tasks.classification import ClassificationTask
@@ -36,11 +34,6 @@ from zoo.training.defaults import complete_recipe
 from zoo.training.user_fields import gather_fields
 from zoo.weights.checkpoint import Checkpoint
 
-EXAMPLES = int(os.environ.get("ZOO_FUZZ_EXAMPLES", 100))
-# A lone slash is not among them: as the path of a split, it would have the whole disk listed.
-WORDS = r'0 -1 1 2 0.5 1e999 nan inf null true [] {} [[]] "" * &a *a << ! !!int ~ é ../ a/ . , ; " : [ { < & # \ [1,2]'
-WORDS += r' "\ud800" "\u0000" 2020-13-45 2020-01-01 {"a":1}'
-ODD = [*WORDS.encode().split(), b"", b" ", b"\n", b"\0", b"\xff", b"\t", b"9" * 12, b"9" * 400, b"x" * 300]
 MODEL = "family: mobilenet\nform: v3\nactivation: relu\ninput_size: [32, 32]\nstages: [[{width: 8, expand: 2}]]"
 CFG = """[net]\nwidth=32\nheight=32\n[convolutional]\nfilters=6\nsize=3\nstride=2\npad=1\ngroups=3\nbatch_normalize=1
 activation=leaky\n[maxpool]\nsize=2\nstride=2\n[upsample]\nstride=2\n[shortcut]\nfrom=-3\n[route]\nlayers=-1,0
@@ -131,37 +124,6 @@ PARSERS = {
 }  # fmt: skip
 
 
-def mutated(content, rng):
-    parts = re.findall(rb'"[^"\n]{0,40}"|[\w.-]{1,40}|.', content[:20_000], re.S)
-    for _ in range(rng.choice([1, 1, 2, 4])):
-        words = [index for index, part in enumerate(parts) if part[:1].isalnum() or len(part) > 1]
-        place = rng.choice(words if words and rng.random() < 0.8 else range(len(parts)))
-        parts[place] = rng.choice([rng.choice(ODD), rng.choice(ODD), rng.choice(parts), parts[place] * 2])
-    whole = b"".join(parts) + content[20_000:]
-    return whole if rng.random() < 0.95 else whole[: rng.randrange(len(whole) + 1)]
-
-
-def with_other_bytes(content, rng):
-    """Of the same length, so that a binary file's offsets still hold."""
-    changed = bytearray(content)
-    for _ in range(rng.choice([1, 1, 2, 4])):
-        changed[rng.randrange(len(changed))] = rng.choice([0, 1, 255, rng.randrange(256)])
-    return bytes(changed)
-
-
-def fuzz(file, read, examples=EXAMPLES, mutate=mutated):
-    content = file.read_bytes()
-    assert read()
-    for seed in range(examples):
-        file.write_bytes(mutant := mutate(content, random.Random(seed)))
-        try:
-            read()
-        except zoo.ZooError as error:
-            assert len(str(error)) < 5000
-        except Exception as error:
-            raise AssertionError(f"seed {seed}: {mutant[:1000]}") from error
-
-
 @pytest.fixture(autouse=True)
 def _cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE", str(tmp_path / "cache"))
@@ -199,6 +161,14 @@ def test_a_mutated_mask_raises_nothing_but_zoo_error(mode, suffix, tmp_path):
     (root / "masks/b.png").unlink()
     Image.fromarray(samples.MASK).convert(mode).save(root / f"masks/b.{suffix}")
     fuzz(root / f"masks/b.{suffix}", lambda: sample.read(root), EXAMPLES // 5, with_other_bytes)
+
+
+def test_a_mutated_pointer_to_the_latest_checkpoint_raises_nothing_but_zoo_error(tmp_path):
+    for step in (1, 2):
+        (tmp_path / f"model-{step}.index").touch()
+    (file := tmp_path / "checkpoint").write_text('model_checkpoint_path: "C:\\\\runs\\\\model-2"\n')
+    assert tf_checkpoint.find_prefix(tmp_path) == tmp_path / "model-2"
+    fuzz(file, lambda: tf_checkpoint.find_prefix(tmp_path))
 
 
 def test_a_mutated_zip_raises_nothing_but_zoo_error(tmp_path):

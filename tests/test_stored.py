@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import zoo
+from tests.old_packages import COMPARABLE_PICTURES, load_in_keras
 from tests.oracle import detr
 from tests.oracle.noise import pictures
 from tests.support import assert_parity, assert_same_weights, noise, outputs
@@ -39,10 +40,8 @@ def test_a_model_of_every_op_computes_what_it_did(stored, backend):
 
 
 def test_keras_itself_opens_the_keras_file_and_gives_our_numbers(stored, backend):
-    import keras
-
     batch = noise(zoo.describe(stored / "model.safetensors"))
-    expected = keras.models.load_model(stored / "model.keras")(relayout(batch, "NCHW", "NHWC")).numpy()
+    expected = load_in_keras(stored / "model.keras")(relayout(batch, "NCHW", "NHWC")).numpy()
     for name in ("model.keras", "model.safetensors"):
         assert_parity(outputs(zoo.load(stored / name, backend), batch), [expected])
 
@@ -188,8 +187,8 @@ def test_a_detr_keeps_its_shared_norm_its_aspect_and_its_recipe():
     assert (spec.preprocessing.resize, spec.preprocessing.longest_side) == ("keep_aspect", 70 / 48)
     assert len(spec.task.decoder_outputs) == 3
     predictor = zoo.Predictor(STORED / "2/detr/model.safetensors", engine="openvino", input_size=(40, 56))
-    expected = [detr.expected()[f"auxiliary {name}"] for name in ("logits", "boxes")]
-    assert_parity(predictor.run(predictor.preprocess(pictures())), expected)
+    expected = [detr.expected()[f"auxiliary {name}"][COMPARABLE_PICTURES] for name in ("logits", "boxes")]
+    assert_parity(predictor.run(predictor.preprocess(pictures()[COMPARABLE_PICTURES])), expected)
     fields = gather_fields(STORED / "2/detr/recipe.yaml", {})
     assert (fields["freeze_norms"], fields["backbone_rate"]) == (True, 0.1)
 

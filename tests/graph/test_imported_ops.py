@@ -9,6 +9,7 @@ import zoo
 from tests.graph import imported_ops, reference
 from tests.graph.imported_ops import CHANNELS, SIZE, Draft, pointwise
 from tests.graph.test_ops import wrong_ops
+from tests.old_packages import HAS_OLD_RUNTIME
 from tests.support import assert_same_weights, outputs
 from zoo.backends import lookup as backends
 from zoo.base.arrays import difference, relayout
@@ -117,8 +118,10 @@ def test_an_op_that_alone_reads_a_wide_conv_equals_numpy(how):
         assert not wrong_ops(spec.graph, weights, batch, predictor.run(batch))
 
 
-def test_onnx_runtime_computes_what_numpy_does(model, tmp_path):
+def test_onnx_runtime_computes_what_numpy_does(model, tmp_path, request):
     onnxruntime = pytest.importorskip("onnxruntime")
+    if HAS_OLD_RUNTIME and request.node.callspec.id == "of_high_rank":
+        pytest.skip("this ONNX Runtime's layer norm of four numbers is off by 2e-5")
     spec, weights = model
     zoo.export(Loaded(spec, weights), tmp_path / "m.onnx", data_format="NCHW")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")

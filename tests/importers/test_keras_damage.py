@@ -7,9 +7,8 @@ import pytest
 from keras import layers, ops
 
 import zoo
-from tests.importers.fuzzing import assert_raises_only_zoo_error, with_other_value
+from tests.fuzzing import EXAMPLES, assert_raises_only_zoo_error, with_other_value
 from tests.support import open_file
-from tests.test_fuzz import EXAMPLES
 from zoo.importers.keras.model import import_model
 from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats.keras import COMPILE_CONFIG

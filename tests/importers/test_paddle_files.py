@@ -15,6 +15,7 @@ from PIL import Image
 
 import zoo
 from tests import support
+from tests.fuzzing import EXAMPLES
 from tests.graph import imported_ops, reference, test_ops
 from tests.importers.gradients import first_layer_gradient
 from tests.importers.paddle.oversized import CASES
@@ -28,7 +29,7 @@ from tests.importers.paddle_programs import (
     open_program,
     tensor_bytes,
 )
-from tests.test_fuzz import EXAMPLES, MODEL
+from tests.test_fuzz import MODEL
 from zoo.backends import lookup as backends
 from zoo.base.arrays import difference
 from zoo.base.errors import ZooError

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import zoo
-from tests.importers.fuzzing import assert_raises_only_zoo_error, with_other_value
+from tests.fuzzing import assert_raises_only_zoo_error, with_other_value
 from zoo.importers.transformers import processor
 from zoo.importers.transformers.architectures import BY_MODEL_TYPE
 from zoo.loading import hub

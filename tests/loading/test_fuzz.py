@@ -10,9 +10,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import zoo
+from tests.fuzzing import fuzz
 from tests.loading.test_transformers import CONFIG, INDEX, PROCESSOR, sharded
 from tests.support import ROOT, open_file
-from tests.test_fuzz import fuzz
 from zoo.backends.export_format import Artifact
 from zoo.backends.final_boxes import BoxChoice
 from zoo.graph import ops

@@ -6,6 +6,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import zoo
+from tests.old_packages import COMPARABLE_PICTURES
 from tests.oracle import libraries, noise
 from tests.support import assert_parity, assert_same_weights
 from zoo.graph.task_records import Embedding, MultiLabel, Regression
@@ -37,7 +38,8 @@ def sharded(folder, case):
 
 def assert_gives_transformers_outputs(model, case):
     predictor = zoo.Predictor(model, backend="paddle")
-    assert_parity(predictor.run(predictor.preprocess(noise.pictures())), libraries.outputs()[f"transformers {case}"])
+    actual = predictor.run(predictor.preprocess(noise.pictures()[COMPARABLE_PICTURES]))
+    assert_parity(actual, libraries.outputs()[f"transformers {case}"][COMPARABLE_PICTURES])
 
 
 def test_microsofts_resnet_gives_transformers_logits_from_the_files_on(backend, data):

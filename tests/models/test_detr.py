@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import zoo
+from tests.old_packages import COMPARABLE_PICTURES
 from tests.oracle import detr, noise
 from tests.support import TINY_DETR, assert_parity, assert_same_weights, outputs
 from zoo.data.preprocessing import input_size_for
@@ -34,8 +35,8 @@ def predictor(folder):
 
 
 def assert_gives_transformers_outputs(run, predictor, case=OWN):
-    by_picture = [run(predictor.preprocess(picture)) for picture in noise.pictures()]
-    expected = [detr.expected()[f"{case} {name}"] for name in ("logits", "boxes")]
+    by_picture = [run(predictor.preprocess(picture)) for picture in noise.pictures()[COMPARABLE_PICTURES]]
+    expected = [detr.expected()[f"{case} {name}"][COMPARABLE_PICTURES] for name in ("logits", "boxes")]
     assert np.abs(expected[0][0] - expected[0][1]).max() > 1e-2 * np.abs(expected[0]).max()
     assert_parity([np.concatenate(parts) for parts in zip(*by_picture, strict=True)], expected)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from zoo.backends import lookup as backends
 from zoo.base.errors import ZooError, abridge
@@ -11,8 +11,7 @@ from zoo.weights.checkpoint import Checkpoint
 from zoo.weights.formats.file_format import FileFormat
 
 _PART = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)")
-# It may give a path on the machine that trained, so only the name counts.
-_LATEST = re.compile(r'^model_checkpoint_path: "(?:.*[/\\])?(.*)"', re.M)
+_LATEST = re.compile(r'^model_checkpoint_path: "(.*)"', re.M)
 
 
 def find_prefix(path: Path) -> Path | None:
@@ -38,7 +37,9 @@ def _prefix_in(folder: Path) -> Path | None:
     indexes = sorted(folder.glob("*.index"))
     if len(indexes) > 1 and os.path.isfile(folder / "checkpoint"):
         latest = _LATEST.search(read_text(folder / "checkpoint"))
-        indexes = [index for index in indexes if latest and index.stem == latest[1]] or indexes
+        # It may give a path on the machine that trained, of any system, so only the name counts.
+        name = PureWindowsPath(latest[1]).name if latest else None
+        indexes = [index for index in indexes if index.stem == name] or indexes
     if len(indexes) > 1:
         raise ZooError(f"{folder} holds several checkpoints ({abridge(index.stem for index in indexes)}). Name one.")
     return indexes[0].with_suffix("") if indexes else None

@@ -4,9 +4,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.graph import reference
+from tests.old_packages import HAS_OLD_RUNTIME
 from zoo.importers.onnx.files import FORMAT
 
-NEWEST_OPSET = 28  # that ONNX Runtime takes
+NEWEST_OPSET = 23 if HAS_OLD_RUNTIME else 28  # that ONNX Runtime takes
 _OTHER_DOMAINS = ("com.microsoft", "ai.onnx.ml", "local")
 
 

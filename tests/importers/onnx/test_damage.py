@@ -9,11 +9,10 @@ from onnx import helper, numpy_helper
 
 import zoo
 from tests import support
+from tests.fuzzing import EXAMPLES, ODD_NUMBERS, assert_raises_only_zoo_error, mutated
 from tests.importers import test_onnx_detectors as detectors
-from tests.importers.fuzzing import ODD_NUMBERS, assert_raises_only_zoo_error
 from tests.importers.onnx.models import Net, normal, positive
 from tests.importers.onnx.oversized import CASES
-from tests.test_fuzz import EXAMPLES, mutated
 from zoo.importers.onnx import metadata
 from zoo.importers.onnx.files import CONVERTERS
 

@@ -12,6 +12,7 @@ import zoo
 from tests import support
 from tests.graph import reference
 from tests.importers.onnx.models import Net, assert_agrees, assert_close, lift, normal
+from tests.old_packages import HAS_OLD_RUNTIME
 from zoo.graph import ops
 from zoo.importers.onnx.files import FORMAT
 from zoo.weights.foreign import Lifting
@@ -94,6 +95,7 @@ def test_functions_are_inlined_with_their_attributes(tmp_path):
     assert_agrees(net.save(tmp_path))
 
 
+@pytest.mark.skipif(HAS_OLD_RUNTIME, reason="this ONNX Runtime ignores overloads")
 def test_functions_of_one_name_are_told_apart_by_their_overload(tmp_path):
     net, x = Net(), "x"
     for op in ("Neg", "Sigmoid"):

@@ -10,13 +10,13 @@ import pytest
 
 from tests.importers.onnx.cases import CASES, Operand
 from tests.importers.onnx.models import NEWEST_OPSET, Net, assert_agrees, lift, normal
+from tests.old_packages import HAS_OLD_RUNTIME
 from zoo import ZooError
 from zoo.importers.onnx.files import CONVERTERS
 
 FORMS = ("map", "nhwc", "plain", "constant")
 BATCHES = (1, 2, "free")
 SETTINGS = list(product(BATCHES, FORMS))
-OPS = sorted({case.op for case in CASES})
 _LAST_EXPERIMENTAL_OPSET = 9
 
 
@@ -34,16 +34,30 @@ def schema_at(op, opset):
 
 def opsets_of(case):
     if not schemas(case.op):
-        return [_LAST_EXPERIMENTAL_OPSET]
+        return [] if onnx.defs.has(case.op) else [_LAST_EXPERIMENTAL_OPSET]
     since = max([case.since, *(x.since for x in case.inputs if isinstance(x, Operand))])
     opsets = []
     for opset in sorted({since, *schemas(case.op)}):
         schema = schema_at(case.op, opset)
         known = {*schema.attributes, *(each.name for each in schema.inputs)} if schema else None
-        if known and since <= opset <= case.until and known.issuperset(case.keywords):
+        if known and since <= opset <= min(case.until, NEWEST_OPSET) and known.issuperset(case.keywords):
             opsets.append(opset)
-    assert opsets, case
     return opsets
+
+
+def is_beyond_the_old_runtime(case):
+    """It lacks the op or the option, or else it miscounts a padded window."""
+    stated = {(case.op, keyword) for keyword in case.keywords}
+    return (
+        not opsets_of(case)
+        or case.op in ("Einsum", "LpNormalization")
+        or "noop_with_empty_axes" in case.keywords
+        or bool(stated & {("AveragePool", "count_include_pad"), ("Resize", "axes")})
+    )
+
+
+RUNNABLE = [case for case in CASES if not (HAS_OLD_RUNTIME and is_beyond_the_old_runtime(case))]
+OPS = sorted({case.op for case in RUNNABLE})
 
 
 def make_operand(net, shape, form, index, picture_shape):
@@ -111,7 +125,7 @@ def check_all(runs, folder):
 def test_an_op_agrees_with_onnx_runtime(op, tmp_path):
     """Each case runs once, and the first at every opset. The opsets and the settings take turns."""
     runs = []
-    for index, case in enumerate(CASES):
+    for index, case in enumerate(RUNNABLE):
         if case.op == op:
             opsets = opsets_of(case)
             for opset in [opsets[index % len(opsets)]] if runs else opsets:
@@ -123,7 +137,7 @@ def test_an_op_agrees_with_onnx_runtime(op, tmp_path):
 @pytest.mark.parametrize("op", OPS)
 def test_an_op_agrees_at_every_opset_and_in_every_setting(op, tmp_path):
     runs = []
-    for case in (case for case in CASES if case.op == op):
+    for case in (case for case in RUNNABLE if case.op == op):
         opsets = opsets_of(case)
         turns = range(len(opsets) if case.refusal else max(len(opsets), len(SETTINGS)))
         runs += [(case, opsets[turn % len(opsets)], SETTINGS[turn % len(SETTINGS)]) for turn in turns]

@@ -10,11 +10,10 @@ import yaml
 from paddle.base.proto import framework_pb2 as proto
 
 import zoo
-from tests.importers.fuzzing import ODD_NUMBERS, assert_raises_only_zoo_error, with_other_value
+from tests.fuzzing import EXAMPLES, ODD_NUMBERS, assert_raises_only_zoo_error, mutated, with_other_value
 from tests.importers.paddle_programs import Fluid, noise
 from tests.importers.test_paddle_detectors import multiclass_nms, with_nms, yolo
 from tests.importers.test_paddle_toolkits import EXACT, clas
-from tests.test_fuzz import EXAMPLES, mutated
 from zoo.graph.task_records import DecodedDetection, FeatureMaps
 from zoo.importers.paddle import toolkits
 from zoo.importers.paddle.model import CONVERTERS
