@@ -24,6 +24,7 @@ DEV = [
     "types-tqdm",
     'import-linter>=2.18; python_version >= "3.11"',
     "opencv-python-headless<5",
+    "ai-edge-litert",
     "albumentations>=2",
     "datasets",
     "markdown-it-py",

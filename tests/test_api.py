@@ -127,6 +127,7 @@ def test_a_file_of_a_near_model_says_what_differs(saved, message, tmp_path):
         ("resnet50", {"backend": "tensorflow"}, "unknown backend 'tensorflow'. Did you mean 'tf'"),
         ("resnet50", {"backend": None}, "name a backend: 'tf' or 'paddle'"),
         ("resnet50", {"data_format": "nhwc"}, "Did you mean 'NHWC'"),
+        ("resnet50", {"input_size": (3, 32, 32)}, "input_size: expected a list of 2"),
         ("resnet50", {"seed": -1}, "seed must be at least 0"),
         ("resnet50", {"weights": "nowhere/m.safetensors"}, "cannot read nowhere/m.safetensors"),
         ("resnet50", {"weights": {"fc.bias": "text"}}, "not an array of real numbers"),

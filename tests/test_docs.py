@@ -28,6 +28,7 @@ from tests.oracle import noise, torch_save
 from tests.support import ROOT
 from tests.test_fuzz import CFG, VOC
 from zoo.base import schema
+from zoo.base.arrays import difference
 from zoo.cli.main import cli as commands
 from zoo.files.text import parse_yaml
 from zoo.graph.initializers import initial_weights
@@ -245,7 +246,46 @@ def test_a_lesson_runs_on_real_files(page, tmp_path, monkeypatch, cli, data):
     if page.name == "ship.md":
         predictor = zoo.Predictor("run/best.safetensors", backend="paddle")
         support.assert_parity(names["logits"], predictor.run(predictor.preprocess("photo.jpg")))
+        assert difference(names["scores"], names["logits"]) < 0.15  # in int8
     shutil.rmtree(tmp_path)
+
+
+def run_onnx_block(page, data, monkeypatch, folder):
+    """The names that a page's code for ONNX Runtime defines."""
+    shutil.copy(data / "photos/dog.jpg", folder / "photo.jpg")
+    monkeypatch.chdir(folder)
+    (code,) = [code for _, code in blocks(DOCS / page) if "import onnxruntime" in code]
+    exec(code, names := {})
+    return names
+
+
+@pytest.mark.parametrize("resize", ["crop", "stretch"])
+def test_the_code_for_an_exported_classifier_follows_its_json(resize, data, monkeypatch, tmp_path):
+    stated = {"labels": ["a", "b"], "preprocessing": {"resize": resize, "channel_order": "bgr"}}
+    model = support.tiny("paddle", num_classes=2)
+    zoo.export(model, tmp_path / "model.onnx", **stated)
+    names = run_onnx_block("how-to/ship.md", data, monkeypatch, tmp_path)
+    predictor = zoo.Predictor(model, **stated)
+    support.assert_parity(names["logits"], predictor.run(predictor.preprocess("photo.jpg")))
+
+
+@pytest.mark.parametrize(
+    "preprocessing",
+    [
+        {"resize": "stretch"},
+        {"resize": "letterbox", "antialias": False},
+        {"resize": "letterbox", "letterbox_align": "top_left", "letterbox_grey": 114, "channel_order": "bgr"},
+    ],
+)
+def test_the_code_for_an_exported_detector_follows_its_json(preprocessing, data, monkeypatch, tmp_path):
+    (tmp_path / "x.cfg").write_text(CFG)
+    model, stated = support.lively(tmp_path / "x.cfg", "paddle"), {"labels": ["a"], "preprocessing": preprocessing}
+    zoo.export(model, tmp_path / "detector.onnx", nms=True, score_threshold=0.01, **stated)
+    names = run_onnx_block("topics/export.md", data, monkeypatch, tmp_path)
+    (result,) = zoo.Predictor(model, **stated).predict("photo.jpg", score_threshold=0.01)
+    best = result.predictions[0]
+    place = np.abs(names["scores"] - best.score).argmin()
+    assert [names["scores"][place], *names["boxes"][place]] == pytest.approx([best.score, *best.box], abs=0.02)
 
 
 @with_code(set(PAGES) - set(LESSONS))

@@ -102,6 +102,19 @@ def test_the_score_tables_take_each_tasks_own_names(capsys):
     ]
 
 
+def test_a_runs_folder_in_place_of_a_model_is_answered_with_its_best_file(cli, tmp_path):
+    for name in ("last", "checkpoint", "best"):
+        (tmp_path / f"{name}.safetensors").touch()
+    code, _, error = cli("show", tmp_path)
+    assert (code, f"such as {tmp_path / 'best.safetensors'}." in error) == (2, True)
+
+
+def test_training_from_random_weights_says_so(cli, colours, tmp_path):
+    short = ["--set=max_steps=1", "--set=depth=8", "--set=val_fraction=0"]
+    _, _, error = cli("train", "resnet_cifar20", "--data", colours, "--out", tmp_path, "--backend=paddle", *short)
+    assert "resnet_cifar20 starts from random weights" in error
+
+
 def test_a_flag_of_train_that_overrides_set_says_so(cli, tmp_path):
     _, _, error = cli("train", "--epochs=3", "--set=epochs=5", "--out", tmp_path, "--backend=paddle")
     assert "epochs is given both by a flag and by --set. The flag counts." in error

@@ -141,8 +141,9 @@ def test_a_detectors_table_is_a_data_set(cli, detector):
     assert [(result["size"], len(result["predictions"])) for result in results] == [([40, 60], 3), ([60, 40], 3)]
     for index, result in enumerate(results):
         assert_same_boxes(dataset, index, result)
-    _, out, _ = cli("predict", detector, "in/b.png", "--out", "none.csv", "--score-threshold", 1, *PADDLE)
-    assert out == "in/b.png\n  nothing reaches the score threshold\n"
+    command = ["predict", detector, "in/b.png", "--score-threshold", 1, *PADDLE]
+    assert cli(*command)[1] == "in/b.png\n  nothing reaches the score threshold\n"
+    assert cli(*command, "--out", "none.csv")[1] == ""
     assert Path("none.csv").read_text().splitlines()[1:] == ["in/b.png,,,,,,,60,40"]
 
 

@@ -82,7 +82,7 @@ def test_the_trunk_of_a_matconvnet_file(nested, tmp_path, caplog):
     for loaded, stored in zip(list(zoo.get_weights(model).values())[:26], weights, strict=False):
         assert np.array_equal(loaded, stored.transpose(3, 2, 0, 1) if stored.ndim == 4 else stored)
     assert zoo.describe(model).preprocessing.mean == (129, 104, 93)
-    assert "fc and all after it need training" in caplog.text
+    assert "from fc on, need training" in caplog.text
 
 
 def test_a_file_that_crashes_scipy_is_only_damaged(tmp_path):

@@ -57,7 +57,7 @@ def test_the_table_tells_of_classes_without_pictures(capsys):
     print_scores([evolve(result, **scores.itemized)], several_datasets=False)
     lines = capsys.readouterr().out.splitlines()
     heading, cat = (line.split() for line in lines[3:5])
-    assert heading[-3:] == ["m", "precision", "f1"]  # its top1 is its recall
+    assert heading[-3:] == ["recall", "precision", "f1"]  # its top1 is its recall
     assert cat == ["cat", "50.00%", "100.00%", "66.67%"]
     assert "1 of 3 classes" in lines[-1]
     assert "macro_f1 is 83.33%" in lines[-1]

@@ -121,7 +121,8 @@ def test_predict_writes_and_prints_the_embeddings(model, blurred, embedded, tmp_
         assert_parity(file["embeddings"], embedded["val"][0])
         assert np.array_equal(file["embeddings"], np.float32([answer["embedding"] for answer in answers]))
     code, out, _ = cli("predict", model, blurred / "val", "--backend=paddle", "--out", tmp_path / "e.csv")
-    assert (code, out.count("an embedding of 24 numbers")) == (0, 28)
+    assert (code, out) == (0, "")
+    assert "an embedding of 24 numbers" in cli("predict", model, answers[0]["image"], "--backend=paddle")[1]
     assert_parity(np.loadtxt(tmp_path / "e.csv", delimiter=",", skiprows=1, usecols=range(1, 25)), embedded["val"][0])
 
 

@@ -61,7 +61,8 @@ def choose(name: str | None) -> str:
         commands = " or ".join(map(install_command, FRAMEWORKS))
         raise ZooError(f"neither TensorFlow nor Paddle is installed. Add one: {commands}")
     if len(present) > 1:
-        raise ZooError(f"both frameworks are installed, so name a backend: {' or '.join(map(repr, present))}.")
+        names = " or ".join(map(repr, present))
+        raise ZooError(f"both frameworks are installed, so name a backend: {names}. Give --backend or backend=.")
     return present[0]
 
 

@@ -14,7 +14,7 @@ def bar(title: str, total: int | None, hidden: bool = False, **options: Any) -> 
     return tqdm(desc=title, total=total, disable=disable, leave=False, dynamic_ncols=True, **options)
 
 
-def progress(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def progress(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
     with bar(title, total, unit="image") as progress_bar:
         for item in items:
             yield item

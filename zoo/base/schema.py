@@ -152,14 +152,22 @@ def _read_literal(value: object, cls: type) -> object:
 def _read_union(value: object, cls: type) -> object:
     if value is None and NoneType in get_args(cls):
         return None
-    errors = []
+    errors = {}
     for option in get_args(cls):
         if option is not NoneType:
             try:
                 return _converter.structure(value, option)
             except Exception as error:
-                errors.append(error)
-    raise errors[-1 if isinstance(value, Mapping) else 0]  # a union lists its mapping last
+                errors[option] = error
+    raise errors[_likeliest_option(value, list(errors))]
+
+
+def _likeliest_option(value: object, options: list[Any]) -> Any:
+    """Of a union that does not take the value. A union lists its mapping last."""
+    tuples = [option for option in options if get_origin(option) is tuple]
+    if tuples and isinstance(value, list | tuple):
+        return tuples[0]
+    return options[-1 if isinstance(value, Mapping) else 0]
 
 
 def _read_tuple(value: object, cls: type) -> object:

@@ -1,5 +1,6 @@
 """`zoo data`: how a data set is read, and what is wrong with it."""
 
+import logging
 from typing import Any
 
 import click
@@ -9,6 +10,8 @@ from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.data.splits import MaskSummary, SplitSummary
 from zoo.evaluation.inspection import Inspection, inspect_data
+
+log = logging.getLogger(__name__)
 
 _MOST_CLASSES = 100
 
@@ -30,6 +33,8 @@ _MOST_CLASSES = 100
 def command(as_json: bool, **arguments: Any) -> None:
     """Show a data set's format, classes, splits, counts and problems. PATH is a folder, a file of labels or a zip."""
     inspection = inspect_data(**arguments)
+    if arguments["draw"]:
+        log.info("wrote %s.", arguments["draw"])
     if as_json:
         print_json(asdict(inspection))
         return

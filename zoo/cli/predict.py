@@ -11,6 +11,7 @@ from attrs import Attribute, asdict
 
 from zoo.backends import lookup as backends
 from zoo.base.errors import abridge
+from zoo.base.progress import progress
 from zoo.cli import options
 from zoo.cli.output import complain, print_json_list, say
 from zoo.data.images import read_image
@@ -108,7 +109,10 @@ def command(
         results = answer(images)
     if destination:
         with closing(destination.write(predictor.spec, results)) as written:
-            _print_results(written, as_json)
+            if as_json:
+                _print_results(written, as_json)
+            else:
+                _count_off(written)
         log.info("the answers are in %s.", out)
     else:
         _print_results(results, as_json)
@@ -125,6 +129,11 @@ def _group_clips(paths: tuple[str, ...]) -> list[list[str]]:
     if files:
         clips.append(files)
     return clips
+
+
+def _count_off(results: Iterable[Result]) -> None:
+    for _ in progress(results, "predicting", None):
+        pass
 
 
 def _print_results(results: Iterable[Result], as_json: bool) -> None:
@@ -152,7 +161,8 @@ def _print_result(result: Result) -> None:
     elif not result.predictions:
         say("  nothing reaches the score threshold")
     for prediction in result.predictions:
-        line = f"  {prediction.score:6.3f}  {prediction.label}"
+        score = f"{prediction.score:6.3f}" if result.mask is None else f"{prediction.score:6.1%} of pixels"
+        line = f"  {score}  {prediction.label}"
         if prediction.box is not None:
             corners = ", ".join(f"{coordinate:.0f}" for coordinate in prediction.box)
             line += f"  ({corners})"

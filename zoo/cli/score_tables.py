@@ -58,10 +58,11 @@ def _print_breakdown(breakdown: str, results: list[Evaluation], titles: list[str
     columns = [result.itemized.get(breakdown, {}) for result in results]
     if len(results) == 1 and breakdown == "per_class":
         beside = [name for name in _CLASS_COLUMNS if name in first.itemized]
-        if first.metric == "top1":  # which for one class is its recall
-            beside = [name for name in beside if name != "per_class_recall"]
+        own_title = _name_class_score(first)
+        if own_title == "top1":  # which for one class is its recall
+            own_title, beside = "recall", [name for name in beside if name != "per_class_recall"]
         columns += [first.itemized[name] for name in beside]
-        titles = [*titles, *(_CLASS_COLUMNS[name] for name in beside)]
+        titles = [own_title, *(_CLASS_COLUMNS[name] for name in beside)]
     rows = [[item, *(_format_item(breakdown, column, item) for column in columns)] for item in items]
     print_table([_make_heading(breakdown, first), *titles], rows, right=titles)
 
@@ -79,9 +80,13 @@ def _print_absent_classes(result: Evaluation, title: str) -> None:
         )
 
 
+def _name_class_score(result: Evaluation) -> str:
+    return next(iter(result.overall)).replace("miou", "iou")
+
+
 def _make_heading(breakdown: str, result: Evaluation) -> str:
     """`per_class` and `per_output` break down the task's first score. Any other table goes by its name."""
-    first_metric = next(iter(result.overall)).replace("miou", "iou")
+    first_metric = _name_class_score(result)
     headings = {
         "per_class": f"{first_metric} by class",
         "per_class_50": "map50 by class",

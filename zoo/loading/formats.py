@@ -52,8 +52,11 @@ def _recognise(probe: Probe) -> FileFormat:
         if file_format.sniff(probe):
             return file_format
     if os.path.isdir(path):
+        inside = sorted(file for file in path.glob("*") if file.suffix.lower() in extensions())
+        example = f", such as {inside[0]}" if inside else ""
         raise ZooError(
-            f"{path} is a folder, and holds no checkpoint, SavedModel or Paddle program. Name a file of weights."
+            f"{path} is a folder, and no TensorFlow checkpoint, SavedModel or Paddle program. Name a file of "
+            f"weights{example}."
         )
     if not os.path.exists(path.parent) and len(path.parts) == 2 and path.suffix.lower() not in extensions():
         raise ZooError(f"cannot read {path}: there is no such file. For a repository of the hub, write hf:{path}.")

@@ -29,7 +29,7 @@ def with_data_classes(spec: ModelSpec, weights: Weights, train: Dataset, seed: i
     if has_same_classes(spec, train):
         return spec, weights
     if train.is_by_index:
-        log.info("the targets of %s have no names. To name them, give labels=[...].", train.origin)
+        log.info("the classes of %s have no names. To name them, give --labels FILE or labels=[...].", train.origin)
     if spec.labels:
         weights = weights | initial_weights(spec.graph, seed, spec.graph.head_params)
         log.warning("%s has other classes than %s, so the head is new.", train.origin, spec.name)

@@ -65,7 +65,8 @@ def check_trainable(spec: ModelSpec) -> None:
     if _own_task(spec) is None:
         raise NoLoss(
             f"{_describe_outputs(spec)}, so we have no loss for it. Train it in your own loop after zoo.load, or cut "
-            "it with --outputs at a vector, which then gets a new head. If it gives a mask, add --task segmentation."
+            "it with --outputs at a vector, which then gets a new head. If it gives a mask, add --task segmentation. "
+            "If it is an export of a model in `zoo list`, convert it with --model NAME, and train that."
         )
     of(spec).check_trainable()
 

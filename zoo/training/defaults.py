@@ -8,6 +8,7 @@ A field takes the last of these that sets it:
 4. the user's value.
 """
 
+import logging
 from typing import Any
 
 from attrs import evolve, fields_dict
@@ -28,6 +29,8 @@ from zoo.training.origin import Origin
 from zoo.training.recipe import NEWEST_VERSION, Recipe, from_flat, recipe_keys
 from zoo.training.settings import OptimizerSettings
 from zoo.training.user_objects import NO_OBJECTS, UserObjects
+
+log = logging.getLogger(__name__)
 
 # The rate and decay of one optimizer would ruin a run with another.
 _BY_OPTIMIZER: dict[str, dict[str, Any]] = {
@@ -78,6 +81,8 @@ def complete_recipe(
     if preset_fields.get("freeze_trunk") and is_augmented and "min_steps" not in user_fields:
         recipe = evolve(recipe, min_steps=0)  # the preset's are for steps that need not run the trunk
     recipe.augmentation.check_targets(geometry_of(task.DATA, spec.num_classes))
+    if start == "from_scratch":
+        log.info("%s starts from random weights. To fine-tune published ones, give --pretrained.", origin.name)
     if not (needs_norms(spec.graph) and origin.is_foreign(spec)):
         return recipe
     return _for_folded_model(recipe, user_fields)

@@ -54,7 +54,7 @@ def _initialize_after_backbone(weights: Weights, graph: Graph, seed: int) -> lis
     if not absent:
         return []
     weights.update(initial_weights(graph, seed, absent))
-    return [f"only the backbone is pretrained, so {_layer_of(absent[0])} and all after it need training"]
+    return [f"only the backbone is pretrained, so the layers after it, from {_layer_of(absent[0])} on, need training"]
 
 
 def _renew_head(weights: Weights, spec: ModelSpec, seed: int) -> list[str]:

@@ -174,7 +174,7 @@ def _dropout(call: Call) -> Operand:
     call.ignore("seed", "fix_seed")
     rate = number(call, 2, "p")
     if not call.choose("is_test", False, True) and rate:
-        raise Unsupported(f"drops numbers at random. {_IN_TRAINING}")
+        raise Unsupported(f"drops numbers at random. {_IN_TRAINING}, and give F.dropout training=self.training")
     kept = calc.dropout(call.x, rate)
     is_downgraded = call.choose("mode", "downgrade_in_infer", "upscale_in_train") == "downgrade_in_infer"
     return calc.rescale(kept, 1 - rate) if is_downgraded else kept
