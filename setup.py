@@ -60,7 +60,7 @@ setup(
         "lazy_loader>=0.4",
         "matplotlib>=3.8.4",
         "ml_dtypes>=0.5.1",
-        "numpy>=2",  # TensorFlow 2.22 crashes on 1.26
+        "numpy>=2,<2.6",  # TensorFlow 2.22 crashes on 1.26, and does not import with 2.6
         "pillow>=11.3",
         "pillow-heif>=1.0",
         "protobuf>=4.25.8",

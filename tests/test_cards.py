@@ -83,6 +83,16 @@ def test_a_missing_package_gets_one_line_with_a_command_for_this_python(missing,
     assert line.endswith(f'"/my env/python" -m pip install "twinzoo[{extra}]"')
 
 
+@pytest.mark.parametrize("fault", [ImportError, AttributeError])
+def test_a_framework_that_does_not_fit_its_packages_gets_one_line(fault, monkeypatch):
+    def fail(module):
+        raise fault("no issubdtype")
+
+    monkeypatch.setattr(backends.importlib, "import_module", fail)
+    with pytest.raises(zoo.ZooError, match=r"the tf backend does not import: no issubdtype.*twinzoo\[tf\]"):
+        backends.load("tf")
+
+
 def test_a_checkout_that_is_not_installed_is_named_by_its_path(monkeypatch):
     monkeypatch.setattr(extras, "is_installed", lambda distribution: False)
     assert extras.install_command("tf").endswith(f'pip install "{support.ROOT.resolve()}[tf]"')

@@ -72,7 +72,7 @@ def load(name: str | None) -> Backend:
     try:
         with while_importing():
             backend = cast(Backend, importlib.import_module(f"zoo.{name}.adapter"))
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:  # the second, where a package of its own is too new for it
         raise ZooError(
             f"the {name} backend does not import: {reason(error)}. Install what it needs: {install_command(name)}"
         ) from error
