@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -85,10 +86,7 @@ def test_a_missing_package_gets_one_line_with_a_command_for_this_python(missing,
 
 @pytest.mark.parametrize("fault", [ImportError, AttributeError])
 def test_a_framework_that_does_not_fit_its_packages_gets_one_line(fault, monkeypatch):
-    def fail(module):
-        raise fault("no issubdtype")
-
-    monkeypatch.setattr(backends.importlib, "import_module", fail)
+    monkeypatch.setattr(backends, "while_importing", Mock(side_effect=fault("no issubdtype")))
     with pytest.raises(zoo.ZooError, match=r"the tf backend does not import: no issubdtype.*twinzoo\[tf\]"):
         backends.load("tf")
 
