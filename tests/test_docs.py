@@ -16,6 +16,7 @@ import click
 import numpy as np
 import pytest
 import scipy.io
+from markdown_it import MarkdownIt
 from PIL import Image
 
 import zoo
@@ -344,6 +345,13 @@ def test_every_flag_and_recipe_field_is_explained():
     parameters = [parameter for command in commands.commands.values() for parameter in command.params]
     assert [each.name for each in parameters if isinstance(each, click.Option) and not each.help] == []
     assert {key for part in recipe.PARTS.values() for key in recipe.explain_fields(part)} == set(recipe_keys())
+
+
+def test_every_table_has_its_header():
+    """Without one, its rows show as a paragraph."""
+    for page in (*PAGES, *reference.FOLDER.iterdir()):
+        tokens = MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+        assert not [each.content[:80] for each in tokens if each.type == "inline" and "\n|" in each.content], page.name
 
 
 def test_links_lead_somewhere_in_the_plain_files():
