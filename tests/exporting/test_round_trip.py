@@ -51,7 +51,8 @@ def strip_metadata(path):
 
 def meaning(spec):
     of_outputs = spec.task, spec.output_names, spec.labels, spec.label_ids
-    return spec.name, spec.input_size, *of_outputs, spec.preprocessing, spec.defaults
+    defaults = [each for each in spec.defaults if each != "labels" or spec.num_classes]
+    return spec.name, spec.input_size, *of_outputs, spec.preprocessing, defaults
 
 
 def run(model, batch, **options):

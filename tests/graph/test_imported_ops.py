@@ -1,5 +1,4 @@
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from tests.old_packages import HAS_OLD_RUNTIME
 from tests.support import assert_same_weights, outputs
 from zoo.backends import lookup as backends
 from zoo.base.arrays import difference, relayout
+from zoo.base.tensor_ops import Loss
 from zoo.graph import ops, ranks, sampling
 from zoo.graph.heads import resize_heads
 from zoo.graph.optimize import for_inference
@@ -160,13 +160,14 @@ def weighted_sum(spec, layout):
     factors = [rng.normal(size=(1, *value.shape)) for value in spec.graph.output_types]
     in_layout = spec.graph.relayout_outputs(factors, "NCHW", layout)
 
-    def total(xp, results, targets):
-        return sum(xp.sum(y * xp.tensor(np.ascontiguousarray(f), y)) for y, f in zip(results, in_layout, strict=True))
+    def terms(xp, results, targets):
+        pairs = zip(results, in_layout, strict=True)
+        return {"sum": sum(xp.sum(y * xp.tensor(np.ascontiguousarray(f), y)) for y, f in pairs)}
 
     def by_numpy(weights, batch):
         return sum((y * f).sum() for y, f in zip(reference.run(spec.graph, weights, batch), factors, strict=True))
 
-    return SimpleNamespace(total=total, target_shapes={}), by_numpy
+    return Loss(terms, {}), by_numpy
 
 
 def gradients(backend, spec, weights, layout, batch, frozen=(), precision="float64", graph_mode=False):

@@ -154,11 +154,13 @@ def test_two_machines_equal_one_worker_past_a_long_save_and_a_damaged_picture(st
         assert "computes on the CPU" in machine.output
 
 
-def test_two_machines_agree_on_the_norms_of_a_folded_model(start, colours, tmp_path):
+def test_two_machines_agree_on_the_norms_of_a_folded_model_and_validate(start, colours, tmp_path):
     source = write_folded(tmp_path / "folded.safetensors", classes=10)
-    fields = "--set=batch_size=8", "--set=max_steps=2", "--set=val_fraction=0", "--set=mode=eager"
+    fields = "--set=batch_size=8", "--set=max_steps=2", "--set=mode=eager"
     assert_both_finish(start(source, "--data", colours, "--out", tmp_path / "run", *fields))
-    assert "conv0_bn" in states.load(tmp_path / "run/checkpoint.safetensors").progress.added_layers
+    progress = states.load(tmp_path / "run/checkpoint.safetensors").progress
+    assert "conv0_bn" in progress.added_layers
+    assert "top1" in progress.history[-1]
 
 
 @pytest.mark.parametrize("victim", [0, 1])

@@ -172,12 +172,11 @@ import zoo.__main__
 """
 
 
-@pytest.mark.parametrize("backend", support.with_exhaustive(["tf", "paddle"], quick=["paddle"]))
 def test_two_workers_equal_one_at_double_the_batch(colours, backend, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
         pytest.skip("a network namespace cannot be made here")
-    fields = {"model": "vgg11", "data": str(colours), "epochs": 2, "val_fraction": 0, "mixup": 0.5, "average": 0.9}
-    fields |= {"cfg": {"stages": [1], "width": 4, "hidden": 8, "dropout": 0, "input_size": 8}}
+    fields = {"model": "vgg11", "data": str(colours), "epochs": 2, "val_fraction": 0.125, "mixup": 0.5}
+    fields |= {"average": 0.9, "cfg": {"stages": [1], "width": 4, "hidden": 8, "dropout": 0, "input_size": 8}}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(fields))
     (tmp_path / "zoo.py").write_text("raise SystemExit('the script of the user ran')")
     command = ["train", tmp_path / "recipe.yaml", "--out", tmp_path / "two", "--backend", backend, "--json"]
@@ -193,4 +192,5 @@ def test_two_workers_equal_one_at_double_the_batch(colours, backend, tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
     one = zoo.train(fields, out=tmp_path / "one", backend=backend, batch_size=10)
     assert json.loads(done.stdout)["steps"] == one.steps == 8
+    assert json.loads(done.stdout)["best_score"] == one.best_score is not None
     assert gap(tmp_path / "two", tmp_path / "one") < 1e-4

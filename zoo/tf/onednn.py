@@ -37,9 +37,11 @@ def trace(forward: Forward, batch: tf.TensorSpec, kernels: list[tf.Tensor]) -> C
         image, *stand_ins = (tf.compat.v1.placeholder(each.dtype, each.shape) for each in (batch, *kernels))
         outputs = [tf.identity(output).name for output in forward(image, stand_ins)]
     fused = _fuse(graph, outputs)
+    _drop_waits_for_inputs(fused)
     by_name = {stand_in.op.name: kernel for stand_in, kernel in zip(stand_ins, kernels, strict=True)}
     huge = {name for name, kernel in by_name.items() if kernel.shape.num_elements() > _MOST_DENSE_NUMBERS}
     for node in fused.node:
+        node.device = "/device:CPU:0"  # in a cluster, this process's job is not localhost
         if "MatMul" not in node.op or huge.isdisjoint(node.input):
             _mark_kernel_as_fixed(node)
 
@@ -60,6 +62,13 @@ def _fuse(graph: tf.Graph, outputs: list[str]) -> tf.compat.v1.GraphDef:
     settings.graph_options.rewrite_options.min_graph_nodes = -1
     cpu = device_properties_pb2.NamedDevice(name=_CPU, properties=_ANY_CPU)
     return tf_optimizer.OptimizeGraph(settings, document, verbose=False, cluster=cluster.Cluster(devices=[cpu]))
+
+
+def _drop_waits_for_inputs(graph: tf.compat.v1.GraphDef) -> None:
+    """A folded constant may wait for a placeholder. Importing replaces only its readers, so it would run unfed."""
+    waits = {f"^{node.name}" for node in graph.node if node.op == "Placeholder"}
+    for node in graph.node:
+        node.input[:] = [name for name in node.input if name not in waits]
 
 
 def _mark_kernel_as_fixed(node: tf.compat.v1.NodeDef) -> None:
