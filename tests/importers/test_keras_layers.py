@@ -213,6 +213,19 @@ def test_a_live_model_gives_the_output_padding_of_its_last_layer():
     assert_parity(converted_outputs(original, batch), [original(batch).numpy()])
 
 
+def test_a_users_class_called_model_still_gives_its_weights():
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.up = layers.Conv2DTranspose(2, 3, name="up")
+
+        def call(self, x):
+            return self.up(x)
+
+    (model := Model())(pictures((3, 4, 3)))
+    assert [array.shape for array in open_file(model).tensors.values()] == [(3, 3, 2, 3), (2,)]
+
+
 def test_a_shared_layer_has_its_weights_once():
     image = keras.Input((6, 8, 4))
     original = keras.Model(image, list(sharing(image)))

@@ -30,12 +30,15 @@ def read_live(model: keras.Layer) -> Checkpoint:
 
 def _state_output_padding(layer: keras.Layer, described: LayerJson) -> None:
     """Keras 3.12 leaves it out of the config."""
-    if described["class_name"] in TRANSPOSED and is_stock(described):
+    if not is_stock(described):
+        return
+    if described["class_name"] in TRANSPOSED:
         described["config"]["output_padding"] = layer.output_padding and list(layer.output_padding)
     elif described["class_name"] in MODELS:
-        by_name = {name(inner): inner for inner in layers(described)}
-        for child in layer.layers:
-            _state_output_padding(child, by_name[child.name])
+        children = {child.name: child for child in layer.layers}
+        for inner in layers(described):
+            if name(inner) in children:
+                _state_output_padding(children[name(inner)], inner)
 
 
 def _tensors(layer: keras.Layer, scope: str) -> Iterator[tuple[str, Array]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from zoo.importers.keras import config
 from zoo.importers.keras.call import as_list
-from zoo.importers.keras.config import MODELS, LayerJson
+from zoo.importers.keras.config import MODELS, LayerJson, Reference
 
 Shape = list[int | None]
 
@@ -21,6 +21,7 @@ def restore(model: LayerJson) -> None:
     """Change the config in place. A layer stays as it is where no fixed size is recorded after it."""
     for outer in (layer for layer in config.walk(model) if layer["class_name"] in MODELS):
         layers = config.layers(outer)
+        recorded = _find_output_shapes(layers)
         for place, layer in enumerate(layers):
             if layer["class_name"] not in TRANSPOSED or "output_padding" in layer["config"]:
                 continue
@@ -28,7 +29,7 @@ def restore(model: LayerJson) -> None:
             if outer["class_name"] == "Sequential":
                 after = _taken_by_next(layers[place + 1 :])
             else:
-                after = _taken_by_readers(layer, layers)
+                after = recorded.get(config.name(layer))
             if before and after and (padding := _infer(config.options(layer), before, after)):
                 layer["config"]["output_padding"] = padding
 
@@ -42,10 +43,11 @@ def _taken_by_next(later: list[LayerJson]) -> Shape | None:
     return next((_built_for(layer) for layer in later if layer["class_name"] not in _ELEMENTWISE), None)
 
 
-def _taken_by_readers(layer: LayerJson, layers: list[LayerJson]) -> Shape | None:
-    first_output = [config.name(layer), 0, 0]
+def _find_output_shapes(layers: list[LayerJson]) -> dict[str, Shape]:
+    """By a layer's name: the shape of its first call's output, as its readers have it."""
     tensors = _recorded_tensors([reader.get("inbound_nodes") for reader in layers])
-    return next((config.plain(x["shape"]) for x in tensors if config.plain(x["keras_history"]) == first_output), None)
+    shapes = {Reference(*config.plain(x["keras_history"])): config.plain(x["shape"]) for x in tensors}
+    return {source.layer: shape for source, shape in shapes.items() if source.call == source.output == 0}
 
 
 def _recorded_tensors(value: Any) -> Iterator[dict[str, Any]]:
