@@ -12,7 +12,7 @@ def _installed(package):
     return Version(version(package))
 
 
-# ONNX Runtime 1.23 lacks some ops, and gets others wrong. There, onnx.reference and its later versions agree with us.
+# ONNX Runtime 1.23 lacks some ops, and gets others wrong. Its later versions agree with us.
 HAS_OLD_RUNTIME = _installed("onnxruntime") < Version("1.24")
 
 # Of tests.oracle.noise.pictures(). The stored outputs are from Pillow 13, and 12 resizes the two tall ones otherwise.

@@ -116,11 +116,16 @@ class Dataset:
         """Enough of each to tell its labels. Of a mask, that is one pixel of each value, and nothing is decoded."""
         return map(self.pixels.values_in, self.indices.tolist()) if self.pixels else self.targets()
 
+    def count_areas(self) -> Array:
+        """The pixels of each class. Its targets must be masks."""
+        assert self.pixels is not None
+        return self.pixels.total(self.indices)[: len(self.classes)]
+
     def find_ignored_class(self) -> int | None:
         """The class for the value to ignore. Where masks have grey levels, that index is another class's."""
         if self.ignore is None or self.pixels is None:
             return None
-        areas = self.pixels.total(self.indices)[: len(self.classes)]
+        areas = self.count_areas()
         is_other_class = self.ignore < len(areas) and areas[self.ignore] > 0
         return None if is_other_class else self.ignore
 

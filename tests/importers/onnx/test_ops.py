@@ -144,6 +144,10 @@ def test_an_op_agrees_at_every_opset_and_in_every_setting(op, tmp_path):
     check_all(runs, tmp_path)
 
 
+def test_every_case_has_an_opset_to_run_at():
+    assert [case for case in RUNNABLE if not opsets_of(case)] == []
+
+
 def test_every_converter_has_a_case():
     assert {case.op for case in CASES if not case.refusal} == set(CONVERTERS)
 

@@ -21,10 +21,9 @@ def restore(model: LayerJson) -> None:
     """Change the config in place. A layer stays as it is where no fixed size is recorded after it."""
     for outer in (layer for layer in config.walk(model) if layer["class_name"] in MODELS):
         layers = config.layers(outer)
-        recorded = _find_output_shapes(layers)
-        for place, layer in enumerate(layers):
-            if layer["class_name"] not in TRANSPOSED or "output_padding" in layer["config"]:
-                continue
+        lacking = {place: layer for place, layer in enumerate(layers) if _lacks_padding(layer)}
+        recorded = _find_output_shapes(layers) if lacking else {}
+        for place, layer in lacking.items():
             before = _built_for(layer)
             if outer["class_name"] == "Sequential":
                 after = _taken_by_next(layers[place + 1 :])
@@ -32,6 +31,10 @@ def restore(model: LayerJson) -> None:
                 after = recorded.get(config.name(layer))
             if before and after and (padding := _infer(config.options(layer), before, after)):
                 layer["config"]["output_padding"] = padding
+
+
+def _lacks_padding(layer: LayerJson) -> bool:
+    return layer["class_name"] in TRANSPOSED and "output_padding" not in layer["config"]
 
 
 def _built_for(layer: LayerJson) -> Shape | None:

@@ -84,7 +84,7 @@ class SegmentationTask(Task):
         if dataset.is_by_index:
             matching.check_indices(dataset, self.spec)
         elif self.spec.labels and None in labels.find_indices(dataset.classes, self.spec):
-            used = np.flatnonzero(_count_areas(dataset))  # a table may list classes that neither has
+            used = np.flatnonzero(dataset.count_areas())  # a table may list classes that neither has
         model_index, names = classes.renumber(dataset, self.spec, used)
         table = np.full(IGNORED + 1, IGNORED, np.uint8)
         table[: len(model_index)] = model_index
@@ -127,7 +127,7 @@ class SegmentationTask(Task):
     def fit_settings(self, settings: SegmentationSettings, train: Dataset) -> SegmentationSettings:
         if settings.class_weights is None:
             return settings
-        balanced = balance(_count_areas(train))
+        balanced = balance(train.count_areas())
         return evolve(settings, class_weights=weigh_classes(settings.class_weights, train.classes, balanced))
 
     def loss(self, settings: SegmentationSettings, data_format: DataFormat) -> Loss:
@@ -166,7 +166,7 @@ class SegmentationTask(Task):
         return bool(np.mean(first.mask == second.mask) >= _SAME_PIXELS)
 
     def check_scorable(self, dataset: Dataset) -> None:
-        if not _count_areas(dataset).any():
+        if not dataset.count_areas().any():
             raise ZooError(f"every pixel of the masks to score in {dataset.origin} is ignored. Check --ignore.")
 
     def score_names(self) -> tuple[str, ...]:
@@ -178,12 +178,6 @@ class SegmentationTask(Task):
     def draw(self, image: Image.Image, answer: Answer) -> Image.Image:
         assert answer.mask is not None
         return draw_mask(image, answer.mask, answer.predictions)
-
-
-def _count_areas(dataset: Dataset) -> Array:
-    """The pixels of each class."""
-    assert dataset.pixels is not None
-    return dataset.pixels.total(dataset.indices)[: len(dataset.classes)]
 
 
 class _PixelScorer:
